@@ -1,0 +1,74 @@
+"""Every error that gptmagic raises.
+
+GPTScriptError
+├── ScriptError       the program's text is wrong, at a known line
+├── LoadError         something that the program names cannot be read
+├── OptionError       an option or a saved state is wrong
+├── ModelError        the model cannot be reached, or refuses
+│   └── ContextOverflowError
+├── ToolError         a tool failed; a model that called it is told and goes on
+├── QuestionError     a question was cancelled, or nobody could answer it
+├── LimitError        the run went past one of its limits
+└── AbortError        the run was stopped by its user or by `sys.abort`
+"""
+
+
+class GPTScriptError(Exception):
+    """The base of every error that gptmagic raises."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback through the engine's own code."""
+        return [f"{type(self).__name__}: {self}"]
+
+
+class ScriptError(GPTScriptError):
+    """A mistake in a program's text. Lines and columns count from 1."""
+
+    def __init__(
+        self, reason: str, line: int, text: str = "", source: str = "", column: int | None = None
+    ) -> None:
+        super().__init__(reason, line, text, source, column)
+        self.reason = reason
+        self.line = line
+        self.text = text
+        self.source = source
+        self.column = column
+
+    def __str__(self) -> str:
+        place = f"{self.source}, line {self.line}" if self.source else f"line {self.line}"
+        if self.column is not None:
+            place += f", column {self.column}"
+        quote = f"\n    {self.text.strip()[:200]}" if self.text.strip() else ""
+        return f"{place}: {self.reason}{quote}"
+
+
+class LoadError(GPTScriptError):
+    """A file, URL or repository that a program names cannot be read."""
+
+
+class OptionError(GPTScriptError):
+    """An option or a saved state is not usable."""
+
+
+class ModelError(GPTScriptError):
+    """The model cannot be reached, refuses the request, or answers nonsense."""
+
+
+class ContextOverflowError(ModelError):
+    """The request is longer than the model can read."""
+
+
+class ToolError(GPTScriptError):
+    """A tool failed. A model that called it gets the message; anywhere else it fails the run."""
+
+
+class QuestionError(GPTScriptError):
+    """A question was cancelled, or there was nobody to answer it."""
+
+
+class LimitError(GPTScriptError):
+    """The run went past a limit. The message names the setting that raises it."""
+
+
+class AbortError(GPTScriptError):
+    """The run was stopped by its user or by `sys.abort`."""

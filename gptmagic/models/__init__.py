@@ -1,0 +1,1 @@
+"""From a request to a reply: endpoints, stream assembly, the cache and the embedded model."""

@@ -1,0 +1,1 @@
+"""Magics, the kernel bridge, completion, widgets and static views."""

@@ -1,0 +1,1 @@
+"""The engine's thread, seen from sync or async code."""

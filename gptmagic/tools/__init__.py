@@ -1,0 +1,1 @@
+"""What a tool's body can do."""
