@@ -1,0 +1,204 @@
+"""Follows a program's references, through files and URLs, to a graph of tools."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Protocol
+
+from gptmagic.errors import LimitError, LoadError, ScriptError
+from gptmagic.language.document import ToolDef
+from gptmagic.language.parser import directive_of, parse
+from gptmagic.language.program import SHARES, USES, Link, Tool
+from gptmagic.language.reference import Reference, parse_reference
+from gptmagic.language.sources import InlineSource, Source, UrlSource, decode, is_url
+from gptmagic.options import Options
+from gptmagic.wording import suggestion
+
+# A path or URL, a source, or tools that were never text.
+Script = str | Source | Sequence[ToolDef]
+
+
+class Library(Protocol):
+    """The tools that are not written in GPTScript."""
+
+    def find(self, name: str, *, remote: bool) -> Tool | None:
+        """A built-in or, unless a `remote` source asks, a Python function."""
+
+    def names(self) -> Iterable[str]:
+        """What `find` knows, for suggestions."""
+
+    async def locate(self, name: str) -> Source | None:
+        """The source that `name` means if it is a repository."""
+
+    def convert(self, source: Source, text: str) -> list[Tool] | None:
+        """The tools of a text that is not GPTScript; the first stands for the whole text."""
+
+
+@dataclass
+class _Module:
+    """The tools of one source."""
+
+    source: Source
+    text: str
+    tools: list[Tool]
+    by_name: dict[str, Tool] = field(default_factory=dict)
+
+    def select(self, pattern: str) -> list[Tool]:
+        if not pattern:
+            return self.tools[:1]
+        if tool := self.by_name.get(pattern.lower()):
+            return [tool]
+        globs = [glob.strip() for glob in pattern.lower().split("|")]
+        matches = (t for g in globs for name, t in self.by_name.items() if fnmatchcase(name, g))
+        if found := list(dict.fromkeys(matches)):
+            return found
+        hint = suggestion(pattern, (tool.name for tool in self.by_name.values()))
+        raise LoadError(f"{self.source.label or 'The script'} has no tool {pattern!r}.{hint}")
+
+    def error(self, reason: str, tool: ToolDef, mention: str = "") -> ScriptError:
+        """An error at the tool's first directive that holds `mention`, or else at its start."""
+        lines = list(enumerate(self.text.split("\n"), start=1))[tool.line - 1 :]
+        lines = [(n, line) for n, line in lines if line.strip() and not line.startswith("# ")]
+        named = (
+            (n, line)
+            for n, line in lines
+            if mention in (line.partition(":")[2] if directive_of(line) else line)
+        )
+        number, line = next(named, lines[0] if lines else (tool.line, ""))
+        return ScriptError(reason, number, line, self.source.label)
+
+
+class Loader:
+    """Loads one program. `defined` are tools that any local script may name."""
+
+    def __init__(self, library: Library, options: Options, defined: Iterable[ToolDef] = ()) -> None:
+        self._library = library
+        self._options = options
+        self._here = InlineSource("", Path.cwd())
+        self._modules: dict[Source, _Module] = {}
+        self._unlinked: deque[tuple[Tool, _Module]] = deque()
+        self._queued: set[Tool] = set()
+        self._sources_read = 0
+        self._defined = self._module(replace(self._here, name="an earlier cell"), "", list(defined))
+
+    async def load(self, script: Script) -> Tool:
+        """The program's entry tool, with everything that it can reach linked."""
+        if isinstance(script, str):
+            if builtin := self._library.find(script, remote=True):
+                return builtin
+            module = await self._open(await self._locate(script, self._here))
+        elif isinstance(script, Source):
+            module = await self._open(script)
+        else:
+            module = self._module(self._here, "", script)
+        if module is None:
+            raise LoadError(f"There is no file {script}, and no agent.gpt or tool.gpt under it.")
+        if not module.tools:
+            raise LoadError(f"{module.source.label or 'The script'} is empty. Write a prompt.")
+        entry, *_ = self._take(module, self._options.sub_tool or "")
+        while self._unlinked:
+            await self._link(*self._unlinked.popleft())
+        return entry
+
+    async def _link(self, tool: Tool, module: _Module) -> None:
+        if tool.is_remote and tool.definition.model_name.startswith("local:"):
+            raise module.error("A remote program cannot name a model file.", tool.definition)
+        for name in USES + SHARES:
+            for text in getattr(tool.definition, name):
+                try:
+                    reference = parse_reference(text)
+                    for target in await self._resolve(reference, module):
+                        reference.bind(target.definition.parameters, "")
+                        tool.links[name].append(Link(reference, target))
+                except (ValueError, LoadError) as error:
+                    raise module.error(str(error), tool.definition, text) from None
+
+    async def _resolve(self, reference: Reference, module: _Module) -> list[Tool]:
+        name, remote = reference.source, module.source.is_remote
+        nearby = [module] if remote else [module, self._defined]
+        if not reference.sub_tool:
+            for owner in nearby:
+                if name.lower() in owner.by_name:
+                    return self._take(owner, name)
+            if native := self._library.find(name, remote=remote):
+                return [native]
+        other = await self._open(await self._locate(name, module.source))
+        if other is None:
+            known = [tool.name for owner in nearby for tool in owner.by_name.values()]
+            hint = suggestion(name, [*known, *self._library.names()])
+            raise LoadError(f"There is no tool, function or file {name!r}.{hint}")
+        if not other.tools:
+            raise LoadError(f"{other.source.label} defines no tool.")
+        targets = self._take(other, reference.sub_tool)
+        if reference.alias and len(targets) > 1:
+            raise LoadError(f"{len(targets)} tools cannot share the alias {reference.alias!r}.")
+        return targets
+
+    def _take(self, module: _Module, pattern: str) -> list[Tool]:
+        tools = module.select(pattern)
+        self._unlinked.extend((tool, module) for tool in tools if tool not in self._queued)
+        self._queued.update(tools)
+        return tools
+
+    async def _locate(self, name: str, origin: Source) -> Source:
+        if is_url(name):
+            return UrlSource(name)
+        return await self._library.locate(name) or origin.neighbour(name)
+
+    async def _open(self, source: Source) -> _Module | None:
+        if source in self._modules:
+            return self._modules[source]
+        self._sources_read += 1
+        if self._sources_read > self._options.max_sources:
+            limit = self._options.limit("max_sources")
+            raise LimitError(f"The program loads too many sources. {limit}")
+        found = await source.read(self._options)
+        if found is None:
+            return None
+        holder, content = found
+        if holder not in self._modules:
+            self._modules[holder] = self._read(holder, decode(holder, content, self._options))
+        return self._modules.setdefault(source, self._modules[holder])
+
+    def _read(self, source: Source, text: str) -> _Module:
+        if (tools := self._library.convert(source, text)) is not None:
+            return _Module(source, "", tools, {tool.name.lower(): tool for tool in tools[1:]})
+        return self._module(source, text, parse(text, source.label).tools)
+
+    def _module(self, source: Source, text: str, definitions: Sequence[ToolDef]) -> _Module:
+        module = _Module(source, text, [])
+        for definition in definitions:
+            if module.tools:
+                _check_later_tool(definition, module)
+            tool = Tool(with_globals(definition, definitions[0]), source)
+            module.tools.append(tool)
+            if definition.name:
+                module.by_name[definition.name.lower()] = tool
+        return module
+
+
+def with_globals(definition: ToolDef, first: ToolDef) -> ToolDef:
+    """`definition` with the global model and tools of its file's `first` tool written out."""
+    return replace(
+        definition,
+        model_name=definition.model_name or first.global_model_name,
+        tools=list(dict.fromkeys([*definition.tools, *first.global_tools])),
+        global_model_name="",
+        global_tools=[],
+    )
+
+
+def _check_later_tool(definition: ToolDef, module: _Module) -> None:
+    if not definition.name:
+        reason = (
+            "Only the first tool may have no name. Add a 'Name:' line or, if the dashes above "
+            "were meant as a Markdown rule, write *** there."
+        )
+        raise module.error(reason, definition)
+    if definition.name.lower() in module.by_name:
+        reason = f"Two tools are named {definition.name!r}. Rename one."
+        raise module.error(reason, definition, definition.name)
+    if definition.global_model_name or definition.global_tools:
+        raise module.error("Only the first tool may have Global directives.", definition)

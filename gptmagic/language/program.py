@@ -1,0 +1,85 @@
+"""A loaded program: tools whose references lead to other tools."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from gptmagic.language.document import ToolDef
+from gptmagic.language.reference import Reference, compact_json
+from gptmagic.language.sources import Source
+
+# The fields of a `ToolDef` that hold references, in the order that sharing follows.
+USES = ("tools", "context", "agents", "credentials", "input_filters", "output_filters")
+SHARES = (
+    "export",
+    "export_context",
+    "export_credentials",
+    "export_input_filters",
+    "export_output_filters",
+)
+
+
+@dataclass(eq=False)
+class Tool:
+    """A tool with its references followed.
+
+    `links` is keyed by the fields in `USES` and `SHARES`. A tool that was not written in
+    GPTScript, such as a built-in or a Python function, carries its body as `native`.
+    """
+
+    definition: ToolDef
+    source: Source | None = None
+    native: object | None = None
+    links: defaultdict[str, list["Link"]] = field(
+        default_factory=lambda: defaultdict(list), repr=False
+    )
+
+    @property
+    def name(self) -> str:
+        return self.definition.name or (self.source and self.source.label) or "main"
+
+    @property
+    def is_remote(self) -> bool:
+        return self.source is not None and self.source.is_remote
+
+    @property
+    def has_body(self) -> bool:
+        return bool(self.definition.instructions) or self.native is not None
+
+    @property
+    def is_prompt(self) -> bool:
+        return self.native is None and not self.definition.instructions.startswith("#!")
+
+    def reachable(self) -> Iterator["Tool"]:
+        """This tool and all that it leads to, nearest first."""
+        queue, seen = [self], {self}
+        for tool in queue:
+            yield tool
+            for link in (link for name in USES + SHARES for link in tool.links[name]):
+                if link.tool not in seen:
+                    seen.add(link.tool)
+                    queue.append(link.tool)
+
+
+@dataclass(frozen=True)
+class Link:
+    """A reference, and one tool that it leads to."""
+
+    reference: Reference
+    tool: Tool
+
+    @staticmethod
+    def to(tool: Tool) -> "Link":
+        return Link(Reference(tool.name), tool)
+
+    @property
+    def label(self) -> str:
+        """The name that the program's author knows the tool by."""
+        return self.reference.alias or self.tool.definition.name or self.reference.source
+
+    def arguments(self, caller_input: str) -> str:
+        """The input that the reference's `with` gives the tool."""
+        if self.reference.passes_input:
+            return caller_input
+        bound = self.reference.bind(self.tool.definition.parameters, caller_input)
+        return compact_json(bound) if bound else ""

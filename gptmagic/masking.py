@@ -1,0 +1,72 @@
+"""Keeps passwords, credentials and API keys out of everything that is shown or stored."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar
+
+MASK = "••••••"
+_SHORTEST = 4
+T = TypeVar("T")
+
+
+class Secrets:
+    """The secret values that a client has seen."""
+
+    def __init__(self) -> None:
+        self._masks: dict[str, str] = {}
+
+    def add(self, secret: str) -> None:
+        """Remember `secret`, as it reads in plain text and inside JSON."""
+        secret = secret.strip()
+        if not secret or secret in self._masks:
+            return
+        # Masking every "a" would wreck all text, so a tiny secret counts only in quotes.
+        plain, mask = (secret, MASK) if len(secret) >= _SHORTEST else (f'"{secret}"', f'"{MASK}"')
+        masks = {**self._masks, plain: mask}
+        for ascii_only in (False, True):
+            once = _escape(plain, ascii_only)
+            masks[once] = _escape(mask, False)
+            masks[_escape(once, ascii_only)] = _escape(_escape(mask, False), False)
+        self._masks = dict(sorted(masks.items(), key=lambda item: -len(item[0])))
+
+    def found_in(self, text: str) -> bool:
+        return any(secret in text for secret in self._masks)
+
+    def hide(self, value: T) -> T:
+        """`value` with the secrets in all of its texts masked."""
+        return map_texts(value, self._hide_text) if self._masks else value
+
+    def split_safe(self, text: str) -> tuple[str, str]:
+        """Split streamed text into what can be shown now and an end that may begin a secret."""
+        text = self._hide_text(text)
+        cut = len(text)
+        for secret in self._masks:
+            tail = max(len(text) - len(secret) + 1, 0)
+            starts = (m.start() + tail for m in re.finditer(re.escape(secret[0]), text[tail:]))
+            cut = min(cut, next((at for at in starts if secret.startswith(text[at:])), cut))
+        return text[:cut], text[cut:]
+
+    def _hide_text(self, text: str) -> str:
+        for secret, mask in self._masks.items():
+            text = text.replace(secret, mask)
+        return text
+
+
+def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of nested containers and dataclasses, with `change` applied to each plain string."""
+    if type(value) is str:
+        return change(value)
+    if isinstance(value, Mapping):
+        return {key: map_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map_texts(item, change) for item in value)
+    if is_dataclass(value) and not isinstance(value, type):
+        texts = (f.name for f in fields(value) if not f.metadata.get("verbatim"))
+        return replace(value, **{name: map_texts(getattr(value, name), change) for name in texts})
+    return value
+
+
+def _escape(text: str, ascii_only: bool) -> str:
+    return json.dumps(text, ensure_ascii=ascii_only)[1:-1]

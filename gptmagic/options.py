@@ -1,0 +1,185 @@
+"""Every option, declared once for the cell, `%config`, the command line and the SDK."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from os import PathLike
+from typing import Any, Literal, Self
+
+from gptmagic.errors import OptionError
+from gptmagic.wording import suggestion
+
+Location = str | PathLike[str]
+Environment = Mapping[str, str] | Iterable[str]
+
+
+@dataclass(frozen=True)
+class Spec:
+    """How an option is spelled outside Python. A switch's flag reverses its default."""
+
+    kind: type
+    help: str
+    flags: tuple[str, ...]
+    variable: str | None
+    metavar: str | None
+
+
+def _option(
+    default: object,
+    kind: type,
+    help: str,
+    *flags: str,
+    variable: str | None = None,
+    metavar: str | None = None,
+) -> Any:
+    return field(default=default, metadata={"spec": Spec(kind, help, flags, variable, metavar)})
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)  # a repr would show the key and the environment
+class Options:
+    """The settings of one run."""
+
+    input: str | Mapping[str, object] = ""
+    chat_state: str | Mapping[str, object] | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    confirm: bool | Literal["risky"] = False
+    prompt: bool = False
+
+    # fmt: off
+    default_model: str | None = _option(
+        None, str, "The model of tools that name none.",
+        "--default-model", "--model", variable="GPTSCRIPT_DEFAULT_MODEL", metavar="NAME")
+    default_model_provider: str | None = _option(
+        None, str, "An OpenAI-compatible endpoint that has a key of its own.",
+        "--default-model-provider", variable="GPTSCRIPT_DEFAULT_MODEL_PROVIDER", metavar="URL")
+    base_url: str | None = _option(
+        None, str, "The OpenAI-compatible endpoint.",
+        "--openai-base-url", variable="OPENAI_BASE_URL", metavar="URL")
+    api_key: str | None = _option(
+        None, str, "The endpoint's API key.",
+        "--openai-api-key", variable="OPENAI_API_KEY", metavar="KEY")
+    cache: bool = _option(
+        True, bool, "Neither read nor store the model's replies.", "--disable-cache")
+    cache_dir: Location | None = _option(
+        None, str, "The folder of stored replies.",
+        "--cache-dir", variable="GPTMAGIC_CACHE_DIR", metavar="FOLDER")
+    replay: bool = _option(
+        False, bool, "Answer from stored replies only, and never contact a model.",
+        "--replay", variable="GPTMAGIC_REPLAY")
+    sub_tool: str | None = _option(
+        None, str, "Start at this tool, not the first.", "--sub-tool", metavar="NAME")
+    workspace: Location | None = _option(
+        None, str, "A lasting workspace, in place of a temporary one.",
+        "--workspace", metavar="FOLDER")
+    quiet: bool = _option(
+        False, bool, "Show the answer without the trace.", "--quiet", "-q")
+    force_sequential: bool = _option(
+        False, bool, "Run the calls of one reply one at a time.", "--force-sequential")
+    credential_override: Sequence[str] = _option(
+        (), list, "Skip a credential tool and use these variables.",
+        "--credential-override", metavar="NAME:VAR=VALUE,VAR2")
+
+    timeout: float = _option(
+        300.0, float, "Seconds that a model may stay silent.",
+        "--timeout", variable="GPTMAGIC_TIMEOUT")
+    service_timeout: float = _option(
+        30.0, float, "Seconds that any other server may stay silent, or take to start.",
+        "--service-timeout", variable="GPTMAGIC_SERVICE_TIMEOUT")
+    max_rounds: int = _option(
+        50, int, "Rounds of tool calls in one turn.",
+        "--max-rounds", variable="GPTSCRIPT_MAX_CONSECUTIVE_TOOL_CALLS")
+    max_depth: int = _option(
+        40, int, "Depth of calls within calls.",
+        "--max-depth", variable="GPTMAGIC_MAX_DEPTH")
+    max_requests: int = _option(
+        1_000, int, "Model requests in one run.",
+        "--max-requests", variable="GPTMAGIC_MAX_REQUESTS")
+    token_budget: int | None = _option(
+        None, int, "Tokens that one run may spend.",
+        "--token-budget", variable="GPTMAGIC_TOKEN_BUDGET")
+    max_parallel_requests: int = _option(
+        64, int, "Model requests at once; more wait their turn.",
+        "--max-parallel-requests", variable="GPTMAGIC_MAX_PARALLEL_REQUESTS")
+    max_parallel_commands: int = _option(
+        16, int, "Commands at once; more wait their turn.",
+        "--max-parallel-commands", variable="GPTMAGIC_MAX_PARALLEL_COMMANDS")
+    max_tool_output: int = _option(
+        200_000, int, "Bytes of a tool's output that the model gets; the middle is left out.",
+        "--max-tool-output", variable="GPTMAGIC_MAX_TOOL_OUTPUT")
+    max_result: int = _option(
+        20_000_000, int, "Bytes of a reply, or of a result that must stay whole.",
+        "--max-result", variable="GPTMAGIC_MAX_RESULT")
+    max_read: int = _option(
+        1_000_000_000, int, "Bytes read from one command, file, response or download.",
+        "--max-read", variable="GPTMAGIC_MAX_READ")
+    max_source_size: int = _option(
+        20_000_000, int, "Bytes of one script, text or API description.",
+        "--max-source-size", variable="GPTMAGIC_MAX_SOURCE_SIZE")
+    max_sources: int = _option(
+        1_000, int, "Files and URLs that one program loads.",
+        "--max-sources", variable="GPTMAGIC_MAX_SOURCES")
+    # fmt: on
+
+    @classmethod
+    def resolve(cls, given: Mapping[str, Any], environment: Mapping[str, str]) -> Self:
+        """Take each option from `given`, else from its variable, else its default.
+
+        A given `env` is added to `environment`.
+        """
+        check_names(given)
+        env = {**environment, **variables(given.get("env") or {})}
+        values = {name: value for name, value in given.items() if value is not None}
+        for name, spec in SPECS.items():
+            if name in values:
+                values[name] = _convert(values[name], spec, name)
+            elif spec.variable and env.get(spec.variable):
+                values[name] = _convert(env[spec.variable], spec, spec.variable)
+        return cls(**{**values, "env": env})
+
+    def limit(self, name: str) -> str:
+        """The sentence that ends a message about the limit `name`."""
+        spec = SPECS[name]
+        return (
+            f"The limit is {getattr(self, name):,}; raise it with the option {name} "
+            f"({spec.flags[0]}) or {spec.variable}."
+        )
+
+
+SPECS: dict[str, Spec] = {f.name: f.metadata["spec"] for f in fields(Options) if f.metadata}
+_NAMES = frozenset(f.name for f in fields(Options))
+
+
+def check_names(given: Iterable[str]) -> None:
+    for name in given:
+        if name not in _NAMES:
+            raise OptionError(f"There is no option {name!r}.{suggestion(name, _NAMES)}")
+
+
+def variables(given: Environment) -> dict[str, str]:
+    """A mapping as it is, or one made from `NAME=VALUE` texts."""
+    if isinstance(given, Mapping):
+        return {name: str(value) for name, value in given.items()}
+    pairs = [item.partition("=") for item in ([given] if isinstance(given, str) else given)]
+    for name, equals, _ in pairs:
+        if not (name and equals):
+            raise OptionError(f"Expected NAME=VALUE, but got {name!r}.")
+    return {name: value for name, _, value in pairs}
+
+
+def is_on(text: str) -> bool:
+    """Whether an environment variable's value switches something on."""
+    return text.strip().lower() not in {"", "0", "false", "no", "off"}
+
+
+def _convert(value: Any, spec: Spec, name: str) -> object:
+    if spec.kind is bool:
+        return is_on(value) if isinstance(value, str) else bool(value)
+    if spec.kind is list:
+        return (value,) if isinstance(value, str) else tuple(value)
+    if spec.kind is str:
+        return value.strip() if isinstance(value, str) else value
+    try:
+        if (number := spec.kind(value)) > 0:
+            return number
+    except (TypeError, ValueError):
+        pass
+    raise OptionError(f"{name} must be a positive number, not {value!r}.")
