@@ -1,0 +1,10 @@
+"""The embedded model: llama.cpp in a child process, behind an OpenAI-compatible loopback server.
+
+This package imports without the `local` extra, which only the child processes use.
+"""
+
+from gptmagic.models.local.adaptation import adapt
+from gptmagic.models.local.launcher import Address, is_installed, serve
+from gptmagic.models.local.weights import is_local, label
+
+__all__ = ["Address", "adapt", "is_installed", "is_local", "label", "serve"]

@@ -1,0 +1,31 @@
+"""`python -m gptmagic.models.local [MODEL]` downloads a local model ahead of its first use."""
+
+import argparse
+import asyncio
+import sys
+
+from gptmagic.errors import ModelError
+from gptmagic.models.local.launcher import prepare
+from gptmagic.models.local.weights import DEFAULT_NAME, locate
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m gptmagic.models.local",
+        description="Download a local model unless it is there, and print the path of its file.",
+    )
+    parser.add_argument(
+        "model", nargs="?", default=DEFAULT_NAME, help="local, or local:OWNER/REPO/FILE.gguf"
+    )
+    try:
+        weights = locate(parser.parse_args().model)
+        asyncio.run(prepare(weights, lambda status: print(status, file=sys.stderr)))
+    except ModelError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    print(weights.path)
+
+
+if __name__ == "__main__":
+    main()

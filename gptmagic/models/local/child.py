@@ -1,0 +1,89 @@
+"""A child process that does one job for the embedded model, seen from both ends.
+
+The child writes JSON lines to its standard output: any number of `status` messages, then a
+`result` or an `error`. It lives until its standard input closes, which the system does for a
+parent that dies in any way.
+"""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from typing import IO, NoReturn, cast
+
+from gptmagic.errors import ModelError
+
+Report = Callable[[str], None]
+
+
+class Child:
+    """The parent's end of `python -m gptmagic.models.local.MODULE ARGUMENTS`."""
+
+    def __init__(self, module: str, *arguments: str) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as the child)
+        self._process = subprocess.Popen(
+            # The child imports from where this process does, but not from the notebook's folder.
+            [sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            # A kernel's Interrupt goes to its whole process group.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    async def result(self, report: Report) -> list[str]:
+        """Pass on the child's status lines until it has done its job."""
+        output = cast(IO[bytes], self._process.stdout)
+        while line := await asyncio.to_thread(output.readline):
+            match json.loads(line):
+                case {"status": status}:
+                    report(status)
+                case {"error": error}:
+                    raise ModelError(error)
+                case {"result": result}:
+                    return list(result)
+        raise ModelError(await asyncio.to_thread(self._explain_early_end))
+
+    async def stop(self) -> None:
+        self._process.kill()
+        await asyncio.to_thread(self._process.__exit__, None, None, None)
+        self._log.close()
+
+    def _explain_early_end(self) -> str:
+        code = self._process.wait()
+        self._log.seek(0)
+        last_line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        cause = last_line or "it may have run out of memory, or the model file may be damaged"
+        return f"The embedded model's process ended with code {code}: {cause}"
+
+
+def work_for_parent(job: Callable[[Report], list[str]]) -> NoReturn:
+    """The child's end: do the job, send its outcome, and stay until the parent lets go."""
+    # Whatever a library prints, from Python or from C, must not mix with the messages.
+    messages = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1, encoding="utf-8")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    def send(**message: object) -> None:
+        messages.write(json.dumps(message) + "\n")
+
+    def work() -> None:
+        try:
+            send(result=job(lambda status: send(status=status)))
+        except ModelError as error:
+            send(error=str(error))
+        except Exception as error:
+            send(error=f"The embedded model failed: {type(error).__name__}: {error}")
+
+    threading.Thread(target=work).start()
+    sys.stdin.read()
+    os._exit(0)

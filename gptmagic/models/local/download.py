@@ -1,0 +1,131 @@
+"""The child process that fetches a model from the Hugging Face hub.
+
+All work happens in a scratch folder, and the finished file is renamed into place. So a file at
+the model's path is always whole, however this process ends.
+"""
+
+import errno
+import glob
+import os
+import shutil
+import sys
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import filelock
+import httpx2
+import huggingface_hub as hub
+from huggingface_hub import errors as hub_errors
+from huggingface_hub.constants import ENDPOINT
+from tqdm import tqdm  # type: ignore[import-untyped]
+
+from gptmagic.errors import ModelError
+from gptmagic.models.local import conversion
+from gptmagic.models.local.child import Report, work_for_parent
+from gptmagic.models.local.weights import (
+    DEFAULT_LICENCE,
+    DEFAULT_MEGABYTES,
+    DEFAULT_REVISION,
+    Weights,
+)
+
+_HOST = urlsplit(ENDPOINT).hostname
+
+
+def fetch(weights: Weights, scratch: Path, report: Report) -> list[str]:
+    """Put the model at its path, unless another process does so first."""
+    try:
+        scratch.parent.mkdir(parents=True, exist_ok=True)
+        with _lock(weights.path, report):
+            if not weights.path.is_file():
+                _remove_abandoned_work(weights.path)
+                build = _download_gguf if weights.file else _download_and_convert
+                _publish(build(weights, scratch, report), weights.path)
+    except (OSError, httpx2.HTTPError, hub_errors.EntryNotFoundError) as error:
+        raise ModelError(_explain(error, weights)) from error
+    return []
+
+
+def _lock(path: Path, report: Report) -> filelock.AcquireReturnProxy:
+    lock = filelock.FileLock(f"{path}.lock")
+    try:
+        return lock.acquire(blocking=False)
+    except filelock.Timeout:
+        report(f"Waiting for another process that is downloading {path.name}")
+        return lock.acquire()
+
+
+def _remove_abandoned_work(path: Path) -> None:
+    for folder in path.parent.glob(f"{glob.escape(path.name)}.*.partial"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _download_gguf(weights: Weights, scratch: Path, report: Report) -> Path:
+    size = hub.get_hf_file_metadata(hub.hf_hub_url(weights.repository, weights.file)).size or 0
+    headline = _headline(weights, f"{weights.file}, {size / 1e6:.0f} MB, under its own licence")
+    report(headline)
+    return _download(weights.repository, weights.file, "main", scratch, headline, report)
+
+
+def _download_and_convert(weights: Weights, scratch: Path, report: Report) -> Path:
+    headline = _headline(weights, f"{DEFAULT_MEGABYTES} MB, {DEFAULT_LICENCE} licence")
+    report(headline)
+    for file in conversion.SOURCE_FILES:
+        _download(weights.repository, file, DEFAULT_REVISION, scratch, headline, report)
+    converted = scratch / weights.path.name
+    for share in conversion.convert(scratch, converted):
+        report(f"Converting {weights.repository} for llama.cpp: {share:.0%}")
+    return converted
+
+
+def _headline(weights: Weights, facts: str) -> str:
+    return f"Downloading {weights.repository} ({facts}) from {_HOST} to {weights.path.parent}"
+
+
+def _download(
+    repository: str, file: str, revision: str, scratch: Path, headline: str, report: Report
+) -> Path:
+    class Progress(tqdm):  # type: ignore[misc]
+        def __init__(self, **options: object) -> None:
+            super().__init__(**options | {"mininterval": 0.25, "miniters": 1, "disable": False})
+
+        def display(self, *_: object, **__: object) -> None:
+            if self.total:
+                report(f"{headline}: {self.n / self.total:.0%} of {file}")
+
+    return Path(
+        hub.hf_hub_download(
+            repository, file, revision=revision, local_dir=scratch, tqdm_class=Progress
+        )
+    )
+
+
+def _publish(finished: Path, path: Path) -> None:
+    with finished.open("rb+") as file:
+        if file.read(4) != b"GGUF":
+            raise ModelError(f"What {_HOST} sent as {path.name} is not a GGUF file.")
+        os.fsync(file.fileno())
+    finished.replace(path)
+
+
+def _explain(error: Exception, weights: Weights) -> str:
+    match error:
+        case hub_errors.GatedRepoError():
+            advice = "Accept its terms on the hub, and set HF_TOKEN."
+        case hub_errors.RepositoryNotFoundError() | hub_errors.RemoteEntryNotFoundError():
+            advice = "The hub has no such file. Check the name; a private one needs HF_TOKEN."
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            advice = "The disk is full. Free some space, or set GPTMAGIC_MODEL_DIR."
+        case OSError(filename=str() | Path(), strerror=reason):
+            advice = f"{reason}. Set GPTMAGIC_MODEL_DIR to a folder that you can write to."
+        case _:
+            cause = type(error.__cause__ or error).__name__
+            advice = f"The transfer failed ({cause}). Check the network, and try again."
+    source = f"{weights.repository}/{weights.file}".rstrip("/")
+    return f"Cannot download {source} from {_HOST} to {weights.path.parent}. {advice}"
+
+
+if __name__ == "__main__":
+    path, repository, file, scratch = sys.argv[1:]
+    work_for_parent(partial(fetch, Weights(Path(path), repository, file), Path(scratch)))
