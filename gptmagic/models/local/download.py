@@ -9,6 +9,7 @@ import glob
 import os
 import shutil
 import sys
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,8 +17,8 @@ from urllib.parse import urlsplit
 import filelock
 import httpx2
 import huggingface_hub as hub
+from huggingface_hub import constants as hub_settings
 from huggingface_hub import errors as hub_errors
-from huggingface_hub.constants import ENDPOINT
 from tqdm import tqdm  # type: ignore[import-untyped]
 
 from gptmagic.errors import ModelError
@@ -30,7 +31,7 @@ from gptmagic.models.local.weights import (
     Weights,
 )
 
-_HOST = urlsplit(ENDPOINT).hostname
+_HOST = urlsplit(hub_settings.ENDPOINT).hostname
 
 
 def fetch(weights: Weights, scratch: Path, report: Report) -> list[str]:
@@ -38,7 +39,7 @@ def fetch(weights: Weights, scratch: Path, report: Report) -> list[str]:
     try:
         scratch.parent.mkdir(parents=True, exist_ok=True)
         with _lock(weights.path, report):
-            if not weights.path.is_file():
+            if not weights.is_present:
                 _remove_abandoned_work(weights.path)
                 build = _download_gguf if weights.file else _download_and_convert
                 _publish(build(weights, scratch, report), weights.path)
@@ -47,7 +48,7 @@ def fetch(weights: Weights, scratch: Path, report: Report) -> list[str]:
     return []
 
 
-def _lock(path: Path, report: Report) -> filelock.AcquireReturnProxy:
+def _lock(path: Path, report: Report) -> AbstractContextManager[object]:
     lock = filelock.FileLock(f"{path}.lock")
     try:
         return lock.acquire(blocking=False)
@@ -127,5 +128,8 @@ def _explain(error: Exception, weights: Weights) -> str:
 
 
 if __name__ == "__main__":
+    # One plain stream in small pieces needs little memory, and shows progress on a slow line.
+    hub_settings.HF_HUB_DISABLE_XET = True
+    hub_settings.DOWNLOAD_CHUNK_SIZE = 256 * 1024
     path, repository, file, scratch = sys.argv[1:]
     work_for_parent(partial(fetch, Weights(Path(path), repository, file), Path(scratch)))

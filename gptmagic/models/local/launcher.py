@@ -77,7 +77,7 @@ async def prepare(weights: Weights, report: Report) -> None:
     """Make sure that the model can run: the extra is installed and the file is there."""
     if not is_installed():
         raise ModelError(_NOT_INSTALLED)
-    if weights.path.is_file():
+    if weights.is_present:
         return
     scratch = weights.path.with_name(f"{weights.path.name}.{secrets.token_hex(4)}.partial")
     download = Child("download", str(weights.path), weights.repository, weights.file, str(scratch))

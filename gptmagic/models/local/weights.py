@@ -31,6 +31,10 @@ class Weights:
     repository: str = ""
     file: str = ""
 
+    @property
+    def is_present(self) -> bool:
+        return os.path.isfile(self.path)  # noqa: PTH113 (Path raises for an unreadable folder)
+
 
 def is_local(name: str) -> bool:
     """Whether `name` is `local`, `local:PATH.gguf` or `local:OWNER/REPO/FILE.gguf`."""
@@ -55,12 +59,12 @@ def locate(name: str) -> Weights:
             f"{name!r} does not name a GGUF file. "
             "Write local, local:PATH.gguf or local:OWNER/REPO/FILE.gguf."
         )
-    path = _absolute(location)
-    if path.is_file():
-        return Weights(path)
+    on_disk = Weights(_absolute(location))
+    if on_disk.is_present:
+        return on_disk
     if hub := _HUB_FILE.fullmatch(location):
         return Weights(_model_folder() / location, hub["repository"], hub["file"].lstrip("/"))
-    raise ModelError(f"There is no model file at {path}.")
+    raise ModelError(f"There is no model file at {on_disk.path}.")
 
 
 def _model_folder() -> Path:
@@ -70,4 +74,4 @@ def _model_folder() -> Path:
 
 
 def _absolute(path: str) -> Path:
-    return Path(path).expanduser().absolute()
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path raises for an unknown ~user)
