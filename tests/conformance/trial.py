@@ -12,8 +12,10 @@ from tests.conformance.website import website
 
 @contextmanager
 def staged(case, home):
+    replies = iter(case.replies)
+
     def answer(_):
-        reply = case.replies[len(model.requests) - 1]
+        reply = next(replies, {"status": 400, "error": "the case has no reply left"})
         return json.loads(trial.fill(json.dumps(reply)))
 
     with website() as site, ScriptedModel(answer, environ=False) as model:
@@ -35,6 +37,7 @@ class Trial:
             "<origin>": f"http://127.0.0.1:{site.server_port}",
             "<host>": f"127.0.0.1:{site.server_port}",
             "<folder>": str(self.folder),
+            "<mcp server>": str(Path(__file__).with_name("mcp_server.py")),
         }
         self.env = {
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
