@@ -46,6 +46,8 @@ class Trial:
             "GPTSCRIPT_INTERNAL_SYSTEM_PROMPT": "<internal prompt>",
             # The empty entry matches every tool, so the reference downloads no Python or Node.
             "GPTSCRIPT_SYSTEM_TOOLS_DIR": ".,",
+            # No case may store a credential in the keyring of whoever runs it.
+            "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring",
             **model.env,
             **{name: self.fill(value) for name, value in case.env.items()},
         }
