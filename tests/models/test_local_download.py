@@ -164,7 +164,7 @@ def test_many_tasks_share_one_first_use_that_outlives_the_first_of_them(hub, fol
 
     assert sorted(hub.downloads) == sorted(hub.files)
     assert contents(folder) == ["granite-4.0-350m-Q8_0.v1.gguf"]
-    for fact in ["ibm-granite/granite-4.0-350m", "127.0.0.1", "712 MB", "Apache-2.0", str(folder)]:
+    for fact in ["ibm-granite/granite-4.0-350m", "127.0.0.1", "0 MB", "Apache-2.0", str(folder)]:
         assert fact in statuses[0]
     assert any(status.endswith("100% of model.safetensors") for status in statuses)
     assert asyncio.run(serve("local", pytest.fail)) == address

@@ -81,7 +81,7 @@ def test_a_reply_does_not_depend_on_earlier_requests(address):
     assert again["choices"] == fresh["choices"]
 
 
-def test_the_server_is_on_loopback_and_needs_a_key_that_is_not_on_show(address):
+def test_the_server_is_on_loopback_and_needs_a_key_that_its_repr_hides(address):
     assert address.base_url.startswith("http://127.0.0.1:")
     assert httpx2.post(f"{address.base_url}/chat/completions", json={}).status_code == 401
     assert address.api_key not in repr(address)

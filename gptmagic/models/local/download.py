@@ -9,6 +9,7 @@ import glob
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -24,12 +25,7 @@ from tqdm import tqdm  # type: ignore[import-untyped]
 from gptmagic.errors import ModelError
 from gptmagic.models.local import conversion
 from gptmagic.models.local.child import Report, work_for_parent
-from gptmagic.models.local.weights import (
-    DEFAULT_LICENCE,
-    DEFAULT_MEGABYTES,
-    DEFAULT_REVISION,
-    Weights,
-)
+from gptmagic.models.local.weights import DEFAULT_LICENCE, DEFAULT_REVISION, Weights
 
 _HOST = urlsplit(hub_settings.ENDPOINT).hostname
 
@@ -63,31 +59,44 @@ def _remove_abandoned_work(path: Path) -> None:
 
 
 def _download_gguf(weights: Weights, scratch: Path, report: Report) -> Path:
-    size = hub.get_hf_file_metadata(hub.hf_hub_url(weights.repository, weights.file)).size or 0
-    headline = _headline(weights, f"{weights.file}, {size / 1e6:.0f} MB, under its own licence")
-    report(headline)
-    return _download(weights.repository, weights.file, "main", scratch, headline, report)
+    _download(weights, [weights.file], "main", "licence on its hub page", scratch, report)
+    return scratch / weights.file
 
 
 def _download_and_convert(weights: Weights, scratch: Path, report: Report) -> Path:
-    headline = _headline(weights, f"{DEFAULT_MEGABYTES} MB, {DEFAULT_LICENCE} licence")
-    report(headline)
-    for file in conversion.SOURCE_FILES:
-        _download(weights.repository, file, DEFAULT_REVISION, scratch, headline, report)
+    _download(weights, conversion.SOURCE_FILES, DEFAULT_REVISION, DEFAULT_LICENCE, scratch, report)
     converted = scratch / weights.path.name
     for share in conversion.convert(scratch, converted):
         report(f"Converting {weights.repository} for llama.cpp: {share:.0%}")
     return converted
 
 
-def _headline(weights: Weights, facts: str) -> str:
-    return f"Downloading {weights.repository} ({facts}) from {_HOST} to {weights.path.parent}"
-
-
 def _download(
-    repository: str, file: str, revision: str, scratch: Path, headline: str, report: Report
-) -> Path:
-    class Progress(tqdm):  # type: ignore[misc]
+    weights: Weights,
+    files: Sequence[str],
+    revision: str,
+    licence: str,
+    scratch: Path,
+    report: Report,
+) -> None:
+    repository = weights.repository
+    size = sum(_size(hub.hf_hub_url(repository, file, revision=revision)) for file in files)
+    headline = (
+        f"Downloading {repository} ({size / 1e6:.0f} MB, {licence}) "
+        f"from {_HOST} to {weights.path.parent}"
+    )
+    report(headline)
+    for file in files:
+        bar = _progress_bar(headline, file, report)
+        hub.hf_hub_download(repository, file, revision=revision, local_dir=scratch, tqdm_class=bar)
+
+
+def _size(url: str) -> int:
+    return hub.get_hf_file_metadata(url, timeout=hub_settings.HF_HUB_ETAG_TIMEOUT).size or 0
+
+
+def _progress_bar(headline: str, file: str, report: Report) -> type[tqdm]:
+    class Bar(tqdm):  # type: ignore[misc]
         def __init__(self, **options: object) -> None:
             super().__init__(**options | {"mininterval": 0.25, "miniters": 1, "disable": False})
 
@@ -95,11 +104,7 @@ def _download(
             if self.total:
                 report(f"{headline}: {self.n / self.total:.0%} of {file}")
 
-    return Path(
-        hub.hf_hub_download(
-            repository, file, revision=revision, local_dir=scratch, tqdm_class=Progress
-        )
-    )
+    return Bar
 
 
 def _publish(finished: Path, path: Path) -> None:

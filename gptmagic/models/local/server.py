@@ -13,6 +13,8 @@ from gptmagic.models.local.child import Report, work_for_parent
 
 CONTEXT_TOKENS = 8192
 MAX_THREADS = 8
+# The server notices an abandoned request only between batches.
+BATCH_TOKENS = 128
 
 # A server stops when it is collected.
 _running: list[xllamacpp.Server] = []
@@ -29,6 +31,7 @@ def start(path: Path, label: str, report: Report) -> list[str]:
     settings.ui = False
     settings.verbosity = 0
     settings.n_ctx = CONTEXT_TOKENS
+    settings.n_batch = settings.n_ubatch = BATCH_TOKENS
     settings.cpuparams.n_threads = settings.cpuparams_batch.n_threads = thread_count()
     settings.cache_ram_mib = 0
     # With one request at a time and an 8-bit attention cache, llama.cpp rounds alike whether or

@@ -13,8 +13,7 @@ DEFAULT_NAME = "local"
 DEFAULT_LABEL = "granite-4.0-350m"
 DEFAULT_REPOSITORY = f"ibm-granite/{DEFAULT_LABEL}"
 DEFAULT_REVISION = "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2"
-DEFAULT_LICENCE = "Apache-2.0"
-DEFAULT_MEGABYTES = 712
+DEFAULT_LICENCE = "Apache-2.0 licence"
 # The version goes up whenever the revision or the conversion changes.
 DEFAULT_FILE = f"{DEFAULT_LABEL}-Q8_0.v1.gguf"
 
