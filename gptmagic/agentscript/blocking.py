@@ -1,0 +1,91 @@
+"""`execute`: a run for synchronous callers, with Python functions as its tools."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeAlias
+
+from gptmagic.agentscript.calling_thread import CallingThread
+from gptmagic.agentscript.journal import Journal
+from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits
+from gptmagic.agentscript.parser import parse_script
+from gptmagic.agentscript.run import Execution, run_script
+from gptmagic.errors import GPTScriptError, OptionError, ToolError
+
+Tools: TypeAlias = Iterable[Callable[..., object]] | Mapping[str, Callable[..., object]]
+
+
+def execute(
+    code: str | Sequence[str],
+    tools: Tools = (),
+    variables: Mapping[str, object] | None = None,
+    *,
+    state: str | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Execution:
+    """Run a program and wait for its end. It can reach only `tools` and `variables`.
+
+    An exception that stops the run, KeyboardInterrupt included, has a `state` attribute of JSON
+    text. Pass that as `state` to go on, with the saved variables, and without repeating a tool
+    call that has finished.
+    """
+    code = parse_script(code).code
+    journal = Journal.from_json(state) if state else Journal.begin(code, variables or {}, limits)
+    if journal.code != code:
+        raise OptionError("The saved run is of another program. Run this one without `state`.")
+    functions = _by_name(tools)
+    caller = CallingThread()
+    host = _PythonHost(functions, caller)
+    try:
+        return caller.serve(run_script(journal, host, functions, limits))
+    except BaseException as error:
+        vars(error)["state"] = journal.to_json()
+        raise
+
+
+def _by_name(tools: Tools) -> dict[str, Callable[..., object]]:
+    if isinstance(tools, Mapping):
+        pairs = list(tools.items())
+    else:
+        pairs = [(getattr(tool, "__name__", ""), tool) for tool in tools]
+    named: dict[str, Callable[..., object]] = {}
+    for name, tool in pairs:
+        is_usable = all(part.isidentifier() for part in name.split(".")) and name not in named
+        if not callable(tool) or not is_usable:
+            raise OptionError(
+                f"The tool {tool!r} must be a function with a name of its own. "
+                "To choose the names, pass tools={'name': function}."
+            )
+        named[name] = tool
+    return named
+
+
+class _PythonHost:
+    def __init__(self, tools: Mapping[str, Callable[..., object]], caller: CallingThread) -> None:
+        self._tools = tools
+        self._caller = caller
+
+    async def call_tool(self, name: str, args: list[Any]) -> object:
+        try:
+            result = self._caller.call(_with_arguments(self._tools[name], args))
+            return await result if inspect.isawaitable(result) else result
+        except GPTScriptError:
+            raise
+        except Exception as error:
+            raise ToolError(str(error) or type(error).__name__) from error
+
+    def log(self, text: str) -> None:
+        self._caller.call(partial(print, text))
+
+    def on_line(self, line: int) -> None:
+        """Nobody watches a plain `execute`."""
+
+
+def _with_arguments(tool: Callable[..., object], args: list[Any]) -> Callable[[], object]:
+    """Arguments go by position, except for an object whose keys are the tool's parameters."""
+    if args and isinstance(options := args[-1], dict):
+        with suppress(TypeError, ValueError):
+            inspect.signature(tool).bind(*args[:-1], **options)
+            return partial(tool, *args[:-1], **options)
+    return partial(tool, *args)

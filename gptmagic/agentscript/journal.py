@@ -1,0 +1,78 @@
+"""The record of a run: all that is needed to go through it again without its tools."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from gptmagic.agentscript.bridge import Encoder, Json, NotDataError, decode
+from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits, Measured
+from gptmagic.errors import OptionError
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class FinishedCall(Measured):
+    """A tool call that has ended. `number` counts calls in the order that they started."""
+
+    number: int
+    tool: str
+    args: Json
+    result: Json = None
+    error: str | None = None
+
+
+@dataclass
+class Journal(Measured):
+    """A program, its input, and everything that has reached it from outside.
+
+    `calls` are in the order that they ended. `draws` are the readings of the clock and of
+    `Math.random`. A run adds to both as it goes, so a journal can be saved at any moment.
+    """
+
+    code: str
+    variables: dict[str, Json]
+    calls: list[FinishedCall] = field(default_factory=list)
+    draws: list[float] = field(default_factory=list)
+
+    @classmethod
+    def begin(
+        cls, code: str, variables: Mapping[str, object], limits: Limits = DEFAULT_LIMITS
+    ) -> Self:
+        """The journal of a run that has not started, with a copy of its variables."""
+        encoder, encoded = Encoder(limits), {}
+        for name, value in variables.items():
+            try:
+                encoded[name] = encoder.encode(value)
+            except NotDataError as error:
+                raise OptionError(f"The variable `{name}` holds {error}.") from None
+        return cls(code, encoded)
+
+    def to_json(self) -> str:
+        calls = [vars(call) for call in self.calls]
+        return json.dumps({"version": VERSION, **vars(self), "calls": calls})
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """Raises OptionError for anything that `to_json` of this version did not write."""
+        try:
+            saved = json.loads(text)
+            if (version := saved.pop("version")) != VERSION:
+                raise OptionError(
+                    f"The saved run has version {version}, and this gptmagic reads version "
+                    f"{VERSION}. Resume it with the gptmagic that saved it."
+                )
+            return cls._checked(**saved)
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+            raise OptionError(f"This is not a saved AgentScript run: {error!r}") from None
+
+    @classmethod
+    def _checked(cls, code: Any, variables: Any, calls: Any, draws: Any) -> Self:
+        finished = [FinishedCall(**call) for call in calls]
+        decode([*variables.values(), *(call.result for call in finished)])
+        if not isinstance(code, str) or not all(
+            isinstance(call.number, int) and isinstance(call.error, str | None) for call in finished
+        ):
+            raise TypeError("a field has the wrong type")
+        return cls(code, variables, finished, [float(draw) for draw in draws])
