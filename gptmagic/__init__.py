@@ -1,3 +1,56 @@
 """Run, watch and steer GPTScript agents in Jupyter cells."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from gptmagic.engine.events import RunEventType, RunState
+    from gptmagic.errors import GPTScriptError
+    from gptmagic.language.document import ToolDef
+    from gptmagic.sdk.client import GPTScript
+    from gptmagic.sdk.run import Run
+    from gptmagic.sdk.task_runner import setup
+    from gptmagic.tools.functions import tool
+
 __version__ = "0.1.0"
+__all__ = [
+    "GPTScript",
+    "GPTScriptError",
+    "Run",
+    "RunEventType",
+    "RunState",
+    "ToolDef",
+    "load_ipython_extension",
+    "setup",
+    "tool",
+]
+
+_HOMES = {
+    "GPTScript": "sdk.client",
+    "GPTScriptError": "errors",
+    "Run": "sdk.run",
+    "RunEventType": "engine.events",
+    "RunState": "engine.events",
+    "ToolDef": "language.document",
+    "setup": "sdk.task_runner",
+    "tool": "tools.functions",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+def load_ipython_extension(ipython: "InteractiveShell") -> None:
+    """Called by `%load_ext gptmagic`."""
+    from gptmagic.notebook.magics import install
+
+    install(ipython)

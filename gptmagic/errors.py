@@ -7,7 +7,8 @@ GPTScriptError
 ├── ModelError        the model cannot be reached, or refuses
 │   └── ContextOverflowError
 ├── ToolError         a tool failed; a model that called it is told and goes on
-├── QuestionError     a question was cancelled, or nobody could answer it
+│   └── DeniedError
+├── QuestionError     nobody could answer a question
 ├── LimitError        the run went past one of its limits
 └── AbortError        the run was stopped by its user or by `sys.abort`
 """
@@ -62,8 +63,12 @@ class ToolError(GPTScriptError):
     """A tool failed. A model that called it gets the message; anywhere else it fails the run."""
 
 
+class DeniedError(ToolError):
+    """The user did not allow a call."""
+
+
 class QuestionError(GPTScriptError):
-    """A question was cancelled, or there was nobody to answer it."""
+    """There was nobody to answer a question, or the answer does not fit it."""
 
 
 class LimitError(GPTScriptError):

@@ -7,8 +7,11 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar
 
 MASK = "••••••"
+# The metadata of a dataclass field that is an identifier, which masking would break.
+VERBATIM = {"verbatim": True}
 _SHORTEST = 4
 T = TypeVar("T")
+E = TypeVar("E", bound=Exception)
 
 
 class Secrets:
@@ -37,6 +40,11 @@ class Secrets:
     def hide(self, value: T) -> T:
         """`value` with the secrets in all of its texts masked."""
         return map_texts(value, self._hide_text) if self._masks else value
+
+    def hide_in_error(self, error: E) -> E:
+        error.args = self.hide(error.args)
+        vars(error).update(self.hide(vars(error)))
+        return error
 
     def split_safe(self, text: str) -> tuple[str, str]:
         """Split streamed text into what can be shown now and an end that may begin a secret."""

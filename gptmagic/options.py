@@ -88,7 +88,7 @@ class Options:
         50, int, "Rounds of tool calls in one turn.",
         "--max-rounds", variable="GPTSCRIPT_MAX_CONSECUTIVE_TOOL_CALLS")
     max_depth: int = _option(
-        40, int, "Depth of calls within calls.",
+        64, int, "Depth of calls within calls.",
         "--max-depth", variable="GPTMAGIC_MAX_DEPTH")
     max_requests: int = _option(
         1_000, int, "Model requests in one run.",
@@ -106,8 +106,11 @@ class Options:
         200_000, int, "Bytes of a tool's output that the model gets; the middle is left out.",
         "--max-tool-output", variable="GPTMAGIC_MAX_TOOL_OUTPUT")
     max_result: int = _option(
-        20_000_000, int, "Bytes of a reply, or of a result that must stay whole.",
+        20_000_000, int, "Bytes of a result that must stay whole, such as a filter's.",
         "--max-result", variable="GPTMAGIC_MAX_RESULT")
+    max_reply: int = _option(
+        100_000_000, int, "Bytes of the stream that carries one reply.",
+        "--max-reply", variable="GPTMAGIC_MAX_REPLY")
     max_read: int = _option(
         1_000_000_000, int, "Bytes read from one command, file, response or download.",
         "--max-read", variable="GPTMAGIC_MAX_READ")

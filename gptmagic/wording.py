@@ -1,7 +1,13 @@
 """Phrases that many messages share."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+# Control characters, and those that reorder or hide the text around them.
+_INVISIBLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -13,3 +19,14 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def visible(text: str) -> str:
+    """`text` with escapes in place of the characters that could disguise it."""
+    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 80) -> str:
+    """The start of `text`, on one line."""
+    line = visible(" ".join(text[: width * 10].split()))
+    return line if len(line) <= width else f"{line[: width - 1]}…"

@@ -19,7 +19,8 @@ def model_name(label: str) -> str:
     name = name.removesuffix(".gpt").removeprefix("sys.")
     if _PLAIN_NAME.fullmatch(name):
         return name
-    first, *rest = re.findall(r"[A-Za-z0-9]+", name[:_LONGEST_STEM]) or ["tool"]
+    words: list[str] = re.findall(r"[A-Za-z0-9]+", name[:_LONGEST_STEM])
+    first, *rest = words or ["tool"]
     return first.lower() + "".join(word.capitalize() for word in rest)
 
 

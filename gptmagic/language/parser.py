@@ -14,7 +14,7 @@ SEPARATOR = re.compile(r"\s*-{3,}\s*")
 _END_OF_HEADER = re.compile(r"\s*={3,}\s*")
 _TEXT_HEADING = re.compile(r"![\w:*.-][ -.:\w]*\s*")
 _INTERPRETER_LINE = re.compile(r"#!\s*(?:(?:/usr)?/bin/env\s+gptscript|\S*/gptscript|gptscript)\b")
-_SKIPPED_KEY = re.compile(r"[a-z]+:")
+_SKIPPED_KEY = re.compile(r"[a-z]+:(?!//)")
 _BOOLEANS = {"true": True, "t": True, "false": False}
 # A block with none of these, such as one of comments, defines no tool.
 _SUBSTANCE = frozenset(
@@ -92,13 +92,16 @@ def directive_of(line: str) -> Directive | None:
 def starts_body(line: str) -> bool:
     """Whether `line` is read as a body's first line wherever a header may end."""
     _, body = split_header([Line(1, line)])
-    return bool(body) and not _TEXT_HEADING.fullmatch(line)
+    return bool(body) and not (_TEXT_HEADING.fullmatch(line) or _INTERPRETER_LINE.match(line))
 
 
 def _lines(text: str, source: str) -> Iterator[Line]:
     lines = re.split(r"\r\n?|\n", text.lstrip("\ufeff"))
     if not lines[-1]:
         lines.pop()
+    first = next((index for index, line in enumerate(lines) if line.strip()), None)
+    if first is not None and _INTERPRETER_LINE.match(lines[first]):
+        lines[first] = ""
     for number, line in enumerate(lines, start=1):
         if "\0" in line:
             raise ScriptError("This is not text. Save the file as UTF-8.", number, source=source)
@@ -106,9 +109,8 @@ def _lines(text: str, source: str) -> Iterator[Line]:
 
 
 def _is_filler(line: Line) -> bool:
-    if line.text.startswith("#!"):
-        return line.number == 1 and bool(_INTERPRETER_LINE.match(line.text))
-    return line.text.startswith("#") or not line.text.strip()
+    is_comment = line.text.startswith("#") and not line.text.startswith("#!")
+    return is_comment or not line.text.strip()
 
 
 def _read_block(block: Block, source: str) -> ToolDef | TextBlock | None:

@@ -50,6 +50,14 @@ class Tool:
     def is_prompt(self) -> bool:
         return self.native is None and not self.definition.instructions.startswith("#!")
 
+    @property
+    def discovers_tools(self) -> bool:
+        """Whether it runs before any tool that refers to it, only to find out what it shares.
+
+        Its body then sets its own `links["export"]` and `links["export_context"]`.
+        """
+        return self.definition.instructions.partition("\n")[0].split()[:1] == ["#!mcp"]
+
     def reachable(self) -> Iterator["Tool"]:
         """This tool and all that it leads to, nearest first."""
         queue, seen = [self], {self}

@@ -7,7 +7,7 @@ from gptmagic.language.program import SHARES, USES, Link, Tool
 
 
 class Role(Enum):
-    """What one tool is to another: the fields that use and share it, and the types that imply it."""
+    """What one tool is to another: the fields that use and share it, and its types."""
 
     TOOL = ("", "", ("", "tool", "agent"))
     CONTEXT = ("context", "export_context", ("context",))
@@ -30,7 +30,7 @@ def links_in_role(tool: Tool, role: Role) -> list[Link]:
     found = [*tool.links.get(role.used_by, ()), *typed(tool.links["tools"])]
     for source in sources(tool):
         found += [*source.links.get(role.shared_by, ()), *typed(source.links["export"])]
-    return [link for link in unique(found) if link.tool.has_body]
+    return [link for link in unique(found) if link.tool.has_body and not link.tool.discovers_tools]
 
 
 def sources(tool: Tool) -> list[Tool]:

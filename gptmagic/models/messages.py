@@ -1,8 +1,10 @@
 """The values that pass between the engine and a model."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from enum import StrEnum
+from typing import Any, Protocol
 
 Json = dict[str, Any]
 
@@ -10,6 +12,26 @@ INTERNAL_PROMPT = (
     "Carry out the instructions below, using your tools where they help, and answer briefly. "
     "Where the instructions say ${name}, read the value of that name in the user's message."
 )
+_IMAGE_LINE = re.compile(r"data:image/(?:png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]+")
+
+
+class Channel(StrEnum):
+    """What a piece of streamed text is."""
+
+    OUTPUT = "output"
+    REASONING = "reasoning"
+    STDERR = "stderr"
+    STATUS = "status"  # passing progress: each text replaces the one before
+    NOTICE = "notice"  # something that the user should know, such as a reply that was cut
+
+
+class Listener(Protocol):
+    """Follows a request while it is under way."""
+
+    def announce(self, request: Json, model: str) -> None:
+        """`request` is exactly what goes to `model`."""
+
+    def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -53,3 +75,24 @@ class Reply:
     @property
     def is_cut_short(self) -> bool:
         return self.finish_reason == "length"
+
+
+def split_images(text: str) -> tuple[str, list[str]]:
+    """Separate the `data:image/...` lines that end `text` from what stands before them."""
+    if "data:image/" not in text:
+        return text, []
+    lines = text.rstrip().split("\n")
+    start = len(lines)
+    while start and _IMAGE_LINE.fullmatch(lines[start - 1].strip()):
+        start -= 1
+    images = [line.strip() for line in lines[start:]]
+    return ("\n".join(lines[:start]), images) if images else (text, [])
+
+
+def content(text: str) -> str | list[Json]:
+    """A message's content: `text` itself, or its parts if it ends with images."""
+    words, images = split_images(text)
+    parts: list[Json] = [{"type": "image_url", "image_url": {"url": url}} for url in images]
+    if parts and words:
+        parts.insert(0, {"type": "text", "text": words})
+    return parts or text

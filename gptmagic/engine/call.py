@@ -1,0 +1,248 @@
+"""One call from start to finish: filters, credentials, context, approval and the body."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gptmagic.engine.conversation import Conversation
+from gptmagic.engine.credentials import with_credentials
+from gptmagic.engine.events import CallStart, CallState
+from gptmagic.engine.execution import Execution
+from gptmagic.engine.reporter import Reporter
+from gptmagic.engine.request import AnswerFormat
+from gptmagic.engine.state import Frame, Outcome, SubCall
+from gptmagic.errors import DeniedError, GPTScriptError, LimitError, OptionError, ToolError
+from gptmagic.language.naming import agents_of
+from gptmagic.language.program import Link
+from gptmagic.language.reference import compact_json, json_fields
+from gptmagic.language.sharing import Role, links_in_role, sources
+from gptmagic.models.messages import Json
+from gptmagic.tools.base import Body, CallKind, ChatFinished
+from gptmagic.tools.bodies import body_of
+from gptmagic.tools.capture import shorten
+from gptmagic.tools.simple import Forward
+
+
+class Call(Reporter):
+    """A call of `link`'s tool. With a `frame`, `input` is the next message of a paused call.
+
+    `part` is the kind that the trace shows for a context, filter or credential.
+    """
+
+    def __init__(
+        self,
+        execution: Execution,
+        link: Link,
+        input: str,
+        parent: "Call | None" = None,
+        *,
+        frame: Frame | None = None,
+        part: CallKind | None = None,
+        by_model: bool = False,
+        given: frozenset[str] = frozenset(),
+    ) -> None:
+        super().__init__(execution, link.tool, link.label, input)
+        self.parent = parent
+        self.frame = frame
+        self.given = given
+        self.options = execution.options
+        self.services = execution.services
+        self.secrets = execution.secrets
+        self.home = execution.home
+        self.folder = execution.folder
+        self.env: Mapping[str, str] = parent.env if parent else execution.options.env
+        self.context: Sequence[str] = ()
+        self.history: list[Json] = list(frame.messages) if frame else []
+        self.answer_format: AnswerFormat | None = None
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.colleagues: list[Link] = self._find_colleagues()
+        self._part = part
+        self._output_filters = links_in_role(self.tool, Role.OUTPUT_FILTER)
+        self._by_model = by_model
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return json_fields(self.input)
+
+    @property
+    def goes_to_model(self) -> bool:
+        return self._by_model and not self._output_filters
+
+    def workspace(self, *, create: bool = True) -> Path:
+        return self.execution.workspace.create() if create else self.execution.workspace.path
+
+    def conversations(self) -> list[Json]:
+        earlier = self.parent.conversations() if self.parent else []
+        if not self.tool.is_prompt:
+            return earlier
+        tool = {"name": self.name, "description": self.tool.definition.description}
+        return [*earlier, {"id": self.id, "tool": tool, "completion": {"messages": self.history}}]
+
+    def caller_context(self) -> Json:
+        caller = self.parent or self
+        return {
+            "tool": {"name": caller.name, "description": caller.tool.definition.description},
+            "input": caller.input,
+            "context": list(caller.context),
+            "agents": [link.label for link in caller.colleagues or agents_of(caller.tool)],
+        }
+
+    async def run(self) -> Outcome:
+        if self.depth > self.options.max_depth:
+            limit = self.options.limit("max_depth")
+            raise LimitError(f"Calls are nested too deeply, at {self.name}. {limit}")
+        body = body_of(self.tool)
+        self._announce_start(body)
+        try:
+            outcome = await self._run_filtered(body)
+        except ChatFinished as finish:
+            self.finished(CallState.FINISHED, finish.value)
+            raise
+        except DeniedError as error:
+            self.finished(CallState.DENIED, error=str(error))
+            raise
+        except Exception as error:
+            self.finished(CallState.FAILED, error=str(error))
+            raise
+        except asyncio.CancelledError:
+            self.finished(CallState.STOPPED)
+            raise
+        if self._by_model and not outcome.frame:
+            outcome = Outcome(shorten(outcome.text, self.options))
+        self.finished(CallState.PAUSED if outcome.frame else CallState.FINISHED, outcome.text)
+        return outcome
+
+    async def run_child(self, link: Link, input: str, **how: Any) -> Outcome:
+        """Run a call below this one. `how` is passed to its constructor."""
+        return await Call(self.execution, link, input, self, **how).run()
+
+    async def delegate(self, link: Link, input: str, **how: Any) -> str:
+        outcome = await self.run_child(link, input, **how)
+        if outcome.frame:
+            raise GPTScriptError(
+                f"{link.label} is a chat, which cannot take turns here. "
+                "List it under the Tools or Agents of a prompt."
+            )
+        return outcome.text
+
+    async def run_part(self, link: Link, input: str, part: CallKind, **how: Any) -> str:
+        """Run a context, filter or credential. No model may paper over its failure."""
+        try:
+            return await self.delegate(link, input, part=part, **how)
+        except ToolError as error:
+            raise GPTScriptError(f"The {part} {link.label} stopped the run. {error}") from None
+
+    async def refresh_context(self) -> None:
+        self.context = [
+            await self.run_part(link, link.arguments(self.input), CallKind.CONTEXT)
+            for link in links_in_role(self.tool, Role.CONTEXT)
+        ]
+
+    def paused(self, text: str, sub_calls: Sequence[SubCall] = ()) -> Outcome:
+        return Outcome(text, Frame(self.name, self.input, tuple(self.history), tuple(sub_calls)))
+
+    def mismatch(self) -> OptionError:
+        return OptionError(
+            f"The chat state does not fit {self.name}. "
+            "Resume it with the program that it came from, or start a new chat."
+        )
+
+    async def _run_filtered(self, body: Body | None) -> Outcome:
+        try:
+            outcome = await self._run_body(body)
+        except ChatFinished as finish:
+            if not self._ends_chats:
+                raise
+            outcome = Outcome(finish.value)
+        if outcome.frame and outcome.frame.sub_calls:
+            return outcome  # these are a sub-chat's words, and have been through its filters
+        return await self._filter_output(outcome)
+
+    async def _run_body(self, body: Body | None) -> Outcome:
+        message = self.input
+        if not (self.frame and self.frame.sub_calls):
+            message = await self._filter_input(message)
+        self.input = self.frame.input if self.frame else message
+        self.env = await with_credentials(self)
+        await self._discover_tools()
+        if body is None:
+            return await Conversation(self).take_turn(message)
+        if isinstance(body, Forward):
+            return await self._forward(body, message)
+        if self.frame:
+            raise self.mismatch()
+        await self.refresh_context()
+        if approval := body.approval(self):
+            await self.approve(approval)
+        return Outcome(await body.run(self))
+
+    async def _forward(self, body: Forward, message: str) -> Outcome:
+        """Unlike other bodies, `sys.call` stays paused for as long as its target chats."""
+        link, input = body.plan(self)
+        if not self.frame:
+            await self.refresh_context()
+            outcome = await self.run_child(link, input)
+        elif self.frame.sub_calls:
+            outcome = await self.run_child(
+                link, message, frame=self.frame.sub_calls[0].outcome.frame
+            )
+        else:
+            raise self.mismatch()
+        if outcome.frame:
+            return self.paused(outcome.text, [SubCall("", link.label, outcome)])
+        return outcome
+
+    async def _discover_tools(self) -> None:
+        for tool in sources(self.tool):
+            if tool.discovers_tools and not self.tool.discovers_tools:
+                discover = partial(self.run_part, Link.to(tool), "", CallKind.SERVICE)
+                await self.execution.once(tool, discover)
+
+    async def _filter_input(self, text: str) -> str:
+        for link in links_in_role(self.tool, Role.INPUT_FILTER):
+            text = await self._filter(link, text, json_fields(text), {"input": text})
+        return text
+
+    async def _filter_output(self, outcome: Outcome) -> Outcome:
+        text, frame = outcome.text, outcome.frame
+        for link in self._output_filters:
+            facts = {"chat": self.tool.definition.chat, "continuation": frame is not None}
+            try:
+                text = await self._filter(link, self.input, {}, {"output": text, **facts})
+            except ChatFinished as finish:
+                if not self._ends_chats:
+                    raise
+                text, frame = finish.value, None
+        return Outcome(text, frame)
+
+    async def _filter(self, link: Link, caller_input: str, fields: Json, given: Json) -> str:
+        input = compact_json(json_fields(link.arguments(caller_input)) | fields | given)
+        return await self.run_part(link, input, CallKind.FILTER, given=frozenset(given))
+
+    @property
+    def _ends_chats(self) -> bool:
+        return self.tool.definition.chat or self.parent is None
+
+    def _find_colleagues(self) -> list[Link]:
+        """The agents that this tool is one of, or else those of its caller."""
+        if self.parent is None:
+            return []
+        group = agents_of(self.parent.tool)
+        return group if any(link.tool is self.tool for link in group) else self.parent.colleagues
+
+    def _announce_start(self, body: Body | None) -> None:
+        source = self.tool.source
+        speaks = self._ends_chats and not (self._output_filters or self._part)
+        self.execution.emit(
+            CallStart(
+                self.id,
+                self.parent.id if self.parent else None,
+                self.name,
+                self._part or (body.kind if body else CallKind.PROMPT),
+                self.input,
+                source.label if source else "",
+                speaks,
+            )
+        )

@@ -1,0 +1,199 @@
+"""A prompt tool's loop: ask the model, run the calls that it asks for, and ask again."""
+
+import asyncio
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gptmagic.engine.events import CallContinue, CallFinish, CallStart, CallState, CallSubCalls
+from gptmagic.engine.request import build_request, tool_schemas, user_messages
+from gptmagic.engine.state import Outcome, SubCall
+from gptmagic.errors import ContextOverflowError, LimitError, ModelError, ToolError
+from gptmagic.language.naming import find_offered, offered_tools
+from gptmagic.language.program import Link
+from gptmagic.models.messages import Channel, Json, Reply, ToolCall, Usage, content
+from gptmagic.tools.base import CallKind, ChatFinished
+from gptmagic.tools.capture import shorten
+from gptmagic.wording import count
+
+if TYPE_CHECKING:
+    from gptmagic.engine.call import Call
+
+
+class Conversation:
+    """One turn of `call`, whose history it extends."""
+
+    def __init__(self, call: "Call") -> None:
+        self._call = call
+        self._history = call.history
+        self._offered = offered_tools(call.tool, call.colleagues)
+        self._schemas = tool_schemas(self._offered)
+        self._used_ids = {m.get("tool_call_id") for m in self._history}
+
+    async def take_turn(self, message: str) -> Outcome:
+        call = self._call
+        sub_calls: Sequence[SubCall] = ()
+        if call.frame and call.frame.sub_calls:
+            sub_calls = await self._pass_on(message, call.frame.sub_calls)
+        else:
+            self._history += user_messages(message)
+        rounds = 0
+        while not (chat := next((c for c in sub_calls if c.outcome.frame), None)):
+            self._add_results(sub_calls)
+            reply = await self._ask(self._schemas)
+            if not reply.calls:
+                text = await self._in_format(reply.text)
+                return call.paused(text) if call.tool.definition.chat else Outcome(text)
+            rounds += 1
+            if rounds > call.options.max_rounds:
+                limit = call.options.limit("max_rounds")
+                raise LimitError(f"{call.name} keeps calling tools and does not answer. {limit}")
+            sub_calls = await self._run_all(reply.calls)
+        return call.paused(chat.outcome.text, sub_calls)
+
+    async def _ask(self, tools: Sequence[Json]) -> Reply:
+        """The model's next reply, which is added to the history."""
+        call, definition = self._call, self._call.tool.definition
+        await call.refresh_context()
+        while True:
+            request = build_request(
+                definition, call.context, self._history, tools, call.env, call.answer_format
+            )
+            try:
+                reply = await call.complete(request)
+                break
+            except ContextOverflowError as error:
+                self._drop_oldest_turns(error)
+        reply = replace(reply, calls=tuple(map(self._with_unique_id, reply.calls)))
+        self._history.append(_assistant_message(reply))
+        return reply
+
+    def _drop_oldest_turns(self, error: ContextOverflowError) -> None:
+        starts = [i for i, m in enumerate(self._history) if i and m["role"] == "user"]
+        if not (starts and self._call.tool.definition.chat):
+            raise ContextOverflowError(
+                f"{error}\nThe request is longer than the model can read. Shorten the input or "
+                "context, lower max_tool_output (--max-tool-output), or use a larger model."
+            ) from None
+        # A quarter at a time, so that a long chat needs few refused requests to fit again.
+        dropped = max(len(starts) // 4, 1)
+        del self._history[: starts[dropped - 1]]
+        notice = f"The chat outgrew the model: dropped the oldest {count(dropped, 'turn')}."
+        self._call.report(notice, Channel.NOTICE)
+
+    async def _in_format(self, answer: str) -> str:
+        """`answer`, or the model's one try at mending it."""
+        expected = self._call.answer_format
+        if not (expected and (problems := expected.problems(answer))):
+            return answer
+        self._history += user_messages(f"That does not fit the schema:\n{problems}\nAnswer again.")
+        answer = (await self._ask(tools=())).text
+        if problems := expected.problems(answer):
+            raise ModelError(f"The model's answer did not fit the schema, twice:\n{problems}")
+        return answer
+
+    async def _run_all(self, requests: Sequence[ToolCall]) -> list[SubCall]:
+        call = self._call
+        call.execution.emit(CallSubCalls(call.id, tuple(requests)))
+        if call.options.force_sequential or len(requests) == 1:
+            results = [await self._run(request) for request in requests]
+        else:
+            try:
+                async with asyncio.TaskGroup() as group:
+                    tasks = [group.create_task(self._run(request)) for request in requests]
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from None
+            results = [task.result() for task in tasks]
+        # The chat ends only now, so that a last write beside the goodbye is not cut off.
+        for result in results:
+            if isinstance(result, ChatFinished):
+                raise result
+        return [result for result in results if isinstance(result, SubCall)]
+
+    async def _run(self, request: ToolCall) -> SubCall | ChatFinished:
+        try:
+            link = self._check(request)
+            outcome = await self._call.run_child(link, request.arguments, by_model=True)
+        except ToolError as error:
+            outcome = self._failure(error)
+        except ChatFinished as finish:
+            return finish
+        return SubCall(request.id, request.name, outcome)
+
+    async def _pass_on(self, message: str, sub_calls: Sequence[SubCall]) -> list[SubCall]:
+        """Give the user's message to the first sub-chat that is still going."""
+        chat = next(sub_call for sub_call in sub_calls if sub_call.outcome.frame)
+        link = find_offered(chat.name, self._offered)
+        if link is None:
+            raise self._call.mismatch()
+        try:
+            outcome = await self._call.run_child(
+                link, message, frame=chat.outcome.frame, by_model=True
+            )
+        except ToolError as error:
+            outcome = self._failure(error)
+        return [replace(c, outcome=outcome) if c is chat else c for c in sub_calls]
+
+    def _check(self, request: ToolCall) -> Link:
+        link = find_offered(request.name, self._offered)
+        if link is None:
+            known = ", ".join(self._offered) or "none"
+            problem = f"There is no tool {request.name!r}. The tools are: {known}."
+        elif not _is_object(request.arguments):
+            problem = f"The arguments for {request.name} are not a valid JSON object. Try again."
+        else:
+            return link
+        # The trace shows even a call that could not start.
+        execution = self._call.execution
+        call_id = execution.new_call_id()
+        start = CallStart(call_id, self._call.id, request.name, CallKind.INVALID, request.arguments)
+        execution.emit(start)
+        execution.emit(CallFinish(call_id, CallState.FAILED, "", problem, Usage()))
+        raise ToolError(problem)
+
+    def _failure(self, error: ToolError) -> Outcome:
+        return Outcome(shorten(f"ERROR: {error}", self._call.options))
+
+    def _add_results(self, sub_calls: Sequence[SubCall]) -> None:
+        if sub_calls:
+            self._call.execution.emit(CallContinue(self._call.id))
+        self._history += [
+            {"role": "tool", "tool_call_id": done.id, "content": content(done.outcome.text)}
+            for done in sub_calls
+        ]
+
+    def _with_unique_id(self, request: ToolCall) -> ToolCall:
+        call_id, number = request.id, len(self._used_ids)
+        while not call_id or call_id in self._used_ids:
+            call_id, number = f"call{number:05}", number + 1
+        self._used_ids.add(call_id)
+        return replace(request, id=call_id)
+
+
+def _assistant_message(reply: Reply) -> Json:
+    message: Json = {"role": "assistant", "content": reply.text}
+    if reply.calls:
+        message["tool_calls"] = [
+            {
+                **call.extra,
+                "id": call.id,
+                "type": "function",
+                "function": {"name": _legal_name(call.name), "arguments": call.arguments},
+            }
+            for call in reply.calls
+        ]
+    return message
+
+
+def _legal_name(name: str) -> str:
+    """Servers refuse a history with a name such as `sys.ls`, even if their model wrote it."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
+
+
+def _is_object(arguments: str) -> bool:
+    try:
+        return isinstance(json.loads(arguments), dict)
+    except (ValueError, RecursionError):
+        return False

@@ -1,0 +1,159 @@
+"""What a run tells its readers. No event holds a secret."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import ClassVar
+
+from gptmagic.masking import VERBATIM
+from gptmagic.models.messages import Channel, Json, Reply, ToolCall, Usage
+from gptmagic.tools.base import Approval, CallKind, PromptField
+
+
+class RunEventType(StrEnum):
+    """The kinds of event. `EVENT` stands for all of them."""
+
+    EVENT = "event"
+    RUN_START = "runStart"
+    CALL_START = "callStart"
+    CALL_CHAT = "callChat"
+    CALL_PROGRESS = "callProgress"
+    CALL_SUB_CALLS = "callSubCalls"
+    CALL_CONFIRM = "callConfirm"
+    CALL_CONTINUE = "callContinue"
+    CALL_FINISH = "callFinish"
+    PROMPT = "prompt"
+    RUN_FINISH = "runFinish"
+
+
+class RunState(StrEnum):
+    CREATING = "creating"
+    RUNNING = "running"
+    CONTINUE = "continue"
+    FINISHED = "finished"
+    ERROR = "error"
+
+
+class CallState(StrEnum):
+    RUNNING = "running"
+    WAITING = "waiting"  # for the answer to a question
+    FINISHED = "finished"
+    PAUSED = "paused"  # until the next turn of its chat
+    FAILED = "failed"
+    DENIED = "denied"
+    STOPPED = "stopped"
+
+
+@dataclass(frozen=True)
+class Event:
+    type: ClassVar[RunEventType]
+    time: float = field(default_factory=time.time, kw_only=True, repr=False)
+
+
+@dataclass(frozen=True)
+class RunStart(Event):
+    type = RunEventType.RUN_START
+    input: str
+
+
+@dataclass(frozen=True)
+class RunFinish(Event):
+    """`speaker` is the chat tool that waits for the next message, if one does."""
+
+    type = RunEventType.RUN_FINISH
+    state: RunState
+    output: str
+    error: str | None
+    usage: Usage
+    speaker: str = ""
+
+
+@dataclass(frozen=True)
+class CallEvent(Event):
+    call_id: str = field(metadata=VERBATIM)
+
+
+@dataclass(frozen=True)
+class CallStart(CallEvent):
+    """A call that `speaks` streams text that is meant for the user, not for another tool."""
+
+    type = RunEventType.CALL_START
+    parent_id: str | None = field(metadata=VERBATIM)
+    name: str
+    kind: CallKind
+    input: str
+    source: str = ""
+    speaks: bool = False
+
+
+@dataclass(frozen=True)
+class CallChat(CallEvent):
+    """The exact `request` as it goes to `model`. It comes again with the `reply`."""
+
+    type = RunEventType.CALL_CHAT
+    model: str
+    request: Json = field(repr=False)
+    reply: Reply | None = None
+
+
+@dataclass(frozen=True)
+class CallProgress(CallEvent):
+    """New `text`, or a rich output by MIME type as `display`."""
+
+    type = RunEventType.CALL_PROGRESS
+    text: str
+    channel: Channel = Channel.OUTPUT
+    display: Mapping[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class CallSubCalls(CallEvent):
+    """The model has asked for these calls."""
+
+    type = RunEventType.CALL_SUB_CALLS
+    calls: tuple[ToolCall, ...]
+
+
+@dataclass(frozen=True)
+class CallContinue(CallEvent):
+    """The call goes on: its sub-calls are done, or the question `answered` is settled."""
+
+    type = RunEventType.CALL_CONTINUE
+    answered: str | None = field(default=None, metadata=VERBATIM)
+
+
+@dataclass(frozen=True)
+class CallFinish(CallEvent):
+    """`usage` counts this call's own requests."""
+
+    type = RunEventType.CALL_FINISH
+    state: CallState
+    output: str
+    error: str | None
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class CallConfirm(CallEvent):
+    """Nothing runs until `GPTScript.confirm` is given this `id`."""
+
+    type = RunEventType.CALL_CONFIRM
+    id: str = field(metadata=VERBATIM)
+    name: str
+    input: str
+    approval: Approval
+
+
+@dataclass(frozen=True)
+class Prompt(CallEvent):
+    """A form that waits until `GPTScript.prompt_response` is given this `id`."""
+
+    type = RunEventType.PROMPT
+    id: str = field(metadata=VERBATIM)
+    message: str
+    fields: tuple[PromptField, ...]
+    metadata: Mapping[str, str]
+
+
+Question = CallConfirm | Prompt

@@ -1,0 +1,65 @@
+"""Loads a program and takes one turn of it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gptmagic.engine.call import Call
+from gptmagic.engine.execution import Execution
+from gptmagic.engine.request import AnswerFormat
+from gptmagic.engine.state import Frame, Outcome
+from gptmagic.errors import OptionError
+from gptmagic.language.document import ToolDef
+from gptmagic.language.loader import Loader, Script
+from gptmagic.language.naming import agents_of
+from gptmagic.language.program import Link, Tool
+from gptmagic.language.reference import Reference
+from gptmagic.options import Options
+from gptmagic.tools.library import ToolLibrary
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a program may name besides its own tools: earlier definitions and Python objects."""
+
+    defined: Sequence[ToolDef] = ()
+    namespace: Mapping[str, object] = field(default_factory=dict)
+
+
+async def load_program(script: Script, scope: Scope, options: Options) -> Tool:
+    """The entry tool of `script`. Nothing is run."""
+    library = ToolLibrary(options, scope.namespace)
+    return await Loader(library, options, scope.defined).load(script)
+
+
+def starting_point(entry: Tool) -> tuple[Link, list[Link]]:
+    """The tool that really starts, and its fellow agents if the entry only lists agents."""
+    agents = agents_of(entry)
+    if agents and not (entry.has_body or entry.definition.context):
+        return Link.to(agents[0].tool), agents
+    return Link(Reference("main"), entry), []
+
+
+async def take_turn(
+    execution: Execution,
+    entry: Tool,
+    input: str,
+    frame: Frame | None = None,
+    answer_format: AnswerFormat | None = None,
+) -> Outcome:
+    link, colleagues = starting_point(entry)
+    call = Call(execution, link, input, frame=frame)
+    call.colleagues = colleagues
+    call.answer_format = answer_format
+    if frame and not (frame.sub_calls or link.tool.definition.chat):
+        raise call.mismatch()
+    return await call.run()
+
+
+def input_text(input: object) -> str:
+    if isinstance(input, str):
+        return input
+    try:
+        return json.dumps(input, ensure_ascii=False, separators=(",", ":"))
+    except (TypeError, ValueError) as error:
+        raise OptionError(f"The input must be text, or data that JSON can hold: {error}.") from None

@@ -1,0 +1,107 @@
+"""The events of one call: what it streams, sends to its model and asks of the user."""
+
+from collections.abc import Mapping, Sequence
+
+from gptmagic.engine import questions
+from gptmagic.engine.events import (
+    CallChat,
+    CallConfirm,
+    CallContinue,
+    CallFinish,
+    CallProgress,
+    CallState,
+    Prompt,
+)
+from gptmagic.engine.execution import Execution
+from gptmagic.engine.questions import FormValues
+from gptmagic.errors import DeniedError, QuestionError, ToolError
+from gptmagic.language.program import Tool
+from gptmagic.models.messages import Channel, Json, Reply, Usage
+from gptmagic.tools.base import Approval, PromptField
+
+_STREAMS = (Channel.OUTPUT, Channel.REASONING, Channel.STDERR)
+
+
+class Reporter:
+    """The side of a call that faces outward, to its model and its user."""
+
+    def __init__(self, execution: Execution, tool: Tool, name: str, input: str) -> None:
+        self.execution = execution
+        self.id = execution.new_call_id()
+        self.tool = tool
+        self.name = name
+        self.input = input
+        self._usage = Usage()
+        self._sent: Json = {}
+        self._held_back: dict[Channel, str] = {}
+
+    def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None:
+        if channel in _STREAMS:
+            text = self._held_back.get(channel, "") + text
+            text, self._held_back[channel] = self.execution.secrets.split_safe(text)
+        if text:
+            self.execution.emit(CallProgress(self.id, text, channel))
+
+    def display(self, bundle: Mapping[str, str]) -> None:
+        self.execution.emit(CallProgress(self.id, "", display=bundle))
+
+    def announce(self, request: Json, model: str) -> None:
+        self._sent = request
+        self.execution.emit(CallChat(self.id, model, request))
+
+    async def complete(self, request: Json) -> Reply:
+        """Send `request` to the tool's model, streaming and counting the reply."""
+        definition = self.tool.definition
+        self.execution.admit_request()
+        reply = await self.execution.models.complete(
+            request, definition.model_name, self, cache=definition.cache is not False
+        )
+        self._flush()
+        self._usage += reply.usage
+        self.execution.record(reply)
+        self.execution.emit(CallChat(self.id, reply.model, self._sent, reply))
+        if reply.is_cut_short:
+            cause = "Max Tokens" if definition.max_tokens else "the model's own limit"
+            self.report(f"The reply was cut short by {cause}.", Channel.NOTICE)
+        return reply
+
+    def finished(self, state: CallState, output: str = "", error: str | None = None) -> None:
+        if state is not CallState.STOPPED:  # a stream cut short may end within a secret
+            self._flush()
+        self.execution.emit(CallFinish(self.id, state, output, error, self._usage))
+
+    async def approve(self, approval: Approval) -> None:
+        if not self.execution.must_ask(self.tool, approval):
+            return
+        question = CallConfirm(self.id, questions.new_id(), self.name, self.input, approval)
+        verdict = await self.execution.confirm(self.tool, question)
+        self.execution.emit(CallContinue(self.id, question.id))
+        if not verdict.accept:
+            raise DeniedError(f"The user denied the call to {self.name}. {verdict.message}".strip())
+
+    async def ask(
+        self, message: str, fields: Sequence[PromptField], metadata: Mapping[str, str] | None = None
+    ) -> dict[str, str]:
+        if not self.execution.options.prompt:
+            raise QuestionError(
+                f"The program asks {message!r}, but this run takes no questions. "
+                "Pass prompt=True, and answer its prompt events."
+            )
+        form = Prompt(self.id, questions.new_id(), message, tuple(fields), metadata or {})
+        reply = await questions.wait_for_answer(
+            form.id, FormValues, lambda: self.execution.emit(form)
+        )
+        self.execution.emit(CallContinue(self.id, form.id))
+        if reply.values is None:
+            raise ToolError("The user cancelled the form.")
+        values = {name: str(value) for name, value in reply.values.items()}
+        for field in fields:
+            if field.sensitive:
+                self.execution.secrets.add(values.get(field.name, ""))
+        return values
+
+    def _flush(self) -> None:
+        while self._held_back:
+            channel, text = self._held_back.popitem()
+            if text:
+                self.execution.emit(CallProgress(self.id, text, channel))

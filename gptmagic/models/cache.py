@@ -1,0 +1,119 @@
+"""The response cache: one readable JSON file for each request.
+
+A file's name is `REQUEST-MODEL.json`, two digests. The first leaves the model out, so a
+recording can be found by someone who has another model, or none.
+"""
+
+import hashlib
+import json
+import re
+import secrets
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from gptmagic.masking import map_texts
+from gptmagic.models.messages import Json, Reply, ToolCall, Usage
+
+VERSION = 1
+ENTRY_PATTERN = f"{'[0-9a-f]' * 20}-{'[0-9a-f]' * 8}.json"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A `request`, what was `sent` once it had been adapted to the model, and the `reply`."""
+
+    request: Json
+    sent: Json
+    reply: Reply
+
+
+class Cache:
+    """The entries in `folder`. `places` are this machine's paths, which are stored by name."""
+
+    def __init__(self, folder: Path, places: Mapping[str, Path]) -> None:
+        self.folder = folder
+        self._places = {
+            f"<gptmagic:{name}>": str(path) for name, path in places.items() if path.name
+        }
+
+    def get(self, request: Json, model_id: str) -> Entry | None:
+        return self._read(self._path(request, model_id))
+
+    def from_any_model(self, request: Json) -> list[Entry]:
+        return list(self._read_all(f"{self._request_digest(request)}-*.json"))
+
+    def entries(self) -> Iterator[Entry]:
+        return self._read_all(ENTRY_PATTERN)
+
+    def put(self, entry: Entry, model_id: str) -> None:
+        """Store `entry` so that no reader ever sees half of it. Raises `OSError`."""
+        reply = asdict(entry.reply)
+        del reply["cached"]
+        # Only what differs is kept of `sent`; None marks a field that was left out.
+        names = {**entry.request, **entry.sent}
+        changes = {n: entry.sent.get(n) for n in names if entry.sent.get(n) != entry.request.get(n)}
+        stored = {"version": VERSION, "request": entry.request, "adapted": changes, "reply": reply}
+        text = json.dumps(self._portable(stored), indent=1, ensure_ascii=False) + "\n"
+        path = self._path(entry.request, model_id)
+        partial = path.with_suffix(f".{secrets.token_hex(4)}.partial")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _path(self, request: Json, model_id: str) -> Path:
+        return self.folder / f"{self._request_digest(request)}-{_digest(model_id)[:8]}.json"
+
+    def _request_digest(self, request: Json) -> str:
+        return _digest(json.dumps(self._portable(request)))[:20]
+
+    def _read_all(self, pattern: str) -> Iterator[Entry]:
+        return filter(None, map(self._read, sorted(self.folder.glob(pattern))))
+
+    def _read(self, path: Path) -> Entry | None:
+        try:
+            stored = map_texts(json.loads(path.read_bytes()), self._restore_places)
+            if stored["version"] != VERSION:
+                return None
+            sent = {
+                k: v for k, v in (stored["request"] | stored["adapted"]).items() if v is not None
+            }
+            return Entry(stored["request"], sent, replace(_reply(stored["reply"]), cached=True))
+        except (OSError, ValueError, TypeError, LookupError, RecursionError):
+            return None
+
+    def _portable(self, value: Json) -> Json:
+        portable: Json = map_texts(value, self._name_places)
+        return portable
+
+    def _name_places(self, text: str) -> str:
+        for name, path in sorted(self._places.items(), key=lambda place: -len(place[1])):
+            if path in text:
+                text = re.sub(rf"(?<![\w.-]){re.escape(path)}(?![\w-])", name, text)
+        return text
+
+    def _restore_places(self, text: str) -> str:
+        for name, path in self._places.items():
+            text = text.replace(name, path)
+        return text
+
+
+def _reply(stored: Json) -> Reply:
+    calls = tuple(ToolCall(**call) for call in stored["calls"])
+    reply = Reply(**{**stored, "calls": calls, "usage": Usage(**stored["usage"])})
+    texts = [reply.model, stored["text"], reply.reasoning, reply.finish_reason]
+    texts += [text for call in calls for text in (call.id, call.name, call.arguments)]
+    if not (
+        all(isinstance(text, str) for text in texts)
+        and all(isinstance(call.extra, dict) for call in calls)
+        and all(isinstance(number, int) for number in stored["usage"].values())
+    ):
+        raise TypeError("a field of the reply has the wrong type")
+    return reply
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

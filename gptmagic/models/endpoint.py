@@ -1,0 +1,111 @@
+"""An OpenAI-compatible server, reached through the `openai` package."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import httpx2
+import openai
+
+from gptmagic.errors import ContextOverflowError, LimitError, ModelError
+from gptmagic.language.sources import public_url
+from gptmagic.models.messages import Json, Listener, Reply
+from gptmagic.models.quirks import Quirk, quirk_for
+from gptmagic.models.routing import Route
+from gptmagic.models.stream import ReplyAssembler, server_error
+from gptmagic.options import Options
+
+_CONNECT_SECONDS = 10
+
+
+class Endpoint:
+    """One server and key. It remembers what each of its models has refused."""
+
+    def __init__(self, route: Route) -> None:
+        self._route = route
+        self._name = public_url(route.base_url)
+        self._quirks: defaultdict[str, list[Quirk]] = defaultdict(list)
+        # The client would fall back on the environment's key if it were given none.
+        self._client = openai.AsyncOpenAI(base_url=route.base_url, api_key=route.api_key or "none")
+
+    async def complete(
+        self, request: Json, model: str, listener: Listener, options: Options
+    ) -> Reply:
+        """Stream the reply to `request`, and label it `model`."""
+        with self._translated_errors(options):
+            response = await self._send(request, model, listener, options)
+            try:
+                assembler = ReplyAssembler(model, listener)
+                async for data in response.aiter_bytes():
+                    if response.num_bytes_downloaded > options.max_reply:
+                        limit = options.limit("max_reply")
+                        raise LimitError(f"The reply of {model} does not end. {limit}")
+                    assembler.feed(data)
+            finally:
+                await response.aclose()
+        return assembler.finish()
+
+    async def list_models(self, options: Options) -> list[str]:
+        with self._translated_errors(options):
+            response = await self._client.get(
+                "/models", cast_to=httpx2.Response, options={"timeout": options.service_timeout}
+            )
+        try:
+            return sorted(str(model["id"]) for model in response.json()["data"] or ())
+        except (ValueError, TypeError, LookupError):
+            raise ModelError(
+                f"{self._name} does not list its models. Check the base URL, which usually "
+                "ends in /v1, or name a model with --model."
+            ) from None
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+    async def _send(
+        self, request: Json, model: str, listener: Listener, options: Options
+    ) -> httpx2.Response:
+        request = {**request, "stream": True, "stream_options": {"include_usage": True}}
+        timeout = httpx2.Timeout(options.timeout, connect=min(options.timeout, _CONNECT_SECONDS))
+        quirks = self._quirks[model]
+        for known in quirks:
+            request = known.change(request)
+        while True:
+            listener.announce(request, model)
+            try:
+                # Bytes in and out spare the client its walk of the history and a model per chunk.
+                return await self._client.post(
+                    "/chat/completions",
+                    cast_to=httpx2.Response,
+                    content=json.dumps(request).encode(),
+                    options={"timeout": timeout},
+                    stream=True,
+                )
+            except openai.APIStatusError as error:
+                is_overflow = isinstance(server_error(error.body, ""), ContextOverflowError)
+                quirk = None if is_overflow else quirk_for(str(error.body), request)
+                if quirk is None:
+                    raise
+                if quirk not in quirks:
+                    quirks.append(quirk)
+                request = quirk.change(request)
+
+    @contextmanager
+    def _translated_errors(self, options: Options) -> Iterator[None]:
+        try:
+            yield
+        except openai.APIStatusError as error:
+            failure = server_error(error.body, f"{self._name} answered {error.status_code}")
+            if error.status_code in {401, 403}:
+                failure = ModelError(f"{failure}\nCheck the key in {self._route.key_variable}.")
+            raise failure from None
+        except (openai.APITimeoutError, httpx2.TimeoutException):
+            limit = options.limit("timeout")
+            raise ModelError(f"{self._name} stayed silent for too long. {limit}") from None
+        except openai.APIConnectionError as error:
+            raise ModelError(
+                f"Cannot connect to {self._name} ({error.__cause__}). "
+                "Check the base URL, and that the server is running."
+            ) from None
+        except httpx2.HTTPError as error:
+            raise ModelError(f"The reply from {self._name} broke off ({error}).") from None

@@ -1,0 +1,73 @@
+"""The flags of each magic."""
+
+import argparse
+import keyword
+import shlex
+from functools import cache
+
+from gptmagic.errors import OptionError
+from gptmagic.sdk.flags import FlagParser, add_chat_flags, add_run_flags
+
+
+def parse(parser: FlagParser, line: str) -> argparse.Namespace:
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise OptionError(f"{parser.prog}: the options are not quoted properly: {error}.") from None
+    if any(word.startswith("--openai-api-key") for word in words):
+        raise OptionError(
+            "A key in a cell is saved with the notebook. Remove it, and set OPENAI_API_KEY "
+            "or run %gptmagic login."
+        )
+    return parser.parse(words)
+
+
+@cache
+def gptscript() -> FlagParser:
+    parser = _running("%%gptscript", "%%%%gptscript [options]\n       %%gptscript [options] FILE")
+    add = parser.add_argument
+    add("file", nargs="?", metavar="FILE", help="For the line magic: a file, folder or URL.")
+    add("--input", metavar="TEXT", help="The program's input, taken literally.")
+    add("-p", "--param", action="append", metavar="NAME=VALUE", help="A parameter's value.")
+    add("--schema", metavar="MODEL", help="Ask for an instance of this pydantic model.")
+    add("--each", metavar="ROWS", help="Run once for each row or item of this variable.")
+    add("--define", action="store_true", help="Keep the tools for later cells; run nothing.")
+    add("--save", metavar="FILE.gpt", help="Write the program, with the defined tools it uses.")
+    add("--dry-run", action="store_true", help="Show the first request and a picture; run nothing.")
+    add_chat_flags(parser)
+    return parser
+
+
+@cache
+def gptchat() -> FlagParser:
+    parser = _running("%%gptchat", "%%%%gptchat [RUN] [options]")
+    parser.add_argument("chat", nargs="?", metavar="RUN", help="The chat's run; else the latest.")
+    add_chat_flags(parser, resume=False)
+    return parser
+
+
+@cache
+def gptmagic() -> FlagParser:
+    parser = FlagParser("%gptmagic", usage="%%gptmagic [COMMAND ...]", add_help=False)
+    parser.add_argument(
+        "words",
+        nargs=argparse.REMAINDER,
+        metavar="COMMAND",
+        help="models, tools, login, credentials, or credentials forget [NAME ...].",
+    )
+    return parser
+
+
+def _running(prog: str, usage: str) -> FlagParser:
+    """A parser with the flags of every magic that starts a run."""
+    parser = FlagParser(prog, usage=usage, add_help=False)
+    parser.add_argument("--out", type=_variable, metavar="NAME", help="Bind the answer.")
+    parser.add_argument("--run", type=_variable, metavar="NAME", help="Bind the Run.")
+    add_run_flags(parser, without={"api_key"})
+    return parser
+
+
+def _variable(name: str) -> str:
+    if not name.isidentifier() or keyword.iskeyword(name):
+        raise argparse.ArgumentTypeError(f"{name!r} is not a name for a Python variable.")
+    return name

@@ -1,0 +1,60 @@
+"""What one cell started: a run and, for a chat, the turns that follow it."""
+
+from collections.abc import Callable, Mapping, MutableMapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gptmagic.engine.events import RunState
+from gptmagic.sdk.flags import write_text
+from gptmagic.sdk.run import Run
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What a cell's flags ask for, apart from the options of its run."""
+
+    out: str | None = None
+    run: str | None = None
+    state_file: str | None = None
+    quiet: bool = False
+    answers: Mapping[str, str] = field(default_factory=dict)
+    value_of: Callable[[Run], object] = Run.text
+
+
+@dataclass(eq=False)
+class Thread:
+    """`run` is the latest turn. `on_turn` is told of each new one."""
+
+    run: Run
+    wishes: Wishes
+    namespace: MutableMapping[str, object]
+    on_turn: Callable[["Thread"], None]
+
+    @property
+    def is_chat(self) -> bool:
+        return self.run.is_chat
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it is a chat that takes another message."""
+        return self.is_chat and self.run.state is not RunState.FINISHED
+
+    def send(self, message: str, **options: Any) -> Run:
+        """Start the next turn. After a failed or stopped one, this starts from the turn before."""
+        self.run = self.run.next_chat(message, **options)
+        self.on_turn(self)
+        return self.run
+
+    def bind_run(self) -> None:
+        if self.wishes.run:
+            self.namespace[self.wishes.run] = self.run
+
+    def settle(self) -> None:
+        """Bind the variables of a turn that has ended, or raise its error."""
+        wishes = self.wishes
+        self.bind_run()
+        self.run.text()
+        if wishes.state_file:
+            write_text(wishes.state_file, self.run.chat_state or "null")
+        if wishes.out:
+            self.namespace[wishes.out] = wishes.value_of(self.run)

@@ -1,0 +1,99 @@
+"""Answers a run's questions without widgets: from `input()`, or with nobody there."""
+
+import getpass
+import sys
+from collections.abc import Mapping
+from typing import TextIO
+
+from gptmagic.engine import questions
+from gptmagic.engine.events import CallConfirm, Prompt, Question
+from gptmagic.engine.questions import FormValues, Verdict
+from gptmagic.errors import QuestionError
+from gptmagic.sdk.run import Run
+from gptmagic.tools.base import PromptField
+from gptmagic.wording import one_line, visible
+
+Answers = Mapping[str, str]
+
+
+def preset(field: PromptField, answers: Answers) -> str | None:
+    """The value that `--answer` gives to `field`."""
+    matching = (value for name, value in answers.items() if name.lower() == field.name.lower())
+    return next(matching, None)
+
+
+def answer_unattended(run: Run, question: Question, answers: Answers) -> None:
+    """Fill a form from `answers`. Any other question fails the run at once."""
+    if isinstance(question, CallConfirm):
+        approval = question.approval
+        run.abort(
+            QuestionError(
+                f"{question.name} needs approval, and nobody is there to give it "
+                f"({approval.action}: {one_line(approval.detail)}). "
+                "Add --yes, or set GPTMAGIC_YES=1."
+            )
+        )
+        return
+    values = {f.name: v for f in question.fields if (v := preset(f, answers)) is not None}
+    missing = [field.name for field in question.fields if field.name not in values]
+    if missing and not question.metadata.get("optional"):
+        flags = " ".join(f"--answer {one_line(name)}=VALUE" for name in missing)
+        reason = f"Nobody is there to answer {one_line(question.message)!r}. Add {flags}."
+        run.abort(QuestionError(reason))
+    else:
+        questions.answer(question.id, FormValues(values))
+
+
+def answer_from_input(
+    run: Run, question: Question, answers: Answers, out: TextIO | None = None
+) -> None:
+    """Ask with `input()`, which every front end with a person behind it has."""
+    out = out or sys.stdout
+    try:
+        if isinstance(question, CallConfirm):
+            questions.answer(question.id, _read_verdict(question, out))
+        else:
+            print(visible(question.message), file=out, flush=True)
+            questions.answer(question.id, _read_form(question, answers, out))
+    except EOFError:
+        answer_unattended(run, question, answers)
+
+
+def _read_verdict(question: CallConfirm, out: TextIO) -> Verdict:
+    approval = question.approval
+    detail = "".join(f"\n    {line}" for line in approval.detail.split("\n"))
+    print(visible(f"{question.name}: {approval.action}{detail}"), file=out, flush=True)
+    if approval.input:
+        print(visible(f"  with the input {approval.input}"), file=out, flush=True)
+    reply = read_line("Allow? [y]es, [a]lways, or [n]o with a reason if you like: ", out).strip()
+    if reply.lower() in {"y", "yes", "a", "always"}:
+        return Verdict(accept=True, always=reply.lower().startswith("a"))
+    first, _, rest = reply.partition(" ")
+    is_no = first.lower().rstrip(",:") in {"n", "no"}
+    return Verdict(accept=False, message=rest if is_no else reply)
+
+
+def _read_form(form: Prompt, answers: Answers, out: TextIO) -> FormValues:
+    return FormValues({field.name: _read_field(field, answers, out) for field in form.fields})
+
+
+def _read_field(field: PromptField, answers: Answers, out: TextIO) -> str:
+    if (given := preset(field, answers)) is not None:
+        return given
+    about = f" ({field.description})" if field.description else ""
+    choices = f" [{', '.join(field.options)}]" if field.options else ""
+    label = visible(f"{field.name}{about}{choices}: ")
+    while True:
+        value = getpass.getpass(label) if field.sensitive else read_line(label, out)
+        if not field.options or value in field.options:
+            return value
+        if not value:
+            return field.options[0]
+
+
+def read_line(label: str, out: TextIO) -> str:
+    """`input(label)`, with the label on `out`, so that it stays out of a piped answer."""
+    if out is sys.stdout:
+        return input(label)
+    print(label, end="", file=out, flush=True)
+    return input()

@@ -1,0 +1,115 @@
+"""The SDK's front door."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import gptmagic
+from gptmagic.engine import questions
+from gptmagic.engine.program import Scope
+from gptmagic.engine.questions import FormValues, Verdict
+from gptmagic.engine.state import load_state
+from gptmagic.errors import OptionError
+from gptmagic.language.document import Document, TextBlock, ToolDef
+from gptmagic.language.loader import Script
+from gptmagic.language.parser import parse
+from gptmagic.language.printer import print_document
+from gptmagic.language.sources import InlineSource
+from gptmagic.options import Location
+from gptmagic.sdk.launcher import Launcher
+from gptmagic.sdk.run import Run
+from gptmagic.sdk.task import Turn
+from gptmagic.tools.builtins import BUILTINS
+
+
+class GPTScript:
+    """Runs GPTScript programs. Its options are the defaults of each run.
+
+    Use it in a `with` block, or call `close`, to end what its runs have started.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self._launcher = Launcher(options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop the runs that are still going, and the servers that they started."""
+        self._launcher.close()
+
+    def evaluate(
+        self, source: str | ToolDef | Sequence[ToolDef | Callable[..., object]], **options: Any
+    ) -> Run:
+        """Run GPTScript text, a `ToolDef`, or a list of them and of the functions they name."""
+        if isinstance(source, str):
+            return self._start(InlineSource(source, Path.cwd()), Scope(), options)
+        parts = [source] if isinstance(source, ToolDef) else list(source)
+        definitions = [
+            replace(part, instructions=part.instructions.strip())
+            for part in parts
+            if isinstance(part, ToolDef)
+        ]
+        if not definitions:
+            raise OptionError("The list needs a ToolDef, which is where the run starts.")
+        functions = [part for part in parts if not isinstance(part, ToolDef)]
+        return self._start(definitions, Scope(namespace=_by_name(functions)), options)
+
+    def run(self, location: Location, **options: Any) -> Run:
+        """Run a file, a folder, a URL or a `github.com/...` reference."""
+        return self._start(os.fspath(location), Scope(), options)
+
+    def confirm(
+        self, id: str, accept: bool = True, message: str = "", *, always: bool = False
+    ) -> None:
+        """Answer a `callConfirm` event. A denial's `message` goes to the model.
+
+        `always` also allows the tool's other calls in that run.
+        """
+        questions.answer(id, Verdict(accept, message, always))
+
+    def prompt_response(self, id: str, values: Mapping[str, str] | None) -> None:
+        """Answer a `prompt` event with each field's value, or cancel it with `None`."""
+        questions.answer(id, FormValues(values))
+
+    def list_models(self, **options: Any) -> list[str]:
+        """The models of the configured endpoint."""
+        return self._launcher.wait_for(self._launcher.models(options).list_models())
+
+    def list_tools(self) -> list[str]:
+        """The names of the built-in tools."""
+        return list(BUILTINS)
+
+    def version(self) -> str:
+        return gptmagic.__version__
+
+    def parse(self, text: str) -> Document:
+        """The tools and text blocks of a program. Nothing is loaded or run."""
+        return parse(text)
+
+    def fmt(self, document: Document | Sequence[ToolDef | TextBlock]) -> str:
+        """The text of a parsed or constructed program."""
+        return print_document(Document(list(document)))
+
+    def _start(self, script: Script, scope: Scope, options: Mapping[str, Any]) -> Run:
+        state = options.get("chat_state", self._launcher.defaults.get("chat_state"))
+        return self._launcher.start(Turn(script, scope, load_state(state)), options)
+
+
+def _by_name(functions: Sequence[Callable[..., object]]) -> dict[str, object]:
+    if not functions:
+        return {}
+    from gptmagic.tools.functions import by_name  # pydantic is slow to import
+
+    return by_name(functions)

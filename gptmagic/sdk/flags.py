@@ -1,0 +1,93 @@
+"""The options as flags, for the cell and the command line alike."""
+
+import argparse
+import os
+import sys
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from gptmagic.errors import OptionError
+from gptmagic.options import SPECS, Options, is_on, variables
+from gptmagic.wording import suggestion
+
+
+class FlagParser(argparse.ArgumentParser):
+    """A parser whose mistakes are `OptionError`s that name the nearest flag."""
+
+    def __init__(self, prog: str, **settings: Any) -> None:
+        super().__init__(prog, allow_abbrev=False, **settings)
+
+    @property
+    def flags(self) -> list[str]:
+        return list(self._option_string_actions)
+
+    def parse(self, words: Iterable[str]) -> argparse.Namespace:
+        flags, unknown = self.parse_known_args(list(words))
+        if unknown:
+            word = unknown[0].partition("=")[0]
+            self.error(f"{word} is not an option.{suggestion(word, self.flags)}")
+        return flags
+
+    def error(self, message: str) -> NoReturn:
+        raise OptionError(f"{self.prog}: {message}")
+
+
+def add_run_flags(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
+    """Add a flag for each option but those named `without`."""
+    add = parser.add_argument
+    add("--confirm", action="store_true", default=None, help="Ask before any code runs.")
+    add("--yes", "-y", action="store_true", default=None, help="Allow everything without asking.")
+    add("--answer", action="append", metavar="FIELD=VALUE", help="Fill in a form's field.")
+    add("--env", action="append", metavar="NAME=VALUE", help="Set a variable for the run.")
+    for name, spec in SPECS.items():
+        if name in without:
+            continue
+        how: dict[str, Any] = {"metavar": spec.metavar or "N"}
+        if spec.kind is bool:
+            how = {"action": "store_const", "const": not getattr(Options, name)}
+        elif spec.kind is list:
+            how["action"] = "append"
+        add(*spec.flags, dest=name, help=spec.help, **how)
+
+
+def add_chat_flags(parser: argparse.ArgumentParser, *, resume: bool = True) -> None:
+    add = parser.add_argument
+    if resume:
+        add("--chat-state", metavar="FILE", help="Resume the chat saved in this file.")
+    add("--save-chat-state-file", metavar="FILE", help="Save the chat after each turn.")
+
+
+def run_options(flags: argparse.Namespace, confirm: bool | str | None) -> dict[str, Any]:
+    """The options that `flags` set. `confirm` applies if neither --yes nor --confirm does."""
+    given = {name: getattr(flags, name, None) for name in SPECS}
+    if flags.yes or is_on(os.environ.get("GPTMAGIC_YES", "")):
+        confirm = False
+    elif flags.confirm:
+        confirm = True
+    given |= {"confirm": confirm, "prompt": True, "env": variables(flags.env or ())}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def read_text(name: str) -> str:
+    """The text of the file `name`, or of standard input for `-`."""
+    try:
+        return sys.stdin.read() if name == "-" else Path(name).read_text("utf-8-sig")
+    except OSError as error:
+        raise OptionError(f"Cannot read {name}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise OptionError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def write_text(name: str, text: str) -> None:
+    try:
+        Path(name).write_text(text, "utf-8", errors="replace")
+    except OSError as error:
+        raise OptionError(f"Cannot write {name}: {error.strerror}.") from None
+
+
+def read_chat_state(given: str | None) -> str | None:
+    """`--chat-state` names a file or, as in gptscript, is the JSON itself."""
+    if not given or given == "null" or given.lstrip().startswith("{"):
+        return given
+    return read_text(given)

@@ -1,0 +1,93 @@
+"""Starts runs, and owns what they share. The SDK, the magics and the command line each use one."""
+
+import asyncio
+import atexit
+import os
+import weakref
+from collections.abc import Coroutine, Mapping
+from typing import Any, TypeVar
+
+from gptmagic.engine.workspace import Workspace
+from gptmagic.errors import GPTScriptError
+from gptmagic.masking import Secrets
+from gptmagic.models.gateway import Connections, Gateway
+from gptmagic.models.routing import api_keys
+from gptmagic.options import Options, check_names, variables
+from gptmagic.sdk.run import Run
+from gptmagic.sdk.task import Task
+from gptmagic.sdk.threads import engine_loop
+from gptmagic.tools.services import Services
+
+T = TypeVar("T")
+_launchers: weakref.WeakSet["Launcher"] = weakref.WeakSet()
+
+
+class Launcher:
+    """`defaults` are options for every run. An `env` among them replaces the environment."""
+
+    def __init__(self, defaults: Mapping[str, Any] | None = None) -> None:
+        self.defaults = dict(defaults or {})
+        check_names(self.defaults)
+        env = self.defaults.pop("env", None)
+        self._environment = os.environ if env is None else variables(env)
+        self.services = Services()
+        self.secrets = Secrets()
+        self.running: set[Run] = set()
+        self._workspaces: weakref.WeakSet[Workspace] = weakref.WeakSet()
+        _launchers.add(self)
+        # Servers and sockets must end even if nobody calls `close`.
+        weakref.finalize(self, _close_soon, self.services, engine_loop()).atexit = False
+
+    def options(self, given: Mapping[str, Any]) -> Options:
+        return Options.resolve(self.combine(self.defaults, given), self._environment)
+
+    @staticmethod
+    def combine(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+        """Later options override earlier ones, but add to their `env`."""
+        check_names(later)
+        env = variables(earlier.get("env") or {}) | variables(later.get("env") or {})
+        return {**earlier, **{k: v for k, v in later.items() if v is not None}, "env": env}
+
+    def start(
+        self, task: Task, given: Mapping[str, Any], workspace: Workspace | None = None
+    ) -> Run:
+        options = self.options(given)
+        workspace = workspace or Workspace(options.workspace)
+        self._workspaces.add(workspace)
+        return Run(self, task, given, options, workspace)
+
+    def models(self, given: Mapping[str, Any]) -> Gateway:
+        """A gateway for questions about models, outside any run."""
+        options = self.options(given)
+        for key in api_keys(options):
+            self.secrets.add(key)
+        connections = self.services.get(Connections)
+        return Gateway(options, connections, asyncio.Semaphore(), self.secrets, {})
+
+    def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        """Do `work` on the engine's thread, and return its result."""
+        future = asyncio.run_coroutine_threadsafe(work, engine_loop())
+        try:
+            return future.result()
+        except GPTScriptError as error:
+            raise self.secrets.hide_in_error(error) from None
+        finally:
+            future.cancel()
+
+    def close(self) -> None:
+        """Stop all runs and servers, and remove temporary workspaces."""
+        for run in list(self.running):
+            run.abort()
+        self.wait_for(self.services.aclose())
+        for workspace in list(self._workspaces):
+            workspace.discard()
+
+
+def _close_soon(services: Services, loop: asyncio.AbstractEventLoop) -> None:
+    asyncio.run_coroutine_threadsafe(services.aclose(), loop)
+
+
+@atexit.register
+def _close_all() -> None:
+    for launcher in list(_launchers):
+        launcher.close()

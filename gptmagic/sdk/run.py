@@ -1,0 +1,262 @@
+"""A run, as its user holds it."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from gptmagic.engine.events import Event, RunEventType, RunFinish, RunStart, RunState
+from gptmagic.engine.execution import Execution
+from gptmagic.engine.program import input_text
+from gptmagic.engine.state import Outcome, dump_state
+from gptmagic.engine.workspace import Workspace
+from gptmagic.errors import AbortError, GPTScriptError, OptionError
+from gptmagic.models.messages import Usage
+from gptmagic.options import Options
+from gptmagic.sdk.handlers import Handler, Handlers
+from gptmagic.sdk.task import Task
+from gptmagic.sdk.threads import Inbox, engine_loop
+from gptmagic.sdk.trace import CallRecord, Trace
+from gptmagic.wording import one_line
+
+if TYPE_CHECKING:
+    from gptmagic.sdk.launcher import Launcher
+
+_CLEAN_UP_SECONDS = 5
+
+
+class Run:
+    """One run of a program, or one turn of a chat. It starts at once, on the engine's thread."""
+
+    def __init__(
+        self,
+        launcher: "Launcher",
+        task: Task,
+        given: Mapping[str, Any],
+        options: Options,
+        workspace: Workspace,
+    ) -> None:
+        self._launcher = launcher
+        self._task = task
+        self._given = given
+        self._workspace = workspace
+        self._state = RunState.CREATING
+        self._outcome = Outcome("", task.frame)
+        self._error: GPTScriptError | None = None
+        self._events: list[Event] = []
+        self._wakers: list[Callable[[], object]] = []
+        self._inbox = Inbox()
+        self._handlers = Handlers(self._events, self._inbox, self._handler_failed, self._wake)
+        self._working: asyncio.Task[Any] | None = None
+        self._stop_reason: GPTScriptError | None = None
+        start = RunStart(input_text(options.input))
+        services, secrets = launcher.services, launcher.secrets
+        execution = Execution(options, services, secrets, workspace, self._inbox, self._publish)
+        execution.emit(start)
+        launcher.running.add(self)
+        asyncio.run_coroutine_threadsafe(self._execute(execution), engine_loop())
+
+    def __repr__(self) -> str:
+        said = self._launcher.secrets.hide(str(self._error or self._outcome.text))
+        return f"<Run {self._state}: {one_line(said, 60)!r}>"
+
+    @property
+    def state(self) -> RunState:
+        return self._state
+
+    @property
+    def error(self) -> GPTScriptError | None:
+        """Why the run failed, once it has."""
+        return self._error
+
+    @property
+    def usage(self) -> Usage:
+        """The tokens of all calls so far."""
+        return self._trace().usage
+
+    @property
+    def calls(self) -> list[CallRecord]:
+        """All calls so far, in the order in which they started."""
+        return list(self._trace().calls.values())
+
+    @property
+    def is_chat(self) -> bool:
+        """Whether it is a turn of a chat, even the last or a failed one."""
+        return self._outcome.frame is not None or self._task.is_chat
+
+    @property
+    def chat_state(self) -> str | None:
+        """JSON that resumes the chat in any process. After a failure, it is the last good turn."""
+        frame = self._outcome.frame
+        return json.dumps(self._launcher.secrets.hide(dump_state(frame))) if frame else None
+
+    def text(self) -> str:
+        """Wait for the answer. A failure is raised, and an interrupt stops the run."""
+        self.wait()
+        return self._result()
+
+    def json(self) -> Any:
+        """Wait for the answer, and parse it."""
+        text = self.text()
+        try:
+            return json.loads(strip_fence(text))
+        except ValueError as error:
+            excerpt = one_line(self._launcher.secrets.hide(text))
+            raise GPTScriptError(f"The answer is not JSON ({error}): {excerpt}") from None
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Wait, running the program's Python functions, and tell whether the run has ended."""
+        return self._serve(self._is_settled, timeout)
+
+    def events(self, start: int = 0) -> list[Event]:
+        """The events so far, leaving out the first `start`."""
+        return self._events[start:]
+
+    def on(self, type: RunEventType | str, handler: Handler) -> None:
+        """Call `handler`, sync or async, for each event of this type, past ones first."""
+        if type not in set(RunEventType):
+            raise OptionError(f"There is no event {type!r}. Use one of {', '.join(RunEventType)}.")
+        self._handlers.add(RunEventType(type), handler)
+        if self._has_ended():
+            self.wait()
+
+    def next_chat(self, input: str | Mapping[str, object] = "", **options: Any) -> "Run":
+        """Send the next message, or try a failed turn again. This run stays as it is."""
+        self._serve(self._has_ended)
+        if self._state is RunState.FINISHED:
+            raise GPTScriptError("This chat has finished, or never was one. Start a new run.")
+        task = self._task.resumed(self._outcome.frame)
+        given = self._launcher.combine(self._given, {**options, "input": input})
+        workspace = None if options.get("workspace") else self._workspace
+        return self._launcher.start(task, given, workspace)
+
+    def abort(self, reason: GPTScriptError | None = None) -> None:
+        """Stop the run and its child processes. It fails with `reason`, or an `AbortError`."""
+        if self._stop_reason is None and not self._has_ended():
+            self._stop_reason = reason or AbortError("The run was stopped.")
+            engine_loop().call_soon_threadsafe(self._cancel)
+        with self._inbox.changed:
+            self._inbox.changed.wait_for(self._has_ended, _CLEAN_UP_SECONDS)
+
+    def __iter__(self) -> Iterator[Event]:
+        position = 0
+        while position < len(self._events) or not self._has_ended():
+            self._serve(lambda: position < len(self._events))  # noqa: B023
+            yield self._events[position]
+            position += 1
+
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        position = 0
+        while position < len(self._events) or not self._has_ended():
+            await self._until(lambda: position < len(self._events))  # noqa: B023
+            yield self._events[position]
+            position += 1
+
+    def __await__(self) -> Generator[Any, None, str]:
+        yield from self._until(self._is_settled).__await__()
+        return self._result()
+
+    def _has_ended(self) -> bool:
+        return isinstance(self._events[-1], RunFinish)
+
+    def _is_settled(self) -> bool:
+        return self._has_ended() and self._handlers.are_done
+
+    def _result(self) -> str:
+        if self._error:
+            raise self._error.with_traceback(None)
+        return self._outcome.text
+
+    def _trace(self) -> Trace:
+        trace = Trace()
+        trace.update(self.events())
+        return trace
+
+    def _serve(self, until: Callable[[], bool], timeout: float | None = None) -> bool:
+        try:
+            return self._inbox.serve(until, timeout)
+        except KeyboardInterrupt:
+            self.abort()
+            raise
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        loop, changed = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake() -> None:
+            with suppress(RuntimeError):  # the loop is closed
+                loop.call_soon_threadsafe(changed.set)
+
+        self._inbox.serve_on_running_loop()
+        self._wakers.append(wake)
+        try:
+            while not condition():
+                await changed.wait()
+                changed.clear()
+        except asyncio.CancelledError:
+            await asyncio.to_thread(self.abort)
+            raise
+        finally:
+            self._wakers.remove(wake)
+
+    def _publish(self, event: Event) -> None:
+        with self._inbox.changed:
+            if not (self._events and self._has_ended()):  # a stopped function may still print
+                self._events.append(event)
+        self._wake()
+
+    def _wake(self) -> None:
+        with self._inbox.changed:
+            self._inbox.changed.notify_all()
+        for wake in tuple(self._wakers):
+            wake()
+
+    def _handler_failed(self, cause: Exception) -> None:
+        error = GPTScriptError(f"An event handler raised {cause!r}")
+        error.__cause__ = cause
+        self.abort(error)
+        if self._error is None:  # the run had already ended
+            self._error, self._state = error, RunState.ERROR
+
+    def _cancel(self) -> None:
+        if self._working:
+            self._working.cancel()
+
+    async def _execute(self, execution: Execution) -> None:
+        self._state = RunState.RUNNING
+        self._working = asyncio.current_task()
+        try:
+            if self._stop_reason:
+                raise self._stop_reason
+            self._outcome = await self._task.run(execution)
+        except (Exception, asyncio.CancelledError) as error:
+            self._error = execution.secrets.hide_in_error(self._stop_reason or _explained(error))
+        self._working = None
+        frame = self._outcome.frame
+        if frame is None:
+            self._workspace.discard()
+        state = RunState.ERROR if self._error else RunState.CONTINUE if frame else RunState.FINISHED
+        error_text = str(self._error) if self._error else None
+        speaker = frame.speaker if frame else ""
+        self._launcher.running.discard(self)
+        with self._inbox.changed:
+            self._state = state
+            execution.emit(
+                RunFinish(state, self._outcome.text, error_text, execution.usage, speaker)
+            )
+
+
+def strip_fence(answer: str) -> str:
+    """`answer` without the Markdown fence that many models put around JSON."""
+    text = answer.strip()
+    if text.startswith("```") and text.endswith("```"):
+        return text.partition("\n")[2].removesuffix("```")
+    return text
+
+
+def _explained(error: BaseException) -> GPTScriptError:
+    if isinstance(error, GPTScriptError):
+        return error
+    unexpected = GPTScriptError(f"The run failed unexpectedly: {error!r}")
+    unexpected.__cause__ = error
+    return unexpected

@@ -1,0 +1,111 @@
+"""A run as lines of text, written while it goes."""
+
+from collections.abc import Callable
+from typing import TextIO
+
+from gptmagic.engine import questions
+from gptmagic.engine.events import (
+    CallChat,
+    CallFinish,
+    CallProgress,
+    CallStart,
+    CallState,
+    Event,
+    Question,
+)
+from gptmagic.models.messages import Channel
+from gptmagic.sdk.run import Run
+from gptmagic.sdk.trace import CallRecord, Trace
+from gptmagic.wording import count, one_line, visible
+
+_POLL_SECONDS = 0.05
+
+
+class TerminalView:
+    """Writes the trace to `log` and the answer to `out`. Either may be `None`, or both the same.
+
+    The answer is streamed only if it shares the trace's screen: what a model says before a tool
+    call is not part of the result, and must stay out of a pipe.
+    """
+
+    def __init__(self, out: TextIO | None, log: TextIO | None, *, stream: bool) -> None:
+        self.trace = Trace()
+        self._out = out
+        self._log = log
+        self._stream = stream
+        self._said = ""
+        self._open_line: TextIO | None = None
+
+    def watch(self, run: Run, ask: Callable[[Question], None]) -> None:
+        """Follow `run` to its end. An interrupt stops it."""
+        try:
+            while not self.trace.finish:
+                run.wait(_POLL_SECONDS)
+                for event in run.events(self.trace.position):
+                    self._show(event, self.trace.apply(event))
+                waiting = (q for q in self.trace.questions.values() if questions.is_open(q.id))
+                if question := next(waiting, None):
+                    self._end_line()
+                    ask(question)
+        finally:
+            run.abort()
+            self._end_line()
+        if self.trace.finish.error is None and self._said != self.trace.answer:
+            self._write(self._out, self.trace.answer)
+        self._line(footer(self.trace))
+
+    def _show(self, event: Event, call: CallRecord | None) -> None:
+        if call is None:
+            return
+        indent = "  " * (call.depth - 1)
+        match event:
+            case CallStart() if call.depth:
+                self._line(f"{indent}> {call.name}({call.short_arguments})  [{call.kind}]")
+            case CallFinish() if call.depth and not (call.speaks and call.output == self._said):
+                self._line(f"{indent}< {call.name}: {ending(call)}")
+            case CallChat(reply=None) if call.speaks:
+                self._said = ""
+            case CallProgress(channel=Channel.NOTICE):
+                self._line(f"! {event.text}")
+            case CallProgress(channel=Channel.STATUS):
+                self._line(event.text)
+            case CallProgress(channel=Channel.OUTPUT) if call.speaks and self._stream:
+                self._said += event.text
+                self._write(self._out, event.text)
+
+    def _line(self, text: str) -> None:
+        self._end_line()
+        if text:
+            self._write(self._log, f"{text}\n")
+
+    def _write(self, stream: TextIO | None, text: str) -> None:
+        if stream and text:
+            stream.write(visible(text) if self._stream or stream is self._log else text)
+            stream.flush()
+            self._open_line = None if text.endswith("\n") else stream
+
+    def _end_line(self) -> None:
+        self._write(self._open_line, "\n")
+
+
+def ending(call: CallRecord) -> str:
+    """How a call ended, in a few words."""
+    if call.state in {CallState.FINISHED, CallState.PAUSED}:
+        return one_line(call.output) or "(no output)"
+    return f"{call.state}. {one_line(call.error or '', 160)}".strip()
+
+
+def footer(trace: Trace) -> str:
+    """The models that answered, and the tokens. It is empty if no model was used."""
+    replies = [e.reply for call in trace.calls.values() for e in call.exchanges if e.reply]
+    if not replies:
+        return ""
+    usage, cached = trace.usage, sum(reply.cached for reply in replies)
+    parts = [
+        ", ".join(trace.models),
+        f"{usage.prompt_tokens:,} prompt + {usage.completion_tokens:,} completion "
+        f"= {count(usage.total_tokens, 'token')}",
+    ]
+    if cached:
+        parts.append("cached" if cached == len(replies) else f"{cached} of {len(replies)} cached")
+    return " · ".join(parts)

@@ -1,0 +1,172 @@
+"""A run's events, folded into the tree of calls that every view shows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from gptmagic.engine import events as ev
+from gptmagic.engine.events import CallState
+from gptmagic.language.reference import compact_json, json_fields
+from gptmagic.models.messages import Channel, Json, Reply, Usage
+from gptmagic.tools.base import CallKind
+from gptmagic.wording import one_line
+
+
+@dataclass
+class Exchange:
+    """One request to a model. `text` and `reasoning` grow until there is a `reply`."""
+
+    model: str
+    request: Json = field(repr=False)
+    reply: Reply | None = None
+    text: list[str] = field(default_factory=list, repr=False)
+    reasoning: list[str] = field(default_factory=list, repr=False)
+
+
+@dataclass(eq=False)
+class CallRecord:
+    """All that is known of one call. `usage` counts its own requests."""
+
+    id: str
+    parent_id: str | None
+    name: str
+    kind: CallKind
+    input: str
+    source: str = ""
+    speaks: bool = field(default=False, repr=False)
+    started: float = field(default=0.0, repr=False)
+    depth: int = field(default=0, repr=False)
+    state: CallState = CallState.RUNNING
+    output: str = ""
+    error: str | None = None
+    seconds: float | None = None
+    usage: Usage = field(default_factory=Usage)
+    status: str = field(default="", repr=False)
+    exchanges: list[Exchange] = field(default_factory=list, repr=False)
+    stdout: list[str] = field(default_factory=list, repr=False)
+    stderr: list[str] = field(default_factory=list, repr=False)
+    displays: list[Mapping[str, str]] = field(default_factory=list, repr=False)
+    children: list["CallRecord"] = field(default_factory=list, repr=False)
+
+    @property
+    def cached(self) -> bool:
+        """Whether it used a model, and every reply came from the cache."""
+        replies = [exchange.reply for exchange in self.exchanges]
+        return bool(replies) and all(reply and reply.cached for reply in replies)
+
+    @property
+    def short_arguments(self) -> str:
+        fields = json_fields(self.input)
+        if not fields:
+            return "" if self.input.strip() == "{}" else one_line(self.input)
+        shown = (f"{name}={one_line(compact_json(value), 40)}" for name, value in fields.items())
+        return one_line(", ".join(shown))
+
+
+class Trace:
+    """Give it each event once, in order."""
+
+    def __init__(self) -> None:
+        self.input = ""
+        self.calls: dict[str, CallRecord] = {}
+        self.roots: list[CallRecord] = []
+        self.questions: dict[str, ev.Question] = {}
+        self.notices: list[str] = []
+        self.models: list[str] = []
+        self.usage = Usage()
+        self.speaker: CallRecord | None = None
+        self.finish: ev.RunFinish | None = None
+        self.position = 0
+
+    @property
+    def answer(self) -> str:
+        """The result or, until there is one, what is being said to the user."""
+        if self.finish and self.finish.error is None:
+            return self.finish.output
+        if self.speaker is None:
+            return ""
+        exchanges = self.speaker.exchanges
+        return "".join(exchanges[-1].text if exchanges else self.speaker.stdout)
+
+    def update(self, events: Iterable[ev.Event]) -> set[CallRecord]:
+        """Apply `events`, and return the calls that they changed."""
+        return {call for event in events if (call := self.apply(event))}
+
+    def apply(self, event: ev.Event) -> CallRecord | None:
+        self.position += 1
+        match event:
+            case ev.RunStart():
+                self.input = event.input
+            case ev.RunFinish():
+                self.finish = event
+                self.questions.clear()
+            case ev.CallStart():
+                return self._start(event)
+            case ev.CallEvent():
+                call = self.calls[event.call_id]
+                self._advance(call, event)
+                return call
+        return None
+
+    def _start(self, event: ev.CallStart) -> CallRecord:
+        parent = self.calls.get(event.parent_id or "")
+        call = self.calls[event.call_id] = CallRecord(
+            event.call_id,
+            event.parent_id,
+            event.name,
+            event.kind,
+            event.input,
+            event.source,
+            event.speaks,
+            event.time,
+            parent.depth + 1 if parent else 0,
+        )
+        (parent.children if parent else self.roots).append(call)
+        return call
+
+    def _advance(self, call: CallRecord, event: ev.CallEvent) -> None:
+        match event:
+            case ev.CallChat():
+                self._exchange(call, event)
+            case ev.CallProgress():
+                self._progress(call, event)
+            case ev.CallConfirm() | ev.Prompt():
+                self.questions[event.id] = event
+                call.state = CallState.WAITING
+            case ev.CallContinue(answered=str(question_id)):
+                self.questions.pop(question_id, None)
+                if call.state is CallState.WAITING:
+                    call.state = CallState.RUNNING
+            case ev.CallFinish():
+                call.state, call.output, call.error = event.state, event.output, event.error
+                call.seconds, call.status = event.time - call.started, ""
+                self.questions = {k: q for k, q in self.questions.items() if q.call_id != call.id}
+
+    def _exchange(self, call: CallRecord, event: ev.CallChat) -> None:
+        call.status = ""
+        if event.reply:
+            call.exchanges[-1].reply = event.reply
+            call.usage += event.reply.usage
+            self.usage += event.reply.usage
+            return
+        if call.exchanges and call.exchanges[-1].reply is None:
+            call.exchanges.pop()  # it was refused, and this is the same request mended
+        call.exchanges.append(Exchange(event.model, event.request))
+        if event.model not in self.models:
+            self.models.append(event.model)
+
+    def _progress(self, call: CallRecord, event: ev.CallProgress) -> None:
+        exchange = call.exchanges[-1] if call.exchanges and not call.exchanges[-1].reply else None
+        if event.display:
+            call.displays.append(event.display)
+        elif event.channel is Channel.STATUS:
+            call.status = event.text
+        elif event.channel is Channel.NOTICE:
+            self.notices.append(event.text)
+        elif event.channel is Channel.STDERR:
+            call.stderr.append(event.text)
+        elif event.channel is Channel.REASONING and exchange:
+            exchange.reasoning.append(event.text)
+        else:
+            (exchange.text if exchange else call.stdout).append(event.text)
+            if call.speaks:
+                self.speaker = call

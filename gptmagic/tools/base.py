@@ -1,0 +1,138 @@
+"""The interface between the engine and the many things that a tool's body can be."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from gptmagic.language.program import Link, Tool
+from gptmagic.masking import VERBATIM, Secrets
+from gptmagic.models.messages import Channel, Json
+from gptmagic.options import Options
+from gptmagic.tools.services import Services
+
+T = TypeVar("T")
+
+
+class CallKind(StrEnum):
+    """What a call is: the kind of its body, or the part that it plays for its caller."""
+
+    PROMPT = "prompt"
+    COMMAND = "command"
+    FUNCTION = "function"
+    BUILTIN = "built-in"
+    TEXT = "text"
+    SERVICE = "service"
+    PLAN = "plan"
+    CONTEXT = "context"
+    FILTER = "filter"
+    CREDENTIAL = "credential"
+    INVALID = "invalid"  # a call that the model asked for but that cannot be made
+
+
+@dataclass(frozen=True)
+class Approval:
+    """What a call is about to do, exactly: an `action` and its `detail` in some `language`.
+
+    `input` is what the code will be given, where `detail` does not show that.
+    One that is not `risky` is the user's own code, which asks only under `confirm=True`.
+    """
+
+    action: str
+    detail: str
+    language: str = "text"
+    input: str = ""
+    risky: bool = True
+
+
+@dataclass(frozen=True)
+class PromptField:
+    """One field of a form: text, a password if `sensitive`, or a choice among `options`."""
+
+    name: str = field(metadata=VERBATIM)
+    description: str = ""
+    sensitive: bool = False
+    options: tuple[str, ...] = ()
+
+
+class ChatFinished(Exception):
+    """Ends the nearest chat, with `value` as its result."""
+
+    def __init__(self, value: str) -> None:
+        super().__init__(value)
+        self.value = value
+
+
+class Home(Protocol):
+    """Runs the user's Python where the user's other Python runs, not on the engine's thread."""
+
+    async def call(self, function: Callable[[], T]) -> T: ...
+
+    async def wait_for(self, start: Callable[[], Awaitable[T]]) -> T: ...
+
+
+class Invocation(Protocol):
+    """What a body knows of its call, and what it may ask of the engine."""
+
+    tool: Tool
+    input: str
+    env: Mapping[str, str]
+    context: Sequence[str]
+    options: Options
+    services: Services
+    secrets: Secrets
+    home: Home
+    folder: Path
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The fields of an input that is a JSON object."""
+
+    @property
+    def given(self) -> frozenset[str]:
+        """Arguments that the engine itself supplied, such as a filter's `output`."""
+
+    @property
+    def goes_to_model(self) -> bool:
+        """Whether only a model reads the result, which may then be shortened."""
+
+    def workspace(self, *, create: bool = True) -> Path: ...
+
+    def conversations(self) -> list[Json]:
+        """The tool and messages of each prompt call that led here, outermost first."""
+
+    def caller_context(self) -> Json:
+        """A description of the calling tool."""
+
+    def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None:
+        """Stream `text` to whoever watches."""
+
+    def display(self, bundle: Mapping[str, str]) -> None:
+        """Show a rich output, given by MIME type. Images are in base64."""
+
+    async def approve(self, approval: Approval) -> None:
+        """Ask the user if the run's options call for it. A denial raises `ToolError`."""
+
+    async def ask(
+        self, message: str, fields: Sequence[PromptField], metadata: Mapping[str, str] | None = None
+    ) -> dict[str, str]:
+        """Show a form and return its values. Cancelling raises `ToolError`."""
+
+    async def delegate(self, link: Link, input: str) -> str:
+        """Call another tool and return its result."""
+
+
+class Body(ABC):
+    """One kind of tool body."""
+
+    kind: CallKind
+
+    def approval(self, call: Invocation) -> Approval | None:
+        """What to show the user first, or `None` if there is never a need to ask."""
+        return None
+
+    @abstractmethod
+    async def run(self, call: Invocation) -> str:
+        """The result. A failure that a model could recover from raises `ToolError`."""

@@ -1,0 +1,58 @@
+"""Built-ins for the shell, the environment and the clock."""
+
+import re
+import sys
+from datetime import datetime
+
+from gptmagic.errors import ToolError
+from gptmagic.tools.base import Approval, Invocation
+from gptmagic.tools.builtins.builtin import Arguments, builtin
+from gptmagic.tools.builtins.files import locate, shown_path
+from gptmagic.tools.command import run_command
+
+_SHELL = ["cmd.exe", "/c"] if sys.platform == "win32" else ["/bin/sh", "-c"]
+_SECRET_NAME = re.compile(r"(API_?KEY|TOKEN|SECRET|PASSWORD|SECRET_\w*KEY)$", re.IGNORECASE)
+
+
+def _execution(call: Invocation, arguments: Arguments) -> Approval:
+    place = f" in {shown_path(call, arguments['directory'])}" if arguments["directory"] else ""
+    return Approval(f"Run this command{place}", arguments["command"], "bash")
+
+
+def _look_up(call: Invocation, arguments: Arguments) -> Approval:
+    return Approval("Give the model this environment variable", arguments["name"])
+
+
+@builtin(
+    "sys.exec",
+    {"command": "The command line to run"},
+    {"directory": "The folder to run it in; the current one by default"},
+    guard=_execution,
+)
+async def execute(call: Invocation, arguments: Arguments) -> str:
+    """Run a shell command and return what it prints."""
+    folder = locate(call, arguments["directory"])
+    if not folder.is_dir():
+        raise ToolError(f"There is no folder {arguments['directory']}.")
+    env = {**call.env, "GPTSCRIPT_WORKSPACE_DIR": str(call.workspace())}
+    command = [*_SHELL, arguments["command"]]
+    output = await run_command(command, call, env=env, folder=folder, merge_stderr=True)
+    return output or "The command succeeded and printed nothing."
+
+
+@builtin("sys.getenv", {"name": "The variable's name"}, guard=_look_up)
+async def getenv(call: Invocation, arguments: Arguments) -> str:
+    """Return the value of an environment variable."""
+    name = arguments["name"]
+    if name == "GPTSCRIPT_WORKSPACE_DIR":
+        return str(call.workspace())
+    value = call.env.get(name, "")
+    if _SECRET_NAME.search(name):
+        call.secrets.add(value)
+    return value or f"{name} is not set, or is empty."
+
+
+@builtin("sys.time.now")
+async def now(call: Invocation, arguments: Arguments) -> str:
+    """Return the current date and time."""
+    return datetime.now().astimezone().isoformat(timespec="seconds")

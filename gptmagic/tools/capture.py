@@ -1,0 +1,82 @@
+"""Reads output of any length in bounded memory."""
+
+import asyncio
+import codecs
+from collections.abc import AsyncIterable
+
+from gptmagic.errors import ToolError
+from gptmagic.models.messages import Channel, split_images
+from gptmagic.options import Options
+from gptmagic.tools.base import Invocation
+
+_ROOM_FOR_IMAGES = 4_000_000
+
+
+class Capture:
+    """Collects one stream of a call, and shows its start on `channel` as it arrives.
+
+    A model can do with the start and end of a long output. Any other reader needs it whole.
+    """
+
+    def __init__(self, call: Invocation, channel: Channel | None = None) -> None:
+        self._call = call
+        self._options = call.options
+        self._channel = channel
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._may_shorten = call.goes_to_model or channel is Channel.STDERR
+        room = max(self._options.max_tool_output, _ROOM_FOR_IMAGES)
+        self._room = room if self._may_shorten else self._options.max_result
+        self._head = bytearray()
+        self._tail = b""
+        self._size = 0
+
+    @property
+    def is_full(self) -> bool:
+        """Whether there is no point in reading on."""
+        return self._size > (self._options.max_read if self._may_shorten else self._room)
+
+    def add(self, data: bytes) -> None:
+        if self._channel and (shown := self._options.max_tool_output - self._size) > 0:
+            self._call.report(self._decoder.decode(data[:shown]), self._channel)
+        if self._size < self._room:
+            self._head += data[: self._room - self._size]
+        self._tail = (self._tail + data)[-(self._options.max_tool_output // 2 or 1) :]
+        self._size += len(data)
+
+    async def read(self, chunks: AsyncIterable[bytes]) -> str:
+        async for chunk in chunks:
+            self.add(chunk)
+            if self.is_full:
+                break
+            await asyncio.sleep(0)  # a source that never waits must not hold up the loop
+        return self.text()
+
+    def text(self) -> str:
+        if self._size <= self._room:
+            return self._head.decode(errors="replace")
+        if not self._may_shorten:
+            limit = self._options.limit("max_result")
+            raise ToolError(f"The output of {self._call.tool.name} is too long. {limit}")
+        note = f"Reading was stopped. {self._options.limit('max_read')}" if self.is_full else ""
+        return _abridged(bytes(self._head), self._tail, self._size, self._options, note)
+
+
+def shorten(text: str, options: Options) -> str:
+    """`text` as a model gets it: if it is too long, its start and end around a marker."""
+    if len(text) <= options.max_tool_output // 4:
+        return text
+    words, images = split_images(text)
+    data = words.encode(errors="replace")
+    if len(data) <= options.max_tool_output:
+        return text
+    return "\n".join([_abridged(data, data, len(data), options), *images])
+
+
+def _abridged(head: bytes, tail: bytes, size: int, options: Options, note: str = "") -> str:
+    def marker(left_out: int) -> str:
+        reason = note or options.limit("max_tool_output")
+        return f"\n\n[... {left_out:,} bytes omitted. {reason} ...]\n\n"
+
+    half = max(options.max_tool_output - len(marker(size)), options.max_tool_output // 2, 2) // 2
+    start, end = (part.decode(errors="ignore") for part in (head[:half], tail[-half:]))
+    return start + marker(size - 2 * half) + end

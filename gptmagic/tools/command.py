@@ -1,0 +1,106 @@
+"""A `#!COMMAND` body."""
+
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from gptmagic.errors import ToolError
+from gptmagic.models.messages import Channel
+from gptmagic.tools.base import Approval, Body, CallKind, ChatFinished, Invocation
+from gptmagic.tools.capture import Capture
+from gptmagic.tools.environment import command_environment, expand
+from gptmagic.tools.process import running
+
+_CHAT_FINISH = "CHAT FINISH: "
+
+
+class Command(Body):
+    """Runs `first_line`, with `script` as a file in the last argument."""
+
+    kind = CallKind.COMMAND
+
+    def __init__(self, first_line: str, script: str) -> None:
+        self.first_line = first_line
+        self.script = script
+
+    def approval(self, call: Invocation) -> Approval:
+        source = call.tool.source
+        origin = f" from {source.label}" if source and source.is_remote else ""
+        code = f"#!{self.first_line}\n{self.script}".strip()
+        language = "python" if "python" in self.first_line else "bash"
+        input = "" if call.input == "{}" else call.input
+        return Approval(f"Run this code{origin}", code, language, input, call.tool.is_remote)
+
+    async def run(self, call: Invocation) -> str:
+        env = command_environment(call)
+        stdin = call.input if call.tool.definition.stdin else None
+        with self.command_line(env) as command:
+            output = await run_command(command, call, env=env, folder=call.folder, stdin=stdin)
+        if output.startswith(_CHAT_FINISH):
+            raise ChatFinished(output.removeprefix(_CHAT_FINISH).strip())
+        return output
+
+    @contextmanager
+    def command_line(
+        self, env: Mapping[str, str], python: str = sys.executable
+    ) -> Iterator[list[str]]:
+        """The words to run. The script's file lasts as long as the `with` block."""
+        words = self._words(env)
+        if Path(words[0]).name == "env" and words[1:2] in (["python"], ["python3"]):
+            del words[0]
+        if words[0] in {"python", "python3"}:
+            words[:1] = [python, "-u"]
+        if not self.script.strip():
+            yield words
+            return
+        # A folder of its own, since Python would import a stranger's files beside the script.
+        with tempfile.TemporaryDirectory(prefix="gptmagic-") as folder:
+            path = Path(folder, "script")
+            path.write_text(f"{self.script}\n", encoding="utf-8", newline="\n")
+            yield [*words, str(path)]
+
+    def _words(self, env: Mapping[str, str]) -> list[str]:
+        try:
+            words = shlex.split(self.first_line)
+        except ValueError as error:
+            raise ToolError(f"#!{self.first_line} is not quoted properly: {error}.") from None
+        if not words:
+            raise ToolError("A command must follow #!, as in #!/bin/sh or #!python3.")
+        # Split first and expand after, so that a value is never read as syntax.
+        return [expand(word, lambda name: env.get(name, "")) for word in words]
+
+
+async def run_command(
+    command: Sequence[str],
+    call: Invocation,
+    *,
+    env: Mapping[str, str],
+    folder: Path,
+    stdin: str | None = None,
+    merge_stderr: bool = False,
+) -> str:
+    """Run `command` to its end, streaming what it writes, and return its standard output."""
+    stdout = Capture(call, Channel.OUTPUT)
+    stderr = stdout if merge_stderr else Capture(call, Channel.STDERR)
+
+    def collect(pipe: int, data: bytes) -> bool:
+        capture = stdout if pipe == 1 else stderr
+        capture.add(data)
+        return capture.is_full
+
+    async with (
+        call.services.slots("commands", call.options.max_parallel_commands),
+        running(command, collect, env=env, folder=folder, stdin=stdin is not None) as process,
+    ):
+        if stdin is not None:
+            process.send(stdin.encode(errors="replace"), close=True)
+        await process.exited.wait()
+    output = stdout.text()
+    if process.exit_code and not stdout.is_full:
+        said = "\n".join(filter(None, [output.rstrip(), "" if merge_stderr else stderr.text()]))
+        failure = f"{call.tool.name} failed with exit status {process.exit_code}."
+        raise ToolError(f"{failure}\n{said}".rstrip())
+    return output

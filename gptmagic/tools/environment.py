@@ -1,0 +1,84 @@
+"""The environment variables through which a command gets its input."""
+
+import re
+from collections.abc import Callable
+
+from gptmagic.errors import ToolError
+from gptmagic.language.reference import compact_json
+from gptmagic.tools.base import Invocation
+
+# Linux refuses a longer variable, name included.
+_LONGEST_VARIABLE = 128 * 1024 - 1
+_VARIABLE = re.compile(r"\$\{([^{}]+)\}|\$([A-Za-z_]\w*)")
+# These decide which code runs, so a model's argument must never set them.
+_HOOK = re.compile(
+    r"PATH|PATHEXT|COMSPEC|SHELL|HOME|IFS|CDPATH|PS4|PROMPT_COMMAND|SHELLOPTS|BASHOPTS|ZDOTDIR"
+    r"|BASH_\w+|LD_\w+|DYLD_\w+|GCONV_PATH|GLIBC_TUNABLES|LOCPATH|OPENSSL_(CONF|ENGINES|MODULES)"
+    r"|PYTHON[A-Z]+|PYTHON_(PRESITE|FROZEN_MODULES)|NODE_(OPTIONS|PATH)|PERL5\w+|PERLLIB"
+    r"|RUBY(OPT|LIB)|LUA_(INIT|C?PATH)\w*|_?(JAVA|JDK)_\w*OPTIONS|CLASSPATH|R_(PROFILE|ENVIRON)\w*"
+    r"|GIT_(SSH\w*|CONFIG\w*|EXEC_PATH|ASKPASS|EXTERNAL_DIFF|PAGER|EDITOR|PROXY_COMMAND)"
+    r"|PHPRC|PHP_INI_SCAN_DIR|XDG_CONFIG_\w+|GPTSCRIPT_\w+"
+)
+# These are fair names for a parameter, but steer a program that did not ask for them.
+_STEERING = re.compile(r"ENV|PAGER|EDITOR|VISUAL|BROWSER|TMPDIR|\w+_PROXY|(GIT|PIP|NPM|SSL)_\w+")
+
+
+def command_environment(call: Invocation) -> dict[str, str]:
+    """The call's environment, with its arguments, input, context and folders added."""
+    folder = call.tool.source.folder if call.tool.source else None
+    env = dict(call.env)
+    env["GPTSCRIPT_TOOL_DIR"] = str(folder or call.folder)
+    env["GPTSCRIPT_WORKSPACE_DIR"] = str(call.workspace())
+    env.pop("GPTSCRIPT_INPUT", None)
+    for name, value in {**argument_variables(call), "GPTSCRIPT_INPUT": call.input}.items():
+        if _fits(name, value):
+            env[name] = value
+        elif not call.tool.definition.stdin:
+            raise ToolError(
+                f"{name} is too large for an environment variable, or is not plain text. Add "
+                f"'Stdin: true' to {call.tool.name}, and read the input from standard input."
+            )
+    context = "\n".join(call.context).strip()
+    if _fits("GPTSCRIPT_CONTEXT", context):
+        env["GPTSCRIPT_CONTEXT"] = context
+    elif "GPTSCRIPT_CONTEXT" in call.tool.definition.instructions:
+        raise ToolError(
+            "The context is too large for GPTSCRIPT_CONTEXT. "
+            "Let the command read it from a file in the workspace."
+        )
+    return env
+
+
+def argument_variables(call: Invocation) -> dict[str, str]:
+    """Each argument in upper case and, if it is declared, in its declared spelling too."""
+    declared = {_upper(name): name for name in call.tool.definition.parameters}
+    supplied = {_upper(name) for name in call.given}
+    variables = {}
+    for name, value in call.arguments.items():
+        upper = _upper(name)
+        if upper in declared:
+            spellings = [upper, declared[upper]]
+        elif upper in supplied or not (upper in call.env or _STEERING.fullmatch(upper)):
+            spellings = [upper]
+        else:
+            continue
+        text = value if isinstance(value, str) else "" if value is None else compact_json(value)
+        for spelling in spellings:
+            if re.fullmatch(r"[\w .-]+", spelling) and not _HOOK.fullmatch(spelling):
+                variables[spelling] = text
+    return variables
+
+
+def expand(text: str, look_up: Callable[[str], str]) -> str:
+    """`text` with each `${NAME}` and `$NAME` replaced, once."""
+    return _VARIABLE.sub(lambda match: look_up(match[1] or match[2]), text)
+
+
+def _upper(name: str) -> str:
+    return re.sub(r"[-.]", "_", name).upper()
+
+
+def _fits(name: str, value: str) -> bool:
+    return (
+        "\0" not in value and len(f"{name}={value}".encode(errors="replace")) <= _LONGEST_VARIABLE
+    )

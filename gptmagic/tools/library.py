@@ -1,0 +1,44 @@
+"""Everything that a program can name besides GPTScript: built-ins, functions and other files."""
+
+from collections.abc import Iterable, Mapping
+
+from gptmagic.errors import LoadError
+from gptmagic.language.document import ToolDef
+from gptmagic.language.program import Tool
+from gptmagic.language.sources import Source
+from gptmagic.options import Options
+from gptmagic.tools.builtins import BUILTINS
+from gptmagic.tools.simple import Text
+
+
+class ToolLibrary:
+    """The loader's `Library` for one program. `namespace` holds the user's Python objects."""
+
+    def __init__(self, options: Options, namespace: Mapping[str, object]) -> None:
+        self._options = options
+        self._namespace = namespace
+        self._found: dict[str, Tool] = {}
+
+    def find(self, name: str, *, remote: bool) -> Tool | None:
+        if builtin := BUILTINS.get(name.removesuffix("?")):
+            return self._found.setdefault(builtin.name, Tool(builtin.definition, native=builtin))
+        if remote or name.partition(".")[0] not in self._namespace:
+            return None
+        from gptmagic.tools.functions import find_function  # pydantic is slow to import
+
+        if name not in self._found and (tool := find_function(name, self._namespace)):
+            self._found[name] = tool
+        return self._found.get(name)
+
+    def names(self) -> Iterable[str]:
+        return [*BUILTINS, *(name for name, value in self._namespace.items() if callable(value))]
+
+    async def locate(self, name: str) -> Source | None:
+        if name.startswith("github.com/"):
+            raise LoadError(f"{name}: tools from GitHub are not supported yet.")
+        return None
+
+    def convert(self, source: Source, text: str) -> list[Tool] | None:
+        if source.suffix in {"", ".gpt"}:
+            return None
+        return [Tool(ToolDef(), source, Text(text))]

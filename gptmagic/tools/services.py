@@ -1,0 +1,32 @@
+"""Things that outlive a run and end with its client: connections, servers, credentials."""
+
+import asyncio
+from typing import Protocol, TypeVar, cast
+
+
+class Service(Protocol):
+    async def aclose(self) -> None: ...
+
+
+S = TypeVar("S", bound=Service)
+
+
+class Services:
+    """One instance of each service class, made when it is first needed."""
+
+    def __init__(self) -> None:
+        self._instances: dict[type, Service] = {}
+        self._slots: dict[tuple[str, int], asyncio.Semaphore] = {}
+
+    def get(self, kind: type[S]) -> S:
+        if kind not in self._instances:
+            self._instances[kind] = kind()
+        return cast(S, self._instances[kind])
+
+    def slots(self, purpose: str, count: int) -> asyncio.Semaphore:
+        """The semaphore that all runs share which allow `count` of something at once."""
+        return self._slots.setdefault((purpose, count), asyncio.Semaphore(count))
+
+    async def aclose(self) -> None:
+        while self._instances:
+            await self._instances.popitem()[1].aclose()

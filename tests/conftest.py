@@ -1,0 +1,95 @@
+"""Fixtures for every test. No test sees the developer's keys, cache or working folder."""
+
+import io
+import os
+import sys
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+from gptmagic import GPTScript
+from gptmagic.cli import main
+from gptmagic.testing import ScriptedModel
+from tests.kernel import Kernel
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_KEPT = {"GPTMAGIC_MODEL_DIR"}
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_environment():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in os.environ.keys() - _KEPT:
+            if name.startswith(("OPENAI_", "GPTSCRIPT_", "GPTMAGIC_")):
+                patch.delenv(name)
+        patch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_folders(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GPTMAGIC_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def scripted():
+    """`scripted(reply, ...)` or `scripted(function)` starts the model that runs will use."""
+    with ExitStack() as stack:
+
+        def start(*replies, **settings):
+            script = replies[0] if replies and callable(replies[0]) else replies
+            return stack.enter_context(ScriptedModel(script, **settings))
+
+        yield start
+
+
+@pytest.fixture
+def client():
+    with GPTScript() as client:
+        yield client
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs the command line in this process, and gives its status, output and errors."""
+
+    def run(arguments, stdin=""):
+        monkeypatch.setattr(sys, "stdin", io.StringIO(stdin))
+        status = main(arguments)
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def shell(tmp_path_factory):
+    """A new IPython shell in this process, with the extension loaded."""
+    InteractiveShell.clear_instance()
+    shell = InteractiveShell.instance(
+        config=Config({"HistoryManager": {"enabled": False}}),
+        ipython_dir=str(tmp_path_factory.mktemp("ipython")),
+    )
+    shell.run_line_magic("load_ext", "gptmagic")
+    yield shell
+    shell.magics_manager.registry["GPTMagic"].session.launcher.close()
+    shell.cleanup()
+    InteractiveShell.clear_instance()
+
+
+@pytest.fixture
+def cell(shell):
+    """Runs a cell in `shell`, and raises what it raised."""
+    return lambda source: shell.run_cell(source).raise_error()
+
+
+@pytest.fixture
+def start_kernel(tmp_path):
+    """Starts a real kernel, which takes the environment as it is at that moment."""
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(Kernel(tmp_path, **settings))
