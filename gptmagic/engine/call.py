@@ -15,7 +15,7 @@ from gptmagic.engine.request import AnswerFormat
 from gptmagic.engine.state import Frame, Outcome, SubCall
 from gptmagic.errors import DeniedError, GPTScriptError, LimitError, OptionError, ToolError
 from gptmagic.language.naming import agents_of
-from gptmagic.language.program import Link
+from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import compact_json, json_fields
 from gptmagic.language.sharing import Role, links_in_role, sources
 from gptmagic.models.messages import Json
@@ -77,17 +77,20 @@ class Call(Reporter):
         earlier = self.parent.conversations() if self.parent else []
         if not self.tool.is_prompt:
             return earlier
-        tool = {"name": self.name, "description": self.tool.definition.description}
-        return [*earlier, {"id": self.id, "tool": tool, "completion": {"messages": self.history}}]
+        system = {"role": "system", "content": self.tool.definition.instructions}
+        completion = {"messages": [system, *self.history]}
+        return [*earlier, {"id": self.id, "tool": _describe(self.tool), "completion": completion}]
 
     def caller_context(self) -> Json:
         caller = self.parent or self
-        return {
-            "tool": {"name": caller.name, "description": caller.tool.definition.description},
+        call = {
+            "tool": _describe(caller.tool),
             "input": caller.input,
-            "context": list(caller.context),
-            "agents": [link.label for link in caller.colleagues or agents_of(caller.tool)],
+            "inputContext": [{"content": text} for text in caller.context],
+            "agentGroup": [{"named": link.label} for link in caller.colleagues],
         }
+        tools = {tool.name: _describe(tool) for tool in caller.tool.reachable()}
+        return {"call": call, "program": {"toolSet": tools}}
 
     async def run(self) -> Outcome:
         if self.depth > self.options.max_depth:
@@ -122,7 +125,7 @@ class Call(Reporter):
         outcome = await self.run_child(link, input, **how)
         if outcome.frame:
             raise GPTScriptError(
-                f"{link.label} is a chat, which cannot take turns here. "
+                f"{link.label} is a chat, which cannot be a {how.get('part', 'step')}. "
                 "List it under the Tools or Agents of a prompt."
             )
         return outcome.text
@@ -137,6 +140,8 @@ class Call(Reporter):
     async def refresh_context(self) -> None:
         self.context = [
             await self.run_part(link, link.arguments(self.input), CallKind.CONTEXT)
+            if link.tool.has_body
+            else ""
             for link in links_in_role(self.tool, Role.CONTEXT)
         ]
 
@@ -164,9 +169,13 @@ class Call(Reporter):
         message = self.input
         if not (self.frame and self.frame.sub_calls):
             message = await self._filter_input(message)
-        self.input = self.frame.input if self.frame else message
+        self.input = self._standing_input(message)
         self.env = await with_credentials(self)
         await self._discover_tools()
+        definition = self.tool.definition
+        if definition.context and not (self.tool.has_body or definition.chat):
+            await self.refresh_context()
+            return Outcome("\n".join(self.context))
         if body is None:
             return await Conversation(self).take_turn(message)
         if isinstance(body, Forward):
@@ -177,6 +186,13 @@ class Call(Reporter):
         if approval := body.approval(self):
             await self.approve(approval)
         return Outcome(await body.run(self))
+
+    def _standing_input(self, message: str) -> str:
+        """What `with` reads. A chat keeps its parameters until a message brings new ones."""
+        if self.frame is None:
+            return message
+        keeps = self.frame.sub_calls or (json_fields(self.frame.input) and not json_fields(message))
+        return self.frame.input if keeps else message
 
     async def _forward(self, body: Forward, message: str) -> Outcome:
         """Unlike other bodies, `sys.call` stays paused for as long as its target chats."""
@@ -246,3 +262,7 @@ class Call(Reporter):
                 speaks,
             )
         )
+
+
+def _describe(tool: Tool) -> Json:
+    return {"name": tool.definition.name, "description": tool.definition.description}

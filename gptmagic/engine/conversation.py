@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gptmagic.engine.events import CallContinue, CallFinish, CallStart, CallState, CallSubCalls
-from gptmagic.engine.request import build_request, tool_schemas, user_messages
+from gptmagic.engine.request import build_request, tool_schemas, user_message
 from gptmagic.engine.state import Outcome, SubCall
 from gptmagic.errors import ContextOverflowError, LimitError, ModelError, ToolError
 from gptmagic.language.naming import find_offered, offered_tools
@@ -37,8 +37,8 @@ class Conversation:
         sub_calls: Sequence[SubCall] = ()
         if call.frame and call.frame.sub_calls:
             sub_calls = await self._pass_on(message, call.frame.sub_calls)
-        else:
-            self._history += user_messages(message)
+        elif call.frame or message not in {"", "{}"}:
+            self._history.append(user_message(message))
         rounds = 0
         while not (chat := next((c for c in sub_calls if c.outcome.frame), None)):
             self._add_results(sub_calls)
@@ -88,7 +88,7 @@ class Conversation:
         expected = self._call.answer_format
         if not (expected and (problems := expected.problems(answer))):
             return answer
-        self._history += user_messages(f"That does not fit the schema:\n{problems}\nAnswer again.")
+        self._history.append(user_message(f"That does not fit the schema:\n{problems}\nTry again."))
         answer = (await self._ask(tools=())).text
         if problems := expected.problems(answer):
             raise ModelError(f"The model's answer did not fit the schema, twice:\n{problems}")

@@ -35,7 +35,9 @@ def build_request(
         not definition.chat if definition.internal_prompt is None else definition.internal_prompt
     )
     parts = [env.get("GPTSCRIPT_INTERNAL_SYSTEM_PROMPT") or INTERNAL_PROMPT] if internal else []
-    parts += [*context, definition.instructions.removeprefix("!!")]
+    parts += context
+    if definition.instructions:
+        parts.append(definition.instructions.removeprefix("!!"))
     if answer_format:
         parts.append(f"Answer with JSON alone, in this schema: {json.dumps(answer_format.schema)}")
     elif definition.json_response and not _mentions_json(parts, history):
@@ -64,12 +66,11 @@ def tool_schemas(offered: Mapping[str, Link]) -> list[Json]:
     ]
 
 
-def user_messages(text: str) -> list[Json]:
-    """The message that carries an input, or none for an empty one."""
+def user_message(text: str) -> Json:
     match json_fields(text):
-        case {"defaultPromptParameter": str(plain), **others} if not others:
+        case {"defaultPromptParameter": str(plain), **others} if plain and not others:
             text = plain
-    return [] if text.strip() in {"", "{}"} else [{"role": "user", "content": content(text)}]
+    return {"role": "user", "content": content(text)}
 
 
 def parameter_schema(tool: Tool) -> Json:

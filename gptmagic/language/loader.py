@@ -51,8 +51,7 @@ class _Module:
         if tool := self.by_name.get(pattern.lower()):
             return [tool]
         globs = [glob.strip() for glob in pattern.lower().split("|")]
-        matches = (t for g in globs for name, t in self.by_name.items() if fnmatchcase(name, g))
-        if found := list(dict.fromkeys(matches)):
+        if found := [t for n, t in self.by_name.items() if any(fnmatchcase(n, g) for g in globs)]:
             return found
         hint = suggestion(pattern, (tool.name for tool in self.by_name.values()))
         raise LoadError(f"{self.source.label or 'The script'} has no tool {pattern!r}.{hint}")

@@ -13,7 +13,7 @@ class Role(Enum):
     CONTEXT = ("context", "export_context", ("context",))
     INPUT_FILTER = ("input_filters", "export_input_filters", ("input",))
     OUTPUT_FILTER = ("output_filters", "export_output_filters", ("output",))
-    CREDENTIAL = ("credentials", "export_credentials", ("credential",))
+    CREDENTIAL = ("credentials", "export_credentials", ())
 
     def __init__(self, used_by: str, shared_by: str, types: tuple[str, ...]) -> None:
         self.used_by = used_by
@@ -22,21 +22,25 @@ class Role(Enum):
 
 
 def links_in_role(tool: Tool, role: Role) -> list[Link]:
-    """The tools that serve `tool` in this role, in order. One with no body only shares."""
+    """The tools that serve `tool` in this role, in order.
+
+    One with no body only shares, though as a context it still counts for an empty line.
+    """
 
     def typed(links: list[Link]) -> list[Link]:
         return [link for link in links if link.tool.definition.type in role.types]
 
     found = [*tool.links.get(role.used_by, ()), *typed(tool.links["tools"])]
-    for source in sources(tool):
+    for source in sources(tool, ("credentials",) if role is Role.CREDENTIAL else USES):
         found += [*source.links.get(role.shared_by, ()), *typed(source.links["export"])]
-    return [link for link in unique(found) if link.tool.has_body and not link.tool.discovers_tools]
+    serving = (link for link in unique(found) if not link.tool.discovers_tools)
+    return [link for link in serving if link.tool.has_body or role is Role.CONTEXT]
 
 
-def sources(tool: Tool) -> list[Tool]:
+def sources(tool: Tool, fields: Iterable[str] = USES) -> list[Tool]:
     """The tools that `tool` refers to, each preceded by all that it shares, depth first."""
     found: dict[Tool, None] = {}
-    for used in _targets(tool, USES):
+    for used in _targets(tool, fields):
         stack = list(_targets(used, SHARES))[::-1]
         while stack:
             shared = stack.pop()

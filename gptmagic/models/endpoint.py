@@ -1,9 +1,12 @@
 """An OpenAI-compatible server, reached through the `openai` package."""
 
+import asyncio
 import json
+import ssl
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import httpx2
 import openai
@@ -23,11 +26,16 @@ class Endpoint:
     """One server and key. It remembers what each of its models has refused."""
 
     def __init__(self, route: Route) -> None:
+        self.turn = asyncio.Lock()  # for a server that takes one request at a time
         self._route = route
         self._name = public_url(route.base_url)
         self._quirks: defaultdict[str, list[Quirk]] = defaultdict(list)
         # The client would fall back on the environment's key if it were given none.
-        self._client = openai.AsyncOpenAI(base_url=route.base_url, api_key=route.api_key or "none")
+        self._client = openai.AsyncOpenAI(
+            base_url=route.base_url,
+            api_key=route.api_key or "none",
+            http_client=_direct_client() if _is_plain_loopback(route.base_url) else None,
+        )
 
     async def complete(
         self, request: Json, model: str, listener: Listener, options: Options
@@ -109,3 +117,14 @@ class Endpoint:
             ) from None
         except httpx2.HTTPError as error:
             raise ModelError(f"The reply from {self._name} broke off ({error}).") from None
+
+
+def _is_plain_loopback(url: str) -> bool:
+    parts = urlsplit(url)
+    return parts.scheme == "http" and parts.hostname in {"127.0.0.1", "::1", "localhost"}
+
+
+def _direct_client() -> httpx2.AsyncClient:
+    """A client that no proxy can intercept, and that spends no time loading certificates."""
+    no_authorities = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return openai.DefaultAsyncHttpxClient(trust_env=False, verify=no_authorities)

@@ -134,7 +134,8 @@ class Gateway:
         address = await local.serve(route.model, lambda text: listener.report(text, Channel.STATUS))
         served = replace(route, base_url=address.base_url, api_key=address.api_key)
         endpoint = self._connections.endpoint(served)
-        reply = await endpoint.complete(local.adapt(request), label, listener, self._options)
+        async with endpoint.turn:  # waiting in the server's own queue would count as silence
+            reply = await endpoint.complete(local.adapt(request), label, listener, self._options)
         # Its call ids are random. Without them the engine numbers the calls, the same each time.
         return replace(reply, calls=tuple(replace(call, id="") for call in reply.calls))
 

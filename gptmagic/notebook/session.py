@@ -58,7 +58,7 @@ class Session:
     def continue_chat(self, flags: Namespace, message: str) -> None:
         thread = self._chat_named(flags.chat)
         thread.wishes = _wishes(flags, thread.wishes)
-        thread.send(message.strip(), **run_options(flags, confirm=None))
+        thread.send(message.rstrip("\r\n"), **run_options(flags, confirm=None))
         self._follow(thread)
 
     def start(self, task: Task, options: dict[str, Any], wishes: Wishes) -> Run:

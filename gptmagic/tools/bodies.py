@@ -19,7 +19,7 @@ def body_of(tool: Tool) -> Body | None:
     first_line, _, rest = tool.definition.instructions.removeprefix("#!").partition("\n")
     word, _, arguments = first_line.strip().partition(" ")
     if word == "sys.echo":
-        return Text(f"{arguments}\n{rest}".strip())
+        return Text(f"{arguments}\n{rest}".rstrip() if arguments else rest)
     if word == "sys.call":
         return Forward(f"{arguments} {rest}".strip())
     if word in {"sys.daemon", "mcp"} or is_url(word):

@@ -1,6 +1,5 @@
 """A `#!COMMAND` body."""
 
-import shlex
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +10,7 @@ from gptmagic.errors import ToolError
 from gptmagic.models.messages import Channel
 from gptmagic.tools.base import Approval, Body, CallKind, ChatFinished, Invocation
 from gptmagic.tools.capture import Capture
-from gptmagic.tools.environment import command_environment, expand
+from gptmagic.tools.environment import command_environment, split_command
 from gptmagic.tools.process import running
 
 _CHAT_FINISH = "CHAT FINISH: "
@@ -40,7 +39,7 @@ class Command(Body):
         with self.command_line(env) as command:
             output = await run_command(command, call, env=env, folder=call.folder, stdin=stdin)
         if output.startswith(_CHAT_FINISH):
-            raise ChatFinished(output.removeprefix(_CHAT_FINISH).strip())
+            raise ChatFinished(output.removeprefix(_CHAT_FINISH))
         return output
 
     @contextmanager
@@ -59,18 +58,17 @@ class Command(Body):
         # A folder of its own, since Python would import a stranger's files beside the script.
         with tempfile.TemporaryDirectory(prefix="gptmagic-") as folder:
             path = Path(folder, "script")
-            path.write_text(f"{self.script}\n", encoding="utf-8", newline="\n")
+            path.write_text(self.script, encoding="utf-8", newline="\n")
             yield [*words, str(path)]
 
     def _words(self, env: Mapping[str, str]) -> list[str]:
         try:
-            words = shlex.split(self.first_line)
+            words = split_command(self.first_line, env)
         except ValueError as error:
             raise ToolError(f"#!{self.first_line} is not quoted properly: {error}.") from None
         if not words:
             raise ToolError("A command must follow #!, as in #!/bin/sh or #!python3.")
-        # Split first and expand after, so that a value is never read as syntax.
-        return [expand(word, lambda name: env.get(name, "")) for word in words]
+        return words
 
 
 async def run_command(

@@ -1,7 +1,9 @@
 """The environment variables through which a command gets its input."""
 
+import json
 import re
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Mapping
 
 from gptmagic.errors import ToolError
 from gptmagic.language.reference import compact_json
@@ -10,6 +12,7 @@ from gptmagic.tools.base import Invocation
 # Linux refuses a longer variable, name included.
 _LONGEST_VARIABLE = 128 * 1024 - 1
 _VARIABLE = re.compile(r"\$\{([^{}]+)\}|\$([A-Za-z_]\w*)")
+_QUOTED_OR_VARIABLE = re.compile(rf"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|{_VARIABLE.pattern}""")
 # These decide which code runs, so a model's argument must never set them.
 _HOOK = re.compile(
     r"PATH|PATHEXT|COMSPEC|SHELL|HOME|IFS|CDPATH|PS4|PROMPT_COMMAND|SHELLOPTS|BASHOPTS|ZDOTDIR"
@@ -62,7 +65,9 @@ def argument_variables(call: Invocation) -> dict[str, str]:
             spellings = [upper]
         else:
             continue
-        text = value if isinstance(value, str) else "" if value is None else compact_json(value)
+        if isinstance(value, float):  # as it was written: 1.10 may be a version
+            value = json.loads(call.input, parse_float=str)[name]
+        text = value if isinstance(value, str) else compact_json(value)
         for spelling in spellings:
             if re.fullmatch(r"[\w .-]+", spelling) and not _HOOK.fullmatch(spelling):
                 variables[spelling] = text
@@ -72,6 +77,21 @@ def argument_variables(call: Invocation) -> dict[str, str]:
 def expand(text: str, look_up: Callable[[str], str]) -> str:
     """`text` with each `${NAME}` and `$NAME` replaced, once."""
     return _VARIABLE.sub(lambda match: look_up(match[1] or match[2]), text)
+
+
+def split_command(line: str, env: Mapping[str, str]) -> list[str]:
+    """The words of a command line. A variable's value is never read as quoting or as a break."""
+
+    def protect(match: re.Match[str]) -> str:
+        piece = match[0]
+        if piece.startswith("$"):
+            value = expand(piece, lambda name: env.get(name, ""))
+            return value and shlex.quote(value)
+        if piece.startswith('"'):
+            return expand(piece, lambda name: re.sub(r'["\\]', r"\\\g<0>", env.get(name, "")))
+        return piece
+
+    return shlex.split(_QUOTED_OR_VARIABLE.sub(protect, line))
 
 
 def _upper(name: str) -> str:

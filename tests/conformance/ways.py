@@ -22,7 +22,10 @@ def through_command_line(trial, command):
 def through_cells(trial, shell):
     given = ["--input", trial.case.input] if trial.case.input else []
     options = shlex.join(["--yes", "--run", "run", *trial.flags, *given])
-    first = f"%%gptscript {options}\n{trial.fill(trial.case.script)}"
+    script = trial.fill(trial.case.script)
+    first = f"%%gptscript {options}\n{script}"
+    if "\n" in options:  # no magic's line can hold that
+        first = f"get_ipython().run_cell_magic('gptscript', {options!r}, {script!r})"
     for cell in [first, *(f"%%gptchat --yes --run run\n{text}" for text in trial.case.turns)]:
         outcome = shell.run_cell(cell)
         if not outcome.success:

@@ -33,13 +33,13 @@ async def prompt(call: Invocation, arguments: Arguments) -> str:
 @builtin("sys.chat.finish", optional={"return": "The result of the conversation"})
 async def finish(call: Invocation, arguments: Arguments) -> str:
     """End the conversation. Call it only when nothing is left to say or do."""
-    raise ChatFinished(arguments["return"] or ("" if call.input == "{}" else call.input))
+    raise ChatFinished(arguments["return"] or call.input)
 
 
 @builtin("sys.chat.history")
 async def history(call: Invocation, arguments: Arguments) -> str:
     """Return the conversations that led to this one, as JSON."""
-    return compact_json(call.conversations())
+    return compact_json({"history": call.conversations()})
 
 
 @builtin("sys.chat.current")

@@ -136,9 +136,9 @@ async def find(call: Invocation, arguments: Arguments) -> str:
         raise FileNotFoundError(errno.ENOENT, "No such folder", str(top))
     found: list[str] = []
     for folder, folders, files in os.walk(top):
-        shown = Path(arguments["directory"], Path(folder).relative_to(top))
-        names = (name for name in folders + files if fnmatchcase(name, arguments["pattern"]))
-        found += [str(shown / name) for name in names]
+        shown = Path(os.path.normpath(Path(arguments["directory"], Path(folder).relative_to(top))))
+        for names, ending in ((folders, "/"), (files, "")):
+            found += [f"{shown / n}{ending}" for n in names if fnmatchcase(n, arguments["pattern"])]
         await asyncio.sleep(0)
     return "\n".join(sorted(found)) or "No file matches."
 

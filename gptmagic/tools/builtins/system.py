@@ -36,8 +36,7 @@ async def execute(call: Invocation, arguments: Arguments) -> str:
         raise ToolError(f"There is no folder {arguments['directory']}.")
     env = {**call.env, "GPTSCRIPT_WORKSPACE_DIR": str(call.workspace())}
     command = [*_SHELL, arguments["command"]]
-    output = await run_command(command, call, env=env, folder=folder, merge_stderr=True)
-    return output or "The command succeeded and printed nothing."
+    return await run_command(command, call, env=env, folder=folder, merge_stderr=True)
 
 
 @builtin("sys.getenv", {"name": "The variable's name"}, guard=_look_up)
