@@ -45,6 +45,7 @@ class Call(Reporter):
     ) -> None:
         super().__init__(execution, link.tool, link.label, input)
         self.parent = parent
+        self.root_id = parent.root_id if parent else self.id
         self.frame = frame
         self.given = given
         self.options = execution.options

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -54,7 +54,7 @@ class Execution:
         )
         self._publish = publish
         self._call_numbers = itertools.count(1)
-        self._requests = 0
+        self._requests: Counter[str] = Counter()
         self._locks: defaultdict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._results: dict[Hashable, Any] = {}
         self._tokens_spent = 0
@@ -74,10 +74,13 @@ class Execution:
                 self._results[key] = await work()
         return cast(T, self._results[key])
 
-    def admit_request(self) -> None:
-        """Count a request that is about to be made, unless the run may make no more."""
-        self._requests += 1
-        if self._requests > self.options.max_requests:
+    def admit_request(self, root_id: str) -> None:
+        """Count a request that is about to be made, unless the run may make no more.
+
+        Each row of `--each` is a root of its own, with its own allowance of requests.
+        """
+        self._requests[root_id] += 1
+        if self._requests[root_id] > self.options.max_requests:
             limit = self.options.limit("max_requests")
             raise LimitError(f"The run has made too many model requests. {limit}")
         if self.options.token_budget and self._tokens_spent >= self.options.token_budget:

@@ -27,7 +27,7 @@ class Reporter:
 
     def __init__(self, execution: Execution, tool: Tool, name: str, input: str) -> None:
         self.execution = execution
-        self.id = execution.new_call_id()
+        self.id = self.root_id = execution.new_call_id()
         self.tool = tool
         self.name = name
         self.input = input
@@ -52,7 +52,7 @@ class Reporter:
     async def complete(self, request: Json) -> Reply:
         """Send `request` to the tool's model, streaming and counting the reply."""
         definition = self.tool.definition
-        self.execution.admit_request()
+        self.execution.admit_request(self.root_id)
         reply = await self.execution.models.complete(
             request, definition.model_name, self, cache=definition.cache is not False
         )

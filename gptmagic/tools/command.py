@@ -82,7 +82,7 @@ async def run_command(
 ) -> str:
     """Run `command` to its end, streaming what it writes, and return its standard output."""
     stdout = Capture(call, Channel.OUTPUT)
-    stderr = stdout if merge_stderr else Capture(call, Channel.STDERR)
+    stderr = Capture(call, Channel.STDERR)
 
     def collect(pipe: int, data: bytes) -> bool:
         capture = stdout if pipe == 1 else stderr
@@ -91,14 +91,21 @@ async def run_command(
 
     async with (
         call.services.slots("commands", call.options.max_parallel_commands),
-        running(command, collect, env=env, folder=folder, stdin=stdin is not None) as process,
+        running(
+            command,
+            collect,
+            env=env,
+            folder=folder,
+            stdin=stdin is not None,
+            merge_stderr=merge_stderr,
+        ) as process,
     ):
         if stdin is not None:
             process.send(stdin.encode(errors="replace"), close=True)
         await process.exited.wait()
     output = stdout.text()
     if process.exit_code and not stdout.is_full:
-        said = "\n".join(filter(None, [output.rstrip(), "" if merge_stderr else stderr.text()]))
+        said = "\n".join(filter(None, [output.rstrip(), stderr.text()]))
         failure = f"{call.tool.name} failed with exit status {process.exit_code}."
         raise ToolError(f"{failure}\n{said}".rstrip())
     return output

@@ -88,6 +88,7 @@ async def running(
     env: Mapping[str, str],
     folder: Path,
     stdin: bool = False,
+    merge_stderr: bool = False,
 ) -> AsyncIterator[Process]:
     """Run `command` in a process group of its own, which is ended on the way out."""
     process = Process(on_output)
@@ -96,6 +97,7 @@ async def running(
             lambda: process,
             *command,
             stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+            stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
             env=env,
             cwd=folder,
             start_new_session=True,
