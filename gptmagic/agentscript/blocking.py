@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from gptmagic.agentscript.calling_thread import CallingThread
 from gptmagic.agentscript.journal import Journal
 from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits
-from gptmagic.agentscript.parser import parse_script
+from gptmagic.agentscript.parser import join_lines
 from gptmagic.agentscript.run import Execution, run_script
 from gptmagic.errors import GPTScriptError, OptionError, ToolError
 
@@ -30,7 +30,7 @@ def execute(
     text. Pass that as `state` to go on, with the saved variables, and without repeating a tool
     call that has finished.
     """
-    code = parse_script(code).code
+    code = join_lines(code)
     journal = Journal.from_json(state) if state else Journal.begin(code, variables or {}, limits)
     if journal.code != code:
         raise OptionError("The saved run is of another program. Run this one without `state`.")

@@ -64,10 +64,10 @@ class Encoder:
         match value := _simplified(value):
             case None | bool():
                 return value
-            case str() | PurePath() | UUID() | time():
-                return value[:] if isinstance(value, str) else str(value)
-            case Real() | Decimal():
+            case int() | float() | Decimal() | Real():
                 return _encode_number(value)
+            case str() | PurePath() | UUID() | time():
+                return str(value)
             case datetime():
                 return {"$date": from_datetime(value)}
             case date():
@@ -84,6 +84,8 @@ class Encoder:
 
 def _simplified(value: Any) -> Any:
     """The built-in counterpart of a value. A library that is not loaded made no values."""
+    if type(value) in (str, int, float, list, dict):
+        return value
     pandas, numpy, pydantic = map(sys.modules.get, ("pandas", "numpy", "pydantic"))
     if pandas and (value is pandas.NA or value is pandas.NaT):
         return None
@@ -113,7 +115,7 @@ def _encode_number(number: Any) -> Json:
 def _key(key: object) -> str:
     match key := _simplified(key):
         case str():
-            return f"${key}" if key.startswith("$") else key[:]
+            return f"${key}" if key.startswith("$") else key
         case None | bool() | float():
             return to_string(key)
         case int() | date() | UUID():
@@ -136,6 +138,10 @@ def _check_nesting(depth: int) -> None:
 def decode(data: Json) -> Value:
     """The program's value for what an `Encoder` made."""
     match data:
+        case None | bool():
+            return data
+        case int() | float():
+            return float(data)
         case str():
             return to_units(data)
         case list():
@@ -146,7 +152,7 @@ def decode(data: Json) -> Value:
             return float(name)
         case dict():
             return {to_units(key.removeprefix("$")): decode(item) for key, item in data.items()}
-    return float(data) if type(data) is int else data
+    raise TypeError(f"{type(data).__name__} is not JSON")
 
 
 class Exporter:

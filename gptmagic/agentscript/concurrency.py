@@ -39,6 +39,8 @@ class Concurrency:
             case Call(Member(Ident(name), Ident("push")), args):
                 self._pushed[name] += args
                 self._other_uses[name] -= 1
+            case Member(Ident(name), Ident("length"), computed=False):
+                self._other_uses[name] -= 1
             case Member(prop=Ident(name), computed=False) | nodes.Await(Ident(name)):
                 self._other_uses[name] -= 1
 

@@ -1,15 +1,14 @@
-"""Evaluating expressions, and giving values to patterns."""
+"""Evaluating expressions."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from gptmagic.agentscript import nodes
+from gptmagic.agentscript.assigner import Assigner
 from gptmagic.agentscript.coercion import (
-    iterate,
     own_entries,
     to_list,
-    to_number,
     to_string,
     truthy,
 )
@@ -23,7 +22,6 @@ from gptmagic.agentscript.properties import (
     delete_property,
     get_property,
     has_property,
-    set_property,
 )
 from gptmagic.agentscript.scheduler import overlap, wait
 from gptmagic.agentscript.scope import Scope
@@ -44,15 +42,15 @@ _OPERATORS = {**BINARY, "in": has_property}
 _CUT_SHORT = object()  # What the rest of a chain sees after `?.` has met null or undefined.
 
 
-class Evaluator(ABC):
-    """The half of the interpreter that handles expressions."""
+class Evaluator(Assigner):
+    """The part of the interpreter that handles expressions."""
 
     def __init__(self, program: nodes.Block) -> None:
         self._concurrency = Concurrency(program)
         self._meter = meter()
         self.handlers: dict[type[nodes.Node], Handler] = {
             nodes.Arr: self._array,
-            nodes.Assign: self._assign,
+            nodes.Assign: self.assign,
             nodes.Await: self._await,
             nodes.Binary: self._binary,
             nodes.Call: self._call,
@@ -67,7 +65,7 @@ class Evaluator(ABC):
             nodes.Template: self._template,
             nodes.Ternary: self._ternary,
             nodes.Unary: self._unary,
-            nodes.Update: self._update,
+            nodes.Update: self.update,
         }
 
     @abstractmethod
@@ -126,11 +124,6 @@ class Evaluator(ABC):
                 built[name] = await self.evaluate(prop.value, scope)
         return built
 
-    async def key(self, node: Expression, computed: bool, scope: Scope) -> Value:
-        if isinstance(node, nodes.Ident) and not computed:
-            return to_units(node.name)
-        return await self.evaluate(node, scope)
-
     async def _await(self, node: nodes.Await, scope: Scope) -> Value:
         return await wait(await self.evaluate(node.value, scope))
 
@@ -143,7 +136,7 @@ class Evaluator(ABC):
             case "typeof", nodes.Ident(name) if not scope.has(name):
                 return "undefined"
             case "delete", nodes.Member() as member:
-                target, key = await self._locate(member, scope)
+                target, key = await self.locate(member, scope)
                 if not (member.optional and is_nullish(target)):
                     delete_property(target, key)
                 return True
@@ -206,95 +199,6 @@ class Evaluator(ABC):
         if not isinstance(constructor, Constructor):
             raise type_error(f"{_spell(node.func)} is not a constructor")
         return await constructor.new(await self._items(node.args, scope))
-
-    async def _locate(self, node: Expression, scope: Scope) -> tuple[Value, Value]:
-        """Where a variable or a property lives: a scope and a name, or an object and a key."""
-        if isinstance(node, nodes.Ident):
-            return scope, node.name
-        assert isinstance(node, nodes.Member), "the parser allows no other target"
-        return await self.evaluate(node.obj, scope), await self.key(node.prop, node.computed, scope)
-
-    async def _assign(self, node: nodes.Assign, scope: Scope) -> Value:
-        if isinstance(node.left, nodes.Arr | nodes.Obj):
-            value = await self.evaluate(node.right, scope)
-            await self.bind(node.left, value, scope, None)
-            return value
-        holder, key = await self._locate(node.left, scope)
-        old = _load(holder, key) if node.operator else UNDEFINED
-        if node.operator in SHORT_CIRCUITS and SHORT_CIRCUITS[node.operator](old):
-            return old
-        value = await self.evaluate(node.right, scope)
-        if node.operator in BINARY:
-            value = BINARY[node.operator](old, value)
-        _store(holder, key, value)
-        return value
-
-    async def _update(self, node: nodes.Update, scope: Scope) -> Value:
-        holder, key = await self._locate(node.target, scope)
-        old = to_number(_load(holder, key))
-        new = old + 1 if node.operator == "++" else old - 1
-        _store(holder, key, new)
-        return new if node.prefix else old
-
-    async def bind(
-        self, pattern: Expression, value: Value, scope: Scope, kind: nodes.Kind | None
-    ) -> None:
-        """Give `value` to a pattern. `let` and `const` declare its names; the others assign."""
-        match pattern:
-            case nodes.Ident(name) if kind in ("let", "const"):
-                scope.declare(name, value, constant=kind == "const")
-            case nodes.Assign(target, default):
-                value = await self.evaluate(default, scope) if value is UNDEFINED else value
-                await self.bind(target, value, scope, kind)
-            case nodes.Arr(items):
-                await self.bind_items(items, value, scope, kind)
-            case nodes.Obj():
-                await self._bind_props(pattern, value, scope, kind)
-            case _:
-                _store(*await self._locate(pattern, scope), value)
-
-    async def bind_items(
-        self,
-        items: Sequence[Expression | None],
-        value: Value,
-        scope: Scope,
-        kind: nodes.Kind | None,
-    ) -> None:
-        values = iterate(value)
-        for item in items:
-            self._meter.work(1)
-            if isinstance(item, nodes.Spread):
-                await self.bind(item.value, self._meter.collect(values), scope, kind)
-            elif item:
-                await self.bind(item, next(values, UNDEFINED), scope, kind)
-            else:
-                next(values, None)
-
-    async def _bind_props(
-        self, pattern: nodes.Obj, value: Value, scope: Scope, kind: nodes.Kind | None
-    ) -> None:
-        if is_nullish(value):
-            raise type_error(f"Cannot destructure {to_string(value)}")
-        taken = set()
-        for prop in pattern.props:
-            if isinstance(prop, nodes.Spread):
-                part = {name: item for name, item in own_entries(value) if name not in taken}
-            else:
-                name = to_string(await self.key(prop.key, prop.computed, scope))
-                taken.add(name)
-                part = get_property(value, name)
-            await self.bind(prop.value, part, scope, kind)
-
-
-def _load(holder: Value, key: Value) -> Value:
-    return holder.get(key) if isinstance(holder, Scope) else get_property(holder, key)
-
-
-def _store(holder: Value, key: Value, value: Value) -> None:
-    if isinstance(holder, Scope):
-        holder.set(key, value)
-    else:
-        set_property(holder, key, value)
 
 
 def _spell(node: Expression) -> str:

@@ -18,8 +18,15 @@ class Tool(Function):
         return await wait(self.start(self.name, args, line))
 
     def invoke(self, this: Value, args: Sequence[Value]) -> Awaitable[Value]:
-        """As a callback, as in `ids.map(tool)`, it gets the item without the index and array."""
-        return self.call(args[:1], None)
+        """In `ids.map(tool)` the tool gets the item, without the index and the array."""
+        match args:
+            case [item, float(index), list(items)] if _is_at(items, index, item):
+                return self.call([item], None)
+        return self.call(args, None)
+
+
+def _is_at(items: list[Value], index: float, item: Value) -> bool:
+    return 0 <= index < len(items) and items[int(index)] is item
 
 
 class Overlapping(Function):

@@ -45,7 +45,7 @@ class Outside(Measured):
 
     def __init__(self, host: Host, journal: Journal) -> None:
         self._host = host
-        self._journal = journal
+        self._calls, self._draws = journal.calls, journal.draws
         self._recorded = {call.number for call in journal.calls}
         self._awaited: dict[int, _Awaited] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -72,10 +72,10 @@ class Outside(Measured):
 
     def draw(self, source: Callable[[], float]) -> float:
         """A reading of the clock or of chance: the recorded one, if there is one."""
-        if self._drawn == len(self._journal.draws):
-            self._journal.draws.append(source())
+        if self._drawn == len(self._draws):
+            self._draws.append(source())
         self._drawn += 1
-        return self._journal.draws[self._drawn - 1]
+        return self._draws[self._drawn - 1]
 
     def start_call(self, tool: str, args: Sequence[Value], line: int | None) -> Promise:
         limits, number = meter().limits, self._started
@@ -104,9 +104,9 @@ class Outside(Measured):
         try:
             self.on_line(line)
             result = _encode_result(call.tool, await self._host.call_tool(call.tool, args))
-            self._journal.calls.append(FinishedCall(number, call.tool, call.args, result))
+            self._calls.append(FinishedCall(number, call.tool, call.args, result))
         except ToolError as error:
-            self._journal.calls.append(FinishedCall(number, call.tool, call.args, error=str(error)))
+            self._calls.append(FinishedCall(number, call.tool, call.args, error=str(error)))
         except (Exception, asyncio.CancelledError) as error:
             self._failure = self._failure or error
         self._news.set()
@@ -114,12 +114,12 @@ class Outside(Measured):
     async def deliver_next(self) -> None:
         """Wait until a call has ended, and settle its promise."""
         with meter().waiting():
-            while not self._failure and self._delivered == len(self._journal.calls):
+            while not self._failure and self._delivered == len(self._calls):
                 self._news.clear()
                 await self._news.wait()
         if self._failure:
             raise self._failure
-        finished = self._journal.calls[self._delivered]
+        finished = self._calls[self._delivered]
         self._delivered += 1
         awaited = self._awaited.pop(finished.number, None)
         if not awaited or (awaited.tool, awaited.args) != (finished.tool, finished.args):

@@ -24,7 +24,7 @@ class FinishedCall(Measured):
 
 
 @dataclass
-class Journal(Measured):
+class Journal:
     """A program, its input, and everything that has reached it from outside.
 
     `calls` are in the order that they ended. `draws` are the readings of the clock and of

@@ -26,13 +26,13 @@ _BYTES_PER_OBJECT = 48  # What the allocator and the measuring itself add to an 
 class Limits:
     """Going past any of these ends the run with a LimitError that the program cannot catch."""
 
-    steps: int = 5_000_000
-    seconds: float = 10
+    steps: int = 3_000_000
+    seconds: float = 6
     depth: int = 2_000
     string_length: int = 10_000_000
     items: int = 1_000_000
-    memory: int = 128_000_000
-    regex_seconds: float = 1
+    memory: int = 100_000_000
+    regex_seconds: float = 0.5
     tool_calls: int = 10_000
 
     def exceeded(self, setting: str, what: str) -> LimitError:
@@ -57,7 +57,10 @@ class Meter:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self._steps = 0
-        self._next_check = 0
+        self._next_check = self._next_time_check = 0
+        self._text_since_check = 0
+        self._concatenated: list[str] = []
+        self._concatenated_length = 0
         self._allocated = 0
         self._next_measurement = limits.memory // 2
         self._deadline = time.thread_time() + limits.seconds
@@ -72,11 +75,17 @@ class Meter:
         self._steps += steps
         if self._steps > self.limits.steps:
             raise self.limits.exceeded("steps", "The number of steps")
+        if self._steps > self._next_time_check:
+            self._next_time_check = self._steps + _STEPS_BETWEEN_CHECKS
+            self.check_time()
 
     def reserve_text(self, length: float) -> None:
         """Account for a string before it is built."""
         self.check_text(length)
         self.reserve_bytes(2 * int(length))
+        self._text_since_check += int(length)
+        if self._text_since_check > self.limits.memory:  # All in one operation, such as a sort.
+            raise self._out_of_memory()
 
     def reserve_items(self, count: float) -> None:
         """Account for an array, object, map or set before it is built."""
@@ -105,6 +114,25 @@ class Meter:
         self.reserve_text(max(length, 0))
         return separator.join(kept)
 
+    def concatenate(self, left: str, right: str) -> str:
+        """`left + right`. A loop of `+=` drops almost all it builds, so only survivors count."""
+        self.check_text(length := len(left) + len(right))
+        self.work(length // 65536)
+        self._concatenated.append(joined := left + right)
+        self._concatenated_length += length + _BYTES_PER_OBJECT
+        if self._concatenated_length > self.limits.memory // 16:
+            self._count_survivors()
+        return joined
+
+    def _count_survivors(self) -> None:
+        """The latest two wait for the next round: one is always the result, one its source."""
+        batch, self._concatenated = self._concatenated[:-2], self._concatenated[-2:]
+        self._concatenated_length = 0
+        references = list(map(sys.getrefcount, batch))  # The batch and this call make two.
+        for text, count in zip(batch, references, strict=True):
+            if count > 2:
+                self.reserve_text(len(text))
+
     def collect(self, items: Iterable[T]) -> list[T]:
         """`list(items)`, which stops as soon as there are too many."""
         kept = list(islice(items, self.limits.items + 1))
@@ -114,14 +142,17 @@ class Meter:
     def check(self, roots: object) -> None:
         """Apply the limits that are too dear to apply at every step."""
         self.work(0)
-        self.check_time()
+        self._text_since_check = 0
         used = self._allocated + self._steps * _BYTES_PER_STEP
         if used > self._next_measurement:
             free = self.limits.memory - _live_bytes(roots, self.limits.memory)
             if free < 0:
-                raise self.limits.exceeded("memory", "The total size of the program's values")
+                raise self._out_of_memory()
             self._next_measurement = used + max(free // 2, self.limits.memory // 4)
         self._next_check = self._steps + _STEPS_BETWEEN_CHECKS
+
+    def _out_of_memory(self) -> LimitError:
+        return self.limits.exceeded("memory", "The total size of the program's values")
 
     def check_time(self) -> None:
         if time.thread_time() > self._deadline:
@@ -165,11 +196,12 @@ _HOLDERS: tuple[type, ...] = (
 def _live_bytes(roots: object, enough: int) -> int:
     """The size of what `roots` keep alive, half-finished expressions included."""
     total, seen, waiting = 0, set(), [roots]
+    counted = (str, *_HOLDERS)
     while waiting and total <= enough:
         for value in _held_by(waiting.pop()):
             if type(value) is float:
                 total += 24
-            elif id(value) not in seen and (type(value) is str or isinstance(value, _HOLDERS)):
+            elif id(value) not in seen and isinstance(value, counted):
                 seen.add(id(value))
                 total += sys.getsizeof(value) + _BYTES_PER_OBJECT
                 if type(value) is not str:

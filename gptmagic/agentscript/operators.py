@@ -51,9 +51,7 @@ def _add(left: Value, right: Value) -> Value:
     left, right = to_primitive(left), to_primitive(right)
     if not isinstance(left, str) and not isinstance(right, str):
         return to_number(left) + to_number(right)
-    left, right = to_string(left), to_string(right)
-    meter().reserve_text(len(left) + len(right))
-    return left + right
+    return meter().concatenate(to_string(left), to_string(right))
 
 
 def _divide(left: float, right: float) -> float:

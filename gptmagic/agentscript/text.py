@@ -12,7 +12,9 @@ WHITESPACE = (
 
 def to_units(text: str) -> str:
     """Split each character beyond U+FFFF into its surrogate pair."""
-    return text if text.isascii() else _ASTRAL.sub(_surrogate_pair, text)
+    if text.isascii() or not _ASTRAL.search(text):
+        return text
+    return text.translate({code: _pair(code) for code in map(ord, set(text)) if code > 0xFFFF})
 
 
 def from_units(units: str, errors: str = "surrogatepass") -> str:
@@ -22,6 +24,6 @@ def from_units(units: str, errors: str = "surrogatepass") -> str:
     return units.encode("utf-16-le", "surrogatepass").decode("utf-16-le", errors)
 
 
-def _surrogate_pair(match: re.Match[str]) -> str:
-    high, low = divmod(ord(match[0]) - 0x10000, 0x400)
+def _pair(code: int) -> str:
+    high, low = divmod(code - 0x10000, 0x400)
     return chr(0xD800 + high) + chr(0xDC00 + low)

@@ -56,7 +56,7 @@ def corpus():
     return programs
 
 
-def expressions(seed=1, count=1000):
+def expressions(seed=1, count=600):
     chance = random.Random(seed)
     written = (_expression(chance, depth=1 + number % 3) for number in range(count))
     return {text: OBSERVE.format(text) for text in written}

@@ -9,6 +9,7 @@ from gptmagic.agentscript.library import (
     console,
     date,
     errors,
+    function,
     json,
     maths,
     number,
@@ -19,7 +20,17 @@ from gptmagic.agentscript.library import (
     uri,
 )
 from gptmagic.agentscript.scheduler import Promise
-from gptmagic.agentscript.values import UNDEFINED, Cursor, Date, Keyed, Map, Set, Table, Value
+from gptmagic.agentscript.values import (
+    UNDEFINED,
+    Cursor,
+    Date,
+    Function,
+    Keyed,
+    Map,
+    Set,
+    Table,
+    Value,
+)
 
 METHODS: dict[type, Table] = {
     list: array.METHODS,
@@ -27,6 +38,7 @@ METHODS: dict[type, Table] = {
     float: number.METHODS,
     Cursor: collections.CURSOR_METHODS,
     Date: date.METHODS,
+    Function: function.METHODS,
     Keyed: collections.SHARED_METHODS,
     Map: collections.MAP_METHODS,
     Set: collections.SET_METHODS,

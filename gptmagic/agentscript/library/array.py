@@ -160,9 +160,12 @@ def join(items: Array, separator: Value) -> str:
 
 
 def _search(items: Array, wanted: Value, positions: range) -> int:
-    passed = next((n for n, i in enumerate(positions) if strictly_equal(items[i], wanted)), None)
-    meter().work((len(positions) if passed is None else passed) // 16)
-    return -1 if passed is None else positions[passed]
+    for passed, index in enumerate(positions, 1):
+        if strictly_equal(items[index], wanted):
+            return index
+        if passed % 64 == 0:
+            meter().work(8)
+    return -1
 
 
 @METHODS.define

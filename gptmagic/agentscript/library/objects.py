@@ -1,13 +1,17 @@
 """Object, the methods that every value has, and `structuredClone`."""
 
-from gptmagic.agentscript.coercion import own_entries, to_index, to_list, to_string
+from collections.abc import Mapping
+
+from gptmagic.agentscript.coercion import own_entries, to_index, to_list, to_string, type_of
 from gptmagic.agentscript.library.collections import to_pairs
 from gptmagic.agentscript.limits import meter
 from gptmagic.agentscript.values import (
     Constructor,
     Date,
     Error,
+    Instance,
     Keyed,
+    Native,
     Table,
     Value,
     as_function,
@@ -20,7 +24,6 @@ from gptmagic.agentscript.values import (
 OBJECT_METHODS = Table(object)
 GLOBALS = Table()
 _STATICS = Table()
-OBJECT = Constructor("Object", lambda value: not is_primitive(value), lambda *_: {}, None, _STATICS)
 
 
 def _entries(value: Value) -> list[tuple[str, Value]]:
@@ -73,6 +76,28 @@ async def group_by(items: Value, callback: Value) -> dict[str, Value]:
     return groups
 
 
+class _Prototype(Instance):
+    """Just enough for `Object.prototype.hasOwnProperty.call(...)` and its `toString`."""
+
+    class_name = "Object"
+
+    def properties(self) -> Mapping[str, Value]:
+        return {"toString": Native("toString", _tag, object)}
+
+
+def _tag(value: Value) -> str:
+    if isinstance(value, Instance):
+        return f"[object {value.class_name}]"
+    kind = "null" if value is None else "array" if isinstance(value, list) else type_of(value)
+    return f"[object {kind.title()}]"
+
+
+OBJECT = Constructor(
+    "Object",
+    lambda value: not is_primitive(value),
+    construct=lambda *_: {},
+    statics={**_STATICS, "prototype": _Prototype()},
+)
 GLOBALS.add("structuredClone", lambda value: _clone(value, {}))
 
 

@@ -7,7 +7,11 @@ from gptmagic.agentscript.parser.checks import mistakes
 from gptmagic.agentscript.parser.source import Source, error_at
 from gptmagic.agentscript.parser.statements import StatementReader
 
-__all__ = ["error_at", "parse_script"]
+__all__ = ["error_at", "join_lines", "parse_script"]
+
+
+def join_lines(code: str | Sequence[str]) -> str:
+    return code if isinstance(code, str) else "\n".join(line.removesuffix("\n") for line in code)
 
 
 def parse_script(code: str | Sequence[str]) -> Script:
@@ -15,8 +19,7 @@ def parse_script(code: str | Sequence[str]) -> Script:
 
     Raises ScriptError, with a line and a column, for anything outside the subset.
     """
-    if not isinstance(code, str):
-        code = "\n".join(line.removesuffix("\n") for line in code)
+    code = join_lines(code)
     source = Source(code)
     program = StatementReader(source).block(source.root)
     for reason, node in mistakes(program):

@@ -72,18 +72,18 @@ class Source:
             raise self.error(reason, syntax)
         if syntax.is_missing:
             raise self.error(f"syntax error: expected `{syntax.type}`", syntax)
-        if syntax.is_error and not any(child.has_error for child in syntax.children):
-            culprit = next((part for part in syntax.children if not _is_whole(part)), syntax)
+        if syntax.is_error and not any(part.has_error for part in syntax.children):
+            culprit = next((part for part in syntax.children[::-1] if not _is_whole(part)), syntax)
             excerpt = self.text(culprit).partition("\n")[0][:30]
-            raise self.error(f"syntax error at `{excerpt}`", culprit)
-        if syntax.has_error and not any(child.has_error for child in syntax.children):
+            raise self.error(f"syntax error near `{excerpt}`", culprit)
+        if syntax.has_error and not any(part.has_error for part in syntax.children):
             raise self.error("syntax error: something is missing here", syntax)
 
 
 def _parse(code: bytes) -> Syntax:
     """Parse a copy of the same length, in which two traps of the grammar are disarmed.
 
-    It can take the `<` of `a < (b) !== c` for the start of a type, so that is shown to it as `>`.
+    It can take a less-than sign for the start of a type, so that is shown to it as `>`.
     It reads `1 + a! * 2` as `(1 + a)! * 2`, so that `!` is blanked out.
     """
     parser = tree_sitter.Parser(_TYPESCRIPT)
@@ -93,6 +93,10 @@ def _parse(code: bytes) -> Syntax:
     for syntax, _ in _descend(root):
         if syntax.type == "non_null_expression":
             plain[syntax.end_byte - 1] = ord(" ")
+        elif syntax.type == "binary_expression" and child(syntax, "operator").type == "<":
+            plain[child(syntax, "operator").start_byte] = ord(">")
+        elif syntax.type == "instantiation_expression":
+            plain[child(syntax, "type_arguments").start_byte] = ord(">")
     return root if plain == code else parser.parse(bytes(plain)).root_node
 
 
@@ -101,7 +105,8 @@ def _descend(root: Syntax) -> Iterator[tuple[Syntax, int]]:
     while waiting:
         syntax, depth = waiting.pop()
         yield syntax, depth
-        waiting.extend((child, depth + 1) for child in reversed(syntax.children))
+        depth += 3 if syntax.type == "arrow_function" else 1  # Its block and return are implied.
+        waiting.extend((part, depth) for part in reversed(syntax.children))
 
 
 def _is_whole(syntax: Syntax) -> bool:
@@ -110,7 +115,7 @@ def _is_whole(syntax: Syntax) -> bool:
 
 def parts(syntax: Syntax) -> list[Syntax]:
     """The named children, without comments."""
-    return [child for child in syntax.named_children if child.type != "comment"]
+    return [part for part in syntax.named_children if part.type != "comment"]
 
 
 def child(syntax: Syntax, field: str) -> Syntax:

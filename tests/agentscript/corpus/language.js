@@ -128,3 +128,5 @@ const result = [a, b]
   .map(x => x * 2)
 //# Python's attributes do not exist
 const result = [''.__class__, [].append, ({}).items, (() => 1).__globals__, new Map().entries_, (1).real, new Date(0).time];
+//# a less-than sign does not start a type
+const b = 0, n = 3; const result = [n < (undefined) !== 4, b<[1][0]>>[1][0], n<=2<1, b < n > (0), 'a < b'];

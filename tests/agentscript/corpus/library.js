@@ -135,3 +135,6 @@ const result = [encodeURIComponent("a b&é'😀/"), encodeURI('/a b?x=1#y'), dec
 //# console
 console.log('a', 1, -0, null, undefined, [1, 'b', []], {a: {b: {c: {d: 1}}}, 'x y': true});
 console.log(new Map([['k', 1]]), new Set([1]), new Date(0), /a/g, {}); console.log(); const result = null;
+//# call, apply and bind
+const add = (a, b) => a + b, tag = v => Object.prototype.toString.call(v);
+const result = [Math.max.apply(null, [1, 3]), add.bind(null, 1)(2), Object.prototype.hasOwnProperty.call({a: 1}, 'a'), [[], null, {}, 1, new Date(0)].map(tag)];
