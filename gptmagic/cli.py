@@ -9,8 +9,10 @@ from functools import partial
 from pathlib import Path
 
 import gptmagic
+from gptmagic.engine.program import Scope, load_program
 from gptmagic.engine.state import load_state
 from gptmagic.errors import GPTScriptError, OptionError
+from gptmagic.language.diagnostics import doubts
 from gptmagic.language.parser import parse
 from gptmagic.language.printer import print_document, to_json
 from gptmagic.language.sources import InlineSource
@@ -155,4 +157,22 @@ def _format(words: Sequence[str]) -> None:
         print(text, end="")
 
 
-_COMMANDS: dict[str, Callable[[Sequence[str]], None]] = {"parse": _parse, "fmt": _format}
+def _check(words: Sequence[str]) -> None:
+    parser = FlagParser("gptmagic check", description="Load programs and warn; run nothing.")
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    for location in parser.parse(words).files:
+        if Path(location).is_file():
+            text = read_text(location)
+            parse(text, location)
+            for doubt in doubts(text):
+                print(visible(f"Warning: {location}, {doubt}"))
+        with contextlib.closing(Launcher()) as launcher:
+            launcher.wait_for(load_program(location, Scope(), launcher.options({})))
+        print(f"{location} loads.")
+
+
+_COMMANDS: dict[str, Callable[[Sequence[str]], None]] = {
+    "parse": _parse,
+    "fmt": _format,
+    "check": _check,
+}

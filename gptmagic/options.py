@@ -58,7 +58,8 @@ class Options:
         None, str, "The endpoint's API key.",
         "--openai-api-key", variable="OPENAI_API_KEY", metavar="KEY")
     cache: bool = _option(
-        True, bool, "Neither read nor store the model's replies.", "--disable-cache")
+        True, bool, "Whether replies are stored and reused; the flag turns that off.",
+        "--disable-cache")
     cache_dir: Location | None = _option(
         None, str, "The folder of stored replies.",
         "--cache-dir", variable="GPTMAGIC_CACHE_DIR", metavar="FOLDER")

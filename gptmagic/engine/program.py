@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from gptmagic.engine.call import Call
 from gptmagic.engine.execution import Execution
@@ -13,8 +13,10 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Loader, Script
 from gptmagic.language.naming import agents_of
 from gptmagic.language.program import Link, Tool
-from gptmagic.language.reference import Reference
+from gptmagic.language.reference import Reference, json_fields
 from gptmagic.options import Options
+from gptmagic.tools.base import CallKind, PromptField
+from gptmagic.tools.builtins import BUILTINS
 from gptmagic.tools.library import ToolLibrary
 
 
@@ -54,6 +56,20 @@ async def take_turn(
     if frame and not (frame.sub_calls or link.tool.definition.chat):
         raise call.mismatch()
     return await call.run()
+
+
+async def ask_user(
+    execution: Execution,
+    message: str,
+    fields: Sequence[PromptField],
+    metadata: Mapping[str, str] | None = None,
+) -> dict[str, str]:
+    """Show a form on the run's own behalf, as a call of `sys.prompt`."""
+    form = {"message": message, "fields": [asdict(f) for f in fields], "metadata": metadata}
+    prompt = BUILTINS["sys.prompt"]
+    link = Link.to(Tool(prompt.definition, native=prompt))
+    outcome = await Call(execution, link, input_text(form), part=CallKind.BUILTIN).run()
+    return json_fields(outcome.text)
 
 
 def input_text(input: object) -> str:

@@ -8,6 +8,8 @@ from functools import cache
 from gptmagic.errors import OptionError
 from gptmagic.sdk.flags import FlagParser, add_chat_flags, add_run_flags
 
+COMMANDS = ("models", "tools", "login", "credentials", "forget")
+
 
 def parse(parser: FlagParser, line: str) -> argparse.Namespace:
     try:

@@ -16,6 +16,7 @@ from IPython.core.magic import (
 )
 
 from gptmagic.notebook import flags
+from gptmagic.notebook.completion import add_completer
 from gptmagic.notebook.verbatim import keep_bodies_verbatim
 from gptmagic.options import SPECS, Spec
 
@@ -29,7 +30,7 @@ _CONFIGURABLE = {name: spec for name, spec in SPECS.items() if name != "api_key"
 def _trait(spec: Spec) -> traitlets.TraitType[Any, Any]:
     kinds: dict[type, Any] = {bool: traitlets.Bool, int: traitlets.Int, float: traitlets.Float}
     trait: traitlets.TraitType[Any, Any] = kinds.get(spec.kind, traitlets.Any)(
-        None, allow_none=True, help=f"The default of {spec.flags[0]}: {spec.help}"
+        None, allow_none=True, help=spec.help
     )
     return trait.tag(config=True)
 
@@ -73,7 +74,9 @@ class GPTMagic(_OptionTraits):  # type: ignore[misc]
     @line_cell_magic
     def gptscript(self, line: str, cell: str | None = None) -> None:
         """Run the cell as a GPTScript program or, as a line magic, run a file, folder or URL."""
-        self.session.run_script(flags.parse(flags.gptscript(), line), cell)
+        from gptmagic.notebook.script_cell import ScriptCell
+
+        ScriptCell(self.session, flags.parse(flags.gptscript(), line), cell).run()
 
     @no_var_expand
     @cell_magic
@@ -84,7 +87,7 @@ class GPTMagic(_OptionTraits):  # type: ignore[misc]
     @no_var_expand
     @line_magic
     def gptmagic(self, line: str) -> None:
-        """Show which model is in use and why, or list models or tools."""
+        """Show which model is in use and why, or list models, tools or credentials, or log in."""
         from gptmagic.notebook.status import run_command
 
         run_command(self.session, flags.parse(flags.gptmagic(), line))
@@ -98,5 +101,7 @@ for _name in ("gptscript", "gptchat", "gptmagic"):
 def install(shell: InteractiveShell) -> None:
     """Register the magics. Loading the extension again keeps its chats and definitions."""
     if not isinstance(shell.magics_manager.registry.get("GPTMagic"), GPTMagic):
-        shell.register_magics(GPTMagic(shell))
+        magics = GPTMagic(shell)
+        shell.register_magics(magics)
+        add_completer(magics)
         keep_bodies_verbatim(shell)

@@ -1,10 +1,12 @@
 """What one cell started: a run and, for a chat, the turns that follow it."""
 
+from argparse import Namespace
 from collections.abc import Callable, Mapping, MutableMapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from gptmagic.engine.events import RunState
+from gptmagic.options import variables
 from gptmagic.sdk.flags import write_text
 from gptmagic.sdk.run import Run
 
@@ -19,6 +21,17 @@ class Wishes:
     quiet: bool = False
     answers: Mapping[str, str] = field(default_factory=dict)
     value_of: Callable[[Run], object] = Run.text
+
+    def updated(self, flags: Namespace) -> Self:
+        """These wishes, overridden by what `flags` ask for."""
+        return replace(
+            self,
+            out=flags.out or self.out,
+            run=flags.run or self.run,
+            state_file=getattr(flags, "save_chat_state_file", None) or self.state_file,
+            quiet=flags.quiet or self.quiet,
+            answers={**self.answers, **variables(flags.answer or ())},
+        )
 
 
 @dataclass(eq=False)

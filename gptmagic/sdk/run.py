@@ -11,7 +11,7 @@ from gptmagic.engine.execution import Execution
 from gptmagic.engine.program import input_text
 from gptmagic.engine.state import Outcome, dump_state
 from gptmagic.engine.workspace import Workspace
-from gptmagic.errors import AbortError, GPTScriptError, OptionError
+from gptmagic.errors import AbortError, GPTScriptError, ModelError, OptionError
 from gptmagic.models.messages import Usage
 from gptmagic.options import Options
 from gptmagic.sdk.handlers import Handler, Handlers
@@ -98,12 +98,7 @@ class Run:
 
     def json(self) -> Any:
         """Wait for the answer, and parse it."""
-        text = self.text()
-        try:
-            return json.loads(strip_fence(text))
-        except ValueError as error:
-            excerpt = one_line(self._launcher.secrets.hide(text))
-            raise GPTScriptError(f"The answer is not JSON ({error}): {excerpt}") from None
+        return parse_answer(self.text())
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait, running the program's Python functions, and tell whether the run has ended."""
@@ -244,6 +239,13 @@ class Run:
             execution.emit(
                 RunFinish(state, self._outcome.text, error_text, execution.usage, speaker)
             )
+
+
+def parse_answer(answer: str) -> Any:
+    try:
+        return json.loads(strip_fence(answer))
+    except ValueError as error:
+        raise ModelError(f"The answer is not JSON: {error}. `run.text()` has it whole.") from None
 
 
 def strip_fence(answer: str) -> str:

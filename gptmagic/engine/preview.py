@@ -1,0 +1,85 @@
+"""What can be known of a program without running any of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gptmagic.engine.program import starting_point
+from gptmagic.engine.request import AnswerFormat, build_request, tool_schemas, user_message
+from gptmagic.language.naming import offered_tools
+from gptmagic.language.program import SHARES, USES, Link, Tool
+from gptmagic.language.sharing import Role, links_in_role
+from gptmagic.models import local
+from gptmagic.models.messages import Json
+from gptmagic.models.routing import choose_route
+from gptmagic.options import Options
+from gptmagic.tools.bodies import body_of
+from gptmagic.tools.simple import Text
+
+_LINK_LABELS = dict(
+    zip(
+        USES + SHARES,
+        [
+            *("tool", "context", "agent", "credential", "input filter", "output filter"),
+            *("shares tool", "shares context", "shares credential"),
+            *("shares input filter", "shares output filter"),
+        ],
+        strict=True,
+    )
+)
+
+
+@dataclass(frozen=True)
+class Edge:
+    origin: Tool
+    label: str
+    link: Link
+
+
+def first_request(
+    entry: Tool, input: str, options: Options, answer_format: AnswerFormat | None = None
+) -> Json | None:
+    """The entry's first request, with a note for each part that only a run could supply.
+
+    An entry that is not a prompt makes none.
+    """
+    start, colleagues = starting_point(entry)
+    tool = start.tool
+    if not tool.is_prompt:
+        return None
+    for link in links_in_role(tool, Role.INPUT_FILTER):
+        input = f"<what the filter {link.label} makes of: {input}>"
+    request = build_request(
+        tool.definition,
+        [_known_output(link) for link in links_in_role(tool, Role.CONTEXT)],
+        [] if input in {"", "{}"} else [user_message(input)],
+        tool_schemas(offered_tools(tool, colleagues)),
+        options.env,
+        answer_format,
+    )
+    route = choose_route(tool.definition.model_name, options)
+    request = {"model": route.label or "<the server's only model>", **request}
+    return local.adapt(request) if route.is_local else request
+
+
+def edges(entry: Tool) -> Iterator[Edge]:
+    """Every link in the program, nearest to the entry first."""
+    for tool in entry.reachable():
+        for field, label in _LINK_LABELS.items():
+            for link in tool.links[field]:
+                typed = {"context": "context", "input": "input filter", "output": "output filter"}
+                part = typed.get(link.tool.definition.type, "tool")
+                yield Edge(tool, label.replace("tool", part), link)
+
+
+def kind_of(tool: Tool) -> str:
+    if not tool.has_body:
+        return "bundle"
+    body = body_of(tool)
+    return body.kind if body else "chat" if tool.definition.chat else "prompt"
+
+
+def _known_output(link: Link) -> str:
+    if not link.tool.has_body:
+        return ""
+    body = body_of(link.tool)
+    return body.text if isinstance(body, Text) else f"<the output of the context {link.label}>"

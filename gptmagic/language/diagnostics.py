@@ -1,0 +1,142 @@
+"""Warnings about what the grammar accepts silently, but the author hardly meant."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+
+from gptmagic.language.directives import SPELLINGS
+from gptmagic.language.document import ToolDef
+from gptmagic.language.parser import Block, Line, directive_of, parse, split_blocks, split_header
+from gptmagic.language.program import SHARES, USES
+from gptmagic.language.reference import Reference, parse_reference
+from gptmagic.wording import suggestion
+
+_KEY = re.compile(r"\s*([A-Za-z][A-Za-z _-]{1,24}):(?!//)")
+_PLACEHOLDER = re.compile(r"\$\{([\w.-]+)\}")
+_ALWAYS_GIVEN = frozenset({"input", "output", "chat", "continuation"})
+
+
+@dataclass(frozen=True, order=True)
+class Doubt:
+    line: int
+    reason: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.reason}\n    {self.text.strip()[:200]}"
+
+
+def doubts(text: str, *, is_library: bool = False) -> list[Doubt]:
+    """The warnings for `text`, by line. The tools of a library need not be used in it."""
+    tools = {tool.line: tool for tool in parse(text).tools}
+    blocks = list(split_blocks(text))
+    found: list[Doubt] = []
+    for block in blocks:
+        if not block.is_text:
+            found += _in_tool(block, tools.get(block.start, ToolDef()))
+    found += _split_by_rules(blocks, tools, re.split(r"\r\n?|\n", text))
+    if not is_library:
+        found += _unused(blocks, tools)
+    return sorted(found)
+
+
+def _in_tool(block: Block, tool: ToolDef) -> Iterator[Doubt]:
+    header, body = split_header(block.lines)
+    for line in header:
+        if not directive_of(line.text):
+            key = line.text.partition(":")[0]
+            advice = _nearest_directive(key) or " If it is part of the prompt, put === above it."
+            yield Doubt(
+                line.number,
+                f"{key!r} is not a directive, so this line is ignored.{advice}",
+                line.text,
+            )
+    is_prompt = not tool.instructions.startswith("#!")
+    prose = list(_outside_fences(body)) if is_prompt else []
+    # `===` and `!!` are how an author says that the body really is meant as it stands.
+    above = block.lines[: len(block.lines) - len(body)]
+    is_marked = tool.instructions.startswith("!!") or any(
+        line.text.strip().startswith("===") for line in above
+    )
+    if not is_marked:
+        yield from _stray_directives(prose)
+    if is_prompt or not tool.instructions:
+        yield from _undeclared([*(line for line in header if " with " in line.text), *prose], tool)
+
+
+def _stray_directives(prose: list[Line]) -> Iterator[Doubt]:
+    for index, line in enumerate(prose):
+        key = _KEY.match(line.text)
+        if key and directive_of(line.text):
+            reason = (
+                "This is read as part of the prompt, which began above. Move it up to make it a "
+                "directive, or put === before the prompt to keep it as text."
+            )
+            yield Doubt(line.number, reason, line.text)
+        elif key and index == 0 and (nearest := _nearest_directive(key[1])):
+            reason = f"{key[1]!r} is not a directive, so the prompt begins here.{nearest}"
+            yield Doubt(line.number, reason, line.text)
+
+
+def _undeclared(lines: list[Line], tool: ToolDef) -> Iterator[Doubt]:
+    known = {name.lower() for name in tool.parameters} | _ALWAYS_GIVEN
+    for line in lines:
+        for name in _PLACEHOLDER.findall(line.text):
+            if name.lower() not in known:
+                known.add(name.lower())
+                advice = suggestion(name, tool.parameters) or f" Add 'Param: {name}: what it is'."
+                yield Doubt(line.number, f"Nothing declares ${{{name}}}.{advice}", line.text)
+
+
+def _split_by_rules(
+    blocks: list[Block], tools: dict[int, ToolDef], lines: list[str]
+) -> Iterator[Doubt]:
+    ends = [block.start - 2 for block in blocks[1:]] + [len(lines)]
+    for (before, block), end in zip(pairwise(blocks), ends[1:], strict=True):
+        above, below = tools.get(before.start), tools.get(block.start)
+        has_text = any(line.strip() for line in lines[block.start - 1 : end])
+        if above and has_text and not block.is_text and not (below and below.name):
+            reason = "A line of dashes ends the tool. For a Markdown rule, write *** instead."
+            yield Doubt(block.start - 1, reason, lines[block.start - 2])
+
+
+def _unused(blocks: list[Block], tools: dict[int, ToolDef]) -> Iterator[Doubt]:
+    used = {
+        name.lower()
+        for tool in tools.values()
+        for reference in references(tool)
+        for name in (reference.source, reference.sub_tool)
+    }
+    _, *later = list(tools.values()) or [None]
+    for block in blocks:
+        tool = tools.get(block.start)
+        if tool and tool.name and tool.name.lower() not in used and any(tool is t for t in later):
+            line = next(line for line in block.lines if tool.name in line.text)
+            reason = f"Nothing uses {tool.name!r}. To offer it to the model, list it under Tools."
+            yield Doubt(line.number, reason, line.text)
+
+
+def references(tool: ToolDef) -> Iterator[Reference]:
+    """The well-formed references in a tool's header. The loader reports the others."""
+    for field in (*USES, *SHARES, "global_tools"):
+        for text in getattr(tool, field):
+            with suppress(ValueError):
+                yield parse_reference(text)
+
+
+def _outside_fences(lines: list[Line]) -> Iterator[Line]:
+    is_fenced = False
+    for line in lines:
+        if line.text.lstrip().startswith(("```", "~~~")):
+            is_fenced = not is_fenced
+        elif line.text.strip() and not is_fenced:
+            yield line
+
+
+def _nearest_directive(key: str) -> str:
+    folded = re.sub(r"[\s_-]", "", key).lower()
+    nearest = difflib.get_close_matches(folded, SPELLINGS, n=1, cutoff=0.75)
+    return f" Did you mean {SPELLINGS[nearest[0]].label!r}?" if nearest else ""
