@@ -35,7 +35,7 @@ def answer_unattended(run: Run, question: Question, answers: Answers) -> None:
         )
         return
     values = {f.name: v for f in question.fields if (v := preset(f, answers)) is not None}
-    missing = [field.name for field in question.fields if field.name not in values]
+    missing = [f.name for f in question.fields if not (f.optional or f.name in values)]
     if missing and not question.metadata.get("optional"):
         flags = " ".join(f"--answer {one_line(name)}=VALUE" for name in missing)
         reason = f"Nobody is there to answer {one_line(question.message)!r}. Add {flags}."
@@ -74,7 +74,9 @@ def _read_verdict(question: CallConfirm, out: TextIO) -> Verdict:
 
 
 def _read_form(form: Prompt, answers: Answers, out: TextIO) -> FormValues:
-    return FormValues({field.name: _read_field(field, answers, out) for field in form.fields})
+    is_answered = all(f.optional or preset(f, answers) is not None for f in form.fields)
+    fields = [f for f in form.fields if not is_answered or preset(f, answers) is not None]
+    return FormValues({field.name: _read_field(field, answers, out) for field in fields})
 
 
 def _read_field(field: PromptField, answers: Answers, out: TextIO) -> str:

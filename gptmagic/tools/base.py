@@ -49,12 +49,16 @@ class Approval:
 
 @dataclass(frozen=True)
 class PromptField:
-    """One field of a form: text, a password if `sensitive`, or a choice among `options`."""
+    """One field of a form: text, a password if `sensitive`, or a choice among `options`.
+
+    A form is complete without its `optional` fields.
+    """
 
     name: str = field(metadata=VERBATIM)
     description: str = ""
     sensitive: bool = False
     options: tuple[str, ...] = ()
+    optional: bool = False
 
 
 class ChatFinished(Exception):
@@ -93,6 +97,13 @@ class Invocation(Protocol):
     @property
     def given(self) -> frozenset[str]:
         """Arguments that the engine itself supplied, such as a filter's `output`."""
+
+    @property
+    def part(self) -> CallKind | None:
+        """Whether it is a context, filter or credential of its `parent`."""
+
+    @property
+    def parent(self) -> "Invocation | None": ...
 
     @property
     def goes_to_model(self) -> bool:

@@ -1,0 +1,68 @@
+"""The credentials of one client."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+
+from gptmagic.errors import GPTScriptError
+from gptmagic.models.messages import Channel
+from gptmagic.tools.base import Invocation
+from gptmagic.tools.credentials import system_keyring
+from gptmagic.tools.credentials.credential import Credential
+
+
+class CredentialStore:
+    """Credentials by name: in memory, and in the system keyring if they are `remembered`."""
+
+    def __init__(self) -> None:
+        self._credentials: dict[str, Credential] = {}
+        self._attempts: dict[Hashable, asyncio.Task[Credential]] = {}
+
+    def names(self) -> list[str]:
+        return sorted({*self._credentials, *system_keyring.names()})
+
+    def forget(self, name: str) -> None:
+        self._credentials.pop(name, None)
+        system_keyring.delete(name)
+
+    async def get(self, call: Invocation, name: str) -> Credential | None:
+        """The credential of this name, with its secrets registered."""
+        if name not in self._credentials and (
+            remembered := await asyncio.to_thread(system_keyring.load, name)
+        ):
+            self._credentials.setdefault(name, remembered)
+        if credential := self._credentials.get(name):
+            credential.register(call.secrets)
+        return credential
+
+    async def put(self, call: Invocation, name: str, credential: Credential) -> None:
+        credential.register(call.secrets)
+        replaced = self._credentials.get(name)
+        self._credentials[name] = credential
+        try:
+            if credential.remembered:
+                await asyncio.to_thread(system_keyring.save, name, credential)
+            elif replaced and replaced.remembered:
+                await asyncio.to_thread(system_keyring.delete, name)
+        except GPTScriptError as error:
+            call.report(f"{name} is kept in memory only. {error}", Channel.NOTICE)
+
+    async def together(
+        self, key: Hashable, obtain: Callable[[], Awaitable[Credential]]
+    ) -> Credential:
+        """The result or error of `obtain`, shared by all who want `key` while it is at work.
+
+        If the caller whose `obtain` is at work is cancelled, the next one tries its own.
+        """
+        while (attempt := self._attempts.get(key)) and not attempt.done():
+            await asyncio.wait([attempt])
+            if not attempt.cancelled():
+                return attempt.result()
+        attempt = self._attempts[key] = asyncio.ensure_future(obtain())
+        try:
+            return await attempt
+        finally:
+            if self._attempts.get(key) is attempt:
+                del self._attempts[key]
+
+    async def aclose(self) -> None:
+        self._credentials.clear()
