@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gptmagic.version import VERSION
+
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from gptmagic.sdk.task_runner import setup
     from gptmagic.tools.functions import tool
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "GPTScript",
     "GPTScriptError",

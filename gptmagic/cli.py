@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-import gptmagic
 from gptmagic.engine.program import Scope, load_program
 from gptmagic.engine.state import load_state
 from gptmagic.errors import GPTScriptError, OptionError
@@ -25,6 +24,7 @@ from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Turn
 from gptmagic.sdk.terminal import TerminalView
 from gptmagic.tools.builtins import BUILTINS
+from gptmagic.version import VERSION
 from gptmagic.wording import visible
 
 _INTERRUPTED = 130
@@ -70,7 +70,7 @@ def _parser() -> FlagParser:
 
 def _dispatch(flags: argparse.Namespace, launcher: Launcher) -> None:
     if flags.version:
-        print(f"gptmagic {gptmagic.__version__}")
+        print(f"gptmagic {VERSION}")
     elif flags.list_tools:
         for name, tool in BUILTINS.items():
             print(f"{name:20} {tool.definition.description}")

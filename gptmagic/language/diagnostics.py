@@ -110,10 +110,10 @@ def _unused(blocks: list[Block], tools: dict[int, ToolDef]) -> Iterator[Doubt]:
         for reference in references(tool)
         for name in (reference.source, reference.sub_tool)
     }
-    _, *later = list(tools.values()) or [None]
+    entry = min(tools, default=0)
     for block in blocks:
         tool = tools.get(block.start)
-        if tool and tool.name and tool.name.lower() not in used and any(tool is t for t in later):
+        if tool and tool.name and tool.name.lower() not in used and block.start != entry:
             line = next(line for line in block.lines if tool.name in line.text)
             reason = f"Nothing uses {tool.name!r}. To offer it to the model, list it under Tools."
             yield Doubt(line.number, reason, line.text)

@@ -22,7 +22,6 @@ _LABELS = sorted({*(d.label for d in DIRECTIVES), "Param", "Input Filter", "Outp
 
 
 def add_completer(magics: "GPTMagic") -> None:
-    @context_matcher(identifier="gptmagic", priority=100)
     def complete(context: CompletionContext) -> SimpleMatcherResult:
         typed, kind, candidates = _candidates(context, magics)
         fitting = sorted({c for c in candidates if c.lower().startswith(typed.lower())})
@@ -32,7 +31,8 @@ def add_completer(magics: "GPTMagic") -> None:
             "suppress": bool(fitting),
         }
 
-    magics.shell.Completer.custom_matchers.append(complete)
+    matcher = context_matcher(identifier="gptmagic", priority=100)(complete)
+    magics.shell.Completer.custom_matchers.append(matcher)
 
 
 def _candidates(context: CompletionContext, magics: "GPTMagic") -> tuple[str, str, Iterable[str]]:

@@ -5,7 +5,6 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-import gptmagic
 from gptmagic.errors import OptionError
 from gptmagic.language.sources import public_url
 from gptmagic.models import local
@@ -15,6 +14,7 @@ from gptmagic.notebook.login import CREDENTIAL_NAME, Login
 from gptmagic.notebook.thread import Wishes
 from gptmagic.tools.builtins import BUILTINS
 from gptmagic.tools.credentials import CredentialStore
+from gptmagic.version import VERSION
 from gptmagic.wording import one_line, suggestion, visible
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def _show_status(session: "Session") -> None:
     else:
         place = f"at {public_url(route.base_url)}, {'with' if route.api_key else 'without'} a key"
     cache = "replay only, from " if options.replay else "" if options.cache else "off; it is "
-    print(f"gptmagic {gptmagic.__version__}")
+    print(f"gptmagic {VERSION}")
     print(f"Model:   {one_line(route.label)} ({place})")
     print(f"Because: {route.reason}")
     print(f"Cache:   {cache}{options.cache_dir or cache_folder(options)}")

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-import gptmagic
 from gptmagic.engine import questions
 from gptmagic.engine.program import Scope
 from gptmagic.engine.questions import FormValues, Verdict
@@ -22,6 +21,7 @@ from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Turn
 from gptmagic.tools.builtins import BUILTINS
+from gptmagic.version import VERSION
 
 
 class GPTScript:
@@ -92,7 +92,7 @@ class GPTScript:
         return list(BUILTINS)
 
     def version(self) -> str:
-        return gptmagic.__version__
+        return VERSION
 
     def parse(self, text: str) -> Document:
         """The tools and text blocks of a program. Nothing is loaded or run."""
