@@ -2,7 +2,7 @@
 
 import getpass
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TextIO
 
 from gptmagic.engine import questions
@@ -20,6 +20,13 @@ def preset(field: PromptField, answers: Answers) -> str | None:
     """The value that `--answer` gives to `field`."""
     matching = (value for name, value in answers.items() if name.lower() == field.name.lower())
     return next(matching, None)
+
+
+def answer_each(run: Run, answer: Callable[[Question], None]) -> None:
+    """Wait for `run` to end, giving each of its questions to `answer`."""
+    for event in run:
+        if isinstance(event, Question) and questions.is_open(event.id):
+            answer(event)
 
 
 def answer_unattended(run: Run, question: Question, answers: Answers) -> None:
@@ -55,7 +62,7 @@ def answer_from_input(
         else:
             print(visible(question.message), file=out, flush=True)
             questions.answer(question.id, _read_form(question, answers, out))
-    except EOFError:
+    except (EOFError, OSError):  # there is no input to read
         answer_unattended(run, question, answers)
 
 

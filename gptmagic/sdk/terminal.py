@@ -9,7 +9,6 @@ from gptmagic.engine.events import (
     CallFinish,
     CallProgress,
     CallStart,
-    CallState,
     Event,
     Question,
 )
@@ -90,7 +89,7 @@ class TerminalView:
 
 def ending(call: CallRecord) -> str:
     """How a call ended, in a few words."""
-    if call.state in {CallState.FINISHED, CallState.PAUSED}:
+    if call.has_succeeded:
         return one_line(call.output) or "(no output)"
     return f"{call.state}. {one_line(call.error or '', 160)}".strip()
 

@@ -1,6 +1,6 @@
 """A run's events, folded into the tree of calls that every view shows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from gptmagic.engine import events as ev
@@ -54,6 +54,19 @@ class CallRecord:
         return bool(replies) and all(reply and reply.cached for reply in replies)
 
     @property
+    def has_ended(self) -> bool:
+        return self.state not in {CallState.RUNNING, CallState.WAITING}
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.state in {CallState.FINISHED, CallState.PAUSED}
+
+    @property
+    def streamed(self) -> list[str]:
+        """The pieces of its model's latest reply, or else of what it has printed."""
+        return self.exchanges[-1].text if self.exchanges else self.stdout
+
+    @property
     def short_arguments(self) -> str:
         fields = json_fields(self.input)
         if not fields:
@@ -61,11 +74,17 @@ class CallRecord:
         shown = (f"{name}={one_line(compact_json(value), 40)}" for name, value in fields.items())
         return one_line(", ".join(shown))
 
+    def walk(self) -> Iterator["CallRecord"]:
+        """This call and all below it, each before its children."""
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
 
 class Trace:
     """Give it each event once, in order."""
 
-    def __init__(self) -> None:
+    def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.input = ""
         self.calls: dict[str, CallRecord] = {}
         self.roots: list[CallRecord] = []
@@ -76,16 +95,19 @@ class Trace:
         self.speaker: CallRecord | None = None
         self.finish: ev.RunFinish | None = None
         self.position = 0
+        self.update(events)
 
     @property
     def answer(self) -> str:
         """The result or, until there is one, what is being said to the user."""
         if self.finish and self.finish.error is None:
             return self.finish.output
-        if self.speaker is None:
-            return ""
-        exchanges = self.speaker.exchanges
-        return "".join(exchanges[-1].text if exchanges else self.speaker.stdout)
+        return "".join(self.speaker.streamed) if self.speaker else ""
+
+    def walk(self) -> Iterator[CallRecord]:
+        """All calls, in the order of the tree."""
+        for root in self.roots:
+            yield from root.walk()
 
     def update(self, events: Iterable[ev.Event]) -> set[CallRecord]:
         """Apply `events`, and return the calls that they changed."""

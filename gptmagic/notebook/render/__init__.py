@@ -1,0 +1,1 @@
+"""Runs as HTML and plain text. Nothing here needs a kernel or a widget."""
