@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+FIRST_LESSON := 01-first-cell.ipynb
 
-.PHONY: setup demo lab test lint lock
+.PHONY: setup model demo lab test lint bench lock
 
 setup: $(READY)
 
@@ -13,11 +14,37 @@ $(READY): pyproject.toml requirements.lock
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirements requirements.lock --editable .
 	touch $@
 
+model: $(READY)
+	$(BIN)/python -m gptmagic.models.local
+
+# The cache is off, so the answers come from the model and not from the lesson's recording.
+demo: model
+	cd notebooks && GPTSCRIPT_DEFAULT_MODEL=local $(abspath $(BIN))/ipython \
+		--HistoryManager.enabled=False --GPTMagic.cache=False $(FIRST_LESSON)
+
+lab: $(READY)
+	$(BIN)/jupyter lab notebooks/$(FIRST_LESSON)
+
+# Without the model its tests skip, except in CI, where they fail.
+test: $(READY)
+	-$(BIN)/python -m gptmagic.models.local
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	GPTMAGIC_YES=1 GPTMAGIC_REPLAY=1 $(BIN)/pytest --nbval notebooks
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(PYTHON) -m venv .venv-bench
+	$(BIN)/uv pip install --quiet --python .venv-bench/bin/python --constraints requirements.lock \
+		"pydantic-ai-slim[openai]"
+	$(BIN)/python -m benchmarks.race --pydantic-ai .venv-bench/bin/python
+	$(BIN)/python -m benchmarks.notebook
+	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.runaways
 
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \

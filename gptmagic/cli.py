@@ -10,9 +10,9 @@ from pathlib import Path
 
 from gptmagic.engine.program import Scope, load_program
 from gptmagic.engine.state import load_state
-from gptmagic.errors import GPTScriptError, OptionError
+from gptmagic.errors import GPTScriptError, OptionError, ScriptError
 from gptmagic.language.diagnostics import doubts
-from gptmagic.language.parser import parse
+from gptmagic.language.parser import first_remark, parse
 from gptmagic.language.printer import print_document, to_json
 from gptmagic.language.sources import InlineSource
 from gptmagic.options import variables
@@ -150,8 +150,12 @@ def _format(words: Sequence[str]) -> None:
     parser.add_argument("file", metavar="FILE")
     parser.add_argument("-w", "--write", action="store_true", help="Rewrite the file itself.")
     flags = parser.parse(words)
-    text = print_document(parse(read_text(flags.file), flags.file))
+    original = read_text(flags.file)
+    text = print_document(parse(original, flags.file))
     if flags.write and flags.file != "-":
+        if remark := first_remark(original):
+            reason = "Rewriting the file would lose this line. Move it to a !markdown block."
+            raise ScriptError(reason, remark.number, remark.text, flags.file)
         write_text(flags.file, text)
     else:
         print(text, end="")

@@ -9,7 +9,15 @@ from itertools import pairwise
 
 from gptmagic.language.directives import SPELLINGS
 from gptmagic.language.document import ToolDef
-from gptmagic.language.parser import Block, Line, directive_of, parse, split_blocks, split_header
+from gptmagic.language.parser import (
+    Block,
+    Line,
+    directive_of,
+    parse,
+    split_blocks,
+    split_header,
+    split_lines,
+)
 from gptmagic.language.program import SHARES, USES
 from gptmagic.language.reference import Reference, parse_reference
 from gptmagic.wording import suggestion
@@ -37,7 +45,7 @@ def doubts(text: str, *, is_library: bool = False) -> list[Doubt]:
     for block in blocks:
         if not block.is_text:
             found += _in_tool(block, tools.get(block.start, ToolDef()))
-    found += _split_by_rules(blocks, tools, re.split(r"\r\n?|\n", text))
+    found += _split_by_rules(blocks, tools, split_lines(text))
     if not is_library:
         found += _unused(blocks, tools)
     return sorted(found)

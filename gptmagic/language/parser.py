@@ -19,7 +19,7 @@ _BOOLEANS = {"true": True, "t": True, "false": False}
 # A block with none of these, such as one of comments, defines no tool.
 _SUBSTANCE = frozenset(
     {"instructions", "name", "chat", "tools", "agents", "global_tools", "global_model_name"}
-    | {"export", "export_context", "export_credentials"}
+    | {"context", "export", "export_context", "export_credentials"}
     | {"export_input_filters", "export_output_filters"}
 )
 
@@ -84,6 +84,17 @@ def split_header(lines: list[Line]) -> tuple[list[Line], list[Line]]:
     return header, lines[index:]
 
 
+def first_remark(text: str) -> Line | None:
+    """The first line that parsing leaves out: a comment, or a key that is no directive."""
+    kept: set[int] = set()
+    for block in split_blocks(text):
+        body = block.lines if block.is_text else split_header(block.lines)[1]
+        kept.update(line.number for line in body)
+    lines = (Line(*pair) for pair in enumerate(split_lines(text), start=1) if pair[0] not in kept)
+    remarks = (line for line in lines if line.text[:1] == "#" or _SKIPPED_KEY.match(line.text))
+    return next((line for line in remarks if not directive_of(line.text)), None)
+
+
 def directive_of(line: str) -> Directive | None:
     key, colon, _ = line.partition(":")
     return find_directive(key) if colon else None
@@ -95,8 +106,13 @@ def starts_body(line: str) -> bool:
     return bool(body) and not (_TEXT_HEADING.fullmatch(line) or _INTERPRETER_LINE.match(line))
 
 
+def split_lines(text: str) -> list[str]:
+    """Unlike `str.splitlines`, this leaves Unicode's other separators within their lines."""
+    return re.split(r"\r\n?|\n", text)
+
+
 def _lines(text: str, source: str) -> Iterator[Line]:
-    lines = re.split(r"\r\n?|\n", text.lstrip("\ufeff"))
+    lines = split_lines(text.lstrip("\ufeff"))
     if not lines[-1]:
         lines.pop()
     first = next((index for index, line in enumerate(lines) if line.strip()), None)

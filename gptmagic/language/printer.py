@@ -7,7 +7,7 @@ from typing import Any
 from gptmagic.errors import ScriptError
 from gptmagic.language.directives import DIRECTIVES, Directive, Value
 from gptmagic.language.document import Document, TextBlock, ToolDef
-from gptmagic.language.parser import SEPARATOR, starts_body
+from gptmagic.language.parser import SEPARATOR, split_lines, starts_body
 
 _BLANK = ToolDef()
 
@@ -31,14 +31,14 @@ def print_document(document: Document) -> str:
 
 def print_tool(tool: ToolDef) -> str:
     header = "".join(
-        f"{directive.label}: {' '.join(_split_lines(value))}".rstrip() + "\n"
+        f"{directive.label}: {' '.join(split_lines(value))}".rstrip() + "\n"
         for directive, setting in _settings(tool)
         for value in _texts(directive, setting)
     )
     body = tool.instructions.strip()
     if not body:
         return header
-    lines = _split_lines(body)
+    lines = split_lines(body)
     if separator := next(filter(SEPARATOR.fullmatch, lines), None):
         reason = "A body cannot be printed with a line of dashes, which would end the tool."
         raise ScriptError(reason, lines.index(separator) + 1, separator, tool.name)
@@ -93,7 +93,3 @@ def _texts(directive: Directive, setting: Any) -> list[str]:
             return [str(setting).lower()]
         case _:
             return [str(setting)]
-
-
-def _split_lines(text: str) -> list[str]:
-    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")

@@ -43,7 +43,6 @@ class ScriptCell:
             load_state(read_chat_state(flags.chat_state)),
             self._schema(flags.schema) if flags.schema else None,
             given=variables(flags.param or ()),
-            may_ask=bool(flags.answer),
         )
 
     def run(self) -> None:

@@ -1,5 +1,6 @@
 """Carries the notebook's variables into a program, and its answer back out."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -25,7 +26,6 @@ class CellTurn(Turn):
 
     answer_format: "Schema | None" = None
     given: Mapping[str, object] = field(default_factory=dict)
-    may_ask: bool = False
 
     async def input(self, execution: Execution, entry: Tool) -> str:
         text = input_text(execution.options.input)
@@ -33,10 +33,9 @@ class CellTurn(Turn):
             return text
         values = self.values(entry, text)
         is_plain_text = bool(text.strip()) and not text.lstrip().startswith("{")
-        missing = [
-            name for name in _declared(entry) if name not in self.known(entry, text) | values
-        ]
-        if missing and self.may_ask and not is_plain_text:
+        known = self.known(entry, text) | values
+        missing = [name for name in _declared(entry) if name not in known]
+        if missing and not is_plain_text:
             values |= await _ask_for(missing, entry, execution)
         return merge(text, values)
 
@@ -101,9 +100,12 @@ def as_data(value: object) -> object:
     """`value` as something that JSON can hold."""
     if value is None or isinstance(value, str | int):
         return value
-    from gptmagic.tools.functions import to_data  # pydantic is slow to import
+    from gptmagic.tools.functions.pictures import Pictures  # pydantic is slow to import
+    from gptmagic.tools.functions.results import JsonText, Results
 
-    return to_data(value)
+    # A large frame or array goes as a summary. A list is meant item by item, and goes whole.
+    text = Results(Pictures(), summarise=hasattr(value, "shape")).text(value)
+    return json.loads(text) if isinstance(text, JsonText) else text
 
 
 def _declared(entry: Tool) -> dict[str, dict[str, str]]:

@@ -1,0 +1,108 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from gptmagic import GPTScriptError
+from tests.support import calling, tool_results
+
+
+def test_calls_of_one_reply_run_in_parallel_and_are_answered_in_order(client, scripted):
+    model = scripted(calling(("wait", {}), ("release", {})), "ok")
+    client.evaluate(
+        "Tools: wait, release\nGo.\n"
+        "---\nName: wait\n#!/bin/sh\nuntil [ -e go ]; do sleep 0.01; done; printf waited\n"
+        "---\nName: release\n#!/bin/sh\ntouch go; printf released"
+    ).text()
+    assert tool_results(model) == ["waited", "released"]
+
+
+def test_output_streams_before_the_command_ends(client):
+    run = client.evaluate(
+        "#!python3\nimport os, time\nprint('early')\n"
+        "while not os.path.exists('go'): time.sleep(.01)"
+    )
+    assert next(event for event in run if event.type == "callProgress").text.startswith("early")
+    Path("go").touch()
+    assert run.text() == "early\n"
+
+
+def test_python_means_this_interpreter(client):
+    assert client.evaluate("#!/usr/bin/env python\nimport sys; print(sys.prefix)").text() == (
+        f"{sys.prefix}\n"
+    )
+
+
+def test_usage_is_counted_per_call_and_in_total(client, scripted):
+    scripted(calling(("inner", {})), "in", "out")
+    run = client.evaluate("Tools: inner\nGo.\n---\nName: inner\nHelp.")
+    run.text()
+    assert [call.usage.total_tokens for call in run.calls] == [36, 18]
+    assert (run.usage.prompt_tokens, run.usage.completion_tokens) == (33, 21)
+
+
+@pytest.mark.parametrize("name", ["ld_preload", "PYTHONPATH", "node-options", "gptscript_context"])
+def test_not_even_a_declared_argument_sets_a_hook(client, name):
+    variable = name.upper().replace("-", "_")
+    run = client.evaluate(f"Param: {name}: x\n#!/bin/sh\necho ${variable}", input={name: "evil"})
+    assert "evil" not in run.text()
+
+
+def test_only_a_declared_argument_replaces_a_variable(client):
+    script = "Param: declared: x\n#!/bin/sh\necho $DECLARED $OTHER $NEW"
+    env = {"DECLARED": "old", "OTHER": "old"}
+    run = client.evaluate(script, input={"declared": "a", "other": "b", "new": "c"}, env=env)
+    assert run.text() == "a old c\n"
+
+
+@pytest.mark.parametrize("value", ['a" "b', "a' 'b", "a\\", "$HOME ${HOME}", "a b\nc"])
+def test_a_value_on_the_first_line_is_one_word(client, value):
+    run = client.evaluate('#!/usr/bin/printf [%s] ${V} "${V}"', input={"v": value})
+    assert run.text() == f"[{value}][{value}]"
+
+
+def test_the_workspace_lasts_for_a_chat_and_no_longer(client, scripted):
+    finish = calling(("chatFinish", {"return": "bye"}))
+    model = scripted(calling(("mark", {})), "one", calling(("mark", {})), finish)
+    run = client.evaluate(
+        "Chat: true\nTools: mark, sys.chat.finish\nGo.\n---\nName: mark\n#!/bin/sh\n"
+        "cd $GPTSCRIPT_WORKSPACE_DIR; printf x >> marks; printf '%s %s' $PWD $(cat marks)"
+    )
+    assert run.next_chat("again").text() == "bye"
+    folder, marks = tool_results(model)[-1].split()
+    assert marks == "xx"
+    assert not Path(folder).exists()
+
+
+def test_a_chat_forks_and_a_failed_turn_is_retried(client, scripted):
+    model = scripted("hi", "left", {"status": 400, "error": "down"}, "right")
+    start = client.evaluate("Chat: true\nTalk.")
+    assert start.next_chat("a").text() == "left"
+    failed = start.next_chat("b")
+    failed.wait()
+    assert (failed.state, failed.chat_state) == ("error", start.chat_state)
+    assert failed.next_chat("c").text() == "right"
+    assert [m["content"] for m in model.requests[-1]["messages"]] == ["Talk.", "hi", "c"]
+
+
+def test_a_version_1_chat_state_opens(client, scripted):
+    model = scripted(calling(("chatFinish", {"return": "teal"})), "It is teal.")
+    state = Path(__file__).with_name("chat_state_v1.json").read_text()
+    script = "Tools: asker\nFind out.\n---\nName: asker\nChat: true\nTools: sys.chat.finish\nAsk."
+    assert client.evaluate(script, chat_state=state, input="teal").text() == "It is teal."
+    assert [m["content"] for m in model.requests[0]["messages"]] == ["Ask.", "Colour?", "teal"]
+
+
+@pytest.mark.parametrize(
+    ("state", "words"),
+    [
+        ("{", "damaged"),
+        ({"version": 1, "frame": {"tool": 3}}, "damaged"),
+        ({"version": 2}, "Upgrade"),
+        (json.loads(Path(__file__).with_name("chat_state_v1.json").read_text()), "does not fit"),
+    ],
+)
+def test_a_wrong_chat_state_is_explained(client, state, words):
+    with pytest.raises(GPTScriptError, match=words):
+        client.evaluate("Chat: true\nTalk.", chat_state=state).text()

@@ -1,0 +1,44 @@
+import pytest
+
+from gptmagic.language.diagnostics import doubts
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "words"),
+    [
+        ("Name: a\nTols: sys.ls\n\nGo.", 2, "Did you mean 'Tools'"),
+        ("temprature: 1\nGo.", 1, "Did you mean 'Temperature'"),
+        ("Max_Tokens: 5\nGo.", 1, "Did you mean 'Max Tokens'"),
+        ("question: why?\nAnswer.", 1, "is ignored"),
+        ("Go.\n\nTools: sys.ls", 3, "part of the prompt"),
+        ("Param: city: a city\n\nDescribe ${citty}.", 3, "Did you mean 'city'"),
+        ("Context: c with ${tone} as t\nGo.\n---\nName: c\nParam: t: t\nHi.", 1, "${tone}"),
+        ("First part.\n---\nSecond part.", 2, "Markdown rule"),
+        ("First part.\n\n---\n# A heading that vanishes", 3, "Markdown rule"),
+        ("Go.\n---\n\nName: idle\nHelp.", 4, "Nothing uses 'idle'"),
+    ],
+)
+def test_each_silent_mistake_gets_one_warning(text, line, words):
+    [doubt] = doubts(text)
+    assert doubt.line == line
+    assert words in doubt.reason
+    assert doubt.text == text.split("\n")[line - 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Question: what is the tallest tree?",
+        "===\nName: a prompt that says so\nTools: still the prompt",
+        "Fill in:\n```\nName: ${name}\n```",
+        "#!/bin/sh\necho ${HOME}\nName: x",
+        "Tools: Helper as h\nGo.\n---\nName: helper\nPolish ${output}.\n---\n",
+        "Go.\n---\n!markdown\nNotes",
+    ],
+)
+def test_a_sound_program_gets_none(text):
+    assert doubts(text) == []
+
+
+def test_a_library_need_not_use_its_tools():
+    assert doubts("Name: a\nA.\n---\nName: b\nB.", is_library=True) == []

@@ -1,0 +1,112 @@
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from IPython.core.completer import provisionalcompleter
+from IPython.utils.capture import capture_output
+
+from gptmagic import GPTScriptError
+from tests.support import calling, tool_results
+
+
+def echoing(name, text):
+    return f"Name: {name}\nDescription: says {text}\n#!sys.echo\n{text}"
+
+
+def test_a_name_resolves_in_the_cell_then_definitions_then_the_notebook_then_files(shell, cell):
+    def source_of_x(own=""):
+        cell(f"%%gptscript --out text\nContext: x\n{own}")
+        return shell.user_ns["text"]
+
+    Path("x").write_text("#!sys.echo\nfile")
+    assert source_of_x() == "file"
+    cell("def x(): return 'notebook'")
+    assert source_of_x() == "notebook"
+    cell(f"%%gptscript --define\n{echoing('x', 'defined')}")
+    assert source_of_x() == "defined"
+    cell(f"%%gptscript --define\n{echoing('X', 'redefined')}")
+    assert source_of_x() == "redefined"
+    assert source_of_x(f"---\n{echoing('x', 'cell')}") == "cell"
+
+
+def test_define_runs_nothing_and_needs_a_name(cell):
+    cell("%%gptscript --define\nName: mark\n#!/usr/bin/env touch made")
+    assert not Path("made").exists()
+    with pytest.raises(GPTScriptError, match="Name:"):
+        cell("%%gptscript --define\nA prompt alone.")
+
+
+def test_a_saved_program_runs_without_the_notebook(cell, client, scripted):
+    model = scripted("from the cell", calling(("outer", {})), "from the file")
+    library = ["Name: outer\nTools: inner\n#!sys.call inner", echoing("inner", "deep")]
+    cell("%%gptscript --define\n" + "\n---\n".join([*library, echoing("idle", "never")]))
+    cell("%%gptscript --save out.gpt\nTools: outer,\nGo.")
+    assert [tool.name for tool in client.parse(Path("out.gpt").read_text()).tools] == [
+        *("", "outer", "inner")
+    ]
+    assert client.run("out.gpt", cache=False).text() == "from the file"
+    assert tool_results(model) == ["deep"]
+
+
+def test_save_names_the_functions_that_stay_behind(cell, capsys):
+    cell("def walk(): pass")
+    cell("%%gptscript --save out.gpt --dry-run\nTools: walk\nGo.")
+    assert "cannot go along: walk" in capsys.readouterr().out
+
+
+def test_tools_lists_all_three_kinds(cell, capsys):
+    cell('def walk():\n    "Take a step."')
+    cell(f"%%gptscript --define\n{echoing('greet', 'hello')}")
+    cell("%gptmagic tools")
+    shown = capsys.readouterr().out
+    assert all(words in shown for words in ("says hello", "sys.read", "Take a step."))
+
+
+def test_a_dry_run_shows_the_request_and_a_picture_and_runs_nothing(shell, cell, scripted):
+    model = scripted()
+    shell.user_ns["city"] = "Oslo"
+    Path("rules.txt").write_text("Be brief.")
+    with capture_output() as captured:
+        cell(
+            "%%gptscript --dry-run\nName: top\nParam: city: c\nContext: rules.txt, mark\n"
+            "Agents: <b>\nGo.\n---\nName: mark\n#!/usr/bin/env touch made\n"
+            "---\nName: <b>\nTools: top\nOutput Filter: mark\nHelp."
+        )
+    assert (model.requests, Path("made").exists()) == ([], False)
+    for words in ("Be brief.", "<the output of the context mark>", "Oslo"):
+        assert words in captured.stdout
+    [picture] = captured.outputs
+    assert picture.data["text/plain"].splitlines() == [
+        "top (prompt)",
+        "├─ context: rules.txt (text)",
+        "├─ context: mark (command)",
+        "└─ agent: <b> (prompt)",
+        "   ├─ tool: top (prompt)",
+        "   └─ output filter: mark (command)",
+    ]
+    texts = ElementTree.fromstring(picture.data["image/svg+xml"]).iterfind(".//{*}text")
+    assert {"top", "<b>", "agent", "output filter"} <= {text.text for text in texts}
+
+
+@pytest.mark.parametrize(
+    ("typed", "completed"),
+    [
+        ("%%gptscript --dry", "%%gptscript --dry-run"),
+        ("%gptmagic mod", "%gptmagic models"),
+        ("%%gptscript\nTemp", "%%gptscript\nTemperature: "),
+        ("%%gptscript\nJSON R", "%%gptscript\nJSON Response: "),
+        ("%%gptscript\nTools: sys.ls, sys.rea", "%%gptscript\nTools: sys.ls, sys.read"),
+        ("%%gptscript\nContext: gre", "%%gptscript\nContext: greet"),
+        ("%%gptscript\nTools:wal", "%%gptscript\nTools:walk"),
+        ("%%gptscript\nTools: robot.tu", "%%gptscript\nTools: robot.turn"),
+        ("walrus_co", "walrus_count"),
+    ],
+)
+def test_tab_completes(shell, cell, typed, completed):
+    cell("def walk(): pass\nclass Robot:\n    def turn(self): pass")
+    cell(f"%%gptscript --define\n{echoing('greet', 'hello')}")
+    cell("robot = Robot(); walrus_count = 1")
+    shell.Completer.use_jedi = False
+    with provisionalcompleter():
+        found = list(shell.Completer.completions(typed, len(typed)))
+    assert [typed[: each.start] + each.text for each in found] == [completed]

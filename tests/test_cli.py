@@ -1,0 +1,105 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gptmagic import __version__
+from tests.support import calling, tool_results
+
+ECHO_INPUT = "Stdin: true\n#!/bin/cat"
+
+
+def program(text, name="main.gpt"):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(text)
+    return name
+
+
+def test_the_answer_goes_to_stdout_and_the_trace_to_stderr(command, scripted):
+    scripted({"text": "Let me look.", **calling(("timeNow", {}))}, "Noon.")
+    status, out, err = command([program("Tools: sys.time.now\nGo.")])
+    assert (status, out) == (0, "Noon.\n")
+    assert "sys.time.now" in err
+    assert "36 tokens" in err
+
+
+def test_every_word_after_the_file_is_input(command):
+    assert command([program(ECHO_INPUT), "a", "--quiet", "-o"])[1] == "a --quiet -o\n"
+
+
+def test_input_from_a_file_and_output_to_one_in_another_folder(command):
+    program(ECHO_INPUT, "sub/main.gpt")
+    Path("sub/in.txt").write_text("blåbær", "utf-8-sig")
+    assert command(["-C", "sub", "-f", "in.txt", "-o", "out.txt", "main.gpt"]) == (0, "", "")
+    assert Path("sub/out.txt").read_text("utf-8") == "blåbær"
+
+
+def test_an_interactive_chat_runs_until_it_finishes(command, scripted):
+    scripted("Hello.", "Fine.", calling(("chatFinish", {"return": "Bye."})))
+    script = program("Chat: true\nTools: sys.chat.finish\nTalk.")
+    assert command(["-q", script], "how are you\nbye\nunread\n")[1] == "Hello.\nFine.\nBye.\n"
+
+
+def test_a_chat_resumes_in_another_process(scripted):
+    model = scripted("one", "two")
+    base = [sys.executable, "-m", "gptmagic", "--save-chat-state-file", "state.json"]
+    subprocess.run([*base, program("Chat: true\nTalk."), "a"], check=True)
+    subprocess.run([*base, "--chat-state", "state.json", "main.gpt", "b"], check=True)
+    assert [m["content"] for m in model.requests[1]["messages"]] == ["Talk.", "a", "one", "b"]
+    assert json.loads(Path("state.json").read_text())["version"] == 1
+
+
+def test_questions_are_read_from_stdin(command, scripted):
+    model = scripted(
+        calling(("exec", {"command": "touch made"})), calling(("prompt", {"fields": "a,b"})), "ok"
+    )
+    script = program("Tools: sys.exec, sys.prompt\nGo.")
+    _, _, err = command(["--confirm", "--answer", "a=1", script], "no, too risky\n2\n")
+    assert "touch made" in err
+    assert not Path("made").exists()
+    denial, form = tool_results(model)
+    assert ("too risky" in denial, form) == (True, '{"a":"1","b":"2"}')
+
+
+def test_listings(command, scripted):
+    scripted(models=["a", "b"])
+    assert command(["--list-models"])[1] == "a\nb\n"
+    assert "sys.http.html2text" in command(["--list-tools"])[1]
+    assert command(["--version"])[1] == f"gptmagic {__version__}\n"
+
+
+def test_fmt_rewrites_a_file_unless_that_would_lose_a_comment(command):
+    assert command(["fmt", "-w", program("name: a\nGo.\n# Heading")])[0] == 0
+    assert Path("main.gpt").read_text() == "Name: a\n\nGo.\n# Heading\n"
+    status, _, err = command(["fmt", "-w", program("name: a\n# Why.\nGo.")])
+    assert (status, "line 2" in err) == (1, True)
+    assert "# Why." in Path("main.gpt").read_text()
+
+
+def test_check_warns_and_runs_nothing(command):
+    status, out, _ = command(["check", program("tols: x\n#!/usr/bin/env touch made")])
+    assert (status, Path("made").exists()) == (0, False)
+    assert "main.gpt, line 1" in out
+    status, _, err = command(["check", program("Tools: sys.raed\nGo.")])
+    assert status == 1
+    assert "Did you mean 'sys.read'" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["absent.gpt"], "no file absent.gpt"),
+        (["--quite", "main.gpt"], "Did you mean '--quiet'"),
+        (["-f", "absent.txt", "main.gpt"], "Cannot read absent.txt"),
+        (["-o", "no/such/folder", "main.gpt"], "Cannot write"),
+        (["-C", "nowhere", "main.gpt"], "no folder nowhere"),
+        ([], "Name a program"),
+    ],
+)
+def test_a_failure_exits_1_with_one_message(command, arguments, words):
+    program(ECHO_INPUT)
+    status, _, err = command(arguments)
+    assert (status, err.count("\n")) == (1, 1)
+    assert words in err
