@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from gptmagic.engine.conversation import Conversation
-from gptmagic.engine.credentials import with_credentials
 from gptmagic.engine.events import CallStart, CallState
 from gptmagic.engine.execution import Execution
 from gptmagic.engine.reporter import Reporter
@@ -59,7 +58,7 @@ class Call(Reporter):
         self.answer_format: AnswerFormat | None = None
         self.depth: int = parent.depth + 1 if parent else 0
         self.colleagues: list[Link] = self._find_colleagues()
-        self._part = part
+        self.part = part
         self._output_filters = links_in_role(self.tool, Role.OUTPUT_FILTER)
         self._by_model = by_model
 
@@ -171,7 +170,10 @@ class Call(Reporter):
         if not (self.frame and self.frame.sub_calls):
             message = await self._filter_input(message)
         self.input = self._standing_input(message)
-        self.env = await with_credentials(self)
+        if credentials := links_in_role(self.tool, Role.CREDENTIAL):
+            from gptmagic.engine.credentials import with_credentials  # it builds on this class
+
+            self.env = await with_credentials(self, credentials)
         await self._discover_tools()
         definition = self.tool.definition
         if definition.context and not (self.tool.has_body or definition.chat):
@@ -251,13 +253,13 @@ class Call(Reporter):
 
     def _announce_start(self, body: Body | None) -> None:
         source = self.tool.source
-        speaks = self._ends_chats and not (self._output_filters or self._part)
+        speaks = self._ends_chats and not (self._output_filters or self.part)
         self.execution.emit(
             CallStart(
                 self.id,
                 self.parent.id if self.parent else None,
                 self.name,
-                self._part or (body.kind if body else CallKind.PROMPT),
+                self.part or (body.kind if body else CallKind.PROMPT),
                 self.input,
                 source.label if source else "",
                 speaks,

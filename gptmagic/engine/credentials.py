@@ -1,17 +1,119 @@
 """Resolves a call's credentials into environment variables."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 
-from gptmagic.errors import GPTScriptError
-from gptmagic.language.sharing import Role, links_in_role
+from gptmagic.engine.call import Call
+from gptmagic.engine.credential_call import Attempt, CredentialCall
+from gptmagic.language.program import Link
+from gptmagic.language.reference import json_fields
+from gptmagic.models.messages import Channel
+from gptmagic.tools.base import Approval, CallKind
+from gptmagic.tools.credentials import Credential, CredentialStore
+from gptmagic.tools.credentials.builtins import GENERIC, MODEL_PROVIDER
+from gptmagic.tools.credentials.overrides import parse_overrides
 
-if TYPE_CHECKING:
-    from gptmagic.engine.call import Call
+_EXISTING = "GPTSCRIPT_EXISTING_CREDENTIAL"
 
 
-async def with_credentials(call: "Call") -> Mapping[str, str]:
-    """The call's environment, with the variables of its credentials added."""
-    if links_in_role(call.tool, Role.CREDENTIAL):
-        raise GPTScriptError(f"{call.name}: credentials are not supported yet.")
-    return call.env
+async def with_credentials(call: Call, links: Iterable[Link]) -> Mapping[str, str]:
+    """The call's environment with each credential added in turn, so a later one sees an earlier."""
+    env = {name: value for name, value in call.env.items() if name != _EXISTING}
+    own = {_EXISTING: call.env[_EXISTING]} if _EXISTING in call.env else {}
+    for link in links:
+        credential = await _Need(call, link, env).meet()
+        credential.register(call.secrets)
+        env = {**env, **credential.values}
+    return env | own
+
+
+class _Need:
+    """One call's need of one credential."""
+
+    def __init__(self, call: Call, link: Link, env: Mapping[str, str]) -> None:
+        self._call = call
+        self._link = link
+        self._env = env
+        self._store = call.services.get(CredentialStore)
+        self._input = link.arguments(call.input)
+        is_generic = link.tool.native is GENERIC
+        self._variable = str(json_fields(self._input).get("env") or "") if is_generic else ""
+        self._name = link.reference.alias or self._variable or self._repository_name()
+        # Without an alias, nothing but its arguments tells one credential from another.
+        by_arguments = not (link.reference.alias or is_generic)
+        self._check = link.reference.check + (self._input if by_arguments else "")
+        sources = (tool.source for tool in (call.tool, link.tool))
+        self._strangers = sorted({s.publisher for s in sources if s and s.is_remote})
+
+    async def meet(self) -> Credential:
+        if override := self._override():
+            return override
+        if self._link.tool.native is MODEL_PROVIDER:
+            await self._admit(trusted=(), name="your model's API key")
+        if self._is_under_way():
+            return await self._obtain()
+        return await self._store.together(self._key, self._obtain)
+
+    @property
+    def _key(self) -> Hashable:
+        if self._name:
+            return self._name, self._check, self._variable, tuple(self._strangers)
+        return self._link.tool, self._input, frozenset(self._env.items())
+
+    def _repository_name(self) -> str:
+        source, name = self._link.tool.source, self._link.tool.definition.name
+        if not (source and source.is_remote and source.label.startswith("github.com/")):
+            return ""
+        return source.label.partition("@")[0] + (f"#{name}" if name else "")
+
+    def _override(self) -> Credential | None:
+        overrides = parse_overrides(self._call.options.credential_override)
+        reference = self._link.reference
+        names = [reference.alias] if reference.alias else [self._link.label, reference.source]
+        found = (overrides[name] for name in [*names, self._name] if name in overrides)
+        return next((override.credential(self._env) for override in found), None)
+
+    def _is_under_way(self) -> bool:
+        """Whether a caller is getting this very credential. Waiting for it would never end."""
+        call: Call | None = self._call
+        while call and not (isinstance(call, CredentialCall) and call.attempt.key == self._key):
+            call = call.parent
+        return call is not None
+
+    async def _obtain(self) -> Credential:
+        stored = await self._store.get(self._call, self._name) if self._name else None
+        if stored and stored.check == self._check and self._is_usable(stored):
+            return await self._shared(stored)
+        env = dict(self._env)
+        if stored and stored.is_expired:
+            env[_EXISTING] = (await self._shared(stored)).to_json()
+        remember = bool(stored and stored.is_expired and stored.remembered)
+        attempt = Attempt(self._key, may_remember=bool(self._name), remember=remember)
+        call = CredentialCall(
+            attempt, self._link, self._input, self._call, part=CallKind.CREDENTIAL
+        )
+        call.env = env
+        credential = replace(await call.obtain(), check=self._check, trusted=self._strangers)
+        if self._name and not credential.ephemeral:
+            await self._store.put(self._call, self._name, credential)
+        return credential
+
+    def _is_usable(self, stored: Credential) -> bool:
+        return not stored.is_expired and (not self._variable or self._variable in stored.values)
+
+    async def _shared(self, stored: Credential) -> Credential:
+        """`stored`, once the user has let every remote source that is involved have it."""
+        if await self._admit(stored.trusted, f"the stored credential {self._name}"):
+            self._store.trust(self._name, self._strangers)
+        return stored
+
+    async def _admit(self, trusted: Iterable[str], name: str) -> bool:
+        """Ask before `name` goes to a remote source. True if the user was asked, and agreed."""
+        strangers = "\n".join(sorted(set(self._strangers).difference(trusted)))
+        if not strangers:
+            return False
+        approval = Approval(f"Give {name} to this source", strangers)
+        asks = self._call.execution.must_ask(self._call.tool, approval)
+        await self._call.approve(approval)
+        self._call.report(f"{strangers} was given {name}.", Channel.NOTICE)
+        return asks

@@ -22,6 +22,11 @@ class Source(ABC):
         """How messages and the trace name it."""
 
     @property
+    def publisher(self) -> str:
+        """Whom the user trusts by trusting it: itself, or the repository that it is part of."""
+        return self.label
+
+    @property
     def suffix(self) -> str:
         return ".gpt"
 

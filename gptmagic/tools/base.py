@@ -47,6 +47,11 @@ class Approval:
     risky: bool = True
 
 
+def provenance(tool: Tool) -> str:
+    """The words that end an approval's action, if someone else wrote `tool`."""
+    return f" from {tool.source.label}" if tool.source and tool.is_remote else ""
+
+
 @dataclass(frozen=True)
 class PromptField:
     """One field of a form: text, a password if `sensitive`, or a choice among `options`.

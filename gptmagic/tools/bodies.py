@@ -22,7 +22,11 @@ def body_of(tool: Tool) -> Body | None:
         return Text(f"{arguments}\n{rest}".rstrip() if arguments else rest)
     if word == "sys.call":
         return Forward(f"{arguments} {rest}".strip())
-    if word in {"sys.daemon", "mcp"} or is_url(word):
+    if word.partition("(")[0] == "sys.daemon" or is_url(word):
+        from gptmagic.tools.webhook import DaemonWebhook, Webhook
+
+        return Webhook(first_line.strip()) if is_url(word) else DaemonWebhook()
+    if word == "mcp":
         raise GPTScriptError(f"{tool.name}: #!{word} tools are not supported yet.")
     if word in BUILTINS:
         return BUILTINS[word]

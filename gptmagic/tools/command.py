@@ -8,12 +8,15 @@ from pathlib import Path
 
 from gptmagic.errors import ToolError
 from gptmagic.models.messages import Channel
-from gptmagic.tools.base import Approval, Body, CallKind, ChatFinished, Invocation
+from gptmagic.tools.base import Approval, Body, CallKind, ChatFinished, Invocation, provenance
 from gptmagic.tools.capture import Capture
 from gptmagic.tools.environment import command_environment, split_command
 from gptmagic.tools.process import running
+from gptmagic.tools.prompting import taking_prompts
+from gptmagic.tools.requirements import with_requirements
 
 _CHAT_FINISH = "CHAT FINISH: "
+_PYTHON = {"python", "python3"}
 
 
 class Command(Body):
@@ -26,21 +29,29 @@ class Command(Body):
         self.script = script
 
     def approval(self, call: Invocation) -> Approval:
-        source = call.tool.source
-        origin = f" from {source.label}" if source and source.is_remote else ""
+        action = f"Run this code{provenance(call.tool)}"
         code = f"#!{self.first_line}\n{self.script}".strip()
         language = "python" if "python" in self.first_line else "bash"
         input = "" if call.input == "{}" else call.input
-        return Approval(f"Run this code{origin}", code, language, input, call.tool.is_remote)
+        return Approval(action, code, language, input, call.tool.is_remote)
 
     async def run(self, call: Invocation) -> str:
-        env = command_environment(call)
+        python, env = await self.interpreter(call, command_environment(call))
         stdin = call.input if call.tool.definition.stdin else None
-        with self.command_line(env) as command:
-            output = await run_command(command, call, env=env, folder=call.folder, stdin=stdin)
+        async with taking_prompts(call, env) as env:
+            with self.command_line(env, python) as command:
+                output = await run_command(command, call, env=env, folder=call.folder, stdin=stdin)
         if output.startswith(_CHAT_FINISH):
             raise ChatFinished(output.removeprefix(_CHAT_FINISH))
         return output
+
+    async def interpreter(
+        self, call: Invocation, env: dict[str, str]
+    ) -> tuple[str, dict[str, str]]:
+        """What `python` means to this tool, and the environment that goes with that."""
+        if self._words(env)[0] in _PYTHON:
+            return await with_requirements(call, env)
+        return sys.executable, env
 
     @contextmanager
     def command_line(
@@ -48,9 +59,7 @@ class Command(Body):
     ) -> Iterator[list[str]]:
         """The words to run. The script's file lasts as long as the `with` block."""
         words = self._words(env)
-        if Path(words[0]).name == "env" and words[1:2] in (["python"], ["python3"]):
-            del words[0]
-        if words[0] in {"python", "python3"}:
+        if words[0] in _PYTHON:
             words[:1] = [python, "-u"]
         if not self.script.strip():
             yield words
@@ -68,7 +77,8 @@ class Command(Body):
             raise ToolError(f"#!{self.first_line} is not quoted properly: {error}.") from None
         if not words:
             raise ToolError("A command must follow #!, as in #!/bin/sh or #!python3.")
-        return words
+        is_env_python = Path(words[0]).name == "env" and _PYTHON.intersection(words[1:2])
+        return words[1:] if is_env_python else words
 
 
 async def run_command(

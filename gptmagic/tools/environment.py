@@ -26,13 +26,19 @@ _HOOK = re.compile(
 _STEERING = re.compile(r"ENV|PAGER|EDITOR|VISUAL|BROWSER|TMPDIR|\w+_PROXY|(GIT|PIP|NPM|SSL)_\w+")
 
 
-def command_environment(call: Invocation) -> dict[str, str]:
-    """The call's environment, with its arguments, input, context and folders added."""
+def tool_environment(call: Invocation) -> dict[str, str]:
+    """The call's environment, with its folders added."""
     folder = call.tool.source.folder if call.tool.source else None
     env = dict(call.env)
     env["GPTSCRIPT_TOOL_DIR"] = str(folder or call.folder)
     env["GPTSCRIPT_WORKSPACE_DIR"] = str(call.workspace())
     env.pop("GPTSCRIPT_INPUT", None)
+    return env
+
+
+def command_environment(call: Invocation) -> dict[str, str]:
+    """The tool's environment, with the call's arguments, input and context added."""
+    env = tool_environment(call)
     for name, value in {**argument_variables(call), "GPTSCRIPT_INPUT": call.input}.items():
         if _fits(name, value):
             env[name] = value

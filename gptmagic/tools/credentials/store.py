@@ -1,7 +1,8 @@
 """The credentials of one client."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
+from dataclasses import replace
 
 from gptmagic.errors import GPTScriptError
 from gptmagic.models.messages import Channel
@@ -45,6 +46,11 @@ class CredentialStore:
                 await asyncio.to_thread(system_keyring.delete, name)
         except GPTScriptError as error:
             call.report(f"{name} is kept in memory only. {error}", Channel.NOTICE)
+
+    def trust(self, name: str, sources: Iterable[str]) -> None:
+        """Let these remote sources have the credential, for as long as this store lasts."""
+        if credential := self._credentials.get(name):
+            self._credentials[name] = replace(credential, trusted=[*credential.trusted, *sources])
 
     async def together(
         self, key: Hashable, obtain: Callable[[], Awaitable[Credential]]
