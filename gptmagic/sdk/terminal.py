@@ -12,6 +12,7 @@ from gptmagic.engine.events import (
     Event,
     Question,
 )
+from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import Channel
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.trace import CallRecord, Trace
@@ -58,7 +59,7 @@ class TerminalView:
             return
         indent = "  " * (call.depth - 1)
         match event:
-            case CallStart() if call.depth:
+            case CallStart() if call.depth or json_fields(call.input):
                 self._line(f"{indent}> {call.name}({call.short_arguments})  [{call.kind}]")
             case CallFinish() if call.depth and not (call.speaks and call.output == self._said):
                 self._line(f"{indent}< {call.name}: {ending(call)}")
