@@ -1,0 +1,130 @@
+"""The body of a tool that is a Python callable."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+
+from gptmagic.errors import ToolError
+from gptmagic.language.document import ToolDef
+from gptmagic.language.program import Tool
+from gptmagic.models.messages import Channel
+from gptmagic.tools.base import Approval, Body, CallKind, Invocation
+from gptmagic.tools.functions import failures
+from gptmagic.tools.functions.arguments import Arguments, filtered_text
+from gptmagic.tools.functions.declaration import Declaration
+from gptmagic.tools.functions.output import Output
+from gptmagic.tools.functions.parameters import Parameters
+from gptmagic.tools.functions.pictures import Pictures, image_lines
+from gptmagic.tools.functions.results import Results
+from gptmagic.tools.functions.signature import Signature
+
+
+class Function(Body):
+    """`function` as a tool, called `name` unless its `declaration` has another."""
+
+    kind = CallKind.FUNCTION
+
+    def __init__(
+        self, function: Callable[..., object], name: str, declaration: Declaration
+    ) -> None:
+        signature = Signature(function)
+        description = declaration.description
+        self._arguments = Arguments(Parameters(function, signature), declaration)
+        self._confirm = declaration.confirm
+        self._definition = ToolDef(
+            name=declaration.name or name,
+            description=signature.description if description is None else description,
+            args=self._arguments.schema,
+        )
+
+    def as_tool(self) -> Tool:
+        return Tool(self._definition, native=self)
+
+    def approval(self, call: Invocation) -> Approval | None:
+        if self._confirm is False:
+            return None
+        arguments = ", ".join(f"{name}={value!r}" for name, value in call.arguments.items())
+        detail = f"{self._definition.name}({arguments})"
+        return Approval("Call a Python function", detail, "python", risky=bool(self._confirm))
+
+    async def run(self, call: Invocation) -> str:
+        attempt = _Attempt(call)
+        # Even an async function starts there, since only calling it tells what it is.
+        started = await call.home.call(partial(attempt.start, self._arguments))
+        if isinstance(started, str):
+            return started
+        return await call.home.wait_for(partial(attempt.finish, started))
+
+
+class _Attempt:
+    """One call. Its steps run beside the user's other code, as any of them may run some."""
+
+    def __init__(self, call: Invocation) -> None:
+        self._call = call
+        self._output = Output(call)
+
+    def start(self, arguments: Arguments) -> str | Awaitable[object] | AsyncIterator[object]:
+        """The result of a sync function, or what there is to wait for."""
+        with self._guarded():
+            self._pictures = Pictures()
+            value = arguments.bind(self._call)()
+            if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
+                return value
+            return self._result(value)
+
+    async def finish(self, value: object) -> str:
+        with self._guarded(asyncio.current_task()):
+            while inspect.isawaitable(value):
+                value = await value
+            if isinstance(value, AsyncIterator):
+                value = iter(await _first(self._results.most_yielded, value))
+            return self._result(value)
+
+    @cached_property
+    def _results(self) -> Results:
+        for_model = self._call.goes_to_model or self._call.part is CallKind.CONTEXT
+        return Results(self._pictures, summarise=for_model)
+
+    @contextmanager
+    def _guarded(self, task: asyncio.Task[object] | None = None) -> Iterator[None]:
+        try:
+            with self._output.capture():
+                yield
+        except (ToolError, KeyboardInterrupt):
+            raise
+        except BaseException as error:
+            if task and task.cancelling():
+                raise
+            self._output.report(failures.user_traceback(error), Channel.STDERR)
+            with suppress(Exception):  # a half-drawn figure must not end up under the next plot
+                self._show_pictures()
+            raise ToolError(failures.message(error)) from None
+
+    def _result(self, value: object) -> str:
+        call = self._call
+        is_silent = value is None and call.part
+        text = filtered_text(call) or "" if is_silent else self._results.text(value)
+        if Output.show_value and text != "[image]":
+            Output.show_value(value)
+        self._show_pictures()
+        if call.goes_to_model:
+            return "\n".join([text, *image_lines(self._output.displays)])
+        if len(text) > call.options.max_result:
+            limit = call.options.limit("max_result")
+            raise ToolError(f"The result of {call.tool.name} is too long. {limit}")
+        return text
+
+    def _show_pictures(self) -> None:
+        for picture in self._pictures.render():
+            self._output.display(picture)
+
+
+async def _first(number: int, iterator: AsyncIterator[object]) -> list[object]:
+    items = []
+    async for item in iterator:
+        items.append(item)
+        if len(items) == number:
+            break
+    return items

@@ -1,0 +1,110 @@
+"""What a user says about a function, where its own signature and docstring will not do."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial, update_wrapper
+from types import MethodType
+from typing import Any, TypeVar, cast, overload
+
+from gptmagic.errors import OptionError
+
+F = TypeVar("F", bound=Callable[..., Any])
+_ATTRIBUTE = "_gptmagic_declaration"
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """The arguments of `tool`. `None` leaves a matter to the function itself."""
+
+    name: str | None = None
+    description: str | None = None
+    parameters: Mapping[str, Any] | type | None = None
+    parse: Callable[[Any], object] | None = None
+    confirm: bool | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str | None) or not isinstance(self.description, str | None):
+            raise OptionError("A tool's name and description must be text.")
+        if not isinstance(self.parameters, Mapping | type | None):
+            raise OptionError("A tool's parameters must be a JSON schema or a pydantic model.")
+        if not (self.parse is None or callable(self.parse)):
+            raise OptionError("A tool's parse must be a function of the arguments' JSON text.")
+
+    def overridden(self, **changes: Any) -> "Declaration":
+        return replace(self, **{key: new for key, new in changes.items() if new is not None})
+
+
+@overload
+def tool(
+    function: F,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    parameters: Mapping[str, Any] | type | None = None,
+    parse: Callable[[Any], object] | None = None,
+    confirm: bool | None = None,
+) -> F: ...
+
+
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    parameters: Mapping[str, Any] | type | None = None,
+    parse: Callable[[Any], object] | None = None,
+    confirm: bool | None = None,
+) -> Callable[[F], F]: ...
+
+
+def tool(
+    function: F | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    parameters: Mapping[str, Any] | type | None = None,
+    parse: Callable[[Any], object] | None = None,
+    confirm: bool | None = None,
+) -> F | Callable[[F], F]:
+    """Override how a function appears as a tool. It stays callable as it was.
+
+    Args:
+        name: The tool's name. A program may use this or the function's own.
+        description: What the model is told, in place of the docstring.
+        parameters: A JSON schema or a pydantic model, in place of the signature.
+        parse: Turns the JSON text of a call into its arguments, in place of validation.
+        confirm: True asks before each call, as a command does. False never asks.
+    """
+    declaration = Declaration(name, description, parameters, parse, confirm)
+    if function is None:
+        return lambda function: _declare(function, declaration)
+    return _declare(function, declaration)
+
+
+def declaration_of(function: object) -> Declaration:
+    """What `tool` recorded, on the function or on what it stands for. No user code is run."""
+    if type(function) in (MethodType, staticmethod, classmethod):
+        return declaration_of(cast(MethodType, function).__func__)
+    found = inspect.getattr_static(function, _ATTRIBUTE, None)
+    if isinstance(found, Declaration):
+        return found
+    if type(function) is partial:
+        # It has other parameters and needs a name of its own, but is no safer to call.
+        inner = declaration_of(function.func)
+        return Declaration(description=inner.description, confirm=inner.confirm)
+    method = inspect.getattr_static(type(function), "__call__", None)
+    return declaration_of(method) if inspect.isfunction(method) else Declaration()
+
+
+def _declare(function: F, declaration: Declaration) -> F:
+    target = function.__func__ if isinstance(function, staticmethod | classmethod) else function
+    if not callable(target):
+        raise OptionError("gptmagic.tool takes a function. Give a name as tool(name=...).")
+    try:
+        setattr(target, _ATTRIBUTE, declaration)
+    except (AttributeError, TypeError):  # a bound method or a built-in takes no attributes
+        return _declare(cast(F, update_wrapper(partial(target), target, updated=())), declaration)
+    return function

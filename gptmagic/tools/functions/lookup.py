@@ -1,0 +1,71 @@
+"""Finds the callable that a name means, without running any of the user's code."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial, partialmethod, singledispatchmethod
+from types import MemberDescriptorType, ModuleType
+
+from gptmagic.errors import OptionError
+from gptmagic.language.program import Tool
+from gptmagic.tools.functions.declaration import declaration_of
+from gptmagic.wording import one_line
+
+# Descriptors that only bind a method or read a slot, unlike a property.
+_HARMLESS = (classmethod, partialmethod, singledispatchmethod, MemberDescriptorType)
+
+
+def find_function(name: str, namespace: Mapping[str, object]) -> Tool | None:
+    """The tool for `walk`, `robot.walk`, or a name that was given with `gptmagic.tool`."""
+    first, *attributes = name.split(".")
+    found = namespace.get(first)
+    for attribute in attributes:
+        found = _attribute(found, attribute)
+    if not callable(found):
+        found = _declared_as(name, namespace)
+    if not callable(found):
+        return None
+    from gptmagic.tools.functions.body import Function  # pydantic is slow to import
+
+    return Function(found, name, declaration_of(found)).as_tool()
+
+
+def by_name(functions: Iterable[Callable[..., object]]) -> dict[str, object]:
+    """A namespace in which a program finds each of `functions`."""
+    named: dict[str, Callable[..., object]] = {}
+    for function in functions:
+        name = name_of(function)
+        if named.setdefault(name, function) != function:
+            raise OptionError(
+                f"Two functions are named {name!r}. Rename one with gptmagic.tool(f, name=...)."
+            )
+    return {_own_name(function): function for function in named.values()} | dict(named)
+
+
+def name_of(function: Callable[..., object]) -> str:
+    if not callable(function):
+        raise OptionError(f"Expected a function, but got {one_line(repr(function))}.")
+    name = declaration_of(function).name or _own_name(function)
+    if name == "<lambda>":
+        raise OptionError("A lambda has no name. Give it one with gptmagic.tool(f, name=...).")
+    return name
+
+
+def _own_name(function: object) -> str:
+    if isinstance(function, partial):
+        return _own_name(function.func)
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def _attribute(owner: object, name: str) -> object:
+    if issubclass(type(owner), ModuleType):  # which may import its parts lazily
+        return getattr(owner, name, None)
+    found = inspect.getattr_static(owner, name, None)
+    if hasattr(type(found), "__get__"):
+        binds = callable(found) or isinstance(found, _HARMLESS)
+        return getattr(owner, name, None) if binds else None
+    return found
+
+
+def _declared_as(name: str, namespace: Mapping[str, object]) -> object:
+    latest_first = reversed(list(namespace.values()))
+    return next((f for f in latest_first if callable(f) and declaration_of(f).name == name), None)

@@ -1,0 +1,69 @@
+"""Reads what any kind of callable says about itself: its parameters, hints and docstring."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from functools import partial
+from inspect import Parameter
+from types import SimpleNamespace
+from typing import Any, get_type_hints
+
+import docstring_parser
+
+_PLAIN_TYPES = {kind.__name__: kind for kind in (bool, int, float, str, list, dict)}
+
+
+class Signature:
+    """`parameters` have their hints resolved. `notes` are the docstring's words on each."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        self._origin = _origin(function)
+        docstring = docstring_parser.parse(_docstring(self._origin))
+        self.description = (docstring.description or "").strip()
+        self.notes = {p.arg_name.lstrip("*\\"): p.description for p in docstring.params}
+        self._documented_types = {p.arg_name: p.type_name or "" for p in docstring.params}
+        self.parameters = [p.replace(annotation=self._hint(p)) for p in _open_parameters(function)]
+
+    def _hint(self, parameter: Parameter) -> object:
+        if parameter.annotation is Parameter.empty:
+            name = self._documented_types.get(parameter.name) or type(parameter.default).__name__
+            return _PLAIN_TYPES.get(name, Any)
+        module = sys.modules.get(getattr(self._origin, "__module__", ""))
+        names = getattr(self._origin, "__globals__", vars(module) if module else {})
+        # One at a time, so that a name which only a type checker knows costs only its own hint.
+        holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+        try:
+            return get_type_hints(holder, names, include_extras=True)["hint"]
+        except Exception:
+            return Any
+
+
+def _open_parameters(function: Callable[..., object]) -> list[Parameter]:
+    """What a partial has fixed is not the model's to see or change."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except (TypeError, ValueError):  # some built-ins have no signature
+        return [Parameter("args", Parameter.VAR_POSITIONAL)]
+    return [p for p in parameters.values() if p.name not in fixed_keywords(function)]
+
+
+def fixed_keywords(function: object) -> set[str]:
+    if isinstance(function, partial):
+        return {*function.keywords, *fixed_keywords(function.func)}
+    return set()
+
+
+def _origin(function: Callable[..., object]) -> object:
+    """The function or class in which the hints and the docstring were written."""
+    function = inspect.unwrap(function)
+    if isinstance(function, partial):
+        return _origin(function.func)
+    if inspect.isroutine(function) or inspect.isclass(function):
+        return function
+    method = type(function).__call__
+    return inspect.unwrap(method) if inspect.isfunction(method) and method.__doc__ else function
+
+
+def _docstring(origin: object) -> str:
+    # A class would inherit its base's, such as the whole manual of pydantic's BaseModel.
+    return (origin.__doc__ if inspect.isclass(origin) else inspect.getdoc(origin)) or ""
