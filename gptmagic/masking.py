@@ -4,12 +4,15 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass, replace
+from enum import Enum
+from functools import cache
 from typing import Any, TypeVar
 
 MASK = "••••••"
-# The metadata of a dataclass field that is an identifier, which masking would break.
+# The metadata of a dataclass field that `hide` leaves alone, such as an identifier.
 VERBATIM = {"verbatim": True}
 _SHORTEST = 4
+_DEEPEST_JSON = 3  # a request that holds a filter's input, which holds a tool's arguments
 T = TypeVar("T")
 E = TypeVar("E", bound=Exception)
 
@@ -29,9 +32,10 @@ class Secrets:
         plain, mask = (secret, MASK) if len(secret) >= _SHORTEST else (f'"{secret}"', f'"{MASK}"')
         masks = {**self._masks, plain: mask}
         for ascii_only in (False, True):
-            once = _escape(plain, ascii_only)
-            masks[once] = _escape(mask, False)
-            masks[_escape(once, ascii_only)] = _escape(_escape(mask, False), False)
+            escaped, escaped_mask = plain, mask
+            for _ in range(_DEEPEST_JSON):
+                escaped, escaped_mask = _escape(escaped, ascii_only), _escape(escaped_mask, False)
+                masks[escaped] = escaped_mask
         self._masks = dict(sorted(masks.items(), key=lambda item: -len(item[0])))
 
     def found_in(self, text: str) -> bool:
@@ -40,6 +44,10 @@ class Secrets:
     def hide(self, value: T) -> T:
         """`value` with the secrets in all of its texts masked."""
         return map_texts(value, self._hide_text) if self._masks else value
+
+    def hide_in_json(self, value: T) -> T:
+        """Like `hide`, but quick for large data, which it shares if nothing needs masking."""
+        return self.hide(value) if self._masks and self.found_in(json.dumps(value)) else value
 
     def hide_in_error(self, error: E) -> E:
         error.args = self.hide(error.args)
@@ -63,17 +71,23 @@ class Secrets:
 
 
 def map_texts(value: Any, change: Callable[[str], str]) -> Any:
-    """A copy of nested containers and dataclasses, with `change` applied to each plain string."""
-    if type(value) is str:
+    """A copy of nested containers and dataclasses, with `change` applied to each string."""
+    if isinstance(value, str) and not isinstance(value, Enum):
         return change(value)
-    if isinstance(value, Mapping):
-        return {key: map_texts(item, change) for key, item in value.items()}
+    if names := _maskable_fields(type(value)):
+        old = {name: getattr(value, name) for name in names}
+        new = map_texts(old, change)
+        return value if new == old else replace(value, **new)
     if isinstance(value, list | tuple):
         return type(value)(map_texts(item, change) for item in value)
-    if is_dataclass(value) and not isinstance(value, type):
-        texts = (f.name for f in fields(value) if not f.metadata.get("verbatim"))
-        return replace(value, **{name: map_texts(getattr(value, name), change) for name in texts})
+    if isinstance(value, Mapping):
+        return {key: map_texts(item, change) for key, item in value.items()}
     return value
+
+
+@cache
+def _maskable_fields(kind: type) -> list[str]:
+    return [f.name for f in fields(kind) if f.metadata != VERBATIM] if is_dataclass(kind) else []
 
 
 def _escape(text: str, ascii_only: bool) -> str:

@@ -93,7 +93,7 @@ class CallChat(CallEvent):
 
     type = RunEventType.CALL_CHAT
     model: str
-    request: Json = field(repr=False)
+    request: Json = field(repr=False, metadata=VERBATIM)  # masked once, for both events
     reply: Reply | None = None
 
 

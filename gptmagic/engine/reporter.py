@@ -46,8 +46,8 @@ class Reporter:
         self.execution.emit(CallProgress(self.id, "", display=bundle))
 
     def announce(self, request: Json, model: str) -> None:
-        self._sent = request
-        self.execution.emit(CallChat(self.id, model, request))
+        self._sent = self.execution.secrets.hide_in_json(request)
+        self.execution.emit(CallChat(self.id, model, self._sent))
 
     async def complete(self, request: Json) -> Reply:
         """Send `request` to the tool's model, streaming and counting the reply."""
