@@ -58,6 +58,13 @@ class GPTMagic(_OptionTraits):  # type: ignore[misc]
         False, help="Apply nest-asyncio2, so that a tool function may call asyncio.run()."
     ).tag(config=True)
 
+    @traitlets.observe("nest_asyncio")
+    def _allow_nested_loops(self, _: object) -> None:
+        if self.nest_asyncio:
+            import nest_asyncio2  # type: ignore[import-untyped]
+
+            nest_asyncio2.apply()
+
     @cached_property
     def session(self) -> "Session":
         from gptmagic.notebook.session import Session

@@ -9,6 +9,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.engine.program import Scope
 from gptmagic.errors import OptionError
+from gptmagic.notebook.capture import capture_displays
 from gptmagic.notebook.definitions import Definitions
 from gptmagic.notebook.frontend import Frontend
 from gptmagic.notebook.thread import Thread, Wishes
@@ -32,6 +33,7 @@ class Session:
         self.api_key: str | None = None
         self._wishes: WeakKeyDictionary[Run, Wishes] = WeakKeyDictionary()
         self._latest_chat: Thread | None = None
+        capture_displays(shell)
 
     @property
     def scope(self) -> Scope:

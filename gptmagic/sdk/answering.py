@@ -11,6 +11,7 @@ from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.errors import QuestionError
 from gptmagic.sdk.run import Run
 from gptmagic.tools.base import PromptField
+from gptmagic.tools.functions.output import uncaptured
 from gptmagic.wording import one_line, visible
 
 Answers = Mapping[str, str]
@@ -51,6 +52,7 @@ def answer_unattended(run: Run, question: Question, answers: Answers) -> None:
         questions.answer(question.id, FormValues(values))
 
 
+@uncaptured()  # a run that a function starts must not ask from within that function's row
 def answer_from_input(
     run: Run, question: Question, answers: Answers, out: TextIO | None = None
 ) -> None:

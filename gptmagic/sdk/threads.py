@@ -8,15 +8,17 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
-from gptmagic.errors import AbortError
+from gptmagic.errors import AbortError, GPTScriptError
 
 T = TypeVar("T")
 _Job = Callable[[Callable[[], asyncio.AbstractEventLoop]], None]
 _starting = threading.Lock()
 _thread = threading.local()
+_working_for: ContextVar["Inbox | None"] = ContextVar("working_for", default=None)
 
 
 def engine_loop() -> asyncio.AbstractEventLoop:
@@ -38,7 +40,9 @@ def _loop(depth: int) -> asyncio.AbstractEventLoop:
     def serve() -> None:
         _thread.depth = depth
         asyncio.set_event_loop(loop)
-        loop.run_forever()
+        while True:
+            with suppress(SystemExit, KeyboardInterrupt):  # raised in a task of the user's
+                loop.run_forever()
 
     name = f"gptmagic-functions-{depth}" if depth else "gptmagic-engine"
     threading.Thread(target=serve, name=name, daemon=True).start()
@@ -61,8 +65,10 @@ class Inbox:
         self._depth: int = getattr(_thread, "depth", 0)
         self._is_working = False
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._owner: asyncio.Task[object] | None = None
+        self._loops_in_use: list[asyncio.AbstractEventLoop] = []
         with suppress(RuntimeError):
-            self._loop = asyncio.get_running_loop()
+            self._loop, self._owner = asyncio.get_running_loop(), asyncio.current_task()
 
     async def call(self, function: Callable[[], T]) -> T:
         result: Future[T] = Future()
@@ -71,19 +77,25 @@ class Inbox:
 
     async def wait_for(self, start: Callable[[], Awaitable[T]]) -> T:
         async def work() -> T:
-            return await start()
+            _working_for.set(self)
+            try:
+                return await start()
+            except KeyboardInterrupt:
+                raise AbortError("The run was interrupted.") from None
 
-        if self._loop and self._loop.is_running():
-            # Only that loop's own thread knows whether it is free, or blocked in `serve`.
-            choice: Future[asyncio.AbstractEventLoop] = Future()
-            self._post(lambda choose: _call_into(choice, choose))
-            loop = await asyncio.wrap_future(choice)
-        else:
-            loop = _guest_loop(self._depth)
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work(), loop))
+        loop = await self._reserve_loop()
+        try:
+            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work(), loop))
+        finally:
+            self._loops_in_use.remove(loop)
 
     def serve(self, until: Callable[[], bool], timeout: float | None = None) -> bool:
         """Work until `until()` is true, which is checked whenever `changed` is notified."""
+        if timeout is None and not until() and self._would_block_own_work():
+            raise GPTScriptError(
+                "Waiting here would block the loop on which this run has an async function "
+                "or handler under way. Use `await run`."
+            )
         deadline = None if timeout is None else time.monotonic() + timeout
         while True:
             with self.changed:
@@ -96,8 +108,33 @@ class Inbox:
                 return until()
 
     def serve_on_running_loop(self) -> None:
-        self._loop = asyncio.get_running_loop()
+        self._loop, self._owner = asyncio.get_running_loop(), asyncio.current_task()
         self._loop.call_soon(self._work_on_loop)
+
+    async def _reserve_loop(self) -> asyncio.AbstractEventLoop:
+        def reserve(loop: asyncio.AbstractEventLoop) -> asyncio.AbstractEventLoop:
+            self._loops_in_use.append(loop)
+            return loop
+
+        if not (self._loop and self._loop.is_running()):
+            return reserve(_guest_loop(self._depth))
+        # Only that loop's own thread knows whether it is free, or blocked in `serve`.
+        choice: Future[asyncio.AbstractEventLoop] = Future()
+        self._post(lambda choose: _call_into(choice, lambda: reserve(choose())))
+        return await asyncio.wrap_future(choice)
+
+    def _would_block_own_work(self) -> bool:
+        try:
+            is_in_use = asyncio.get_running_loop() in self._loops_in_use
+        except RuntimeError:
+            return False
+        return is_in_use and _working_for.get() is not self
+
+    def _loop_to_lend(self) -> asyncio.AbstractEventLoop:
+        """Once the cell that started a run has ended, a later one may block the kernel's loop."""
+        if self._owner and self._owner.done():
+            return _guest_loop(self._depth)
+        return asyncio.get_running_loop()
 
     def _post(self, job: _Job) -> None:
         with self.changed:
@@ -110,7 +147,7 @@ class Inbox:
     def _work_on_loop(self) -> None:
         # Under nest-asyncio a function can turn the loop, and must not be overtaken by the next.
         while self._jobs and not self._is_working:
-            self._work(asyncio.get_running_loop)
+            self._work(self._loop_to_lend)
 
     def _work(self, choose_loop: Callable[[], asyncio.AbstractEventLoop]) -> None:
         try:

@@ -16,7 +16,7 @@ from gptmagic.tools.functions.arguments import Arguments, filtered_text
 from gptmagic.tools.functions.declaration import Declaration
 from gptmagic.tools.functions.output import Output
 from gptmagic.tools.functions.parameters import Parameters
-from gptmagic.tools.functions.pictures import Pictures, image_lines
+from gptmagic.tools.functions.pictures import PLACEHOLDER, Pictures, image_lines
 from gptmagic.tools.functions.results import Results
 from gptmagic.tools.functions.signature import Signature
 
@@ -76,7 +76,7 @@ class _Attempt:
 
     async def finish(self, value: object) -> str:
         with self._guarded(asyncio.current_task()):
-            while inspect.isawaitable(value):
+            if inspect.isawaitable(value):
                 value = await value
             if isinstance(value, AsyncIterator):
                 value = iter(await _first(self._results.most_yielded, value))
@@ -104,10 +104,12 @@ class _Attempt:
 
     def _result(self, value: object) -> str:
         call = self._call
-        is_silent = value is None and call.part
-        text = filtered_text(call) or "" if is_silent else self._results.text(value)
-        if Output.show_value and text != "[image]":
-            Output.show_value(value)
+        if value is None and call.part:
+            text = filtered_text(call) or ""  # a filter that only looks changes nothing
+        else:
+            text = self._results.text(value)
+        if Output.screen and text != PLACEHOLDER and (bundle := Output.screen.rich_form(value)):
+            self._output.display(bundle)
         self._show_pictures()
         if call.goes_to_model:
             return "\n".join([text, *image_lines(self._output.displays)])

@@ -3,12 +3,12 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 from itertools import groupby
-from typing import Any, TextIO
+from typing import Any, ClassVar, Protocol, TextIO
 
 from gptmagic.models.messages import Channel
 from gptmagic.tools.base import Invocation
@@ -20,11 +20,19 @@ _capturing: set["Output"] = set()
 _swapping = threading.Lock()
 
 
+class Screen(Protocol):
+    """A place that can show more than text. A notebook has one."""
+
+    def rich_form(self, value: object) -> Mapping[str, str]:
+        """`value` by MIME type, leaving out plain text."""
+
+    def show(self, bundle: Mapping[str, str]) -> None: ...
+
+
 class Output:
     """The output of one call. It is made on the engine's thread, and written from any."""
 
-    # A notebook sets this, to show the rich form of a value that a function has returned.
-    show_value: Callable[[object], None] | None = None
+    screen: ClassVar[Screen | None] = None
 
     def __init__(self, call: Invocation) -> None:
         self.displays: list[Mapping[str, str]] = []

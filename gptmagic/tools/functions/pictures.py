@@ -6,6 +6,9 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from gptmagic.tools.functions.output import Output
+
+PLACEHOLDER = "[image]"
 _SIGNATURES = {"image/png": b"\x89PNG\r\n\x1a\n", "image/jpeg": b"\xff\xd8\xff"}
 _MOST_FOR_A_MODEL = 8
 
@@ -50,7 +53,8 @@ class Pictures:
         figure.savefig(buffer, format="png", bbox_inches="tight", dpi=100)
         figure.stale = False  # so that the next call can tell whether it drew on it
         pyplot = sys.modules.get("matplotlib.pyplot")
-        if pyplot and figure not in self._was_stale and "inline" in pyplot.get_backend():
+        is_new = figure not in self._was_stale
+        if Output.screen and is_new and pyplot and "inline" in pyplot.get_backend():
             pyplot.close(figure)  # as the end of a cell does, which would show it again
         return _image(buffer.getvalue())
 

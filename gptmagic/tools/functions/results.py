@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from gptmagic.errors import ToolError
 from gptmagic.tools.functions import summaries
-from gptmagic.tools.functions.pictures import Pictures, is_instance
+from gptmagic.tools.functions.pictures import PLACEHOLDER, Pictures, is_instance
 
 _ADDRESS = re.compile(r" at 0x[0-9A-Fa-f]+")
 _MOST_YIELDED = 1_000_000
@@ -53,7 +53,7 @@ class Results:
             return "[circular reference]"
         self._within.add(id(value))
         try:
-            return "[image]" if self._pictures.take(value) else self._composite(value)
+            return PLACEHOLDER if self._pictures.take(value) else self._composite(value)
         finally:
             self._within.discard(id(value))
 
@@ -140,8 +140,7 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
 
 
 def _single(value: object) -> Any:
-    pandas_blanks = ("NAType", "NaTType")
-    if type(value).__name__ in pandas_blanks:
+    if type(value).__name__ in {"NAType", "NaTType"}:  # the missing values of pandas
         return None
     try:
         return to_jsonable_python(value, fallback=lambda other: without_addresses(str(other)))

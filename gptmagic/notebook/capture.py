@@ -1,0 +1,54 @@
+"""Sends what a tool function displays to the row of its call, not to the end of the cell."""
+
+import base64
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from gptmagic.tools.functions.output import Output
+
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+class _Screen:
+    """Stands between a shell's `display` and its front end."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell: Any = shell
+        publisher = self._shell.display_pub
+        self._publish, self._clear_output = publisher.publish, publisher.clear_output
+        publisher.publish, publisher.clear_output = self._route, self._clear
+
+    def rich_form(self, value: object) -> Mapping[str, str]:
+        data, _ = self._shell.display_formatter.format(value, exclude=["text/plain"])
+        return _as_text(data)
+
+    def show(self, bundle: Mapping[str, str]) -> None:
+        self._route(dict(bundle))
+
+    def _route(self, data: dict[str, Any], *args: Any, **kwargs: Any) -> None:
+        output = Output.current()
+        # A row is a record. What is meant to change or to be clicked needs the cell itself.
+        if output is None or _WIDGET in data or kwargs.get("transient"):
+            self._publish(data, *args, **kwargs)
+        else:
+            output.display(_as_text(data))
+
+    def _clear(self, *args: Any, **kwargs: Any) -> None:
+        if Output.current() is None:  # a function would wipe out the trace of its own run
+            self._clear_output(*args, **kwargs)
+
+
+def capture_displays(shell: InteractiveShell) -> None:
+    Output.screen = _Screen(shell)
+
+
+def _as_text(data: Mapping[str, object]) -> dict[str, str]:
+    def text(content: object) -> str:
+        if isinstance(content, bytes):
+            return base64.b64encode(content).decode()
+        return content if isinstance(content, str) else json.dumps(content, default=str)
+
+    return {kind: text(content) for kind, content in data.items()}

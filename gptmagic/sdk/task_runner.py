@@ -1,0 +1,216 @@
+"""`gptmagic.setup`: a model and some Python functions, for scripts and tests."""
+
+import dis
+import inspect
+import os
+import sys
+from collections.abc import Callable, Coroutine, Generator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from types import FrameType
+from typing import Any
+
+from gptmagic.engine import questions
+from gptmagic.engine.events import CallConfirm, Event
+from gptmagic.engine.execution import Execution
+from gptmagic.engine.program import take_turn
+from gptmagic.engine.state import Outcome
+from gptmagic.errors import OptionError
+from gptmagic.language.document import ToolDef
+from gptmagic.language.program import Link, Tool
+from gptmagic.models.messages import Usage
+from gptmagic.options import is_on
+from gptmagic.sdk.answering import answer_from_input
+from gptmagic.sdk.launcher import Launcher
+from gptmagic.sdk.run import Run
+from gptmagic.sdk.task import Task
+from gptmagic.sdk.task_actions import tools_of
+from gptmagic.sdk.task_report import TaskReport
+from gptmagic.sdk.trace import CallRecord
+from gptmagic.tools.base import Home
+
+_OPTIONS = ("model", "base_url", "api_key", "system_prompt")
+_COMPREHENSIONS = {"<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"}
+_AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+def setup(
+    options: object = None,
+    create_actions: Callable[[Any], object] | None = None,
+    build_prompt: Callable[[Any, Any], object] | None = None,
+) -> "TaskRunner":
+    """Make a task runner, to be called or awaited as `ai(task, context)`.
+
+    Args:
+        options: A dict or an object with `model`, `base_url`, `api_key` and `system_prompt`.
+        create_actions: Gives the functions or named actions for a context.
+        build_prompt: Gives the user's message for a task and a context. By default it is the task.
+    """
+    for name, given in {"create_actions": create_actions, "build_prompt": build_prompt}.items():
+        if not (given is None or callable(given)):
+            raise OptionError(f"{name} must be a function or None.")
+    if not isinstance(options, Mapping):
+        if options is not None and not any(hasattr(options, name) for name in _OPTIONS):
+            raise OptionError(f"options must be a dict or an object with {', '.join(_OPTIONS)}.")
+        options = {name: getattr(options, name, None) for name in _OPTIONS}
+    return TaskRunner(
+        options, create_actions or (lambda _: None), build_prompt or (lambda task, _: task)
+    )
+
+
+class TaskRunner:
+    """What `setup` returns."""
+
+    def __init__(
+        self,
+        options: Mapping[str, Any],
+        create_actions: Callable[[Any], object],
+        build_prompt: Callable[[Any, Any], object],
+    ) -> None:
+        defaults = dict(options)
+        system_prompt = defaults.pop("system_prompt", None)
+        defaults.setdefault("default_model", defaults.pop("model", None))
+        self._launcher = Launcher(defaults)
+        # The marks keep any text a prompt, even one that starts as a command does.
+        self._definition = ToolDef(
+            instructions=f"!!{system_prompt}" if system_prompt else "",
+            internal_prompt=not system_prompt,
+        )
+        self._create_actions = create_actions
+        self._build_prompt = build_prompt
+
+    def __call__(self, task: object, context: object = None) -> "TaskResult":
+        """Run `task` and show it. In code that can await, this returns at once, to be awaited."""
+        assignment = _Assignment(
+            self._definition,
+            partial(self._create_actions, context),
+            partial(self._build_prompt, task, context),
+        )
+        asks = not is_on(os.environ.get("GPTMAGIC_YES", ""))
+        confirm = self._launcher.defaults.get("confirm", asks and "risky")
+        result = TaskResult(self._launcher.start(assignment, {"confirm": confirm}), assignment)
+        if not _may_await(sys._getframe(1)):
+            result._wait()
+        return result
+
+
+@dataclass
+class _Assignment(Task):
+    """`failure` is what the user's own set-up code raised, which they get back as it was."""
+
+    definition: ToolDef
+    actions: Callable[[], object]
+    prompt: Callable[[], object]
+    failure: Exception | None = None
+
+    async def run(self, execution: Execution) -> Outcome:
+        actions = await self._value_of(self.actions, execution.home)
+        entry = Tool(self.definition)
+        tools = await self._value_of(partial(tools_of, actions), execution.home)
+        entry.links["tools"] = [Link.to(tool) for tool in tools]
+        prompt = await self._value_of(self.prompt, execution.home)
+        if not isinstance(prompt, str):
+            raise OptionError(f"The prompt must be text, not {type(prompt).__name__}.")
+        return await take_turn(execution, entry, prompt)
+
+    async def _value_of(self, function: Callable[[], object], home: Home) -> Any:
+        try:
+            value = await home.call(function)
+            return await home.wait_for(lambda: value) if inspect.isawaitable(value) else value
+        except Exception as error:
+            self.failure = error
+            raise
+
+
+class TaskResult(Coroutine[Any, Any, "TaskResult"]):
+    """How a task ended. Await it, or read any of its values, to wait for that."""
+
+    def __init__(self, run: Run, assignment: _Assignment) -> None:
+        self._run = run
+        self._assignment = assignment
+        self._report = TaskReport()
+
+    def __repr__(self) -> str:
+        return f"<TaskResult {self._run.state}>"
+
+    def __str__(self) -> str:
+        return self.message
+
+    @property
+    def message(self) -> str:
+        """The model's final message."""
+        return self._wait().text()
+
+    @property
+    def usage(self) -> Usage:
+        return self._wait().usage
+
+    @property
+    def calls(self) -> list[CallRecord]:
+        """The calls that the model made, each with its `name`, `input`, `output` and `error`."""
+        return [call for call in self._wait().calls if call.depth]
+
+    def __await__(self) -> Generator[Any, None, "TaskResult"]:
+        return self._follow().__await__()
+
+    # These make it a coroutine, which `asyncio.run` and `create_task` insist on.
+    def send(self, value: Any) -> Any:
+        return self._coroutine.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        self._run.abort()
+        return self._coroutine.throw(*error)
+
+    def close(self) -> None:
+        self._run.abort()
+
+    @cached_property
+    def _coroutine(self) -> Coroutine[Any, Any, "TaskResult"]:
+        return self._follow()
+
+    async def _follow(self) -> "TaskResult":
+        try:
+            async for _ in self._run:
+                self._catch_up()
+        finally:
+            self._run.abort()
+        self._raise_failure()
+        return self
+
+    def _wait(self) -> Run:
+        try:
+            for _ in self._run:
+                self._catch_up()
+        finally:
+            self._run.abort()
+        self._raise_failure()
+        return self._run
+
+    def _catch_up(self) -> None:
+        for event in self._run.events(self._report.trace.position):
+            self._handle(event)
+
+    def _handle(self, event: Event) -> None:
+        self._report.show(event)
+        if isinstance(event, CallConfirm) and questions.is_open(event.id):
+            answer_from_input(self._run, event, {})
+
+    def _raise_failure(self) -> None:
+        if failure := self._assignment.failure or self._run.error:
+            raise failure
+
+
+def _may_await(frame: FrameType) -> bool:
+    """Whether the code that is calling is async, and keeps the result.
+
+    A running loop says nothing, since a kernel runs every cell in one. But of a cell's
+    statements, only those with an `await` are compiled as coroutines.
+    """
+    following = (i for i in dis.get_instructions(frame.f_code) if i.offset > frame.f_lasti)
+    if next(following).opname == "POP_TOP":
+        return False
+    while frame.f_code.co_name in _COMPREHENSIONS and frame.f_back:
+        if frame.f_code.co_flags & _AWAITS:
+            return True
+        frame = frame.f_back
+    return bool(frame.f_code.co_flags & _AWAITS)
