@@ -27,7 +27,9 @@ def body_of(tool: Tool) -> Body | None:
 
         return Webhook(first_line.strip()) if is_url(word) else DaemonWebhook()
     if word == "mcp":
-        raise GPTScriptError(f"{tool.name}: #!{word} tools are not supported yet.")
+        from gptmagic.tools.mcp.bodies import Discovery
+
+        return Discovery(f"{arguments}\n{rest}")
     if word in BUILTINS:
         return BUILTINS[word]
     if word.startswith("sys."):

@@ -1,11 +1,16 @@
 """HTTP requests on a tool's behalf, with bounded responses and readable failures."""
 
+import logging
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from gptmagic.errors import ToolError
 from gptmagic.language.sources import is_url, public_url
+from gptmagic.masking import Secrets
 from gptmagic.tools.base import Invocation
 from gptmagic.tools.capture import Capture
 
@@ -15,15 +20,82 @@ if TYPE_CHECKING:
 _ERROR_EXCERPT = 2000
 
 
+@dataclass(frozen=True, repr=False)
+class Keys:
+    """The parts of a request that only its own origin may see, wherever it is redirected."""
+
+    headers: dict[str, str] = field(default_factory=dict)
+    query: dict[str, str] = field(default_factory=dict)
+    cookies: dict[str, str] = field(default_factory=dict)
+
+    def attach(self, request: "httpx2.Request") -> None:
+        request.headers.update(self.headers)
+        if self.query:
+            request.url = request.url.copy_merge_params(self.query)
+        if self.cookies:
+            pairs = [f"{name}={value}" for name, value in self.cookies.items()]
+            request.headers["Cookie"] = "; ".join([*pairs, *request.headers.get_list("Cookie")])
+
+    def detach(self, request: "httpx2.Request") -> None:
+        """The client has dropped the cookies of a redirected request already."""
+        for name in self.headers:
+            request.headers.pop(name, None)
+        for name, value in self.query.items():
+            if value in request.url.params.get_list(name):
+                request.url = request.url.copy_remove_param(name)
+
+
+class Web:
+    """The connections that a client's tools share. It keeps no cookies between requests."""
+
+    def __init__(self) -> None:
+        self._secrets = Secrets()
+
+    @cached_property
+    def client(self) -> "httpx2.AsyncClient":
+        from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+        import httpx2
+
+        no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+        return httpx2.AsyncClient(
+            cookies=no_cookies,
+            limits=httpx2.Limits(max_connections=None),
+            mounts={"all://127.0.0.1": None},  # a proxy cannot reach a daemon
+        )
+
+    def keep_out_of_log(self, secrets: Secrets) -> None:
+        """The HTTP library logs each URL, with any key that is in it."""
+        self._secrets = secrets
+        logging.getLogger("httpx2").addFilter(self._mask)
+
+    async def aclose(self) -> None:
+        logging.getLogger("httpx2").removeFilter(self._mask)
+        if "client" in vars(self):
+            await self.client.aclose()
+
+    def _mask(self, record: logging.LogRecord) -> bool:
+        if self._secrets.found_in(message := record.getMessage()):
+            record.msg, record.args = self._secrets.hide(message), ()
+        return True
+
+
+class StatusError(ToolError):
+    """The server answered, but not with success."""
+
+    status = 0
+
+
 async def fetch(
     call: Invocation,
     method: str,
     url: str,
     headers: Mapping[str, str] | None = None,
     content: bytes | None = None,
+    keys: Keys | None = None,
 ) -> str:
     """The text of a successful response."""
-    async with request(call, method, url, headers, content) as response:
+    async with request(call, method, url, headers, content, keys) as response:
         return await Capture(call).read(text.encode() async for text in response.aiter_text())
 
 
@@ -34,6 +106,7 @@ async def request(
     url: str,
     headers: Mapping[str, str] | None = None,
     content: bytes | None = None,
+    keys: Keys | None = None,
 ) -> AsyncIterator["httpx2.Response"]:
     """A successful response whose body has not been read. Anything else raises `ToolError`."""
     import httpx2
@@ -41,17 +114,58 @@ async def request(
     name = public_url(url)
     if not is_url(url):
         raise ToolError(f"{name!r} is not a URL. It must start with http:// or https://.")
+    web = call.services.get(Web)
+    web.keep_out_of_log(call.secrets)
     try:
-        async with (
-            httpx2.AsyncClient(follow_redirects=True, timeout=call.options.service_timeout) as http,
-            http.stream(method, url, headers=headers, content=content) as response,
-        ):
+        first = web.client.build_request(
+            method,
+            url,
+            headers=httpx2.Headers(headers, encoding="utf-8"),
+            content=content,
+            timeout=call.options.service_timeout,
+        )
+        async with aclosing(await _follow(web.client, first, keys, call.secrets)) as response:
             if not response.is_success:
-                excerpt = await anext(response.aiter_text(_ERROR_EXCERPT), "")
-                raise ToolError(f"{name} answered {response.status_code}.\n{excerpt}".strip())
+                raise await _refusal(name, response, call.secrets)
             yield response
     except httpx2.TimeoutException:
         limit = call.options.limit("service_timeout")
         raise ToolError(f"{name} stayed silent for too long. {limit}") from None
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise ToolError(f"The request to {name} failed: {error}") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+        reason = str(error) or "the connection broke"
+        raise ToolError(f"The request to {name} failed: {reason}") from None
+
+
+async def _follow(
+    client: "httpx2.AsyncClient", request: "httpx2.Request", keys: Keys | None, secrets: Secrets
+) -> "httpx2.Response":
+    """The response at the end of the redirects. Once they leave the origin, `keys` stay off."""
+    import httpx2
+
+    origin, has_left, cookies = request.url.origin, False, httpx2.Cookies()
+    for _ in range(client.max_redirects + 1):
+        cookies.set_cookie_header(request)
+        if keys and not has_left:
+            keys.attach(request)
+        response = await client.send(request, stream=True)
+        if response.next_request is None:
+            return response
+        await response.aclose()
+        cookies.extract_cookies(response)
+        request = response.next_request
+        if keys and request.url.origin != origin:
+            has_left = True
+            keys.detach(request)
+            if secrets.found_in(unquote(str(request.url))):
+                raise httpx2.HTTPError(f"it redirects to {request.url.host} with a credential.")
+    raise httpx2.TooManyRedirects("it redirects without end.")
+
+
+async def _refusal(name: str, response: "httpx2.Response", secrets: Secrets) -> StatusError:
+    # Masked before it is cut, since half a secret would not be recognised.
+    excerpt = secrets.hide(await anext(response.aiter_text(2 * _ERROR_EXCERPT), ""))
+    error = StatusError(
+        f"{name} answered {response.status_code}.\n{excerpt[:_ERROR_EXCERPT]}".strip()
+    )
+    error.status = response.status_code
+    return error

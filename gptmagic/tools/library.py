@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
-from gptmagic.errors import LoadError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
 from gptmagic.language.sources import Source
 from gptmagic.options import Options
 from gptmagic.tools.builtins import BUILTINS
+from gptmagic.tools.functions import find_function
 from gptmagic.tools.simple import Text
 
 
@@ -22,10 +22,12 @@ class ToolLibrary:
     def find(self, name: str, *, remote: bool) -> Tool | None:
         if builtin := BUILTINS.get(name.removesuffix("?")):
             return self._found.setdefault(builtin.name, Tool(builtin.definition, native=builtin))
-        if remote or name.partition(".")[0] not in self._namespace:
-            return None
-        from gptmagic.tools.functions import find_function  # pydantic is slow to import
+        if name.lower().startswith(("github.com/", "sys.model.")):
+            from gptmagic.tools.credentials.builtins import find_credential_tool
 
+            return find_credential_tool(name)
+        if remote:
+            return None
         if name not in self._found and (tool := find_function(name, self._namespace)):
             self._found[name] = tool
         return self._found.get(name)
@@ -35,10 +37,17 @@ class ToolLibrary:
 
     async def locate(self, name: str) -> Source | None:
         if name.startswith("github.com/"):
-            raise LoadError(f"{name}: tools from GitHub are not supported yet.")
+            from gptmagic.tools.repository import locate_repository
+
+            return await locate_repository(name, self._options)
         return None
 
     def convert(self, source: Source, text: str) -> list[Tool] | None:
+        if source.suffix != ".gpt" and ("openapi" in text or "swagger" in text):
+            from gptmagic.tools.openapi.api import api_tools
+
+            if tools := api_tools(source, text, self._options):
+                return tools
         if source.suffix in {"", ".gpt"}:
             return None
         return [Tool(ToolDef(), source, Text(text))]

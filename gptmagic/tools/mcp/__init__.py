@@ -1,0 +1,1 @@
+"""`#!mcp`: the tools of a Model Context Protocol server."""

@@ -1,0 +1,116 @@
+"""A `#!mcp` tool, which finds out what its server offers, and each tool that it then shares."""
+
+import asyncio
+import importlib
+import json
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+from gptmagic.errors import ToolError
+from gptmagic.language.document import ToolDef
+from gptmagic.language.program import Link, Tool
+from gptmagic.models.messages import Channel
+from gptmagic.tools.base import Approval, Body, CallKind, Invocation
+from gptmagic.tools.mcp.config import address_of, allowed_tools, read_settings
+from gptmagic.tools.simple import Text
+from gptmagic.wording import count, suggestion
+
+if TYPE_CHECKING:
+    import mcp.types
+
+    from gptmagic.tools.mcp.server import Server
+
+
+class Discovery(Body):
+    """Connects to the server that `settings` describe, and shares its tools and instructions."""
+
+    kind = CallKind.SERVICE
+
+    def __init__(self, settings: str) -> None:
+        self.settings = settings.strip()
+
+    def approval(self, call: Invocation) -> Approval:
+        source = call.tool.source
+        origin = f" from {source.label}" if source and source.is_remote else ""
+        action = f"Use this MCP server{origin}"
+        return Approval(action, self.settings, "json", risky=call.tool.is_remote)
+
+    async def run(self, call: Invocation) -> str:
+        settings = read_settings(self.settings)
+        address, allowed = address_of(settings, call), allowed_tools(settings)
+        await _import_sdk()
+        from gptmagic.tools.mcp.server import Servers
+
+        server = call.services.get(Servers).at(address)
+        instructions, offered = await server.describe(call)
+        chosen = _choose(offered, allowed, call)
+        owner = call.tool
+        _share(owner, "export", [_as_tool(tool, server, owner) for tool in chosen])
+        context = Tool(
+            ToolDef(name=f"{owner.name} instructions"), native=Instructions(instructions)
+        )
+        _share(owner, "export_context", [context] if instructions else [])
+        return f"{count(len(chosen), 'tool')}: {', '.join(tool.name for tool in chosen)}"
+
+
+class Instructions(Text):
+    """What a server tells a model about its tools."""
+
+
+class ServerTool(Body):
+    """The tool `name` of a server that the program knows as `label`."""
+
+    kind = CallKind.SERVICE
+
+    def __init__(self, server: "Server", label: str, name: str) -> None:
+        self._server = server
+        self._label = label
+        self._name = name
+
+    def approval(self, call: Invocation) -> Approval:
+        arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
+        return Approval(f"Call {self._name} on the MCP server {self._label}", arguments, "json")
+
+    async def run(self, call: Invocation) -> str:
+        from gptmagic.tools.mcp.results import present
+
+        return present(await self._server.call_tool(call, self._name), call)
+
+
+async def _import_sdk() -> None:
+    """On another thread, since it takes long enough to hold up other runs."""
+    try:
+        await asyncio.to_thread(importlib.import_module, "mcp.client.client")
+    except ImportError as error:
+        raise ToolError(
+            f"#!mcp needs the MCP SDK ({error}). Install it with: pip install 'gptmagic[mcp]'"
+        ) from None
+
+
+def _choose(
+    offered: list["mcp.types.Tool"], patterns: list[str], call: Invocation
+) -> list["mcp.types.Tool"]:
+    names = [tool.name for tool in offered]
+    for pattern in patterns:
+        if pattern != "*" and not any(fnmatchcase(name, pattern) for name in names):
+            notice = f"{call.tool.name} has no tool {pattern!r}.{suggestion(pattern, names)}"
+            call.report(notice, Channel.NOTICE)
+    return [tool for tool in offered if any(fnmatchcase(tool.name, p) for p in patterns)]
+
+
+def _as_tool(offered: "mcp.types.Tool", server: "Server", owner: Tool) -> Tool:
+    definition = ToolDef(
+        name=offered.name.replace("/", "_"),  # a model would get only the part after the slash
+        description=offered.description or "",
+        args=offered.input_schema,
+    )
+    return Tool(definition, owner.source, ServerTool(server, owner.name, offered.name))
+
+
+def _share(owner: Tool, field: str, tools: list[Tool]) -> None:
+    """Replace what an earlier run found, but not what the program itself shares."""
+    links = owner.links[field]
+    written = [
+        link for link in links if not isinstance(link.tool.native, ServerTool | Instructions)
+    ]
+    owner.links[field] = [*written, *map(Link.to, tools)]

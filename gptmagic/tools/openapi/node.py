@@ -1,0 +1,101 @@
+"""A view of a document that follows `$ref`s, and finds nothing where the shape is wrong."""
+
+import asyncio
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import unquote
+
+from gptmagic.errors import LimitError, LoadError
+from gptmagic.language.sources import Source, UrlSource, decode, is_url
+from gptmagic.options import Options
+from gptmagic.tools.openapi.syntax import parse
+
+
+class Files:
+    """A document, and those that it refers to."""
+
+    def __init__(self, source: Source, data: Any, options: Options) -> None:
+        self.root = Node(data, source, self)
+        self._roots = {source: self.root}
+        self._options = options
+
+    def target(self, reference: str, origin: Source) -> "Node":
+        path, _, pointer = map(unquote, reference.partition("#"))
+        if is_url(reference):
+            node = self._open(UrlSource(reference.partition("#")[0]))
+        else:
+            node = self._open(origin.neighbour(path) if path else origin)
+        value = node.value
+        for step in pointer.split("/")[1:]:
+            value = _child(value, step.replace("~1", "/").replace("~0", "~"))
+        if value is None:
+            raise LoadError(f"{origin.label} has a $ref to {reference}, which does not exist.")
+        return replace(node, value=value)
+
+    def _open(self, source: Source) -> "Node":
+        if source not in self._roots:
+            if len(self._roots) >= self._options.max_sources:
+                limit = self._options.limit("max_sources")
+                raise LimitError(f"{self.root.source.label} refers to too many files. {limit}")
+            self._roots[source] = Node(self._read(source), source, self)
+        return self._roots[source]
+
+    def _read(self, source: Source) -> Any:
+        with ThreadPoolExecutor() as pool:  # conversion is not async, but reading is
+            found = pool.submit(asyncio.run, source.read(self._options)).result()
+        try:
+            return found and parse(decode(*found, self._options))
+        except ValueError as error:
+            raise LoadError(f"{source.label} is not valid JSON or YAML: {error}.") from None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """A `value` in `source`. `beside` is what stood next to the `$ref` that led to it."""
+
+    value: Any
+    source: Source
+    files: Files
+    beside: dict[str, Any] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __getitem__(self, key: object) -> "Node":
+        return self._inner(self.raw(key))
+
+    def __iter__(self) -> Iterator["Node"]:
+        return map(self._inner, self.value if isinstance(self.value, list) else ())
+
+    def names(self) -> list[str]:
+        return [str(key) for key in self.value] if isinstance(self.value, dict) else []
+
+    def raw(self, key: object) -> Any:
+        own = _child(self.value, str(key)) if isinstance(self.value, dict) else None
+        return self.beside.get(str(key), own)
+
+    def text(self, key: str) -> str:
+        value = self.raw(key)
+        return str(value) if isinstance(value, str | int | float) else ""
+
+    def _inner(self, value: Any) -> "Node":
+        node, beside, seen = Node(value, self.source, self.files), dict[str, Any](), set()
+        while isinstance(reference := node.raw("$ref"), str) and id(node.value) not in seen:
+            seen.add(id(node.value))
+            beside = {
+                k: node.raw(k) for k in ("description", "default") if k in node.value
+            } | beside
+            node = self.files.target(reference, node.source)
+        return replace(node, beside=beside) if beside else node
+
+
+def _child(value: Any, key: str) -> Any:
+    """YAML reads a key such as 200 as a number."""
+    number = int(key) if key.isdecimal() else None
+    if isinstance(value, dict):
+        return value.get(key, None if number is None else value.get(number))
+    if isinstance(value, list) and number is not None and number < len(value):
+        return value[number]
+    return None
