@@ -51,14 +51,14 @@ class _Need:
         if self._link.tool.native is MODEL_PROVIDER:
             await self._admit(trusted=(), name="your model's API key")
         if self._is_under_way():
-            return await self._obtain()
-        return await self._store.together(self._key, self._obtain)
+            return await self._shared(await self._obtain())
+        return await self._shared(await self._store.together(self._key, self._obtain))
 
     @property
     def _key(self) -> Hashable:
         if self._name:
-            return self._name, self._check, self._variable, tuple(self._strangers)
-        return self._link.tool, self._input, frozenset(self._env.items())
+            return self._name, self._check, self._variable
+        return self._link.tool, self._input, frozenset(self._env.items()), *self._strangers
 
     def _repository_name(self) -> str:
         source, name = self._link.tool.source, self._link.tool.definition.name
@@ -83,7 +83,7 @@ class _Need:
     async def _obtain(self) -> Credential:
         stored = await self._store.get(self._call, self._name) if self._name else None
         if stored and stored.check == self._check and self._is_usable(stored):
-            return await self._shared(stored)
+            return stored
         env = dict(self._env)
         if stored and stored.is_expired:
             env[_EXISTING] = (await self._shared(stored)).to_json()

@@ -79,17 +79,14 @@ class Server:
 
     async def is_running(self, tool: Tool) -> bool:
         """Whether it is alive, listens, and was started from this very definition."""
-        if (
-            self._process
-            and not self._process.exited.is_set()
-            and self._identity == _identity(tool)
-        ):
-            with suppress(OSError):
-                async with asyncio.timeout(1):
-                    _, writer = await asyncio.open_connection(_HOST, self._port)
-                writer.close()
-                return True
-        return False
+        if not self._process or self._process.exited.is_set() or self._identity != _identity(tool):
+            return False
+        try:
+            _, writer = await asyncio.wait_for(asyncio.open_connection(_HOST, self._port), 1)
+        except OSError as error:
+            return not isinstance(error, ConnectionRefusedError)  # a busy server is slow to accept
+        writer.close()
+        return True
 
     async def start(self, call: Invocation) -> None:
         first_line, _, script = call.tool.definition.instructions.partition("\n")

@@ -37,13 +37,10 @@ class CredentialStore:
 
     async def put(self, call: Invocation, name: str, credential: Credential) -> None:
         credential.register(call.secrets)
-        replaced = self._credentials.get(name)
         self._credentials[name] = credential
         try:
             if credential.remembered:
                 await asyncio.to_thread(system_keyring.save, name, credential)
-            elif replaced and replaced.remembered:
-                await asyncio.to_thread(system_keyring.delete, name)
         except GPTScriptError as error:
             call.report(f"{name} is kept in memory only. {error}", Channel.NOTICE)
 
