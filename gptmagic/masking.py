@@ -31,11 +31,11 @@ class Secrets:
         # Masking every "a" would wreck all text, so a tiny secret counts only in quotes.
         plain, mask = (secret, MASK) if len(secret) >= _SHORTEST else (f'"{secret}"', f'"{MASK}"')
         masks = {**self._masks, plain: mask}
-        for ascii_only in (False, True):
-            escaped, escaped_mask = plain, mask
-            for _ in range(_DEEPEST_JSON):
-                escaped, escaped_mask = _escape(escaped, ascii_only), _escape(escaped_mask, False)
-                masks[escaped] = escaped_mask
+        forms = {plain}
+        for _ in range(_DEEPEST_JSON):
+            forms = {_escape(form, ascii_only) for form in forms for ascii_only in (False, True)}
+            mask = _escape(mask, ascii_only=False)
+            masks |= dict.fromkeys(forms, mask)
         self._masks = dict(sorted(masks.items(), key=lambda item: -len(item[0])))
 
     def found_in(self, text: str) -> bool:
@@ -44,10 +44,6 @@ class Secrets:
     def hide(self, value: T) -> T:
         """`value` with the secrets in all of its texts masked."""
         return map_texts(value, self._hide_text) if self._masks else value
-
-    def hide_in_json(self, value: T) -> T:
-        """Like `hide`, but quick for large data, which it shares if nothing needs masking."""
-        return self.hide(value) if self._masks and self.found_in(json.dumps(value)) else value
 
     def hide_in_error(self, error: E) -> E:
         error.args = self.hide(error.args)

@@ -45,8 +45,10 @@ class Reporter:
     def display(self, bundle: Mapping[str, str]) -> None:
         self.execution.emit(CallProgress(self.id, "", display=bundle))
 
-    def announce(self, request: Json, model: str) -> None:
-        self._sent = self.execution.secrets.hide_in_json(request)
+    def announce(self, request: Json, body: str, model: str) -> None:
+        # One search of the body spares a walk through the whole history in every round.
+        secrets = self.execution.secrets
+        self._sent = secrets.hide(request) if secrets.found_in(body) else request
         self.execution.emit(CallChat(self.id, model, self._sent))
 
     async def complete(self, request: Json) -> Reply:

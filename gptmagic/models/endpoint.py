@@ -79,13 +79,14 @@ class Endpoint:
         for known in quirks:
             request = known.change(request)
         while True:
-            listener.announce(request, model)
+            body = json.dumps(request)
+            listener.announce(request, body, model)
             try:
                 # Bytes in and out spare the client its walk of the history and a model per chunk.
                 return await self._client.post(
                     "/chat/completions",
                     cast_to=httpx2.Response,
-                    content=json.dumps(request).encode(),
+                    content=body.encode(),
                     options={"timeout": timeout},
                     stream=True,
                 )

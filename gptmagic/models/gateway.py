@@ -54,9 +54,9 @@ class _Witness:
     listener: Listener
     sent: Json
 
-    def announce(self, request: Json, model: str) -> None:
+    def announce(self, request: Json, body: str, model: str) -> None:
         self.sent = request
-        self.listener.announce(request, model)
+        self.listener.announce(request, body, model)
 
     def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None:
         self.listener.report(text, channel)
@@ -173,7 +173,7 @@ def _model_id(route: Route) -> str:
 
 
 def _play(entry: Entry, listener: Listener) -> Reply:
-    listener.announce(entry.sent, entry.reply.model)
+    listener.announce(entry.sent, json.dumps(entry.sent), entry.reply.model)
     listener.report(entry.reply.reasoning, Channel.REASONING)
     listener.report(entry.reply.text)
     return entry.reply

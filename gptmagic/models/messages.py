@@ -28,8 +28,8 @@ class Channel(StrEnum):
 class Listener(Protocol):
     """Follows a request while it is under way."""
 
-    def announce(self, request: Json, model: str) -> None:
-        """`request` is exactly what goes to `model`."""
+    def announce(self, request: Json, body: str, model: str) -> None:
+        """`request` is exactly what goes to `model`, and `body` is its JSON."""
 
     def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None: ...
 
