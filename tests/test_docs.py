@@ -1,0 +1,77 @@
+"""Every example in the manual runs, and every link and option in it is real."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gptmagic.language.parser import parse
+from gptmagic.options import SPECS
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+SAMPLES = {"string": "sample", "integer": 1, "number": 1, "boolean": True, "array": []}
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def sample(schema):
+    properties = schema.get("properties", {}).items()
+    return {name: SAMPLES.get(spec.get("type"), "sample") for name, spec in properties}
+
+
+def obliging(request):
+    """Calls the first tool once, then answers in the form that was asked for."""
+    if request.get("tools") and request["messages"][-1]["role"] != "tool":
+        function = request["tools"][0]["function"]
+        return {"calls": [(function["name"], sample(function["parameters"]))]}
+    if wanted := request.get("response_format"):
+        return json.dumps(sample(wanted.get("json_schema", {}).get("schema", {})))
+    if "JavaScript" in json.dumps(request["messages"]):
+        return "Count.\n```js\nconst result = 1;\n```"
+    return "An answer."
+
+
+@every_page
+def test_the_examples_run(page, scripted, start_kernel, monkeypatch):
+    monkeypatch.setenv("GPTMAGIC_YES", "1")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    scripted(obliging)
+    blocks = FENCE.findall(page.read_text("utf-8"))
+    kernel = start_kernel() if any(language == "python" for language, _ in blocks) else None
+    for language, code in blocks:
+        if language == "python":
+            result = kernel.run(code)
+            assert result.error is None, code
+            assert "Warning, line" not in result.text
+        elif language == "gptscript":
+            assert parse(code).tools
+        elif language == "console":
+            for line in re.findall(r"^\$ (.*)", code, re.MULTILINE):
+                subprocess.run(line, shell=True, check=True, stdin=subprocess.DEVNULL)
+        else:
+            assert language in {"text", "json", "js"}
+
+
+@every_page
+def test_the_links_lead_somewhere(page):
+    prose = FENCE.sub("", page.read_text("utf-8"))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_every_option_and_page_is_in_the_manual():
+    tables = "".join(
+        (ROOT / "docs" / name).read_text("utf-8") for name in ("options.md", "limits.md")
+    )
+    assert [spec.flags[0] for spec in SPECS.values() if spec.flags[0] not in tables] == []
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
