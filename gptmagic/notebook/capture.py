@@ -17,7 +17,7 @@ class _Screen:
 
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell: Any = shell
-        publisher = self._shell.display_pub
+        publisher: Any = shell.display_pub
         self._publish, self._clear_output = publisher.publish, publisher.clear_output
         publisher.publish, publisher.clear_output = self._route, self._clear
 

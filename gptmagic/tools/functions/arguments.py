@@ -2,17 +2,25 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import PydanticUserError, TypeAdapter
+from pydantic import Field, PydanticUserError, TypeAdapter, create_model
 
-from gptmagic.errors import OptionError, ToolError
+from gptmagic.errors import OptionError
 from gptmagic.models.messages import Json
 from gptmagic.tools.base import CallKind, Invocation
 from gptmagic.tools.functions.declaration import Declaration
 from gptmagic.tools.functions.parameters import Parameters, validated
 from gptmagic.tools.functions.schema import tidy
 
+_JSON_TYPES = {
+    "string": str,
+    "integer": int,
+    "number": int | float,
+    "boolean": bool,
+    "array": list,
+    "object": dict,
+}
 _TEXTS = {"input", "output"}
 _SUPPLIED = _TEXTS | {"chat", "continuation"}
 
@@ -45,8 +53,8 @@ class Arguments:
         if self._adapter:
             return parameters.bind_object(validated(self._adapter, values))
         if self._is_declared:
-            if missing := [name for name in self.schema.get("required", ()) if name not in values]:
-                raise ToolError(f"The arguments are not valid. Missing: {', '.join(missing)}.")
+            checked = validated(_outline_of(self.schema), values)
+            values |= checked.model_dump(by_alias=True, exclude_unset=True)
             if self._takes_one_object():
                 values = {parameters.required[0]: values}
         return parameters.bind(parameters.validate(values))
@@ -87,10 +95,25 @@ def filtered_text(call: Invocation) -> str | None:
     return str(call.arguments["output" if "output" in call.given else "input"])
 
 
+def _outline_of(schema: Json) -> TypeAdapter[Any]:
+    """Checks the top level of a JSON schema: what is required, and each `type` and `enum`."""
+    required = schema.get("required", ())
+    fields: dict[str, Any] = {}
+    for number, (name, about) in enumerate(schema["properties"].items()):
+        hint: Any = _JSON_TYPES.get(str(about.get("type")), Any)
+        if about.get("enum"):
+            hint = Literal[tuple(about["enum"])]
+        field = Field(alias=name) if name in required else Field(None, alias=name)
+        fields[f"parameter {number}"] = (hint, field)
+    return TypeAdapter(create_model("Arguments", **fields))
+
+
 def _object_schema(given: Mapping[str, Any]) -> Json:
     """A whole JSON schema, from that or from the schema of each parameter by name."""
     is_whole = given.get("type") == "object" or isinstance(given.get("properties"), Mapping)
     schema = {"type": "object", "properties": {}, **(given if is_whole else {"properties": given})}
+    if not all(isinstance(about, Mapping) for about in schema["properties"].values()):
+        raise OptionError('Each parameter needs a JSON schema, such as {"type": "string"}.')
     try:
         json.dumps(schema)
     except (TypeError, ValueError) as error:

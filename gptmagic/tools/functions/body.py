@@ -85,7 +85,7 @@ class _Attempt:
     @cached_property
     def _results(self) -> Results:
         for_model = self._call.goes_to_model or self._call.part is CallKind.CONTEXT
-        return Results(self._pictures, summarise=for_model)
+        return Results(self._pictures, self._call.options.max_tool_output, summarise=for_model)
 
     @contextmanager
     def _guarded(self, task: asyncio.Task[object] | None = None) -> Iterator[None]:

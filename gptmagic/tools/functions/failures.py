@@ -3,10 +3,9 @@
 import traceback
 from pathlib import Path
 
-import gptmagic
 from gptmagic.tools.functions.results import without_addresses
 
-_PACKAGE = Path(gptmagic.__file__).parent
+_PACKAGE = Path(__file__).parents[2]
 _LONGEST_MESSAGE = 2_000
 _LONGEST_TRACEBACK = 20_000
 _LOOP_IS_BUSY = ("from a running event loop", "loop is already running", "another loop is running")

@@ -67,5 +67,7 @@ def _attribute(owner: object, name: str) -> object:
 
 
 def _declared_as(name: str, namespace: Mapping[str, object]) -> object:
-    latest_first = reversed(list(namespace.values()))
-    return next((f for f in latest_first if callable(f) and declaration_of(f).name == name), None)
+    for value in reversed(list(namespace.values())):
+        if callable(value) and declaration_of(value).name == name:
+            return value
+    return None

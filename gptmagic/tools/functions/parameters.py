@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from inspect import Parameter
+from types import GenericAlias
 from typing import Annotated, Any, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
@@ -53,7 +54,7 @@ class Parameters:
             raise _invalid([f"{unknown[0]}: no such parameter. The parameters are: {known}"])
         model = validated(TypeAdapter(self._model), values)
         return {
-            field.alias: getattr(model, key)
+            str(field.alias): getattr(model, key)
             for key, field in self._model.model_fields.items()
             if field.alias in values or self._has_field_default(field.alias)
         } | (model.model_extra or {})
@@ -91,7 +92,8 @@ class Parameters:
         config = _CONFIG.copy()
         if self.is_open:
             config["extra"] = "allow"
-            fields["__pydantic_extra__"] = (dict[str, self._rest], Field(init=False))
+            extras = GenericAlias(dict, (str, self._rest))
+            fields["__pydantic_extra__"] = (extras, Field(init=False))
         return create_model("Arguments", __config__=config, **fields)
 
 
@@ -125,7 +127,7 @@ def _field(parameter: Parameter, note: str | None) -> tuple[Any, Any] | None:
     if get_origin(hint) is Annotated:
         note = next((extra for extra in hint.__metadata__ if isinstance(extra, str)), note)
     if parameter.kind is parameter.VAR_POSITIONAL:
-        hint, default = list[hint], Field(default_factory=list)  # type: ignore[valid-type]
+        hint, default = GenericAlias(list, hint), Field(default_factory=list)
     elif not isinstance(default, FieldInfo):
         default = _default(default)
     about = Field(alias=parameter.name, description=note) if note else Field(alias=parameter.name)

@@ -19,6 +19,11 @@ from gptmagic.tools.functions.pictures import PLACEHOLDER, Pictures, is_instance
 
 _ADDRESS = re.compile(r" at 0x[0-9A-Fa-f]+")
 _MOST_YIELDED = 1_000_000
+_ARRAYS = [
+    ("numpy", "ndarray", "generic"),
+    ("pandas", "Index"),
+    ("pandas.api.extensions", "ExtensionArray"),
+]
 
 
 class JsonText(str):
@@ -26,10 +31,14 @@ class JsonText(str):
 
 
 class Results:
-    """With `summarise`, whatever is large becomes a summary. Images go to `pictures`."""
+    """With `summarise`, whatever is large becomes a summary, as does JSON longer than `room`.
 
-    def __init__(self, pictures: Pictures, *, summarise: bool) -> None:
+    Images go to `pictures`.
+    """
+
+    def __init__(self, pictures: Pictures, room: int, *, summarise: bool) -> None:
         self._pictures = pictures
+        self._room = room
         self._summarise = summarise
         self._within: set[int] = set()
 
@@ -42,7 +51,10 @@ class Results:
         data = self._plain(value)
         if isinstance(data, str):
             return data
-        return JsonText(json.dumps(data, ensure_ascii=False))
+        text = json.dumps(data, ensure_ascii=False)
+        if self._summarise and len(text) > self._room and isinstance(data, list | dict):
+            text = json.dumps(summaries.of_items(data, self._plain), ensure_ascii=False)
+        return JsonText(text)
 
     def _plain(self, value: Any) -> Any:
         if value is None or type(value) in (bool, int, str):
@@ -60,9 +72,7 @@ class Results:
     def _composite(self, value: Any) -> Any:
         if is_instance(value, "pandas", "DataFrame", "Series"):
             return self._table(value)
-        if is_instance(value, "numpy", "ndarray", "generic") or is_instance(
-            value, "pandas", "Index", "Categorical"
-        ):
+        if any(is_instance(value, *kind) for kind in _ARRAYS):
             return self._array(value)
         if isinstance(value, Enum):
             return self._plain(value.value)
@@ -78,7 +88,7 @@ class Results:
 
     def _mapping(self, fields: Mapping[Any, Any]) -> Any:
         if self._summarise and len(fields) > summaries.MOST_ITEMS:
-            return summaries.of_items("dict", fields.items(), self._plain)
+            return summaries.of_items(fields, self._plain)
         return {self._key(key): self._plain(value) for key, value in fields.items()}
 
     def _key(self, key: object) -> str:
@@ -86,7 +96,7 @@ class Results:
 
     def _items(self, items: Any) -> Any:
         if self._summarise and len(items) > summaries.MOST_ITEMS:
-            return summaries.of_items("list", items, self._plain)
+            return summaries.of_items(items, self._plain)
         return [self._plain(item) for item in items]
 
     def _yielded(self, iterator: Iterator[object]) -> Any:
@@ -106,19 +116,21 @@ class Results:
         return str(items) if type(items) is type(array) else self._plain(items)
 
     def _table(self, table: Any) -> Any:
-        if self._summarise and table.size > summaries.MOST_CELLS:
-            return summaries.of_table(table, self._plain)
-        is_numbered = table.index.names == [None] and table.index.dtype.kind == "i"
+        if self._summarise and summaries.is_large_table(table):
+            return summaries.of_table(table, self._plain, self._rows)
         if table.ndim == 2:
-            columns = table if is_numbered else table.reset_index(allow_duplicates=True)
-            names = _distinct([self._key(name) for name in columns.columns])
-            rows = columns.itertuples(index=False, name=None)
-            return [dict(zip(names, map(self._plain, row), strict=True)) for row in rows]
-        if is_numbered and table.index.tolist() == list(range(len(table))):
+            return self._rows(table)
+        if _is_numbered(table) and table.index.tolist() == list(range(len(table))):
             return self._items(table.tolist())
         if table.index.is_unique:
             return self._mapping(table.to_dict())
         return self._items(list(table.items()))
+
+    def _rows(self, frame: Any) -> list[dict[str, Any]]:
+        columns = frame if _is_numbered(frame) else frame.reset_index(allow_duplicates=True)
+        names = _distinct([self._key(name) for name in columns.columns])
+        rows = columns.itertuples(index=False, name=None)
+        return [dict(zip(names, map(self._plain, row), strict=True)) for row in rows]
 
 
 def without_addresses(text: str) -> str:
@@ -146,6 +158,11 @@ def _single(value: object) -> Any:
         return to_jsonable_python(value, fallback=lambda other: without_addresses(str(other)))
     except UnicodeDecodeError:
         return "[binary data]"
+
+
+def _is_numbered(table: Any) -> bool:
+    """Whether its index only counts the rows, and so says nothing about them."""
+    return bool(table.index.names == [None] and table.index.dtype.kind == "i")
 
 
 def _not_finite(number: float) -> str | None:

@@ -1,7 +1,7 @@
 """Short accounts of values that are too large for a model to read. Each says that it is one."""
 
 import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,13 +10,21 @@ from gptmagic.wording import count, one_line
 
 MOST_CELLS = 500
 MOST_ITEMS = 1_000
+_MOST_TEXT = 20_000
 _SAMPLE = 5
 _COLUMNS = 20
 
 Plain = Callable[[Any], Any]
 
 
-def of_items(kind: str, items: Collection[Any], plain: Plain) -> Json:
+def is_large_table(table: Any) -> bool:
+    if table.size > MOST_CELLS:
+        return True
+    return sum(len(cell) for cell in table.to_numpy().flat if isinstance(cell, str)) > _MOST_TEXT
+
+
+def of_items(whole: Collection[Any], plain: Plain) -> Json:
+    kind, items = ("dict", whole.items()) if isinstance(whole, Mapping) else ("list", whole)
     return {
         "summary": _notice(f"a {kind} of {count(len(items), 'item')}"),
         "first": [_clipped(plain(item), 300) for item in islice(items, _SAMPLE)],
@@ -25,7 +33,7 @@ def of_items(kind: str, items: Collection[Any], plain: Plain) -> Json:
 
 def of_unfinished(items: Sequence[Any], plain: Plain) -> Json:
     notice = _notice(f"more than {count(MOST_ITEMS, 'item')}, of which the rest were not read")
-    return of_items("list", items, plain) | {"summary": notice}
+    return of_items(items, plain) | {"summary": notice}
 
 
 def of_array(array: Any, plain: Plain) -> Json:
@@ -39,7 +47,7 @@ def of_array(array: Any, plain: Plain) -> Json:
     }
 
 
-def of_table(table: Any, plain: Plain) -> Json:
+def of_table(table: Any, plain: Plain, rows_of: Callable[[Any], list[Json]]) -> Json:
     frame = table.to_frame() if table.ndim == 1 else table
     rows, columns = frame.shape
     shown = frame.iloc[:, :_COLUMNS]
@@ -48,7 +56,7 @@ def of_table(table: Any, plain: Plain) -> Json:
         size += f", of which the first {_COLUMNS} are described"
 
     def sample(part: Any) -> list[Json]:
-        return [{_clipped(k): _clipped(v) for k, v in row.items()} for row in plain(part)]
+        return [{_clipped(k): _clipped(v) for k, v in row.items()} for row in rows_of(part)]
 
     return {
         "summary": _notice(size),
