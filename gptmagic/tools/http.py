@@ -60,7 +60,8 @@ class Web:
         no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
         return httpx2.AsyncClient(
             cookies=no_cookies,
-            limits=httpx2.Limits(max_connections=None),
+            # Many servers drop an idle connection after five seconds, perhaps just as it is used.
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=4),
             mounts={"all://127.0.0.1": None},  # a proxy cannot reach a daemon
         )
 
@@ -156,7 +157,7 @@ async def _follow(
         if keys and request.url.origin != origin:
             has_left = True
             keys.detach(request)
-            if secrets.found_in(unquote(str(request.url))):
+            if secrets.found_in(f"{request.url} {unquote(str(request.url))}"):
                 raise httpx2.HTTPError(f"it redirects to {request.url.host} with a credential.")
     raise httpx2.TooManyRedirects("it redirects without end.")
 

@@ -4,10 +4,8 @@ import asyncio
 import logging
 
 from mcp import Client
-from mcp.types import Implementation
 from pydantic import ValidationError
 
-import gptmagic
 from gptmagic.options import Options
 from gptmagic.tools.mcp.config import Address, Program
 from gptmagic.tools.mcp.transports import Http, Pipes
@@ -51,10 +49,9 @@ class Connection:
         await asyncio.wait([self._holder], timeout=_SECONDS_TO_CLOSE)
 
     async def _hold(self) -> None:
-        identity = Implementation(name="gptmagic", version=gptmagic.__version__)
         try:
             async with Client(
-                self.transport.open(), client_info=identity, cache=None, validate_tool_results=False
+                self.transport.open(), cache=None, validate_tool_results=False
             ) as self._client:
                 self._settled.set()
                 await self.transport.ended.wait()

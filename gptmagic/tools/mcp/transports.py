@@ -111,7 +111,10 @@ class Pipes(Transport):
         return True
 
     def _keep(self, output: bytes) -> None:
-        self._other_output = (self._other_output + output)[-_KEPT_OUTPUT:]
+        kept = self._other_output + output
+        # Whole lines only, since half a secret would not be masked.
+        is_long = len(kept) > _KEPT_OUTPUT
+        self._other_output = kept[-_KEPT_OUTPUT:].partition(b"\n")[2] if is_long else kept
 
 
 class _Input(ObjectSendStream[SessionMessage]):

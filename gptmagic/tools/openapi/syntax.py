@@ -6,16 +6,16 @@ from functools import lru_cache
 from typing import Any
 
 import yaml
+from yaml._yaml import CParser
 from yaml.composer import Composer
 from yaml.constructor import SafeConstructor
-from yaml._yaml import CParser
 from yaml.resolver import BaseResolver
 
 _PLAIN_SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
     "int": r"-?(0|[1-9][0-9]*)",
-    "float": r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?",
+    "float": r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?",
     "merge": r"<<",
 }
 
