@@ -32,7 +32,7 @@ class Library(Protocol):
     async def locate(self, name: str) -> Source | None:
         """The source that `name` means if it is a repository."""
 
-    def convert(self, source: Source, text: str) -> list[Tool] | None:
+    async def convert(self, source: Source, text: str) -> list[Tool] | None:
         """The tools of a text that is not GPTScript; the first stands for the whole text."""
 
 
@@ -158,11 +158,12 @@ class Loader:
             return None
         holder, content = found
         if holder not in self._modules:
-            self._modules[holder] = self._read(holder, decode(holder, content, self._options))
+            text = decode(holder, content, self._options)
+            self._modules[holder] = await self._read(holder, text)
         return self._modules.setdefault(source, self._modules[holder])
 
-    def _read(self, source: Source, text: str) -> _Module:
-        if (tools := self._library.convert(source, text)) is not None:
+    async def _read(self, source: Source, text: str) -> _Module:
+        if (tools := await self._library.convert(source, text)) is not None:
             return _Module(source, "", tools, {tool.name.lower(): tool for tool in tools[1:]})
         return self._module(source, text, parse(text, source.label).tools)
 

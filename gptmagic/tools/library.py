@@ -1,5 +1,6 @@
 """Everything that a program can name besides GPTScript: built-ins, functions and other files."""
 
+import asyncio
 from collections.abc import Iterable, Mapping
 
 from gptmagic.language.document import ToolDef
@@ -42,11 +43,12 @@ class ToolLibrary:
             return await locate_repository(name, self._options)
         return None
 
-    def convert(self, source: Source, text: str) -> list[Tool] | None:
+    async def convert(self, source: Source, text: str) -> list[Tool] | None:
         if source.suffix != ".gpt" and ("openapi" in text or "swagger" in text):
             from gptmagic.tools.openapi.api import api_tools
 
-            if tools := api_tools(source, text, self._options):
+            # A large document takes seconds to parse, and may fetch others.
+            if tools := await asyncio.to_thread(api_tools, source, text, self._options):
                 return tools
         if source.suffix in {"", ".gpt"}:
             return None
