@@ -96,7 +96,7 @@ class ScriptCell:
         run = self._session.launcher.start(task, self._given)
         progress = Progress(task, run, wishes.answers)
         try:
-            self._session.frontend.show_batch(progress)
+            self._session.frontend.show_batch(progress, self._session.config.questions)
         finally:
             run.abort()
         self._session.thread(run, wishes).settle()

@@ -1,0 +1,140 @@
+"""What one cell shows: its run, live and then static, and the later turns of its chat."""
+
+from functools import partial
+from typing import Any
+
+from gptmagic.errors import GPTScriptError
+from gptmagic.notebook.bridge import Bridge, uninterrupted
+from gptmagic.notebook.render import page
+from gptmagic.notebook.render.blocks import note
+from gptmagic.notebook.render.markup import element
+from gptmagic.notebook.render.turn import TurnView
+from gptmagic.notebook.thread import Thread
+from gptmagic.notebook.widgets.kit import SETTLE_SECONDS, Kit
+from gptmagic.notebook.widgets.live import LiveTurn
+from gptmagic.notebook.widgets.message_box import HOW_TO_GO_ON, MessageBox
+from gptmagic.notebook.widgets.slot import NOTHING, Slot, was_reloaded
+
+_UNFINISHED = "This run had not finished when it was shown."
+
+
+class CellView:
+    """With no `bridge`, nothing can be clicked while the cell runs, and there is no message box.
+
+    Finished turns are static HTML in the first output, so that the notebook saves them. A chat's
+    message box, and the turn that is under way, are widgets in a second output.
+    """
+
+    def __init__(self, thread: Thread, publisher: Any, bridge: Bridge | None) -> None:
+        self.thread = thread
+        self._publisher = publisher
+        self._bridge = bridge
+        self._transcript = Slot(publisher)
+        self._html: list[str] = []
+        self._text: list[str] = []
+        self._last_message = ""
+        self._box: MessageBox | None = None
+        self._leftovers: list[Kit] = []  # what a reloaded page shows in place of static HTML
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it still holds any widget."""
+        return bool(self._box or self._leftovers)
+
+    def follow(self) -> None:
+        """Show the cell's own turn, until it has ended."""
+        kit = Kit()
+        with uninterrupted():
+            turn = LiveTurn(kit, self.thread, self._bridge)
+            root = kit.root(turn.widget)
+            self._transcript.show_widget(root, page.bundle(note(_UNFINISHED), _UNFINISHED))
+        try:
+            turn.follow()
+        finally:
+            with uninterrupted():
+                html = self._add(turn.record())
+                if was_reloaded(root):
+                    root.children = (root.children[0], kit.html(html))
+                    kit.release(turn.widget)
+                    self._leftovers.append(kit)
+                else:
+                    kit.close()
+
+    def offer_next_turn(self) -> None:
+        if not self._bridge:
+            self._save(HOW_TO_GO_ON)
+            return
+        later = partial(self._bridge.run_later, SETTLE_SECONDS)
+        self._box = MessageBox(
+            Slot(self._publisher), partial(later, self._send), partial(later, self._retry)
+        )
+        self._box.offer_retry(self.thread.run.error is not None)
+
+    def withdraw(self) -> dict[str, str]:
+        """Take what is shown off the page, and return it."""
+        self._transcript.show(NOTHING)
+        return self._bundle()
+
+    def hand_over(self) -> None:
+        self._save("The chat continues in another cell.")
+        self._close_box()
+
+    def close(self) -> None:
+        self._close_box()
+        while self._leftovers:
+            self._leftovers.pop().close()
+
+    def _send(self) -> None:
+        if self._box and (message := self._box.take_message()):
+            self._take_turn(self._box, message)
+
+    def _retry(self) -> None:
+        if self._box and self._box.offers_retry:
+            self._take_turn(self._box, self._last_message)
+
+    def _take_turn(self, box: MessageBox, message: str) -> None:
+        kit = Kit()
+        with uninterrupted():
+            self.thread.send(message)
+            turn = LiveTurn(kit, self.thread, self._bridge)
+            box.offer_retry(False)
+            box.show_turn(turn)
+        try:
+            turn.follow()
+        finally:
+            with uninterrupted():
+                self.thread.run.abort()
+                box.end_turn(self._add(turn.record(self._settle())))
+                kit.close()
+                self._last_message = message  # the trace's copy has its secrets masked
+                box.offer_retry(self.thread.run.error is not None)
+                if not self.thread.is_open:
+                    self._close_box()
+
+    def _settle(self) -> str:
+        """Bind the turn's variables. No cell is there to raise its error, so that is returned."""
+        try:
+            self.thread.settle()
+        except GPTScriptError as error:
+            return str(error)
+        return ""
+
+    def _add(self, turn: TurnView) -> str:
+        self._html.append(turn.html())
+        self._text.append(turn.text())
+        self._last_message = turn.trace.input
+        self._save()
+        return self._html[-1]
+
+    def _save(self, remark: str = "") -> None:
+        self._transcript.show(self._bundle(remark))
+
+    def _bundle(self, remark: str = "") -> dict[str, str]:
+        css = "gm-open-chat" if self.thread.is_open else ""
+        html = element("div", "\n".join(filter(None, [*self._html, note(remark)])), css)
+        return page.bundle(html, "\n\n".join(filter(None, [*self._text, remark])))
+
+    def _close_box(self) -> None:
+        if self._box:
+            self._leftovers += self._box.close()
+            self._box = None
