@@ -26,10 +26,15 @@ lab: $(READY)
 	$(BIN)/jupyter lab notebooks/$(FIRST_LESSON)
 
 # Without the model its tests skip, except in CI, where they fail.
-test: $(READY)
+test: $(READY) $(VENV)/ipykernel6
 	-$(BIN)/python -m gptmagic.models.local
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 	GPTMAGIC_YES=1 GPTMAGIC_REPLAY=1 $(BIN)/pytest --nbval notebooks
+
+# The widgets are tested on the older kernel too, which lies beside the locked one.
+$(VENV)/ipykernel6: | $(READY)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --target $@ \
+		ipykernel==6.31.0 nest-asyncio==1.6.0
 
 lint: $(READY)
 	$(BIN)/ruff check .

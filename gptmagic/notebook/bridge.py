@@ -58,7 +58,7 @@ class Bridge:
         if self._is_listening:
             return True
         try:
-            from ipykernel import version_info
+            from ipykernel._version import version_info
 
             stream, _ = self._sockets()
             return (

@@ -44,11 +44,11 @@ class CellView:
     def follow(self) -> None:
         """Show the cell's own turn, until it has ended."""
         kit = Kit()
-        with uninterrupted():
-            turn = LiveTurn(kit, self.thread, self._bridge)
-            root = kit.root(turn.widget)
-            self._transcript.show_widget(root, page.bundle(note(_UNFINISHED), _UNFINISHED))
         try:
+            with uninterrupted():
+                turn = LiveTurn(kit, self.thread, self._bridge)
+                root = kit.root(turn.widget)
+                self._transcript.show_widget(root, page.bundle(note(_UNFINISHED), _UNFINISHED))
             turn.follow()
         finally:
             with uninterrupted():
@@ -85,7 +85,7 @@ class CellView:
             self._leftovers.pop().close()
 
     def _send(self) -> None:
-        if self._box and (message := self._box.take_message()):
+        if self._box and self.thread.is_open and (message := self._box.take_message()):
             self._take_turn(self._box, message)
 
     def _retry(self) -> None:
@@ -94,12 +94,12 @@ class CellView:
 
     def _take_turn(self, box: MessageBox, message: str) -> None:
         kit = Kit()
-        with uninterrupted():
-            self.thread.send(message)
-            turn = LiveTurn(kit, self.thread, self._bridge)
-            box.offer_retry(False)
-            box.show_turn(turn)
         try:
+            with uninterrupted():
+                self.thread.send(message)
+                turn = LiveTurn(kit, self.thread, self._bridge)
+                box.offer_retry(False)
+                box.show_turn(turn)
             turn.follow()
         finally:
             with uninterrupted():

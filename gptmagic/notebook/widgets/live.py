@@ -11,7 +11,7 @@ from gptmagic.notebook.widgets.answer import StreamedAnswer
 from gptmagic.notebook.widgets.cards import Cards
 from gptmagic.notebook.widgets.kit import Kit
 from gptmagic.notebook.widgets.rows import Tree
-from gptmagic.notebook.widgets.waiting import StopButton, painting
+from gptmagic.notebook.widgets.waiting import PAINT_SECONDS, StopButton, painting
 from gptmagic.sdk.answering import answer_each, answer_from_input
 from gptmagic.sdk.terminal import footer
 from gptmagic.sdk.trace import Trace
@@ -42,7 +42,7 @@ class LiveTurn:
         with painting(self._paint):
             if self._bridge and self._stop:
                 with self._bridge.listening(), self._stop:
-                    run.wait()
+                    self._wait()
             else:
                 answer_each(run, partial(answer_from_input, run, answers=self._wishes.answers))
 
@@ -52,6 +52,10 @@ class LiveTurn:
         self._trace.update(self._run.events(self._trace.position))
         opened = self._tree.opened if self._tree else ()
         return TurnView(self._trace, self._run.is_chat, self._wishes.quiet, opened, error)
+
+    def _wait(self) -> None:
+        while not self._run.wait(PAINT_SECONDS):  # on Windows, no interrupt ends an endless wait
+            pass
 
     def _paint(self) -> None:
         trace = self._trace
