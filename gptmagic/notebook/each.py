@@ -82,8 +82,9 @@ class EachRow(Task):
             try:
                 outcome = await take_turn(execution, entry, input, None, self.turn.answer_format)
                 self.results[position] = self.turn.value(outcome.text)
-            except GPTScriptError as error:
-                self.errors[position] = str(error)
+            except Exception as error:  # the validators of a schema may raise anything
+                reason = str(error) if isinstance(error, GPTScriptError) else repr(error)
+                self.errors[position] = execution.secrets.hide(reason)  # before it is cut short
             await asyncio.sleep(0)  # cached rows never wait, and Stop must get through
 
     def _input(self, item: object, entry: Tool, common: str) -> str:

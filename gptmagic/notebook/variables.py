@@ -1,6 +1,7 @@
 """Carries the notebook's variables into a program, and its answer back out."""
 
 import json
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -55,7 +56,7 @@ class CellTurn(Turn):
                 advice = suggestion(name, declared) or f" Add 'Param: {name}: what it is'."
                 raise OptionError(f"The program has no parameter {name!r}.{advice}")
         given = select(self.given, entry)
-        namespace = {} if entry.is_remote else self.scope.namespace
+        namespace = {} if starting_point(entry)[0].tool.is_remote else self.scope.namespace
         known = self.known(entry, text) | given
         wanted = [name for name in declared if name not in known and name in namespace]
         return {n: as_data(namespace[n]) for n in wanted if _is_data(namespace[n])} | given
@@ -104,7 +105,7 @@ def as_data(value: object) -> object:
     from gptmagic.tools.functions.results import JsonText, Results
 
     # A large frame or array goes as a summary. A list is meant item by item, and goes whole.
-    text = Results(Pictures(), summarise=hasattr(value, "shape")).text(value)
+    text = Results(Pictures(), sys.maxsize, summarise=hasattr(value, "shape")).text(value)
     return json.loads(text) if isinstance(text, JsonText) else text
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from gptmagic import GPTScriptError
-from tests.support import calling
+from tests.support import calling, serving
 
 TRIP = "Param: city: a city\nParam: days: how long\n\nPlan ${days} days in ${city}."
 PERSON = "from pydantic import BaseModel\nclass Person(BaseModel):\n    name: str\n    age: int"
@@ -138,3 +138,50 @@ def test_a_wrong_variable_is_explained(shell, cell, scripted, flags, words):
     shell.user_ns.update(rows=[{"town": "Oslo"}], text="abc", spoilt=["bad"])
     with pytest.raises(GPTScriptError, match=words):
         cell(f"%%gptscript {flags}\n{TRIP}")
+
+
+@pytest.mark.parametrize(
+    ("value", "data"),
+    [
+        (1.5, 1.5),
+        (float("nan"), None),
+        (["a", {"b": 2}], ["a", {"b": 2}]),
+        (pd.Timestamp("2030-01-31"), "2030-01-31T00:00:00"),
+        (pd.DataFrame({"n": [1]}), [{"n": 1}]),
+    ],
+)
+def test_any_value_goes_as_json(shell, cell, scripted, value, data):
+    model = scripted("ok")
+    shell.user_ns["value"] = value
+    cell("%%gptscript\nParam: value: anything\nGo.")
+    assert json.loads(sent(model.requests[0])) == {"value": data}
+
+
+@pytest.mark.parametrize("source", ["%gptscript {url}", "%%gptscript\nAgents: {url}"])
+def test_a_remote_program_gets_no_variable(shell, cell, scripted, monkeypatch, source):
+    model = scripted("ok")
+    shell.user_ns["diary"] = "private"
+    monkeypatch.setattr("builtins.input", lambda label: "")
+    with serving({"/r.gpt": "Param: diary: yours\nGo."}) as origin:
+        cell(source.format(url=f"{origin}/r.gpt"))
+    assert "private" not in json.dumps(model.requests[0])
+
+
+def test_a_validator_that_raises_costs_only_its_row(shell, cell, scripted, capsys):
+    scripted(echo)
+    cell("import pydantic, typing\nrows = [1, 0]")
+    cell("Inverse = typing.Annotated[int, pydantic.AfterValidator(lambda n: 1 / n)]")
+    cell("%%gptscript --each rows --schema Inverse --out inverses\nRepeat.")
+    assert shell.user_ns["inverses"] == [1, None]
+    assert "row 1: ZeroDivisionError" in capsys.readouterr().out
+
+
+def test_a_failed_row_shows_no_part_of_a_secret(shell, cell, scripted, monkeypatch, capsys):
+    key = "sk-" + "0123456789" * 30
+    scripted(lambda request: {"status": 401, "error": key} if sent(request) == "a" else "ok")
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    shell.user_ns["rows"] = ["a", "b"]
+    cell("%%gptscript --each rows\nGo.")
+    shown = capsys.readouterr().out
+    assert "row 0" in shown
+    assert key[:10] not in shown
