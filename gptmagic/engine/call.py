@@ -9,13 +9,14 @@ from typing import Any
 from gptmagic.engine.conversation import Conversation
 from gptmagic.engine.events import CallStart, CallState
 from gptmagic.engine.execution import Execution
+from gptmagic.engine.filters import filter_input, filter_output
 from gptmagic.engine.reporter import Reporter
 from gptmagic.engine.request import AnswerFormat
 from gptmagic.engine.state import Frame, Outcome, SubCall
 from gptmagic.errors import DeniedError, GPTScriptError, LimitError, OptionError, ToolError
 from gptmagic.language.naming import agents_of
-from gptmagic.language.program import Link, Tool
-from gptmagic.language.reference import compact_json, json_fields
+from gptmagic.language.program import Link
+from gptmagic.language.reference import json_fields
 from gptmagic.language.sharing import Role, links_in_role, sources
 from gptmagic.models.messages import Json
 from gptmagic.tools.base import Body, CallKind, ChatFinished
@@ -59,7 +60,7 @@ class Call(Reporter):
         self.depth: int = parent.depth + 1 if parent else 0
         self.colleagues: list[Link] = self._find_colleagues()
         self.part = part
-        self._output_filters = links_in_role(self.tool, Role.OUTPUT_FILTER)
+        self.output_filters = links_in_role(self.tool, Role.OUTPUT_FILTER)
         self._by_model = by_model
 
     @property
@@ -68,29 +69,14 @@ class Call(Reporter):
 
     @property
     def goes_to_model(self) -> bool:
-        return self._by_model and not self._output_filters
+        return self._by_model and not self.output_filters
+
+    @property
+    def ends_chats(self) -> bool:
+        return self.tool.definition.chat or self.parent is None
 
     def workspace(self, *, create: bool = True) -> Path:
         return self.execution.workspace.create() if create else self.execution.workspace.path
-
-    def conversations(self) -> list[Json]:
-        earlier = self.parent.conversations() if self.parent else []
-        if not self.tool.is_prompt:
-            return earlier
-        system = {"role": "system", "content": self.tool.definition.instructions}
-        completion = {"messages": [system, *self.history]}
-        return [*earlier, {"id": self.id, "tool": _describe(self.tool), "completion": completion}]
-
-    def caller_context(self) -> Json:
-        caller = self.parent or self
-        call = {
-            "tool": _describe(caller.tool),
-            "input": caller.input,
-            "inputContext": [{"content": text} for text in caller.context],
-            "agentGroup": [{"named": link.label} for link in caller.colleagues],
-        }
-        tools = {tool.name: _describe(tool) for tool in caller.tool.reachable()}
-        return {"call": call, "program": {"toolSet": tools}}
 
     async def run(self) -> Outcome:
         if self.depth > self.options.max_depth:
@@ -158,17 +144,17 @@ class Call(Reporter):
         try:
             outcome = await self._run_body(body)
         except ChatFinished as finish:
-            if not self._ends_chats:
+            if not self.ends_chats:
                 raise
             outcome = Outcome(finish.value)
         if outcome.frame and outcome.frame.sub_calls:
             return outcome  # these are a sub-chat's words, and have been through its filters
-        return await self._filter_output(outcome)
+        return await filter_output(self, outcome)
 
     async def _run_body(self, body: Body | None) -> Outcome:
         message = self.input
         if not (self.frame and self.frame.sub_calls):
-            message = await self._filter_input(message)
+            message = await filter_input(self, message)
         self.input = self._standing_input(message)
         if credentials := links_in_role(self.tool, Role.CREDENTIAL):
             from gptmagic.engine.credentials import with_credentials  # it builds on this class
@@ -219,31 +205,6 @@ class Call(Reporter):
                 discover = partial(self.run_part, Link.to(tool), "", CallKind.SERVICE)
                 await self.execution.once(tool, discover)
 
-    async def _filter_input(self, text: str) -> str:
-        for link in links_in_role(self.tool, Role.INPUT_FILTER):
-            text = await self._filter(link, text, json_fields(text), {"input": text})
-        return text
-
-    async def _filter_output(self, outcome: Outcome) -> Outcome:
-        text, frame = outcome.text, outcome.frame
-        for link in self._output_filters:
-            facts = {"chat": self.tool.definition.chat, "continuation": frame is not None}
-            try:
-                text = await self._filter(link, self.input, {}, {"output": text, **facts})
-            except ChatFinished as finish:
-                if not self._ends_chats:
-                    raise
-                text, frame = finish.value, None
-        return Outcome(text, frame)
-
-    async def _filter(self, link: Link, caller_input: str, fields: Json, given: Json) -> str:
-        input = compact_json(json_fields(link.arguments(caller_input)) | fields | given)
-        return await self.run_part(link, input, CallKind.FILTER, given=frozenset(given))
-
-    @property
-    def _ends_chats(self) -> bool:
-        return self.tool.definition.chat or self.parent is None
-
     def _find_colleagues(self) -> list[Link]:
         """The agents that this tool is one of, or else those of its caller."""
         if self.parent is None:
@@ -253,7 +214,7 @@ class Call(Reporter):
 
     def _announce_start(self, body: Body | None) -> None:
         source = self.tool.source
-        speaks = self._ends_chats and not (self._output_filters or self.part)
+        speaks = self.ends_chats and not (self.output_filters or self.part)
         self.execution.emit(
             CallStart(
                 self.id,
@@ -265,7 +226,3 @@ class Call(Reporter):
                 speaks,
             )
         )
-
-
-def _describe(tool: Tool) -> Json:
-    return {"name": tool.definition.name, "description": tool.definition.description}

@@ -85,10 +85,13 @@ class Home(Protocol):
 class Invocation(Protocol):
     """What a body knows of its call, and what it may ask of the engine."""
 
+    id: str
     tool: Tool
     input: str
     env: Mapping[str, str]
     context: Sequence[str]
+    history: list[Json]
+    colleagues: list[Link]
     options: Options
     services: Services
     secrets: Secrets
@@ -115,12 +118,6 @@ class Invocation(Protocol):
         """Whether only a model reads the result, which may then be shortened."""
 
     def workspace(self, *, create: bool = True) -> Path: ...
-
-    def conversations(self) -> list[Json]:
-        """The tool and messages of each prompt call that led here, outermost first."""
-
-    def caller_context(self) -> Json:
-        """A description of the calling tool."""
 
     def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None:
         """Stream `text` to whoever watches."""

@@ -1,4 +1,4 @@
-"""Built-ins that speak to the user, or about the conversation."""
+"""Built-ins that speak to the user, or end the conversation."""
 
 import json
 
@@ -34,24 +34,6 @@ async def prompt(call: Invocation, arguments: Arguments) -> str:
 async def finish(call: Invocation, arguments: Arguments) -> str:
     """End the conversation. Call it only when nothing is left to say or do."""
     raise ChatFinished(arguments["return"] or call.input)
-
-
-@builtin("sys.chat.history")
-async def history(call: Invocation, arguments: Arguments) -> str:
-    """Return the conversations that led to this one, as JSON."""
-    return compact_json({"history": call.conversations()})
-
-
-@builtin("sys.chat.current")
-async def current(call: Invocation, arguments: Arguments) -> str:
-    """Return the current conversation, as JSON."""
-    return compact_json(next(reversed(call.conversations()), {}))
-
-
-@builtin("sys.context")
-async def context(call: Invocation, arguments: Arguments) -> str:
-    """Return the calling tool's name, input, context and agents, as JSON."""
-    return compact_json(call.caller_context())
 
 
 def _fields(text: str, sensitive: bool) -> list[PromptField]:
