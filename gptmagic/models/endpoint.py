@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import os
 import ssl
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
@@ -31,9 +33,11 @@ class Endpoint:
         self._name = public_url(route.base_url)
         self._quirks: defaultdict[str, list[Quirk]] = defaultdict(list)
         # The client would fall back on the environment's key if it were given none.
+        key = route.api_key or "none"
         self._client = openai.AsyncOpenAI(
             base_url=route.base_url,
-            api_key=route.api_key or "none",
+            api_key=key,
+            default_headers=None if route.is_default else _only_authorization(key),
             http_client=_direct_client() if _is_plain_loopback(route.base_url) else None,
         )
 
@@ -118,6 +122,15 @@ class Endpoint:
             ) from None
         except httpx2.HTTPError as error:
             raise ModelError(f"The reply from {self._name} broke off ({error}).") from None
+
+
+def _only_authorization(key: str) -> dict[str, Any]:
+    """Headers that cancel those which the client takes from the environment, for any server."""
+    custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+    names = [line.partition(":")[0].strip() for line in custom]
+    names += ["OpenAI-Organization", "OpenAI-Project"]
+    omitted = {name: openai.omit for name in names if name.lower() != "authorization"}
+    return {**omitted, "Authorization": f"Bearer {key}"}
 
 
 def _is_plain_loopback(url: str) -> bool:

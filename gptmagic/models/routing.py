@@ -30,6 +30,11 @@ class Route:
         return not self.base_url
 
     @property
+    def is_default(self) -> bool:
+        """Whether it leads to the endpoint that the `OPENAI_*` variables are meant for."""
+        return self.key_variable == "OPENAI_API_KEY" and not local.is_local(self.model)
+
+    @property
     def label(self) -> str:
         return local.label(self.model) if self.is_local else self.model
 
@@ -44,7 +49,7 @@ def choose_route(script_model: str, options: Options) -> Route:
         reason, is_named = "the option default_model names it", True
     elif wanted:
         reason = "GPTSCRIPT_DEFAULT_MODEL names it"
-    model, _, provider = map(str.strip, wanted.partition(" from "))
+    model, provider = split_provider(wanted)
 
     if not provider and local.is_local(model):
         return Route(model, reason, is_named=is_named)
@@ -63,6 +68,12 @@ def choose_route(script_model: str, options: Options) -> Route:
         reason = reason or "an API key is set, and no model"
         return Route(model or OPENAI_MODEL, reason, OPENAI_URL, key, is_named=is_named)
     return Route("local", "no API key, base URL or model is set", is_fallback=True)
+
+
+def split_provider(name: str) -> tuple[str, str]:
+    """The two parts of `MODEL [from URL]`."""
+    model, _, provider = name.partition(" from ")
+    return model.strip(), provider.strip()
 
 
 def api_keys(options: Options) -> list[str]:

@@ -52,3 +52,12 @@ def test_a_base_url_without_a_scheme_is_explained():
     with GPTScript(base_url="localhost:11434") as client, pytest.raises(GPTScriptError) as caught:
         client.evaluate("Go.").text()
     assert "http://localhost:11434/v1" in str(caught.value)
+
+
+def test_only_the_default_endpoint_gets_the_environments_headers(client, scripted, monkeypatch):
+    model = scripted("1", "2")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: hush\nauthorization: Bearer hush")
+    monkeypatch.setenv("OPENAI_ORG_ID", "hush")
+    client.evaluate("Go.").text()
+    client.evaluate(f"Model: m from {model.base_url}\nGo.").text()
+    assert [str(headers).count("hush") for headers in model.headers] == [3, 0]
