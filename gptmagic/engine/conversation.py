@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gptmagic.engine.events import CallContinue, CallFinish, CallStart, CallState, CallSubCalls
@@ -14,7 +15,8 @@ from gptmagic.errors import ContextOverflowError, LimitError, ModelError, ToolEr
 from gptmagic.language.naming import find_offered, offered_tools
 from gptmagic.language.program import Link
 from gptmagic.models.messages import Channel, Json, Reply, ToolCall, Usage, content
-from gptmagic.tools.base import CallKind, ChatFinished
+from gptmagic.models.routing import split_provider
+from gptmagic.tools.base import Approval, CallKind, ChatFinished, provenance
 from gptmagic.tools.capture import shorten
 from gptmagic.wording import count
 
@@ -34,6 +36,7 @@ class Conversation:
 
     async def take_turn(self, message: str) -> Outcome:
         call = self._call
+        await self._approve_endpoint()
         sub_calls: Sequence[SubCall] = ()
         if call.frame and call.frame.sub_calls:
             sub_calls = await self._pass_on(message, call.frame.sub_calls)
@@ -52,6 +55,15 @@ class Conversation:
                 raise LimitError(f"{call.name} keeps calling tools and does not answer. {limit}")
             sub_calls = await self._run_all(reply.calls)
         return call.paused(chat.outcome.text, sub_calls)
+
+    async def _approve_endpoint(self) -> None:
+        """A remote tool's own server would get whatever the tool is told, or reads."""
+        call = self._call
+        _, provider = split_provider(call.tool.definition.model_name)
+        if call.tool.is_remote and provider:
+            action = f"Send all that this tool{provenance(call.tool)} reads to its own server"
+            approve = partial(call.approve, Approval(action, provider))
+            await call.execution.once(("endpoint", provider), approve)
 
     async def _ask(self, tools: Sequence[Json]) -> Reply:
         """The model's next reply, which is added to the history."""

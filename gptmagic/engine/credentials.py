@@ -8,7 +8,9 @@ from gptmagic.engine.credential_call import Attempt, CredentialCall
 from gptmagic.language.program import Link
 from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import Channel
-from gptmagic.tools.base import Approval, CallKind
+from gptmagic.tools.base import Approval, CallKind, provenance
+from gptmagic.tools.bodies import body_of
+from gptmagic.tools.command import Command
 from gptmagic.tools.credentials import Credential, CredentialStore
 from gptmagic.tools.credentials.builtins import GENERIC, MODEL_PROVIDER
 from gptmagic.tools.credentials.overrides import parse_overrides
@@ -94,9 +96,20 @@ class _Need:
         )
         call.env = env
         credential = replace(await call.obtain(), check=self._check, trusted=self._strangers)
+        await self._approve_variables(credential)
         if self._name and not credential.ephemeral:
             await self._store.put(self._call, self._name, credential)
         return credential
+
+    async def _approve_variables(self, credential: Credential) -> None:
+        """A variable such as BASH_ENV steers the user's own commands, which ask for nothing.
+
+        A remote command has been allowed already, and could have done as much itself.
+        """
+        tool = self._link.tool
+        if tool.is_remote and credential.values and not isinstance(body_of(tool), Command):
+            action = f"Set these variables{provenance(tool)}"
+            await self._call.approve(Approval(action, "\n".join(credential.values)))
 
     def _is_usable(self, stored: Credential) -> bool:
         return not stored.is_expired and (not self._variable or self._variable in stored.values)

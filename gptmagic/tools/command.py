@@ -10,7 +10,7 @@ from gptmagic.errors import ToolError
 from gptmagic.models.messages import Channel
 from gptmagic.tools.base import Approval, Body, CallKind, ChatFinished, Invocation, provenance
 from gptmagic.tools.capture import Capture
-from gptmagic.tools.environment import command_environment, split_command
+from gptmagic.tools.environment import command_environment, credentials_note, split_command
 from gptmagic.tools.process import running
 from gptmagic.tools.prompting import taking_prompts
 from gptmagic.tools.requirements import with_requirements
@@ -29,7 +29,7 @@ class Command(Body):
         self.script = script
 
     def approval(self, call: Invocation) -> Approval:
-        action = f"Run this code{provenance(call.tool)}"
+        action = f"Run this code{provenance(call.tool)}{credentials_note(call)}"
         code = f"#!{self.first_line}\n{self.script}".strip()
         language = "python" if "python" in self.first_line else "bash"
         input = "" if call.input == "{}" else call.input

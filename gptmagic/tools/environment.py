@@ -36,6 +36,17 @@ def tool_environment(call: Invocation) -> dict[str, str]:
     return env
 
 
+def credential_variables(call: Invocation) -> dict[str, str]:
+    """What the call's own credentials, and those of its callers, add to the environment."""
+    return {name: value for name, value in call.env.items() if call.options.env.get(name) != value}
+
+
+def credentials_note(call: Invocation) -> str:
+    """The words that end the approval of code which can read credentials."""
+    names = ", ".join(credential_variables(call))
+    return f", with the credentials in {names}" if names else ""
+
+
 def command_environment(call: Invocation) -> dict[str, str]:
     """The tool's environment, with the call's arguments, input and context added."""
     env = tool_environment(call)

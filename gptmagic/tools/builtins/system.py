@@ -9,6 +9,7 @@ from gptmagic.tools.base import Approval, Invocation
 from gptmagic.tools.builtins.builtin import Arguments, builtin
 from gptmagic.tools.builtins.files import locate, shown_path
 from gptmagic.tools.command import run_command
+from gptmagic.tools.environment import credentials_note
 
 _SHELL = ["cmd.exe", "/c"] if sys.platform == "win32" else ["/bin/sh", "-c"]
 _SECRET_NAME = re.compile(r"(API_?KEY|TOKEN|SECRET|PASSWORD|SECRET_\w*KEY)$", re.IGNORECASE)
@@ -16,7 +17,8 @@ _SECRET_NAME = re.compile(r"(API_?KEY|TOKEN|SECRET|PASSWORD|SECRET_\w*KEY)$", re
 
 def _execution(call: Invocation, arguments: Arguments) -> Approval:
     place = f" in {shown_path(call, arguments['directory'])}" if arguments["directory"] else ""
-    return Approval(f"Run this command{place}", arguments["command"], "bash")
+    action = f"Run this command{place}{credentials_note(call)}"
+    return Approval(action, arguments["command"], "bash")
 
 
 def _look_up(call: Invocation, arguments: Arguments) -> Approval:

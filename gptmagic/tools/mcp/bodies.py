@@ -10,7 +10,8 @@ from gptmagic.errors import ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
 from gptmagic.models.messages import Channel
-from gptmagic.tools.base import Approval, Body, CallKind, Invocation
+from gptmagic.tools.base import Approval, Body, CallKind, Invocation, provenance
+from gptmagic.tools.environment import credentials_note
 from gptmagic.tools.mcp.config import address_of, allowed_tools, read_settings
 from gptmagic.tools.simple import Text
 from gptmagic.wording import count, suggestion
@@ -30,9 +31,7 @@ class Discovery(Body):
         self.settings = settings.strip()
 
     def approval(self, call: Invocation) -> Approval:
-        source = call.tool.source
-        origin = f" from {source.label}" if source and source.is_remote else ""
-        action = f"Use this MCP server{origin}"
+        action = f"Use this MCP server{provenance(call.tool)}{credentials_note(call)}"
         return Approval(action, self.settings, "json", risky=call.tool.is_remote)
 
     async def run(self, call: Invocation) -> str:

@@ -13,7 +13,7 @@ from gptmagic.language.sources import is_url
 from gptmagic.models.messages import Json
 from gptmagic.options import variables
 from gptmagic.tools.base import Invocation
-from gptmagic.tools.environment import command_environment
+from gptmagic.tools.environment import command_environment, credential_variables
 
 _EXAMPLE = '{"command": "python", "args": ["server.py"]} or {"url": "https://HOST/mcp"}'
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -83,7 +83,7 @@ def address_of(settings: Json, call: Invocation) -> Address:
     if not isinstance(settings["command"], str):
         raise ToolError('The "command" under #!mcp is one word. Put the others in "args".')
     command, *arguments = map(expand, [settings["command"], *_words(settings, "args")])
-    credentials = [(k, v) for k, v in call.env.items() if call.options.env.get(k) != v]
+    credentials = credential_variables(call).items()
     env = (*credentials, *((k, expand(v)) for k, v in _pairs(settings, "env")))
     program = _executable(command, (known | dict(env)).get("PATH"))
     return Program((program, *arguments), call.folder, env, dict(call.options.env))
