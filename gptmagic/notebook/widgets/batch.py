@@ -35,7 +35,7 @@ class BatchView:
         try:
             self._slot.show_widget(self._root, NOTHING)
             if self._bridge and self._stop:
-                with self._bridge.listening(), self._stop:
+                with self._stop, self._bridge.listening():
                     wait_for(self._batch, self._paint_with_cards)
             else:
                 wait_for(self._batch, self._paint_and_ask)

@@ -41,7 +41,7 @@ class LiveTurn:
         run = self._run
         with painting(self._paint):
             if self._bridge and self._stop:
-                with self._bridge.listening(), self._stop:
+                with self._stop, self._bridge.listening():
                     self._wait()
             else:
                 answer_each(run, partial(answer_from_input, run, answers=self._wishes.answers))
