@@ -26,8 +26,8 @@ class Library(Protocol):
     def find(self, name: str, *, remote: bool) -> Tool | None:
         """A built-in or, unless a `remote` source asks, a Python function."""
 
-    def names(self) -> Iterable[str]:
-        """What `find` knows, for suggestions."""
+    def advice(self, name: str, known: Iterable[str], *, remote: bool) -> str:
+        """A sentence on what `name` may have meant, among the `known` and what `find` knows."""
 
     async def locate(self, name: str) -> Source | None:
         """The source that `name` means if it is a repository."""
@@ -58,6 +58,9 @@ class _Module:
 
     def error(self, reason: str, tool: ToolDef, mention: str = "") -> ScriptError:
         """An error at the tool's first directive that holds `mention`, or else at its start."""
+        if not self.text:  # it was defined earlier, or in Python
+            place = " of ".join(filter(None, [tool.name, self.source.label]))
+            return ScriptError(reason, tool.line, mention, place)
         lines = list(enumerate(self.text.split("\n"), start=1))[tool.line - 1 :]
         lines = [(n, line) for n, line in lines if line.strip() and not line.startswith("# ")]
         named = (
@@ -126,7 +129,7 @@ class Loader:
         other = await self._open(await self._locate(name, module.source))
         if other is None:
             known = [tool.name for owner in nearby for tool in owner.by_name.values()]
-            hint = suggestion(name, [*known, *self._library.names()])
+            hint = self._library.advice(name, known, remote=remote)
             raise LoadError(f"There is no tool, function or file {name!r}.{hint}")
         if not other.tools:
             raise LoadError(f"{other.source.label} defines no tool.")

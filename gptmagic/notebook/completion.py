@@ -61,12 +61,8 @@ def _candidates(context: CompletionContext, magics: "GPTMagic") -> tuple[str, st
 
 def _tool_names(word: str, context: CompletionContext, magics: "GPTMagic") -> list[str]:
     from gptmagic.notebook.status import available_tools
+    from gptmagic.tools.functions import method_names
 
     names = re.findall(r"(?im)^name\s*:\s*(.*\S)", context.full_text)
     names += [name for _, name, _ in available_tools(magics.session)]
-    owner, dot, _ = word.partition(".")
-    if dot and owner in magics.shell.user_ns:
-        kind = type(magics.shell.user_ns[owner])
-        methods = (name for name in dir(kind) if callable(getattr(kind, name, None)))
-        names += [f"{owner}.{name}" for name in methods if not name.startswith("_")]
-    return names
+    return names + method_names(word, magics.shell.user_ns)

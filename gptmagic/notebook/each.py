@@ -62,15 +62,18 @@ class EachRow(Task):
         entry = turn.entry = turn.entry or await load_program(turn.script, turn.scope, options)
         if turn.definition.chat:
             raise OptionError("--each cannot run a chat. Remove 'Chat: true'.")
-        text = input_text(options.input)
-        common = merge(text, turn.values(entry, text))
-        inputs = enumerate([self._input(item, entry, common) for item in self.rows.items])
+        inputs = enumerate(list(self.inputs(entry, input_text(options.input))))
         async with asyncio.TaskGroup() as group:
             for _ in range(1 if options.force_sequential else options.max_parallel_requests):
                 group.create_task(self._work(execution, entry, inputs))
         if self.errors and len(self.errors) == len(self.rows.items):
             raise GPTScriptError(f"Every row failed. The first: {self.errors[0]}")
         return Outcome(self._summary())
+
+    def inputs(self, entry: Tool, text: str) -> Iterator[str]:
+        """Each row's input, with the `text` and the parameters that all rows share."""
+        common = merge(text, self.turn.values(entry, text))
+        return (self._input(item, entry, common) for item in self.rows.items)
 
     def value(self) -> object:
         return self.rows.alike([self.results.get(i) for i in range(len(self.rows.items))])

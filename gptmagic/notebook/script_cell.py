@@ -24,6 +24,7 @@ from gptmagic.sdk.flags import read_chat_state
 from gptmagic.wording import visible
 
 if TYPE_CHECKING:
+    from gptmagic.notebook.each import EachRow
     from gptmagic.notebook.schema import Schema
     from gptmagic.notebook.session import Session
 
@@ -76,7 +77,10 @@ class ScriptCell:
         from gptmagic.notebook import picture
 
         entry, text = self._load(), self._flags.input or ""
+        self._turn.entry = entry
         input = merge(text, self._turn.values(entry, text))
+        if self._flags.each:
+            input = next(self._each_row().inputs(entry, text), input)
         request = first_request(entry, input, self._options, self._turn.answer_format)
         drawn = {"image/svg+xml": picture.as_svg(entry), "text/plain": picture.as_text(entry)}
         display(drawn, raw=True)  # type: ignore[no-untyped-call]
@@ -88,10 +92,9 @@ class ScriptCell:
             print(visible(json.dumps(shown, indent=2, ensure_ascii=False)))
 
     def _run_each(self) -> None:
-        from gptmagic.notebook.each import EachRow, Progress, Rows
+        from gptmagic.notebook.each import Progress
 
-        flags = self._flags
-        task = EachRow(self._turn, Rows(flags.each, look_up(flags.each, self._namespace)))
+        flags, task = self._flags, self._each_row()
         wishes = replace(Wishes().updated(flags), value_of=lambda _: task.value())
         run = self._session.launcher.start(task, self._given)
         progress = Progress(task, run, wishes.answers)
@@ -101,6 +104,12 @@ class ScriptCell:
             run.abort()
         self._session.thread(run, wishes).settle()
         print(progress.summary())
+
+    def _each_row(self) -> "EachRow":
+        from gptmagic.notebook.each import EachRow, Rows
+
+        name = self._flags.each
+        return EachRow(self._turn, Rows(name, look_up(name, self._namespace)))
 
     def _schema(self, name: str) -> "Schema":
         from gptmagic.notebook.schema import Schema  # pydantic is slow to import

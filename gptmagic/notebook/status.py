@@ -1,6 +1,5 @@
 """`%gptmagic`: which model is in use, and what else a cell has to work with."""
 
-import inspect
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -14,6 +13,8 @@ from gptmagic.notebook.login import CREDENTIAL_NAME, Login
 from gptmagic.notebook.thread import Wishes
 from gptmagic.tools.builtins import BUILTINS
 from gptmagic.tools.credentials import CredentialStore
+from gptmagic.tools.functions import named_functions
+from gptmagic.tools.functions.declaration import declaration_of
 from gptmagic.version import VERSION
 from gptmagic.wording import one_line, suggestion, visible
 
@@ -52,9 +53,10 @@ def available_tools(session: "Session") -> Iterator[tuple[str, str, str]]:
     for name, builtin in BUILTINS.items():
         yield "Built in", name, builtin.definition.description
     shell = session.shell
-    for name, value in list(shell.user_ns.items()):
-        if callable(value) and not name.startswith("_") and name not in shell.user_ns_hidden:
-            yield "In the notebook", name, (inspect.getdoc(value) or "").partition("\n")[0]
+    for name, function in named_functions(shell.user_ns):
+        if name not in shell.user_ns_hidden:
+            about = declaration_of(function).description or str(function.__doc__ or "")
+            yield "In the notebook", name, about.strip().partition("\n")[0]
 
 
 def _show_status(session: "Session") -> None:

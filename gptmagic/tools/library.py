@@ -8,8 +8,9 @@ from gptmagic.language.program import Tool
 from gptmagic.language.sources import Source
 from gptmagic.options import Options
 from gptmagic.tools.builtins import BUILTINS
-from gptmagic.tools.functions import find_function
+from gptmagic.tools.functions import find_function, method_names, named_functions
 from gptmagic.tools.simple import Text
+from gptmagic.wording import suggestion
 
 
 class ToolLibrary:
@@ -33,8 +34,12 @@ class ToolLibrary:
             self._found[name] = tool
         return self._found.get(name)
 
-    def names(self) -> Iterable[str]:
-        return [*BUILTINS, *(name for name, value in self._namespace.items() if callable(value))]
+    def advice(self, name: str, known: Iterable[str], *, remote: bool) -> str:
+        namespace = {} if remote else self._namespace
+        if name in namespace:
+            return f" The variable {name} cannot be called. To pass it, add 'Param: {name}: ...'."
+        functions = dict(named_functions(namespace))
+        return suggestion(name, [*known, *BUILTINS, *functions, *method_names(name, namespace)])
 
     async def locate(self, name: str) -> Source | None:
         if name.startswith("github.com/"):

@@ -110,3 +110,34 @@ def test_tab_completes(shell, cell, typed, completed):
     with provisionalcompleter():
         found = list(shell.Completer.completions(typed, len(typed)))
     assert [typed[: each.start] + each.text for each in found] == [completed]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("forcast", "Did you mean 'forecast'"),
+        ("robot.trun", "Did you mean 'robot.turn'"),
+        ("robot", "add 'Param: robot"),
+        ("broken", r"broken of an earlier cell, line \d+: .*\n    missing"),
+    ],
+)
+def test_a_name_that_is_no_tool_is_explained(cell, name, words):
+    cell("class Robot:\n    def turn(self): pass\nrobot = Robot()")
+    cell("import gptmagic\nlook = gptmagic.tool(lambda: 'sun', name='forecast')")
+    cell("%%gptscript --define\nName: broken\nTools: missing\nGo.")
+    with pytest.raises(GPTScriptError, match=words):
+        cell(f"%%gptscript\nTools: {name}\nGo.")
+
+
+def test_tools_lists_a_function_as_it_was_declared(cell, capsys):
+    cell("import gptmagic\nlook = gptmagic.tool(print, name='forecast', description='Weather')")
+    cell("%gptmagic tools")
+    assert capsys.readouterr().out.split()[-2:] == ["forecast", "Weather"]
+
+
+def test_a_dry_run_of_each_shows_the_first_row(shell, cell, scripted, capsys):
+    scripted()
+    shell.user_ns["rows"] = [{"city": "Oslo", "ssn": "hidden"}, {"city": "Rome"}]
+    cell("%%gptscript --each rows --dry-run\nParam: city: a city\nGo.")
+    shown = capsys.readouterr().out
+    assert [word in shown for word in ("Oslo", "hidden", "Rome")] == [True, False, False]

@@ -1,7 +1,7 @@
 """Finds the callable that a name means, without running any of the user's code."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial, partialmethod, singledispatchmethod
 from types import MemberDescriptorType, ModuleType
 
@@ -27,6 +27,25 @@ def find_function(name: str, namespace: Mapping[str, object]) -> Tool | None:
     from gptmagic.tools.functions.body import Function  # pydantic is slow to import
 
     return Function(found, name, declaration_of(found)).as_tool()
+
+
+def named_functions(namespace: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    """The public callables of `namespace`, each under the name that it has as a tool."""
+    for name, value in list(namespace.items()):
+        if callable(value):
+            name = declaration_of(value).name or name
+            if not name.startswith("_"):
+                yield name, value
+
+
+def method_names(name: str, namespace: Mapping[str, object]) -> list[str]:
+    """`robot.walk` and its like, for any `name` that starts with `robot.`."""
+    owner, dot, _ = name.partition(".")
+    if not (dot and owner in namespace):
+        return []
+    kind = type(namespace[owner])
+    public = (method for method in dir(kind) if not method.startswith("_"))
+    return [f"{owner}.{method}" for method in public if callable(getattr(kind, method, None))]
 
 
 def by_name(functions: Iterable[Callable[..., object]]) -> dict[str, object]:
