@@ -112,9 +112,12 @@ class Conversation:
         if call.options.force_sequential or len(requests) == 1:
             results = [await self._run(request) for request in requests]
         else:
+            tasks = []
             try:
                 async with asyncio.TaskGroup() as group:
-                    tasks = [group.create_task(self._run(request)) for request in requests]
+                    for request in requests:
+                        tasks.append(group.create_task(self._run(request)))
+                        await asyncio.sleep(0)  # or a runaway would branch far past its limit
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
             results = [task.result() for task in tasks]
