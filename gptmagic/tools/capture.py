@@ -24,7 +24,7 @@ class Capture:
         self._channel = channel
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._may_shorten = call.goes_to_model or channel is Channel.STDERR
-        room = max(self._options.max_tool_output, _ROOM_FOR_IMAGES)
+        room = max(self._options.max_tool_output, _ROOM_FOR_IMAGES if call.goes_to_model else 0)
         self._room = room if self._may_shorten else self._options.max_result
         self._head = bytearray()
         self._tail = b""
@@ -38,17 +38,23 @@ class Capture:
     def add(self, data: bytes) -> None:
         if self._channel and (shown := self._options.max_tool_output - self._size) > 0:
             self._call.report(self._decoder.decode(data[:shown]), self._channel)
-        if self._size < self._room:
-            self._head += data[: self._room - self._size]
-        self._tail = (self._tail + data)[-(self._options.max_tool_output // 2 or 1) :]
         self._size += len(data)
+        half = self._options.max_tool_output // 2 or 1
+        self._tail = (self._tail + data[-half:])[-half:]
+        if self._size <= self._room:
+            self._head += data
+        elif len(self._head) != half:  # it will not stay whole, so only its start is of use
+            self._head = (self._head[:half] + data)[:half]
 
     async def read(self, chunks: AsyncIterable[bytes]) -> str:
         async for chunk in chunks:
             self.add(chunk)
             if self.is_full:
                 break
-            await asyncio.sleep(0)  # a source that never waits must not hold up the loop
+            # A source that never waits must not hold up the loop. Yielding any sooner would let
+            # many of them fill their room at once.
+            if self._size > self._room:
+                await asyncio.sleep(0)
         return self.text()
 
     def text(self) -> str:

@@ -15,7 +15,7 @@ from gptmagic.tools.builtins.builtin import Arguments, Guard, builtin
 from gptmagic.tools.capture import Capture
 from gptmagic.wording import count
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 18
 _LARGEST_DIFFED = 200_000
 
 
@@ -73,9 +73,7 @@ def _removal(call: Invocation, arguments: Arguments) -> Approval:
 async def read(call: Invocation, arguments: Arguments) -> str:
     """Read a text file."""
     name = arguments["filename"]
-    text = await Capture(call).read(_chunks(locate(call, name)))
-    if "\0" in text:
-        raise ToolError(f"{name} is not UTF-8 text.")
+    text = await Capture(call).read(_chunks(locate(call, name), name))
     return text.removeprefix("\ufeff") or f"{name} is empty."
 
 
@@ -166,11 +164,13 @@ def _put(call: Invocation, arguments: Arguments, mode: str) -> str:
     return count(len(data), "byte")
 
 
-async def _chunks(path: Path) -> AsyncIterator[bytes]:
+async def _chunks(path: Path, name: str) -> AsyncIterator[bytes]:
     with _not_a_pipe(path).open("rb", buffering=0) as file:
         if path.is_char_device():
             os.set_blocking(file.fileno(), False)
         while chunk := file.read(_CHUNK):
+            if b"\0" in chunk:
+                raise ToolError(f"{name} is not UTF-8 text.")
             yield chunk
 
 
