@@ -1,5 +1,6 @@
 """Assembles a reply from a server's event stream, as servers really send it."""
 
+import io
 import json
 import re
 from dataclasses import dataclass, field
@@ -43,7 +44,7 @@ class ReplyAssembler:
         self._model = model
         self._listener = listener
         self._unfinished_line = bytearray()
-        self._other_lines: list[str] = []
+        self._other_lines = io.StringIO()
         self._text: list[str] = []
         self._reasoning: list[str] = []
         self._calls: list[_PartialCall] = []
@@ -52,6 +53,12 @@ class ReplyAssembler:
         self._usage = Usage()
         self._has_events = False
         self._is_done = False
+        self._call_pieces = 0
+
+    @property
+    def progress(self) -> int:
+        """Grows with each piece of the reply, but not with what only keeps a connection alive."""
+        return len(self._text) + len(self._reasoning) + self._call_pieces
 
     def feed(self, data: bytes) -> None:
         # Split as bytes: only "\n" ends a line, and a character may straddle two reads.
@@ -64,11 +71,11 @@ class ReplyAssembler:
 
     def finish(self) -> Reply:
         self.feed(b"\n")
-        if not self._has_events and self._other_lines:
-            self._read(["data: " + " ".join(self._other_lines)])  # a body that is not a stream
+        if not self._has_events and (body := self._other_lines.getvalue()):
+            self._read([f"data: {body}"])  # it was not a stream
         calls = tuple(
-            ToolCall(call.id, call.name, _joined(call.arguments).strip() or "{}", call.extra)
-            for call in self._calls
+            ToolCall(c.id, _joined([c.name]), _joined(c.arguments).strip() or "{}", c.extra)
+            for c in self._calls
         )
         if not (self._finish_reason or self._text or calls):
             raise ModelError(
@@ -89,7 +96,7 @@ class ReplyAssembler:
                 self._has_events = True
                 self._read_event(line)
             elif line.strip() and not line.startswith(":") and not self._has_events:
-                self._other_lines.append(line)
+                self._other_lines.write(f"{line} ")
         if reasoning := self._reasoning[reasoning_before:]:
             self._listener.report(_joined(reasoning), Channel.REASONING)
         if text := self._text[text_before:]:
@@ -129,6 +136,7 @@ class ReplyAssembler:
         if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
             self._reasoning.append(str(reasoning))
         for piece in delta.get("tool_calls") or ():
+            self._call_pieces += 1
             self._read_call(piece)
 
     def _read_call(self, piece: Json) -> None:
@@ -171,7 +179,7 @@ def _text_of_parts(parts: list[Json]) -> str:
 
 
 def _count(value: Any) -> int:
-    return value if isinstance(value, int) else 0
+    return max(value, 0) if isinstance(value, int) else 0
 
 
 def _joined(pieces: list[str]) -> str:
