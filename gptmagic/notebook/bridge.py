@@ -18,6 +18,8 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 
 WIDGET_PREFIX = "gptmagic-"
+# Held while widgets are made: the page may answer one before it has its callbacks.
+WIDGET_LOCK = threading.Lock()
 Message = dict[str, Any]
 
 _POLL_MILLISECONDS = 20
@@ -170,7 +172,8 @@ class _Listener:
         try:
             senders, parts = kernel.session.feed_identities(frames, copy=False)
             message = kernel.session.deserialize(parts, copy=False)  # checks the signature
-            self._deliver(senders, message)
+            with WIDGET_LOCK:
+                self._deliver(senders, message)
         except Exception:
             kernel.log.exception("gptmagic could not deliver a message.")
             return

@@ -5,7 +5,7 @@ from typing import Any
 import ipywidgets
 
 from gptmagic.notebook.batch import Batch, answer_all, wait_for
-from gptmagic.notebook.bridge import Bridge
+from gptmagic.notebook.bridge import WIDGET_LOCK, Bridge, uninterrupted
 from gptmagic.notebook.widgets.cards import Cards
 from gptmagic.notebook.widgets.kit import Kit
 from gptmagic.notebook.widgets.live import status_line
@@ -44,7 +44,8 @@ class BatchView:
             self._kit.close()
 
     def _paint_with_cards(self) -> None:
-        self._cards.show(question for _, question in self._batch.questions())
+        with uninterrupted(), WIDGET_LOCK:
+            self._cards.show(question for _, question in self._batch.questions())
         self._paint()
 
     def _paint_and_ask(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
 
-from gptmagic.notebook.bridge import interrupt_main_thread, uninterrupted
+from gptmagic.notebook.bridge import WIDGET_LOCK, interrupt_main_thread, uninterrupted
 from gptmagic.notebook.widgets.kit import Kit
 
 PAINT_SECONDS = 0.1
@@ -42,7 +42,8 @@ def painting(paint: Callable[[], None]) -> Iterator[None]:
 
     def repeat() -> None:
         while not is_over.wait(PAINT_SECONDS):
-            paint()
+            with WIDGET_LOCK:
+                paint()
 
     # The context tells the kernel which cell the thread's messages belong to.
     painter = threading.Thread(
