@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from os import PathLike
+from os import PathLike, fspath
 from typing import Any, Literal, Self
 
 from gptmagic.errors import OptionError
@@ -155,7 +155,9 @@ _NAMES = frozenset(f.name for f in fields(Options))
 def check_names(given: Iterable[str]) -> None:
     for name in given:
         if name not in _NAMES:
-            raise OptionError(f"There is no option {name!r}.{suggestion(name, _NAMES)}")
+            flag = f"--{name.replace('_', '-')}"
+            meant = next((known for known, spec in SPECS.items() if flag in spec.flags), name)
+            raise OptionError(f"There is no option {name!r}.{suggestion(meant, _NAMES)}")
 
 
 def variables(given: Environment) -> dict[str, str]:
@@ -180,10 +182,12 @@ def _convert(value: Any, spec: Spec, name: str) -> object:
     if spec.kind is list:
         return (value,) if isinstance(value, str) else tuple(value)
     if spec.kind is str:
-        return value.strip() if isinstance(value, str) else value
+        if not isinstance(value, str | PathLike):
+            raise OptionError(f"{name} must be text, not {type(value).__name__}.")
+        return value.strip() if isinstance(value, str) else fspath(value)
     try:
         if (number := spec.kind(value)) > 0:
             return number
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise OptionError(f"{name} must be a positive number, not {value!r}.")

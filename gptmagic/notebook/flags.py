@@ -21,6 +21,11 @@ def parse(parser: FlagParser, line: str) -> argparse.Namespace:
             "A key in a cell is saved with the notebook. Remove it, and set OPENAI_API_KEY "
             "or run %gptmagic login."
         )
+    if "--input" in words[:-1]:  # argparse would take an input such as "-v" for a flag
+        at = words.index("--input")
+        words[at : at + 2] = ["=".join(words[at : at + 2])]
+    if {"-h", "--help"}.intersection(words):
+        raise OptionError(f"To list the options, run {parser.prog}? in a cell of its own.")
     return parser.parse(words)
 
 

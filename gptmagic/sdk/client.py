@@ -10,11 +10,12 @@ from gptmagic.engine import questions
 from gptmagic.engine.program import Scope
 from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.engine.state import load_state
-from gptmagic.errors import OptionError
+from gptmagic.errors import OptionError, QuestionError
 from gptmagic.language.document import Document, TextBlock, ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.parser import parse
 from gptmagic.language.printer import print_document
+from gptmagic.language.program import SHARES, USES
 from gptmagic.language.sources import InlineSource
 from gptmagic.options import Location
 from gptmagic.sdk.launcher import Launcher
@@ -50,17 +51,21 @@ class GPTScript:
         self._launcher.close()
 
     def evaluate(
-        self, source: str | ToolDef | Sequence[ToolDef | Callable[..., object]], **options: Any
+        self,
+        source: str | Document | ToolDef | Sequence[ToolDef | Callable[..., object]],
+        **options: Any,
     ) -> Run:
         """Run GPTScript text, a `ToolDef`, or a list of them and of the functions they name."""
-        if isinstance(source, str):
-            return self._start(InlineSource(source, Path.cwd()), Scope(), options)
+        if isinstance(source, str | Document):
+            text = source if isinstance(source, str) else print_document(source)
+            return self._start(InlineSource(text, Path.cwd()), Scope(), options)
+        if not isinstance(source, ToolDef | Sequence):
+            raise OptionError(
+                f"evaluate() takes text, a ToolDef or a list, not {type(source).__name__}. "
+                "For a file, use run()."
+            )
         parts = [source] if isinstance(source, ToolDef) else list(source)
-        definitions = [
-            replace(part, instructions=part.instructions.strip())
-            for part in parts
-            if isinstance(part, ToolDef)
-        ]
+        definitions = [_checked(part) for part in parts if isinstance(part, ToolDef)]
         if not definitions:
             raise OptionError("The list needs a ToolDef, which is where the run starts.")
         functions = [part for part in parts if not isinstance(part, ToolDef)]
@@ -81,6 +86,8 @@ class GPTScript:
 
     def prompt_response(self, id: str, values: Mapping[str, str] | None) -> None:
         """Answer a `prompt` event with each field's value, or cancel it with `None`."""
+        if not isinstance(values, Mapping | None):
+            raise QuestionError("Answer a form with a dict from each field's name to its value.")
         questions.answer(id, FormValues(values))
 
     def list_models(self, **options: Any) -> list[str]:
@@ -105,6 +112,17 @@ class GPTScript:
     def _start(self, script: Script, scope: Scope, options: Mapping[str, Any]) -> Run:
         state = options.get("chat_state", self._launcher.defaults.get("chat_state"))
         return self._launcher.start(Turn(script, scope, load_state(state)), options)
+
+
+def _checked(tool: ToolDef) -> ToolDef:
+    for field in (*USES, *SHARES, "global_tools"):
+        names = getattr(tool, field)
+        if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+            raise OptionError(
+                f"A ToolDef's {field} is a list of names. A function goes beside it, "
+                'as in evaluate([ToolDef(tools=["walk"], ...), walk]).'
+            )
+    return replace(tool, instructions=tool.instructions.strip())
 
 
 def _by_name(functions: Sequence[Callable[..., object]]) -> dict[str, object]:

@@ -90,6 +90,7 @@ def test_what_asks_first(cell, scripted, monkeypatch, flags, variable, questions
         ("%%gptscript --input 'open\nGo.", "quoted"),
         ("%%gptscript stray\nGo.", "--input"),
         ("%%gptscript\n", "empty"),
+        ("%%gptscript --help\nGo.", r"run %%gptscript\?"),
         ("%%gptchat\nHello.", "no chat yet"),
         ("%gptmagic modles", "Did you mean 'models'"),
     ],
@@ -137,3 +138,9 @@ def test_loading_the_extension_defers_heavy_imports():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == "set()\n"
+
+
+def test_an_input_may_look_like_a_flag(cell, scripted):
+    model = scripted("ok")
+    cell("%%gptscript --input '--help'\nExplain this flag.")
+    assert model.requests[0]["messages"][-1]["content"] == "--help"

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
@@ -141,3 +142,33 @@ def test_a_wrong_option_is_named(client):
         GPTScript(defaultModel="x")
     with pytest.raises(GPTScriptError, match="max_rounds must be a positive number"):
         client.evaluate("Go.", max_rounds="many")
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "words"),
+    [
+        (Path("hello.gpt"), {}, "use run"),
+        (ToolDef(tools="sys.ls"), {}, "list of names"),
+        (ToolDef(tools=[print]), {}, "goes beside it"),
+        ("Go.", {"model": "m"}, "Did you mean 'default_model'"),
+        ("Go.", {"disable_cache": True}, "Did you mean 'cache'"),
+        ("Go.", {"default_model": 4}, "must be text"),
+        ("Go.", {"max_rounds": float("inf")}, "positive number"),
+    ],
+)
+def test_a_wrong_argument_is_explained_at_once(client, source, options, words):
+    with pytest.raises(GPTScriptError, match=words):
+        client.evaluate(source, **options)
+
+
+def test_a_parsed_document_runs(client):
+    assert client.evaluate(client.parse("#!sys.echo\nran\n---\n!markdown\nA note.")).text() == "ran"
+
+
+def test_a_form_stays_open_after_an_answer_of_the_wrong_shape(client):
+    run = client.evaluate("Context: sys.prompt with name as fields", prompt=True)
+    form = next(event for event in run if event.type == "prompt")
+    with pytest.raises(GPTScriptError, match="with a dict"):
+        client.prompt_response(form.id, "Ada")
+    client.prompt_response(form.id, {"name": "Ada"})
+    assert run.json() == {"name": "Ada"}
