@@ -24,14 +24,14 @@ class Secrets:
         self._masks: dict[str, str] = {}
 
     def add(self, secret: str) -> None:
-        """Remember `secret`, as it reads in plain text and inside JSON."""
+        """Remember `secret`, as it reads in plain text, in a `repr` and inside JSON."""
         secret = secret.strip()
         if not secret or secret in self._masks:
             return
         # Masking every "a" would wreck all text, so a tiny secret counts only in quotes.
         plain, mask = (secret, MASK) if len(secret) >= _SHORTEST else (f'"{secret}"', f'"{MASK}"')
-        masks = {**self._masks, plain: mask}
-        forms = {plain}
+        forms = {plain, repr(f'{plain}"')[1:-2]}  # beside a ", a repr escapes each '
+        masks = self._masks | dict.fromkeys(forms, mask)
         for _ in range(_DEEPEST_JSON):
             forms = {_escape(form, ascii_only) for form in forms for ascii_only in (False, True)}
             mask = _escape(mask, ascii_only=False)
@@ -70,12 +70,13 @@ def map_texts(value: Any, change: Callable[[str], str]) -> Any:
     """A copy of nested containers and dataclasses, with `change` applied to each string."""
     if isinstance(value, str) and not isinstance(value, Enum):
         return change(value)
-    if names := _maskable_fields(type(value)):
+    kind: type = type(value)
+    if names := _maskable_fields(kind):
         old = {name: getattr(value, name) for name in names}
         new = map_texts(old, change)
         return value if new == old else replace(value, **new)
     if isinstance(value, list | tuple):
-        return type(value)(map_texts(item, change) for item in value)
+        return kind(map_texts(item, change) for item in value)
     if isinstance(value, Mapping):
         return {key: map_texts(item, change) for key, item in value.items()}
     return value

@@ -145,3 +145,10 @@ def test_an_approval_names_the_credentials_that_code_inherits(client, remote):
         program = f"Credential: vault\nTools: {origin}/r.gpt as r\n#!sys.call r\n{vault}"
         [asked] = confirmations(client, client.evaluate(program, confirm="risky"))
     assert asked.approval.action.endswith("with the credentials in TOKEN")
+
+
+def test_a_secret_is_masked_in_a_repr(client):
+    program = "Credential: github.com/gptscript-ai/credential with TOKEN as env\n#!python3\n"
+    run = client.evaluate(f"{program}import os; print(os.environ)", env={"TOKEN": "a'b\"c-hush"})
+    assert "hush" in run.text()
+    assert "hush" not in repr(run.events())
