@@ -15,7 +15,7 @@ from gptmagic.errors import GPTScriptError, OptionError, ScriptError
 from gptmagic.language.diagnostics import doubts
 from gptmagic.language.parser import first_remark, parse
 from gptmagic.language.printer import print_document, to_json
-from gptmagic.language.sources import InlineSource
+from gptmagic.language.sources import FOLDER_ENTRIES, InlineSource
 from gptmagic.options import variables
 from gptmagic.sdk import flags as shared
 from gptmagic.sdk.answering import answer_from_input, answer_unattended, read_line
@@ -24,6 +24,7 @@ from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Turn
 from gptmagic.sdk.terminal import TerminalView
+from gptmagic.tools.bodies import body_of
 from gptmagic.tools.builtins import BUILTINS
 from gptmagic.version import VERSION
 from gptmagic.wording import visible
@@ -168,13 +169,16 @@ def _check(words: Sequence[str]) -> None:
     parser = FlagParser("gptmagic check", description="Load programs and warn; run nothing.")
     parser.add_argument("files", nargs="+", metavar="FILE")
     for location in parser.parse(words).files:
-        if Path(location).is_file():
-            text = read_text(location)
-            parse(text, location)
+        files = [location, *(str(Path(location, name)) for name in FOLDER_ENTRIES)]
+        if file := next((file for file in files if Path(file).is_file()), None):
+            text = read_text(file)
+            parse(text, file)
             for doubt in doubts(text):
-                print(visible(f"Warning: {location}, {doubt}"))
+                print(visible(f"Warning: {file}, {doubt}"))
         with contextlib.closing(Launcher()) as launcher:
-            launcher.wait_for(load_program(location, Scope(), launcher.options({})))
+            entry = launcher.wait_for(load_program(location, Scope(), launcher.options({})))
+        for tool in entry.reachable():
+            body_of(tool)  # which refuses a misspelt built-in
         print(f"{location} loads.")
 
 

@@ -103,3 +103,12 @@ def test_a_failure_exits_1_with_one_message(command, arguments, words):
     status, _, err = command(arguments)
     assert (status, err.count("\n")) == (1, 1)
     assert words in err
+
+
+def test_check_reads_a_folders_entry_and_its_bodies(command):
+    Path("kit").mkdir()
+    Path("kit/tool.gpt").write_text("Tools: t\nSay ${what}.\n---\nName: t\n#!sys.ech\nhi")
+    status, out, err = command(["check", "kit"])
+    assert status == 1
+    assert "Nothing declares ${what}" in out
+    assert "Did you mean 'sys.echo'" in err
