@@ -13,10 +13,11 @@ from urllib.parse import urlsplit
 import httpx2
 import openai
 
-from gptmagic.errors import ContextOverflowError, LimitError, ModelError
+from gptmagic.errors import ContextOverflowError, ModelError
 from gptmagic.language.sources import public_url
 from gptmagic.models.messages import Json, Listener, Reply
 from gptmagic.models.quirks import Quirk, quirk_for
+from gptmagic.models.reading import cut_long_error, read_body, read_reply
 from gptmagic.models.routing import Route
 from gptmagic.models.stream import ReplyAssembler, server_error
 from gptmagic.options import Options
@@ -38,33 +39,28 @@ class Endpoint:
             base_url=route.base_url,
             api_key=key,
             default_headers=None if route.is_default else _only_authorization(key),
-            http_client=_direct_client() if _is_plain_loopback(route.base_url) else None,
+            http_client=_http_client(route.base_url),
         )
 
     async def complete(
         self, request: Json, model: str, listener: Listener, options: Options
     ) -> Reply:
         """Stream the reply to `request`, and label it `model`."""
-        with self._translated_errors(options):
+        with self._translated_errors(options.limit("timeout")):
             response = await self._send(request, model, listener, options)
-            try:
-                assembler = ReplyAssembler(model, listener)
-                async for data in response.aiter_bytes():
-                    if response.num_bytes_downloaded > options.max_reply:
-                        limit = options.limit("max_reply")
-                        raise LimitError(f"The reply of {model} does not end. {limit}")
-                    assembler.feed(data)
-            finally:
-                await response.aclose()
-        return assembler.finish()
+            return await read_reply(response, ReplyAssembler(model, listener), options)
 
     async def list_models(self, options: Options) -> list[str]:
-        with self._translated_errors(options):
+        with self._translated_errors(options.limit("service_timeout")):
             response = await self._client.get(
-                "/models", cast_to=httpx2.Response, options={"timeout": options.service_timeout}
+                "/models",
+                cast_to=httpx2.Response,
+                options={"timeout": options.service_timeout},
+                stream=True,
             )
+            listing = await read_body(response, options)
         try:
-            return sorted(str(model["id"]) for model in response.json()["data"] or ())
+            return sorted(str(model["id"]) for model in json.loads(listing)["data"] or ())
         except (ValueError, TypeError, LookupError):
             raise ModelError(
                 f"{self._name} does not list its models. Check the base URL, which usually "
@@ -104,17 +100,18 @@ class Endpoint:
                 request = quirk.change(request)
 
     @contextmanager
-    def _translated_errors(self, options: Options) -> Iterator[None]:
+    def _translated_errors(self, time_limit: str) -> Iterator[None]:
         try:
             yield
         except openai.APIStatusError as error:
             failure = server_error(error.body, f"{self._name} answered {error.status_code}")
             if error.status_code in {401, 403}:
                 failure = ModelError(f"{failure}\nCheck the key in {self._route.key_variable}.")
+            elif (wait := error.response.headers.get("Retry-After", "")).isdecimal():
+                failure = ModelError(f"{failure}\nIt asks you to try again in {wait[:12]} s.")
             raise failure from None
         except (openai.APITimeoutError, httpx2.TimeoutException):
-            limit = options.limit("timeout")
-            raise ModelError(f"{self._name} stayed silent for too long. {limit}") from None
+            raise ModelError(f"{self._name} stayed silent for too long. {time_limit}") from None
         except openai.APIConnectionError as error:
             raise ModelError(
                 f"Cannot connect to {self._name} ({error.__cause__}). "
@@ -138,7 +135,10 @@ def _is_plain_loopback(url: str) -> bool:
     return parts.scheme == "http" and parts.hostname in {"127.0.0.1", "::1", "localhost"}
 
 
-def _direct_client() -> httpx2.AsyncClient:
-    """A client that no proxy can intercept, and that spends no time loading certificates."""
+def _http_client(url: str) -> httpx2.AsyncClient:
+    hooks = {"response": [cut_long_error]}
+    if not _is_plain_loopback(url):
+        return openai.DefaultAsyncHttpxClient(event_hooks=hooks)
+    # No proxy can intercept this one, and it spends no time loading certificates.
     no_authorities = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    return openai.DefaultAsyncHttpxClient(trust_env=False, verify=no_authorities)
+    return openai.DefaultAsyncHttpxClient(event_hooks=hooks, trust_env=False, verify=no_authorities)
