@@ -91,10 +91,11 @@ def _dispatch(flags: argparse.Namespace, launcher: Launcher) -> None:
 
 def _run(flags: argparse.Namespace, launcher: Launcher) -> None:
     location, *words = flags.words
-    script = InlineSource(read_text("-"), Path.cwd()) if location == "-" else location
     options = shared.run_options(flags, confirm=False)
-    options["input"] = read_text(flags.input) if flags.input else " ".join(words)
-    frame = load_state(shared.read_chat_state(flags.chat_state))
+    limits = launcher.options(options)
+    script = InlineSource(read_text("-", limits), Path.cwd()) if location == "-" else location
+    options["input"] = read_text(flags.input, limits) if flags.input else " ".join(words)
+    frame = load_state(shared.read_chat_state(flags.chat_state, limits))
     run = launcher.start(Turn(script, frame=frame), options)
     _finish_turn(run, flags, launcher)
     while run.chat_state and not flags.save_chat_state_file:

@@ -41,7 +41,7 @@ class ScriptCell:
         self._turn = CellTurn(
             _script(flags, cell),
             session.scope,
-            load_state(read_chat_state(flags.chat_state)),
+            load_state(read_chat_state(flags.chat_state, self._options)),
             self._schema(flags.schema) if flags.schema else None,
             given=variables(flags.param or ()),
         )

@@ -4,10 +4,11 @@ import argparse
 import os
 import sys
 from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NoReturn
 
-from gptmagic.errors import OptionError
+from gptmagic.errors import LimitError, OptionError
 from gptmagic.options import SPECS, Options, is_on, variables
 from gptmagic.wording import suggestion
 
@@ -69,14 +70,20 @@ def run_options(flags: argparse.Namespace, confirm: bool | str | None) -> dict[s
     return {name: value for name, value in given.items() if value is not None}
 
 
-def read_text(name: str) -> str:
+def read_text(name: str, options: Options | None = None) -> str:
     """The text of the file `name`, or of standard input for `-`."""
+    options = options or Options.resolve({}, os.environ)
     try:
-        return sys.stdin.read() if name == "-" else Path(name).read_text("utf-8-sig")
+        with nullcontext(sys.stdin) if name == "-" else Path(name).open(encoding="utf-8-sig") as file:
+            text = file.read(options.max_source_size + 1)
     except OSError as error:
         raise OptionError(f"Cannot read {name}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise OptionError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text.encode(errors="replace")) > options.max_source_size:
+        label = "Standard input" if name == "-" else name
+        raise LimitError(f"{label} is too large. {options.limit('max_source_size')}")
+    return text
 
 
 def write_text(name: str, text: str) -> None:
@@ -86,8 +93,8 @@ def write_text(name: str, text: str) -> None:
         raise OptionError(f"Cannot write {name}: {error.strerror}.") from None
 
 
-def read_chat_state(given: str | None) -> str | None:
+def read_chat_state(given: str | None, options: Options) -> str | None:
     """`--chat-state` names a file or, as in gptscript, is the JSON itself."""
     if not given or given == "null" or given.lstrip().startswith("{"):
         return given
-    return read_text(given)
+    return read_text(given, options)
