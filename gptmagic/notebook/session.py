@@ -12,7 +12,7 @@ from gptmagic.errors import OptionError
 from gptmagic.notebook.capture import capture_displays
 from gptmagic.notebook.definitions import Definitions
 from gptmagic.notebook.frontend import Frontend
-from gptmagic.notebook.thread import Thread, Wishes
+from gptmagic.notebook.thread import Thread, Wishes, owning
 from gptmagic.notebook.variables import look_up
 from gptmagic.sdk.flags import run_options
 from gptmagic.sdk.launcher import Launcher
@@ -52,14 +52,15 @@ class Session:
     def continue_chat(self, flags: Namespace, message: str) -> None:
         thread = self._chat_named(flags.chat)
         thread.wishes = thread.wishes.updated(flags)
-        thread.send(message.rstrip("\r\n"), **run_options(flags, confirm=None))
-        self._follow(thread)
+        options = run_options(flags, confirm=None)
+        with owning(lambda: thread.send(message.rstrip("\r\n"), **options)):
+            self._follow(thread)
 
     def start(self, task: Task, options: dict[str, Any], wishes: Wishes) -> Run:
         """Run `task` in the current cell, to its end."""
         quiet = self.launcher.options(options).quiet
-        run = self.launcher.start(task, options)
-        self._follow(self.thread(run, replace(wishes, quiet=quiet)))
+        with owning(lambda: self.launcher.start(task, options)) as run:
+            self._follow(self.thread(run, replace(wishes, quiet=quiet)))
         return run
 
     def _follow(self, thread: Thread) -> None:

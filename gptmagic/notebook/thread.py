@@ -1,14 +1,26 @@
 """What one cell started: a run and, for a chat, the turns that follow it."""
 
 from argparse import Namespace
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from gptmagic.engine.events import RunState
+from gptmagic.notebook.bridge import uninterrupted
 from gptmagic.options import variables
 from gptmagic.sdk.flags import write_text
 from gptmagic.sdk.run import Run
+
+
+@contextmanager
+def owning(start: Callable[[], Run]) -> Iterator[Run]:
+    """Start a run that ends with the block, even if an interrupt comes as it starts."""
+    with ExitStack() as stack:
+        with uninterrupted():
+            run = start()
+            stack.callback(run.abort)
+        yield run
 
 
 @dataclass(frozen=True)
