@@ -11,6 +11,8 @@ from gptmagic.tools.base import Invocation
 
 # Linux refuses a longer variable, name included.
 _LONGEST_VARIABLE = 128 * 1024 - 1
+# macOS refuses more than 1 MiB of variables in all, and Linux usually more than 2.
+_ROOM_FOR_ARGUMENTS = 512 * 1024
 _VARIABLE = re.compile(r"\$\{([^{}]+)\}|\$([A-Za-z_]\w*)")
 _QUOTED_OR_VARIABLE = re.compile(rf"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|{_VARIABLE.pattern}""")
 # These decide which code runs, so a model's argument must never set them.
@@ -50,9 +52,11 @@ def credentials_note(call: Invocation) -> str:
 def command_environment(call: Invocation) -> dict[str, str]:
     """The tool's environment, with the call's arguments, input and context added."""
     env = tool_environment(call)
+    room = _ROOM_FOR_ARGUMENTS
     for name, value in {**argument_variables(call), "GPTSCRIPT_INPUT": call.input}.items():
-        if _fits(name, value):
+        if _fits(name, value) and _size(name, value) <= room:
             env[name] = value
+            room -= _size(name, value)
         elif not call.tool.definition.stdin:
             raise ToolError(
                 f"{name} is too large for an environment variable, or is not plain text. Add "
@@ -116,6 +120,8 @@ def _upper(name: str) -> str:
 
 
 def _fits(name: str, value: str) -> bool:
-    return (
-        "\0" not in value and len(f"{name}={value}".encode(errors="replace")) <= _LONGEST_VARIABLE
-    )
+    return "\0" not in value and _size(name, value) <= _LONGEST_VARIABLE
+
+
+def _size(name: str, value: str) -> int:
+    return len(f"{name}={value}".encode(errors="replace"))
