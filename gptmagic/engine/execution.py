@@ -15,7 +15,7 @@ from gptmagic.errors import LimitError
 from gptmagic.language.program import Tool
 from gptmagic.masking import Secrets
 from gptmagic.models.gateway import Connections, Gateway
-from gptmagic.models.messages import Reply, Usage
+from gptmagic.models.messages import Json, Reply, Usage
 from gptmagic.models.routing import api_keys
 from gptmagic.options import Options
 from gptmagic.tools.base import Approval, Home
@@ -87,10 +87,11 @@ class Execution:
             limit = self.options.limit("token_budget")
             raise LimitError(f"The run has spent {self._tokens_spent:,} tokens. {limit}")
 
-    def record(self, reply: Reply) -> None:
+    def record(self, request: Json, reply: Reply) -> None:
         self.usage += reply.usage
-        if not reply.cached:
-            self._tokens_spent += reply.usage.total_tokens
+        if self.options.token_budget and not reply.cached:
+            # Some servers count nothing. A token is about four characters.
+            self._tokens_spent += reply.usage.total_tokens or len(f"{request}{reply}") // 4
 
     def must_ask(self, tool: Tool, approval: Approval) -> bool:
         confirm = self.options.confirm

@@ -60,7 +60,7 @@ class Reporter:
         )
         self._flush()
         self._usage += reply.usage
-        self.execution.record(reply)
+        self.execution.record(request, reply)
         self.execution.emit(CallChat(self.id, reply.model, self._sent, reply))
         if reply.is_cut_short:
             cause = "Max Tokens" if definition.max_tokens else "the model's own limit"
