@@ -24,6 +24,9 @@ from gptmagic.tools.bodies import body_of
 from gptmagic.tools.capture import shorten
 from gptmagic.tools.simple import Forward
 
+# A new task has a new stack, so that `max_depth` limits nesting and Python's recursion does not.
+_CALLS_PER_STACK = 32
+
 
 class Call(Reporter):
     """A call of `link`'s tool. With a `frame`, `input` is the next message of a paused call.
@@ -105,7 +108,10 @@ class Call(Reporter):
 
     async def run_child(self, link: Link, input: str, **how: Any) -> Outcome:
         """Run a call below this one. `how` is passed to its constructor."""
-        return await Call(self.execution, link, input, self, **how).run()
+        child = Call(self.execution, link, input, self, **how)
+        if child.depth % _CALLS_PER_STACK:
+            return await child.run()
+        return await asyncio.create_task(child.run())
 
     async def delegate(self, link: Link, input: str, **how: Any) -> str:
         outcome = await self.run_child(link, input, **how)
