@@ -74,7 +74,9 @@ def read_text(name: str, options: Options | None = None) -> str:
     """The text of the file `name`, or of standard input for `-`."""
     options = options or Options.resolve({}, os.environ)
     try:
-        with nullcontext(sys.stdin) if name == "-" else Path(name).open(encoding="utf-8-sig") as file:
+        with (
+            nullcontext(sys.stdin) if name == "-" else Path(name).open(encoding="utf-8-sig") as file
+        ):
             text = file.read(options.max_source_size + 1)
     except OSError as error:
         raise OptionError(f"Cannot read {name}: {error.strerror}.") from None
