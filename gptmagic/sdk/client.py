@@ -64,7 +64,7 @@ class GPTScript:
                 f"evaluate() takes text, a ToolDef or a list, not {type(source).__name__}. "
                 "For a file, use run()."
             )
-        parts = [source] if isinstance(source, ToolDef) else list(source)
+        parts: Sequence[Any] = [source] if isinstance(source, ToolDef) else source
         definitions = [_checked(part) for part in parts if isinstance(part, ToolDef)]
         if not definitions:
             raise OptionError("The list needs a ToolDef, which is where the run starts.")
