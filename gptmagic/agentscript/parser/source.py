@@ -37,7 +37,7 @@ class Source:
             self._check(syntax, depth)
 
     def text(self, syntax: Syntax) -> str:
-        return self._bytes[syntax.start_byte : syntax.end_byte].decode()
+        return self._slice(syntax.start_byte, syntax.end_byte)
 
     def comments(self, parent: Syntax) -> dict[Syntax, str]:
         """The comment above each child. One that trails a line of code is about that line."""
@@ -57,7 +57,7 @@ class Source:
     def position(self, syntax: Syntax) -> tuple[int, int]:
         """The line and column, in characters, where `syntax` starts."""
         row = syntax.start_point[0]
-        return row + 1, len(self._bytes[self._line_starts[row] : syntax.start_byte].decode()) + 1
+        return row + 1, len(self._slice(self._line_starts[row], syntax.start_byte)) + 1
 
     def error(self, reason: str, syntax: Syntax) -> ScriptError:
         return error_at(self._code, reason, *self.position(syntax))
@@ -65,6 +65,10 @@ class Source:
     def unsupported(self, syntax: Syntax, what: str = "") -> ScriptError:
         what = what or syntax.type.replace("_", " ")
         return self.error(f"AgentScript has no {what}; write this another way", syntax)
+
+    def _slice(self, start: int, end: int) -> str:
+        # Recovering from an error, the parser may put a boundary within a character.
+        return self._bytes[start:end].decode(errors="ignore")
 
     def _check(self, syntax: Syntax, depth: int) -> None:
         if depth > MAX_NESTING:
