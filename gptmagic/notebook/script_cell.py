@@ -17,7 +17,7 @@ from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
 from gptmagic.language.sources import InlineSource
 from gptmagic.notebook.definitions import save
-from gptmagic.notebook.thread import Wishes
+from gptmagic.notebook.thread import Wishes, owning
 from gptmagic.notebook.variables import CellTurn, look_up, merge
 from gptmagic.options import variables
 from gptmagic.sdk.flags import read_chat_state
@@ -96,12 +96,9 @@ class ScriptCell:
 
         flags, task = self._flags, self._each_row()
         wishes = replace(Wishes().updated(flags), value_of=lambda _: task.value())
-        run = self._session.launcher.start(task, self._given)
-        progress = Progress(task, run, wishes.answers)
-        try:
+        with owning(lambda: self._session.launcher.start(task, self._given)) as run:
+            progress = Progress(task, run, wishes.answers)
             self._session.frontend.show_batch(progress, self._session.config.questions)
-        finally:
-            run.abort()
         self._session.thread(run, wishes).settle()
         print(progress.summary())
 
