@@ -170,6 +170,28 @@ def test_a_function_may_run_a_magic_that_asks(begin):
     assert page.widgets == {}
 
 
+def test_a_function_that_turns_the_loop_lets_no_cell_overtake(begin):
+    page, _ = begin({"calls": [("spin", {})]}, running("true"), "Done.")
+    page.run("%config GPTMagic.nest_asyncio = True")
+    page.run("import asyncio\ndef spin():\n    return asyncio.run(asyncio.sleep(0.3, 'spun'))")
+    cell = page.start(EXEC.replace("sys.exec", "sys.exec, spin"))
+    later = page.start("print(answer)")
+    page.click("Allow")
+    assert page.result(cell).error is None
+    assert page.result(later).text == "Done.\n"
+    assert "→ spun" in page.saved
+
+
+def test_what_a_function_displays_is_in_its_row(begin):
+    page, _ = begin({"calls": [("draw", {})]}, "Done.")
+    bundles = [{"image/png": "AAAA"}, {"text/html": "<b onclick='x()'>bold</b>"}]
+    page.run(f"def draw():\n    display(*{bundles!r}, raw=True)")
+    page.run("%%gptscript\nTools: draw\n\nGo.")
+    [output] = page.outputs.values()
+    assert '<img src="data:image/png;base64,AAAA"' in output["text/html"]
+    assert "<b>bold</b>" in output["text/html"]
+
+
 def test_a_question_is_not_hidden_by_capture(begin):
     page, _ = begin(running("true"), "Done.")
     cell = page.start(f"%%capture captured\n{EXEC}")

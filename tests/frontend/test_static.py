@@ -79,7 +79,7 @@ def test_an_answer_has_tables_and_highlighted_code():
 
 def test_a_filter_shows_before_and_after(scripted, client):
     scripted("quiet")
-    loud = "Name: loud\nParam: output: Text\n\n#!sys.echo\n${output}!"
+    loud = "Name: loud\nParam: output: Text\n\n#!/bin/sh\necho $OUTPUT!"
     program = f"Output Filters: loud\n\nSpeak.\n---\n{loud}"
     text = Inspector(shown(client.evaluate(program))).text
     assert re.search(r"Before\s*quiet\s*After\s*quiet!", text)
