@@ -196,7 +196,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_json(200, {"object": "list", "data": listed}, {})
 
     def do_POST(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        if len(body := self.rfile.read(length)) < length:
+            raise ConnectionAbortedError
         if not self.path.endswith("/chat/completions"):
             self.send_reply({"status": 404})
             return
