@@ -1,0 +1,76 @@
+"""Each target takes any bytes, and raises only if it has found a fault."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict
+
+from gptmagic.agentscript import parse_code_response, parse_script
+from gptmagic.errors import ModelError, ScriptError
+from gptmagic.language.diagnostics import doubts
+from gptmagic.language.parser import first_remark, parse
+from gptmagic.language.printer import print_document, to_json
+from gptmagic.language.reference import parse_reference
+from gptmagic.models.messages import Channel, Reply
+from gptmagic.models.stream import ReplyAssembler
+
+
+def script(data: bytes) -> None:
+    """A text is refused with a line number, or prints as text that means the same."""
+    text = data.decode(errors="replace")
+    try:
+        document = parse(text)
+    except ScriptError as error:
+        assert error.line >= 1  # noqa: PT017
+        return
+    list(doubts(text))
+    first_remark(text)
+    json.dumps(to_json(document, ""), allow_nan=False)
+    assert parse(print_document(document)) == document
+
+
+def reference(data: bytes) -> None:
+    """A reference is refused, or names a source and binds only declared parameters."""
+    text, _, caller_input = data.decode(errors="replace").partition("\n")
+    with suppress(ValueError):
+        parsed = parse_reference(text)
+        assert parsed.source.strip()
+        for parameters in ([], ["city"], ["city", "Day"]):
+            assert parsed.bind(parameters, caller_input).keys() <= set(parameters)
+
+
+def stream(data: bytes) -> None:
+    """A stream gives the same reply, or fails, wherever the network splits it."""
+    assert _assembled([data]) == _assembled([data[i : i + 7] for i in range(0, len(data), 7)])
+
+
+def agentscript(data: bytes) -> None:
+    """A reply or a program is read, or refused with one of our errors."""
+    text = data.decode(errors="replace")
+    with suppress(ModelError, ScriptError):
+        parse_script(parse_code_response(text).code)
+    with suppress(ScriptError):
+        parse_script(text)
+
+
+class _Listener:
+    def announce(self, request: object, body: str, model: str) -> None: ...
+
+    def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None:
+        text.encode()
+
+
+def _assembled(pieces: list[bytes]) -> str | None:
+    assembler = ReplyAssembler("fuzzed", _Listener())
+    try:
+        for piece in pieces:
+            assembler.feed(piece)
+        reply: Reply = assembler.finish()
+    except ModelError:
+        return None
+    for text in (reply.text, reply.reasoning, *(c.name + c.arguments for c in reply.calls)):
+        text.encode()
+    assert reply.usage.total_tokens >= 0
+    return json.dumps(asdict(reply))
+
+
+TARGETS = {target.__name__: target for target in (script, reference, stream, agentscript)}

@@ -1,0 +1,26 @@
+"""What a process holds, as a set that can be compared before and after."""
+
+import threading
+from pathlib import Path
+
+import psutil
+
+# The engine's thread lasts as long as the process, and so do the idle workers of its loop.
+_LASTING = ("gptmagic-engine", "asyncio_")
+
+
+def leftovers(temporary_folder):
+    process = psutil.Process()
+    return {
+        *(f"process {child.pid}" for child in process.children(recursive=True)),
+        *(f"thread {t.name}" for t in threading.enumerate() if not t.name.startswith(_LASTING)),
+        *(f"socket {socket.laddr} {socket.raddr}" for socket in process.net_connections()),
+        *(f"file {path}" for path in Path(temporary_folder).glob("gptmagic-*")),
+    }
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
