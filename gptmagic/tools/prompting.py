@@ -21,8 +21,11 @@ _SHIM = Path(__file__).parent / "shim" / "gptscript"
 async def taking_prompts(call: Invocation, env: Mapping[str, str]) -> AsyncIterator[dict[str, str]]:
     """`env` for a command whose forms are shown as the call's own, during the `with` block."""
     desk = _Desk(call)
-    with closing(await asyncio.start_server(desk.accept, "127.0.0.1", 0)) as server:
+    # Serving starts inside the block, since an interrupt at that point would leak the socket.
+    server = await asyncio.start_server(desk.accept, "127.0.0.1", 0, start_serving=False)
+    with closing(server):
         try:
+            await server.start_serving()
             yield {
                 **env,
                 "PATH": f"{_SHIM.parent}{os.pathsep}{env.get('PATH', os.defpath)}",
