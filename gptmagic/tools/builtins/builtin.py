@@ -43,10 +43,6 @@ class Builtin(Body):
             args={**schema, "required": self._required} if required else schema,
         )
 
-    @property
-    def asks(self) -> bool:
-        return self._guard is not None
-
     def approval(self, call: Invocation) -> Approval | None:
         try:
             return self._guard(call, self._arguments(call)) if self._guard else None
