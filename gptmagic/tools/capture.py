@@ -27,7 +27,7 @@ class Capture:
         room = max(self._options.max_tool_output, _ROOM_FOR_IMAGES if call.goes_to_model else 0)
         self._room = room if self._may_shorten else self._options.max_result
         self._head = bytearray()
-        self._tail = b""
+        self._tail = bytearray()
         self._size = 0
 
     @property
@@ -40,7 +40,8 @@ class Capture:
             self._call.report(self._decoder.decode(data[:shown]), self._channel)
         self._size += len(data)
         half = self._options.max_tool_output // 2 or 1
-        self._tail = (self._tail + data[-half:])[-half:]
+        self._tail += data[-half:]
+        del self._tail[:-half]
         if self._size <= self._room:
             self._head += data
         elif len(self._head) != half:  # it will not stay whole, so only its start is of use
@@ -64,7 +65,7 @@ class Capture:
             limit = self._options.limit("max_result")
             raise ToolError(f"The output of {self._call.tool.name} is too long. {limit}")
         note = f"Reading was stopped. {self._options.limit('max_read')}" if self.is_full else ""
-        return _abridged(bytes(self._head), self._tail, self._size, self._options, note)
+        return _abridged(bytes(self._head), bytes(self._tail), self._size, self._options, note)
 
 
 def shorten(text: str, options: Options) -> str:
