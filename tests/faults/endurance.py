@@ -102,7 +102,11 @@ def interrupt_runs(kernel, model, runs, *, attended):
     assert set(good) <= set(turns) <= set(sent)
     assert sum(m["role"] == "assistant" and not m.get("tool_calls") for m in messages) == len(turns)
     assert max(Counter(Path("marks").read_text().split()).values()) == 1
-    assert _apart_from_pool(value_of(kernel, held), model) - before == set()
+    left = _apart_from_pool(value_of(kernel, held), model) - before
+    assert not left, left
+    assert kernel.run("launcher.close(); gc.collect()").error is None  # now the pool goes too
+    left = value_of(kernel, held) - before
+    assert not left, left
     return stopped
 
 

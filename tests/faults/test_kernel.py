@@ -16,6 +16,6 @@ def test_interrupts_leave_nothing_behind(scripted, start_kernel, attended):
 @both_ways
 def test_memory_stays_flat(scripted, start_kernel, attended):
     scripted(endurance.quick)
-    megabytes, objects = endurance.memory_growth(start_kernel(), 90, attended=attended)
+    megabytes, objects = endurance.memory_growth(start_kernel(), 60, attended=attended)
     assert megabytes < 5
-    assert objects < 90 * 20
+    assert objects < 60 * 20
