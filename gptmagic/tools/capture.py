@@ -2,7 +2,10 @@
 
 import asyncio
 import codecs
+import weakref
 from collections.abc import AsyncIterable
+from contextlib import suppress
+from tempfile import SpooledTemporaryFile
 
 from gptmagic.errors import ToolError
 from gptmagic.models.messages import Channel, split_images
@@ -10,6 +13,7 @@ from gptmagic.options import Options
 from gptmagic.tools.base import Invocation
 
 _ROOM_FOR_IMAGES = 4_000_000
+_ROOM_IN_MEMORY = 1_000_000
 
 
 class Capture:
@@ -26,6 +30,10 @@ class Capture:
         self._may_shorten = call.goes_to_model or channel is Channel.STDERR
         room = max(self._options.max_tool_output, _ROOM_FOR_IMAGES if call.goes_to_model else 0)
         self._room = room if self._may_shorten else self._options.max_result
+        # Many calls at once may each fill their room, which then had better be on disk.
+        self._whole = SpooledTemporaryFile(_ROOM_IN_MEMORY)  # noqa: SIM115
+        self._discard_whole = weakref.finalize(self, _discard, self._whole)
+        self._disk_error: str | None = None
         self._head = bytearray()
         self._tail = bytearray()
         self._size = 0
@@ -42,10 +50,15 @@ class Capture:
         half = self._options.max_tool_output // 2 or 1
         self._tail += data[-half:]
         del self._tail[:-half]
-        if self._size <= self._room:
-            self._head += data
-        elif len(self._head) != half:  # it will not stay whole, so only its start is of use
-            self._head = (self._head[:half] + data)[:half]
+        self._head += data[: half - len(self._head)]
+        if self._size > self._room:
+            self._discard_whole()
+        elif not self._disk_error:
+            try:
+                self._whole.write(data)
+                self._whole.flush()
+            except OSError as error:
+                self._disk_error = str(error)
 
     async def read(self, chunks: AsyncIterable[bytes]) -> str:
         async for chunk in chunks:
@@ -60,12 +73,23 @@ class Capture:
 
     def text(self) -> str:
         if self._size <= self._room:
-            return self._head.decode(errors="replace")
+            return self._whole_text()
         if not self._may_shorten:
             limit = self._options.limit("max_result")
             raise ToolError(f"The output of {self._call.tool.name} is too long. {limit}")
         note = f"Reading was stopped. {self._options.limit('max_read')}" if self.is_full else ""
         return _abridged(bytes(self._head), bytes(self._tail), self._size, self._options, note)
+
+    def _whole_text(self) -> str:
+        if self._disk_error:
+            raise ToolError(f"Cannot keep the output in the temporary folder: {self._disk_error}")
+        self._whole.seek(0)
+        return self._whole.read().decode(errors="replace")
+
+
+def _discard(file: SpooledTemporaryFile[bytes]) -> None:
+    with suppress(OSError):  # it tries once more to write what a full disk refused
+        file.close()
 
 
 def shorten(text: str, options: Options) -> str:

@@ -41,3 +41,5 @@ def test_two_kernels_share_a_cache_and_a_full_one_keeps_no_half_entry(scripted, 
     assert result.error is None
     assert "Replies are not cached" in result.text
     assert set(folder.iterdir()) == entries
+    long_output = "%%gptscript\n#!/usr/bin/env head -c 2000000 /dev/zero"
+    assert "Cannot keep the output" in kernels[0].run(long_output).error
