@@ -4,9 +4,11 @@ import argparse
 import contextlib
 import io
 import json
+import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from gptmagic.engine.program import Scope, load_program
@@ -16,7 +18,7 @@ from gptmagic.language.diagnostics import doubts
 from gptmagic.language.parser import first_remark, parse
 from gptmagic.language.printer import print_document, to_json
 from gptmagic.language.sources import FOLDER_ENTRIES, InlineSource
-from gptmagic.options import variables
+from gptmagic.options import is_on, variables
 from gptmagic.sdk import flags as shared
 from gptmagic.sdk.answering import answer_from_input, answer_unattended, read_line
 from gptmagic.sdk.flags import FlagParser, read_text, write_text
@@ -84,6 +86,8 @@ def _dispatch(flags: argparse.Namespace, launcher: Launcher) -> None:
     elif not flags.words:
         raise OptionError("Name a program to run. gptmagic --help lists the flags.")
     elif command := _COMMANDS.get(flags.words[0]):
+        if any(value for name, value in vars(flags).items() if name not in {"words", "chdir"}):
+            raise OptionError(f"Put the flags of {flags.words[0]} after it, and see its --help.")
         command(flags.words[1:])
     else:
         _run(flags, launcher)
@@ -183,8 +187,27 @@ def _check(words: Sequence[str]) -> None:
         print(f"{location} loads.")
 
 
+def _record(words: Sequence[str]) -> None:
+    parser = FlagParser(
+        "gptmagic record",
+        description="Run notebooks, ask the model afresh, and save their outputs and recordings.",
+    )
+    add = parser.add_argument
+    add("notebooks", nargs="+", metavar="NOTEBOOK", type=Path)
+    add("--yes", "-y", action="store_true", help="Allow everything that the cells ask.")
+    add("--replay", action="store_true", help="Use the recorded replies, and contact no model.")
+    flags = parser.parse(words)
+    if not (find_spec("nbclient") and find_spec("ipykernel")):
+        raise OptionError('record needs the lab extra: run `pip install ".[lab]"` in a clone.')
+    from gptmagic.notebook.record import record
+
+    replay = flags.replay or is_on(os.environ.get("GPTMAGIC_REPLAY", ""))
+    record(flags.notebooks, lambda line: print(visible(line)), replay=replay, yes=flags.yes)
+
+
 _COMMANDS: dict[str, Callable[[Sequence[str]], None]] = {
     "parse": _parse,
     "fmt": _format,
     "check": _check,
+    "record": _record,
 }

@@ -8,6 +8,7 @@ import hashlib
 import json
 import re
 import secrets
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -41,7 +42,7 @@ class Cache:
         return self._read(self._path(request, model_id))
 
     def from_any_model(self, request: Json) -> list[Entry]:
-        return list(self._read_all(f"{self._request_digest(request)}-*.json"))
+        return list(self._read_all(f"{self.request_digest(request)}-*.json"))
 
     def entries(self) -> Iterator[Entry]:
         return self._read_all(ENTRY_PATTERN)
@@ -64,11 +65,11 @@ class Cache:
         finally:
             partial.unlink(missing_ok=True)
 
-    def _path(self, request: Json, model_id: str) -> Path:
-        return self.folder / f"{self._request_digest(request)}-{_digest(model_id)[:8]}.json"
-
-    def _request_digest(self, request: Json) -> str:
+    def request_digest(self, request: Json) -> str:
         return _digest(json.dumps(self._portable(request)))[:20]
+
+    def _path(self, request: Json, model_id: str) -> Path:
+        return self.folder / f"{self.request_digest(request)}-{_digest(model_id)[:8]}.json"
 
     def _read_all(self, pattern: str) -> Iterator[Entry]:
         return filter(None, map(self._read, sorted(self.folder.glob(pattern))))
@@ -99,6 +100,41 @@ class Cache:
         for name, path in self._places.items():
             text = text.replace(name, path)
         return text
+
+
+class Draft:
+    """Where a kernel under `gptmagic record` leaves its replies, until its notebook has run."""
+
+    VARIABLE = "GPTMAGIC_RECORD_DRAFT"
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._log = root / "requests.jsonl"
+
+    def stand_in(self, folder: Path) -> Path:
+        """The folder that takes the place of the cache `folder`."""
+        return self.root / _digest(str(folder.resolve()))[:20]
+
+    def note(self, folder: Path, request_digest: str) -> None:
+        with self._log.open("a", encoding="ascii") as log:
+            log.write(json.dumps([str(folder.resolve()), request_digest]) + "\n")
+
+    def take_notes(self) -> dict[Path, set[str]]:
+        """The requests that were noted for each cache folder since the last call."""
+        requests = defaultdict(set)
+        if self._log.exists():
+            for folder, digest in map(json.loads, self._log.read_bytes().splitlines()):
+                requests[Path(folder)].add(digest)
+            self._log.unlink()
+        return dict(requests)
+
+
+def entries_by_request(folder: Path) -> dict[str, list[Path]]:
+    """The entries' files, under the digest of their request."""
+    files = defaultdict(list)
+    for path in sorted(folder.glob(ENTRY_PATTERN)):
+        files[path.name.partition("-")[0]].append(path)
+    return dict(files)
 
 
 def _reply(stored: Json) -> Reply:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from gptmagic.errors import ModelError
 from gptmagic.language.sources import public_url
 from gptmagic.masking import Secrets
 from gptmagic.models import local
-from gptmagic.models.cache import Cache, Entry
+from gptmagic.models.cache import Cache, Draft, Entry
 from gptmagic.models.messages import Channel, Json, Listener, Reply
 from gptmagic.models.replay import replay_miss
 from gptmagic.models.routing import OPENAI_URL, Route, choose_route
@@ -77,7 +78,11 @@ class Gateway:
         self._connections = connections
         self._slots = slots
         self._secrets = secrets
-        self._cache = Cache(cache_folder(options), places)
+        self._folder = folder = cache_folder(options)
+        self._draft = Draft(Path(root)) if (root := os.environ.get(Draft.VARIABLE)) else None
+        if self._draft and not options.replay:
+            folder = self._draft.stand_in(folder)
+        self._cache = Cache(folder, places)
         self._routes: dict[str, Route] = {}
         self._cache_is_writable = True
 
@@ -85,6 +90,8 @@ class Gateway:
         self, request: Json, script_model: str, listener: Listener, *, cache: bool = True
     ) -> Reply:
         """The reply to `request`, which does not yet name a model."""
+        if self._draft:
+            self._draft.note(self._folder, self._cache.request_digest(request))
         if self._options.replay:
             route = choose_route(script_model, self._options)
             if entry := self._recorded(request, route, any_model=True):
