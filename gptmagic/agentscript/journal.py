@@ -29,12 +29,14 @@ class Journal:
 
     `calls` are in the order that they ended. `draws` are the readings of the clock and of
     `Math.random`. A run adds to both as it goes, so a journal can be saved at any moment.
+    `plan` is what the program is meant to do, if a model has said so.
     """
 
     code: str
     variables: dict[str, Json]
     calls: list[FinishedCall] = field(default_factory=list)
     draws: list[float] = field(default_factory=list)
+    plan: str = ""
 
     @classmethod
     def begin(
@@ -49,9 +51,11 @@ class Journal:
                 raise OptionError(f"The variable `{name}` holds {error}.") from None
         return cls(code, encoded)
 
+    def to_dict(self) -> Json:
+        return {"version": VERSION, **vars(self), "calls": [vars(call) for call in self.calls]}
+
     def to_json(self) -> str:
-        calls = [vars(call) for call in self.calls]
-        return json.dumps({"version": VERSION, **vars(self), "calls": calls})
+        return json.dumps(self.to_dict())
 
     @classmethod
     def from_json(cls, text: str) -> Self:
@@ -68,11 +72,11 @@ class Journal:
             raise OptionError(f"This is not a saved AgentScript run: {error!r}") from None
 
     @classmethod
-    def _checked(cls, code: Any, variables: Any, calls: Any, draws: Any) -> Self:
+    def _checked(cls, code: Any, variables: Any, calls: Any, draws: Any, plan: Any) -> Self:
         finished = [FinishedCall(**call) for call in calls]
         decode([*variables.values(), *(call.result for call in finished)])
-        if not isinstance(code, str) or not all(
+        if not (isinstance(code, str) and isinstance(plan, str)) or not all(
             isinstance(call.number, int) and isinstance(call.error, str | None) for call in finished
         ):
             raise TypeError("a field has the wrong type")
-        return cls(code, variables, finished, [float(draw) for draw in draws])
+        return cls(code, variables, finished, [float(draw) for draw in draws], plan)

@@ -38,7 +38,7 @@ class Limits:
     def exceeded(self, setting: str, what: str) -> LimitError:
         return LimitError(
             f"{what} went past the limit of {getattr(self, setting):,}. "
-            f"If that is intended, raise Limits.{setting}."
+            f"If that is intended, raise Limits.{setting} (--limit {setting}=N)."
         )
 
 

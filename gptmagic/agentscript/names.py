@@ -13,7 +13,10 @@ from gptmagic.agentscript.declarations import (
     var_names,
 )
 from gptmagic.agentscript.library import make_globals
+from gptmagic.agentscript.parser import error_at
 from gptmagic.agentscript.values import Constructor
+
+_MOST_REPORTED = 5
 
 
 class UnknownName(NamedTuple):
@@ -24,9 +27,17 @@ class UnknownName(NamedTuple):
     column: int
     suggestion: str | None
 
-    def __str__(self) -> str:
-        hint = f"; did you mean `{self.suggestion}`?" if self.suggestion else ""
-        return f"line {self.line}, column {self.column}: `{self.name}` is not defined{hint}"
+    @property
+    def reason(self) -> str:
+        hint = f" Did you mean `{self.suggestion}`?" if self.suggestion else ""
+        return f"`{self.name}` is not defined.{hint}"
+
+
+def check_names(script: nodes.Script, known: Collection[str]) -> None:
+    """Raises ScriptError, at the first of them, if the program uses names that do not exist."""
+    if unknown := find_unknown_names(script, known):
+        reasons = " ".join(name.reason for name in unknown[:_MOST_REPORTED])
+        raise error_at(script.code, reasons, unknown[0].line, unknown[0].column)
 
 
 def find_unknown_names(script: nodes.Script, known: Collection[str] = ()) -> list[UnknownName]:
@@ -47,7 +58,8 @@ def find_unknown_names(script: nodes.Script, known: Collection[str] = ()) -> lis
         if member and name in namespaces:
             name, candidates = f"{name}.{member}", {".".join(n.split(".")[:2]) for n in dotted}
         if name not in candidates and name not in unknown:
-            unknown[name] = UnknownName(name, use.line, use.column, _nearest(name, candidates))
+            nearest = _nearest(name, candidates.intersection(known)) or _nearest(name, candidates)
+            unknown[name] = UnknownName(name, use.line, use.column, nearest)
     return sorted(unknown.values(), key=lambda found: (found.line, found.column))
 
 

@@ -220,13 +220,14 @@ class Call(Reporter):
 
     def _announce_start(self, body: Body | None) -> None:
         source = self.tool.source
-        speaks = self.ends_chats and not (self.output_filters or self.part)
+        kind = self.part or (body.kind if body else CallKind.PROMPT)
+        speaks = self.ends_chats and not (self.output_filters or self.part or kind is CallKind.PLAN)
         self.execution.emit(
             CallStart(
                 self.id,
                 self.parent.id if self.parent else None,
                 self.name,
-                self.part or (body.kind if body else CallKind.PROMPT),
+                kind,
                 self.input,
                 source.label if source else "",
                 speaks,

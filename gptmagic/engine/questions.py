@@ -18,11 +18,15 @@ _open: dict[str, tuple[type, Future[Any]]] = {}
 
 @dataclass(frozen=True)
 class Verdict:
-    """The answer to a confirmation. `always` covers the tool's other calls in this run."""
+    """The answer to a confirmation. `always` covers the tool's other calls in this run.
+
+    `code` is a plan's program, as the user edited it.
+    """
 
     accept: bool
     message: str = ""
     always: bool = False
+    code: str | None = None
 
 
 @dataclass(frozen=True)

@@ -72,14 +72,15 @@ class Reporter:
             self._flush()
         self.execution.emit(CallFinish(self.id, state, output, error, self._usage))
 
-    async def approve(self, approval: Approval) -> None:
+    async def approve(self, approval: Approval) -> str | None:
         if not self.execution.must_ask(self.tool, approval):
-            return
+            return None
         question = CallConfirm(self.id, questions.new_id(), self.name, self.input, approval)
         verdict = await self.execution.confirm(self.tool, question)
         self.execution.emit(CallContinue(self.id, question.id))
         if not verdict.accept:
             raise DeniedError(f"The user denied the call to {self.name}. {verdict.message}".strip())
+        return verdict.code
 
     async def ask(
         self, message: str, fields: Sequence[PromptField], metadata: Mapping[str, str] | None = None

@@ -23,6 +23,9 @@ class Channel(StrEnum):
     STDERR = "stderr"
     STATUS = "status"  # passing progress: each text replaces the one before
     NOTICE = "notice"  # something that the user should know, such as a reply that was cut
+    PLAN = "plan"  # a plan in words; as with the next two, each text replaces the one before
+    CODE = "code"  # a plan's program
+    LINE = "line"  # the number of the line that a plan has reached
 
 
 class Listener(Protocol):

@@ -3,6 +3,7 @@
 import argparse
 import keyword
 import shlex
+from collections.abc import Collection
 from functools import cache
 
 from gptmagic.errors import OptionError
@@ -54,6 +55,20 @@ def gptchat() -> FlagParser:
 
 
 @cache
+def agentscript() -> FlagParser:
+    parser = _running("%%agentscript", "%%%%agentscript [options]", without={"sub_tool"})
+    add = parser.add_argument
+    add("--tools", action="append", metavar="A,B", help="The tools that the plan may call.")
+    add("--vars", action="append", metavar="X,Y", help="The variables that the plan may read.")
+    add("--code", action="store_true", help="Take the cell as the program; ask no model.")
+    add("--ast", action="store_true", help="Also show the program's syntax tree.")
+    add("--save-state", metavar="FILE", help="Save the run when it stops, fails or finishes.")
+    add("--resume", metavar="FILE", help="Go on with a saved run, and keep its file up to date.")
+    add("--limit", action="append", metavar="NAME=N", help="Change a limit of the interpreter.")
+    return parser
+
+
+@cache
 def gptmagic() -> FlagParser:
     parser = FlagParser("%gptmagic", usage="%%gptmagic [COMMAND ...]", add_help=False)
     parser.add_argument(
@@ -65,12 +80,12 @@ def gptmagic() -> FlagParser:
     return parser
 
 
-def _running(prog: str, usage: str) -> FlagParser:
+def _running(prog: str, usage: str, without: Collection[str] = ()) -> FlagParser:
     """A parser with the flags of every magic that starts a run."""
     parser = FlagParser(prog, usage=usage, add_help=False)
     parser.add_argument("--out", type=_variable, metavar="NAME", help="Bind the answer.")
     parser.add_argument("--run", type=_variable, metavar="NAME", help="Bind the Run.")
-    add_run_flags(parser, without={"api_key"})
+    add_run_flags(parser, without={"api_key", *without})
     return parser
 
 

@@ -92,6 +92,14 @@ class GPTMagic(_OptionTraits):  # type: ignore[misc]
         self.session.continue_chat(flags.parse(flags.gptchat(), line), cell)
 
     @no_var_expand
+    @cell_magic
+    def agentscript(self, line: str, cell: str) -> None:
+        """Have the model write a program for the cell's task. You read it, and then it runs."""
+        from gptmagic.notebook.plan_cell import run_plan
+
+        run_plan(self.session, flags.parse(flags.agentscript(), line), cell)
+
+    @no_var_expand
     @line_magic
     def gptmagic(self, line: str) -> None:
         """Show which model is in use and why, or list models, tools or credentials, or log in."""
@@ -100,7 +108,7 @@ class GPTMagic(_OptionTraits):  # type: ignore[misc]
         run_command(self.session, flags.parse(flags.gptmagic(), line))
 
 
-for _name in ("gptscript", "gptchat", "gptmagic"):
+for _name in ("gptscript", "gptchat", "agentscript", "gptmagic"):
     _magic = getattr(GPTMagic, _name)
     _magic.__doc__ = f"{inspect.getdoc(_magic)}\n\n{getattr(flags, _name)().format_help()}"
 

@@ -10,7 +10,8 @@ from gptmagic.engine.events import CallConfirm, Prompt, Question
 from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.errors import QuestionError
 from gptmagic.sdk.run import Run
-from gptmagic.tools.base import PromptField
+from gptmagic.sdk.terminal import plan_text
+from gptmagic.tools.base import PromptField, Review
 from gptmagic.tools.functions.output import uncaptured
 from gptmagic.wording import one_line, visible
 
@@ -70,6 +71,10 @@ def answer_from_input(
 
 def _read_verdict(question: CallConfirm, out: TextIO) -> Verdict:
     approval = question.approval
+    if isinstance(approval, Review):
+        print(visible(plan_text(approval.plan, approval.detail)), file=out, flush=True)
+        reply = read_line(f"{approval.action}? [y]es or [n]o: ", out)
+        return Verdict(accept=reply.strip().lower() in {"y", "yes"})
     detail = "".join(f"\n    {line}" for line in approval.detail.split("\n"))
     print(visible(f"{question.name}: {approval.action}{detail}"), file=out, flush=True)
     if approval.input:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from gptmagic.engine import questions
 from gptmagic.engine.program import Scope
@@ -22,7 +22,11 @@ from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Turn
 from gptmagic.tools.builtins import BUILTINS
+from gptmagic.tools.functions.lookup import by_name, name_of
 from gptmagic.version import VERSION
+
+if TYPE_CHECKING:
+    from gptmagic.agentscript import Limits
 
 
 class GPTScript:
@@ -69,20 +73,58 @@ class GPTScript:
         if not definitions:
             raise OptionError("The list needs a ToolDef, which is where the run starts.")
         functions = [part for part in parts if not isinstance(part, ToolDef)]
-        return self._start(definitions, Scope(namespace=_by_name(functions)), options)
+        return self._start(definitions, Scope(namespace=by_name(functions)), options)
 
     def run(self, location: Location, **options: Any) -> Run:
         """Run a file, a folder, a URL or a `github.com/...` reference."""
         return self._start(os.fspath(location), Scope(), options)
 
+    def plan(
+        self,
+        task: str = "",
+        tools: Sequence[str | ToolDef | Callable[..., object]] = (),
+        variables: Mapping[str, object] | None = None,
+        *,
+        code: str | None = None,
+        state: str | None = None,
+        limits: "Limits | None" = None,
+        **options: Any,
+    ) -> Run:
+        """Have a model write one AgentScript program for `task`, and run it.
+
+        `tools` are functions, named `ToolDef`s, or references as in a `Tools` line. With `code`,
+        or the `state` of an earlier run's plan, no model is asked.
+        """
+        from gptmagic.sdk.plan import Planning  # the interpreter is slow to import
+
+        tools = [tools] if isinstance(tools, str) or callable(tools) else tools
+        defined = [_checked(tool) for tool in tools if isinstance(tool, ToolDef)]
+        functions = [tool for tool in tools if not isinstance(tool, str | ToolDef)]
+        planning = Planning(
+            list(map(_reference_to, tools)),
+            Scope(defined, by_name(functions)),
+            self._launcher.secrets,
+            variables=variables or {},
+            code=code,
+            state=state,
+            limits=limits,
+        )
+        return self._launcher.start(planning, {**options, "input": task})
+
     def confirm(
-        self, id: str, accept: bool = True, message: str = "", *, always: bool = False
+        self,
+        id: str,
+        accept: bool = True,
+        message: str = "",
+        *,
+        always: bool = False,
+        code: str | None = None,
     ) -> None:
         """Answer a `callConfirm` event. A denial's `message` goes to the model.
 
-        `always` also allows the tool's other calls in that run.
+        `always` also allows the tool's other calls in that run. `code` replaces a plan's program.
         """
-        questions.answer(id, Verdict(accept, message, always))
+        questions.answer(id, Verdict(accept, message, always, code))
 
     def prompt_response(self, id: str, values: Mapping[str, str] | None) -> None:
         """Answer a `prompt` event with each field's value, or cancel it with `None`."""
@@ -125,9 +167,9 @@ def _checked(tool: ToolDef) -> ToolDef:
     return replace(tool, instructions=tool.instructions.strip())
 
 
-def _by_name(functions: Sequence[Callable[..., object]]) -> dict[str, object]:
-    if not functions:
-        return {}
-    from gptmagic.tools.functions import by_name  # pydantic is slow to import
-
-    return by_name(functions)
+def _reference_to(tool: str | ToolDef | Callable[..., object]) -> str:
+    if not isinstance(tool, ToolDef):
+        return tool if isinstance(tool, str) else name_of(tool)
+    if not tool.name:
+        raise OptionError("A ToolDef needs a name, for a plan to call it by.")
+    return tool.name

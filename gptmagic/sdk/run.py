@@ -22,6 +22,7 @@ from gptmagic.wording import one_line
 
 if TYPE_CHECKING:
     from gptmagic.sdk.launcher import Launcher
+    from gptmagic.sdk.plan import Plan
 
 _CLEAN_UP_SECONDS = 5
 
@@ -90,6 +91,13 @@ class Run:
         """JSON that resumes the chat in any process. After a failure, it is the last good turn."""
         frame = self._outcome.frame
         return json.dumps(self._launcher.secrets.hide(dump_state(frame))) if frame else None
+
+    @property
+    def plan(self) -> "Plan":
+        """In plan mode, the plan's `text`, `code`, `result` and `state`."""
+        if self._task.plan is None:
+            raise AttributeError("This run has no plan: it was not started in plan mode.")
+        return self._task.plan
 
     def text(self) -> str:
         """Wait for the answer. A failure is raised, and an interrupt stops the run."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from gptmagic.engine.execution import Execution
 from gptmagic.engine.program import Scope, input_text, load_program, starting_point, take_turn
@@ -11,11 +12,15 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
 
+if TYPE_CHECKING:
+    from gptmagic.sdk.plan import Plan
+
 
 class Task(ABC):
     """`frame` is where the chat stands as the task begins, if it continues one."""
 
     frame: Frame | None = None
+    plan: "Plan | None" = None
 
     @property
     def is_chat(self) -> bool:

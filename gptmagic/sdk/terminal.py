@@ -1,11 +1,13 @@
 """A run as lines of text, written while it goes."""
 
+import textwrap
 from collections.abc import Callable
 from typing import TextIO
 
 from gptmagic.engine import questions
 from gptmagic.engine.events import (
     CallChat,
+    CallConfirm,
     CallFinish,
     CallProgress,
     CallStart,
@@ -16,6 +18,7 @@ from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import Channel
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.trace import CallRecord, Trace
+from gptmagic.tools.base import Review
 from gptmagic.wording import count, one_line, visible
 
 _POLL_SECONDS = 0.05
@@ -34,6 +37,7 @@ class TerminalView:
         self._log = log
         self._stream = stream
         self._said = ""
+        self._has_shown_plan = False
         self._open_line: TextIO | None = None
 
     def watch(self, run: Run, ask: Callable[[Question], None]) -> None:
@@ -69,6 +73,13 @@ class TerminalView:
                 self._line(f"! {event.text}")
             case CallProgress(channel=Channel.STATUS):
                 self._line(event.text)
+            case CallConfirm(approval=Review()):
+                self._has_shown_plan = True
+            case CallProgress(channel=Channel.LINE) if not self._has_shown_plan:
+                self._has_shown_plan = True
+                self._line(f"{plan_text(call.plan, call.code)}\n")
+            case CallProgress(channel=Channel.OUTPUT) if call is self.trace.plan:
+                self._line(event.text.removesuffix("\n"))
             case CallProgress(channel=Channel.OUTPUT) if call.speaks and self._stream:
                 self._said += event.text
                 self._write(self._out, event.text)
@@ -93,6 +104,10 @@ def ending(call: CallRecord) -> str:
     if call.has_succeeded:
         return one_line(call.output) or "(no output)"
     return f"{call.state}. {one_line(call.error or '', 160)}".strip()
+
+
+def plan_text(words: str, code: str) -> str:
+    return "\n\n".join(filter(None, [words, textwrap.indent(code.strip("\n"), "    ")]))
 
 
 def footer(trace: Trace) -> str:

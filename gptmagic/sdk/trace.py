@@ -41,6 +41,9 @@ class CallRecord:
     seconds: float | None = None
     usage: Usage = field(default_factory=Usage)
     status: str = field(default="", repr=False)
+    plan: str = field(default="", repr=False)
+    code: str = field(default="", repr=False)
+    line: int = field(default=0, repr=False)
     exchanges: list[Exchange] = field(default_factory=list, repr=False)
     stdout: list[str] = field(default_factory=list, repr=False)
     stderr: list[str] = field(default_factory=list, repr=False)
@@ -103,6 +106,11 @@ class Trace:
         if self.finish and self.finish.error is None:
             return self.finish.output
         return "".join(self.speaker.streamed) if self.speaker else ""
+
+    @property
+    def plan(self) -> CallRecord | None:
+        """The call that the run consists of, in plan mode."""
+        return next((root for root in self.roots[:1] if root.kind is CallKind.PLAN), None)
 
     def walk(self) -> Iterator[CallRecord]:
         """All calls, in the order of the tree."""
@@ -182,6 +190,12 @@ class Trace:
             call.displays.append(event.display)
         elif event.channel is Channel.STATUS:
             call.status = event.text
+        elif event.channel is Channel.PLAN:
+            call.plan = event.text
+        elif event.channel is Channel.CODE:
+            call.code = event.text
+        elif event.channel is Channel.LINE:
+            call.line = int(event.text) if event.text.isdecimal() else 0  # it may be masked
         elif event.channel is Channel.NOTICE:
             self.notices.append(event.text)
         elif event.channel is Channel.STDERR:

@@ -47,6 +47,15 @@ class Approval:
     risky: bool = True
 
 
+@dataclass(frozen=True)
+class Review(Approval):
+    """The approval of a `plan`, whose program is the `detail`. `problem` is that of an edit."""
+
+    plan: str = ""
+    problem: str = ""
+    is_editable: bool = True
+
+
 def provenance(tool: Tool) -> str:
     """The words that end an approval's action, if someone else wrote `tool`."""
     return f" from {tool.source.label}" if tool.source and tool.is_remote else ""
@@ -125,8 +134,11 @@ class Invocation(Protocol):
     def display(self, bundle: Mapping[str, str]) -> None:
         """Show a rich output, given by MIME type. Images are in base64."""
 
-    async def approve(self, approval: Approval) -> None:
-        """Ask the user if the run's options call for it. A denial raises `ToolError`."""
+    async def approve(self, approval: Approval) -> str | None:
+        """Ask the user if the run's options call for it. A denial raises `ToolError`.
+
+        If the user edited the program of a `Review`, that is returned.
+        """
 
     async def ask(
         self, message: str, fields: Sequence[PromptField], metadata: Mapping[str, str] | None = None
@@ -141,6 +153,11 @@ class Body(ABC):
     """One kind of tool body."""
 
     kind: CallKind
+
+    @property
+    def result_schema(self) -> Json:
+        """The JSON schema of its result, as a plan gets it. A service may answer with any JSON."""
+        return {} if self.kind is CallKind.SERVICE else {"type": "string"}
 
     def approval(self, call: Invocation) -> Approval | None:
         """What to show the user first, or `None` if there is never a need to ask."""

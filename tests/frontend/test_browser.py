@@ -125,6 +125,32 @@ def test_a_password_and_a_chat_are_saved_and_reopened(run_all):
     notebook.shows(0, "Tool offered · prompt")
 
 
+def test_a_plan_is_read_edited_and_followed_line_by_line(run_all, lab):
+    plan = "%%agentscript --tools sys.exec --out total\nAdd up."
+    reply = "Add **both**.\n```js\nconst result = 1 + 1\n```"
+    notebook, _ = run_all([plan, "print('got', total)", plan, "print('too far')"], [reply])
+    page, editor = notebook.page, notebook.page.get_by_label("Program")
+    notebook.shows(0, "1  const result = 1 + 1")
+    expect(notebook.output(0).locator("strong")).to_have_text("both")
+    notebook.button("Edit").press("Enter")
+    expect(editor).to_be_focused()
+    editor.fill("const result = two")
+    notebook.button("Run").click()
+    notebook.shows(0, "`two` is not defined")
+    expect(editor).to_have_value("const result = two")
+
+    editor.fill("const two = 2\nsys.exec('true')\nconst result = two + 1")
+    notebook.button("Run").click()
+    expect(page.locator(".gm-here")).to_have_text("▶ 2 sys.exec('true')")
+    notebook.button("Allow").click()
+    notebook.shows(1, "got 3")
+    notebook.shows(0, "3  const result = two + 1")
+
+    notebook.button("Cancel").click()
+    notebook.shows(2, "The plan was cancelled")
+    expect(notebook.output(3)).to_have_text("")
+
+
 def test_a_page_that_is_reloaded_while_waiting_gets_the_answer(run_all):
     notebook, _ = run_all([EXEC], [running("true"), "All done."])
     expect(notebook.button("Allow")).to_be_visible()

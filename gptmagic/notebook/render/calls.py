@@ -60,7 +60,8 @@ def preview(call: CallRecord) -> str:
     """What shows without opening the row: figures and, while it runs, its latest output."""
     if call.has_ended:
         return element("div", "".join(map(picture, call.displays)), "gm-preview")
-    printed = call.stderr if call.speaks else call.streamed + call.stderr
+    is_shown_elsewhere = call.speaks or call.kind is CallKind.PLAN
+    printed = call.stderr if is_shown_elsewhere else call.streamed + call.stderr
     lines = console_text(_tail(printed)).strip("\n").split("\n")[-_TAIL_LINES:]
     latest = text_block("\n".join(line[-300:] for line in lines))
     return element("div", latest, "gm-preview")

@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from gptmagic.engine.events import RunState
-from gptmagic.notebook.render import calls
+from gptmagic.notebook.render import calls, plans
 from gptmagic.notebook.render.blocks import fold, note, text_block
-from gptmagic.notebook.render.markup import code_block, element, escape, markdown
-from gptmagic.sdk.terminal import ending, footer
+from gptmagic.notebook.render.markup import element, escape, markdown
+from gptmagic.sdk.terminal import ending, footer, plan_text
 from gptmagic.sdk.trace import CallRecord, Trace
 from gptmagic.tools.base import CallKind
 from gptmagic.wording import count, one_line, visible
@@ -32,8 +32,10 @@ class TurnView:
     def html(self) -> str:
         parts = [
             self.message(),
+            self.plan(),
             "" if self.quiet else self._tree(),
             self.notices(),
+            self.console(),
             self.speaker(),
             element("div", self._answer(), "gm-prose gm-answer"),
             element("p", self.error and f"✗ {escape(self.error)}", "gm-callout gm-error"),
@@ -43,13 +45,15 @@ class TurnView:
         return element("div", "\n".join(filter(None, parts)), "gm-turn")
 
     def text(self) -> str:
-        trace = self.trace
+        trace, plan = self.trace, self.trace.plan
         message = f"You: {trace.input}" if self.is_chat and trace.input else ""
         steps = [*map(_text_row, trace.walk()), *(f"! {text}" for text in self._notices)]
         answer = f"{self._speaker}: {trace.answer}" if self._speaker else trace.answer
         parts = [
             message,
+            plan_text(plan.plan, plan.code) if plan and not self.quiet else "",
             "" if self.quiet else "\n".join(steps),
+            "".join(plan.stdout).rstrip("\n") if plan else "",
             answer.rstrip("\n"),
             self.error,
             "" if self.quiet else footer(trace),
@@ -63,6 +67,12 @@ class TurnView:
             return ""
         said = escape(self.trace.input).replace("\n", "<br>")
         return element("blockquote", f"<b>You: </b>{said}", "gm-message")
+
+    def plan(self) -> str:
+        return plans.panel(self.trace.plan) if self.trace.plan and not self.quiet else ""
+
+    def console(self) -> str:
+        return plans.console(self.trace.plan) if self.trace.plan else ""
 
     def speaker(self) -> str:
         return element("p", element("b", escape(self._speaker)), "gm-speaker")
@@ -96,7 +106,7 @@ class TurnView:
         """A model writes Markdown. JSON, and what a command prints, keep their layout."""
         answer = self.trace.answer
         if _is_json(answer):
-            return code_block(answer.strip(), "json")
+            return text_block(answer.strip(), "json")
         return text_block(answer) if is_printout(self.trace) else markdown(answer)
 
     def _reasoning(self) -> str:
@@ -122,8 +132,8 @@ class TurnView:
 
 
 def is_printout(trace: Trace) -> bool:
-    """Whether the answer is what a command printed."""
-    return bool(trace.roots) and trace.roots[0].kind is CallKind.COMMAND
+    """Whether the answer is what a command printed, or what a plan computed."""
+    return bool(trace.roots) and trace.roots[0].kind in {CallKind.COMMAND, CallKind.PLAN}
 
 
 def reasoning(trace: Trace) -> list[str]:

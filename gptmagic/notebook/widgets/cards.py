@@ -1,8 +1,4 @@
-"""The questions of a run, as cards.
-
-To add a kind of question, write a function like `_confirmation`, which builds a `card` whose
-buttons call `questions.answer`, and choose it in `_card_for`. `Cards` does the rest.
-"""
+"""The questions of a run, as cards."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -17,12 +13,14 @@ from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.masking import MASK
 from gptmagic.notebook.render.blocks import labelled, note
 from gptmagic.notebook.render.markup import code_block, element, escape
+from gptmagic.notebook.render.plans import listing
 from gptmagic.notebook.widgets.kit import SETTLE_SECONDS, Kit, Widget
 from gptmagic.sdk.answering import Answers, preset
-from gptmagic.tools.base import PromptField
+from gptmagic.tools.base import PromptField, Review
 from gptmagic.wording import count, one_line, visible
 
 _MOST_CARDS = 20
+_MOST_EDITOR_ROWS = 30
 # A widget's label is typeset as TeX, which can make a link.
 _NO_TEX = str.maketrans("$\\", "\N{FULLWIDTH DOLLAR SIGN}\N{FULLWIDTH REVERSE SOLIDUS}")
 
@@ -52,16 +50,18 @@ class Cards:
         self._overflow.value = note(f"{count(excess, 'more question')} to come." if excess else "")
 
 
-def card(kit: Kit, heading: str, content: str, *controls: Widget) -> Widget:
+def _card(kit: Kit, heading: str, content: str, *controls: Widget) -> Widget:
     """The HTML of a `heading` and of `content`, above some `controls`."""
     text = kit.html(element("p", heading, "gm-ask") + content)
     return kit.stack(text, *controls, css="gm-card")
 
 
 def _card_for(kit: Kit, question: Question, answers: Answers) -> Widget:
-    if isinstance(question, CallConfirm):
-        return _confirmation(kit, question)
-    return _form(kit, question, answers)
+    if isinstance(question, Prompt):
+        return _form(kit, question, answers)
+    if isinstance(question.approval, Review):
+        return _review(kit, question.id, question.approval)
+    return _confirmation(kit, question)
 
 
 def _confirmation(kit: Kit, question: CallConfirm) -> Widget:
@@ -82,7 +82,35 @@ def _confirmation(kit: Kit, question: CallConfirm) -> Widget:
     )
     heading = f"<b>{escape(approval.action)}</b> <code>{escape(name)}</code>"
     detail = code_block(approval.detail, approval.language)
-    return card(kit, heading, detail + labelled("Input", code_block(approval.input)), buttons)
+    return _card(kit, heading, detail + labelled("Input", code_block(approval.input)), buttons)
+
+
+def _review(kit: Kit, question_id: str, review: Review) -> Widget:
+    def run() -> None:
+        code = None if editor.value == review.detail else editor.value
+        questions.answer(question_id, Verdict(accept=True, code=code))
+
+    def edit() -> None:
+        card.add_class("gm-editing")
+        editor.focus()
+
+    editor = kit.make(
+        ipywidgets.Textarea,
+        "gm-editor",
+        description="Program",
+        value=review.detail,
+        rows=min(review.detail.count("\n") + 3, _MOST_EDITOR_ROWS),
+        continuous_update=False,
+    )
+    buttons = kit.strip(
+        kit.button("Run", run, "gm-primary"),
+        *([kit.button("Edit", edit)] if review.is_editable else []),
+        kit.button("Cancel", partial(questions.answer, question_id, Verdict(accept=False))),
+    )
+    content = listing(review.plan, review.detail)
+    content += element("p", escape(review.problem), "gm-callout gm-error")
+    card = _card(kit, element("b", escape(review.action)), content, editor, buttons)
+    return card.add_class("gm-editing") if review.problem else card
 
 
 def _form(kit: Kit, form: Prompt, answers: Answers) -> Widget:
@@ -99,7 +127,7 @@ def _form(kit: Kit, form: Prompt, answers: Answers) -> Widget:
         kit.button("Cancel", partial(questions.answer, form.id, FormValues(None))),
     )
     controls = [widget for field in fields.values() for widget in field.widgets]
-    return card(kit, element("b", escape(form.message)), "", *controls, buttons)
+    return _card(kit, element("b", escape(form.message)), "", *controls, buttons)
 
 
 def _once_settled(action: Callable[[], None]) -> Callable[[], None]:

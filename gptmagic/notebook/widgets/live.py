@@ -25,7 +25,7 @@ class LiveTurn:
         self._bridge = bridge
         self._trace = Trace()
         self._started = time.monotonic()
-        self._message = kit.html()
+        self._opening = kit.html()
         self._tree = None if thread.wishes.quiet else Tree(kit, self._trace, bool(bridge))
         self._lead = kit.html()
         self._answer = StreamedAnswer(kit)
@@ -33,7 +33,7 @@ class LiveTurn:
         self._status = kit.html(css="gm-status")
         self._stop = StopButton(kit, self._run.abort) if bridge else None
         bar = kit.strip(self._status, *([self._stop.widget] if self._stop else []), css="gm-bar")
-        above = [self._message, *([self._tree.widget] if self._tree else []), self._lead]
+        above = [self._opening, *([self._tree.widget] if self._tree else []), self._lead]
         self.widget = kit.stack(*above, self._answer.widget, self._cards.widget, bar)
 
     def follow(self) -> None:
@@ -63,10 +63,10 @@ class LiveTurn:
         if trace.finish:
             return
         view = TurnView(trace, self._run.is_chat, self._wishes.quiet)
-        self._message.value = view.message()
+        self._opening.value = view.message() + view.plan()
         if self._tree:
             self._tree.paint(changed)
-        self._lead.value = view.notices() + view.speaker()
+        self._lead.value = view.notices() + view.console() + view.speaker()
         self._answer.show(trace.answer, is_markdown=not is_printout(trace))
         if self._bridge:
             self._cards.show(trace.questions.values())

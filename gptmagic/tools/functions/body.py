@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from gptmagic.errors import ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
-from gptmagic.models.messages import Channel
+from gptmagic.models.messages import Channel, Json
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation
 from gptmagic.tools.functions import failures
 from gptmagic.tools.functions.arguments import Arguments, filtered_text
@@ -18,6 +18,7 @@ from gptmagic.tools.functions.output import Output
 from gptmagic.tools.functions.parameters import Parameters
 from gptmagic.tools.functions.pictures import PLACEHOLDER, Pictures, image_lines
 from gptmagic.tools.functions.results import Results
+from gptmagic.tools.functions.schema import result_schema
 from gptmagic.tools.functions.signature import Signature
 
 
@@ -29,7 +30,7 @@ class Function(Body):
     def __init__(
         self, function: Callable[..., object], name: str, declaration: Declaration
     ) -> None:
-        signature = Signature(function)
+        self._signature = signature = Signature(function)
         description = declaration.description
         self._arguments = Arguments(Parameters(function, signature), declaration)
         self._confirm = declaration.confirm
@@ -38,6 +39,11 @@ class Function(Body):
             description=signature.description if description is None else description,
             args=self._arguments.schema,
         )
+
+    @property
+    def result_schema(self) -> Json:
+        schema, note = result_schema(self._signature.result_hint), self._signature.result_note
+        return {**schema, "description": note} if note else schema
 
     def as_tool(self) -> Tool:
         return Tool(self._definition, native=self)

@@ -2,12 +2,22 @@
 
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from gptmagic.models.messages import Json
 
 _HOLD_SCHEMAS = {"items", "additionalProperties", "propertyNames", "not"}
 _HOLD_LISTS = {"anyOf", "oneOf", "allOf", "prefixItems"}
 _HOLD_MAPPINGS = {"properties", "patternProperties"}
 _NOISE = {"title", "$defs", "discriminator"}
+
+
+def result_schema(hint: Any) -> Json:
+    """The schema of a result with this type `hint`. It is empty if pydantic has none."""
+    try:
+        return tidy(TypeAdapter(hint).json_schema(mode="serialization", by_alias=False))
+    except Exception:  # pydantic has many ways to refuse a type
+        return {}
 
 
 def tidy(schema: Json) -> Json:

@@ -23,15 +23,28 @@ class Signature:
         self.notes = {p.arg_name.lstrip("*\\"): p.description for p in docstring.params}
         self._documented_types = {p.arg_name: p.type_name or "" for p in docstring.params}
         self.parameters = [p.replace(annotation=self._hint(p)) for p in _open_parameters(function)]
+        self.result_note = docstring.returns and docstring.returns.description
+        self._function = function
+
+    @property
+    def result_hint(self) -> Any:
+        try:
+            hint = inspect.signature(self._function).return_annotation
+        except (TypeError, ValueError):
+            return Any
+        return Any if hint is inspect.Signature.empty else self._resolved(hint)
 
     def _hint(self, parameter: Parameter) -> object:
         if parameter.annotation is Parameter.empty:
             name = self._documented_types.get(parameter.name) or type(parameter.default).__name__
             return _PLAIN_TYPES.get(name, Any)
+        return self._resolved(parameter.annotation)
+
+    def _resolved(self, annotation: object) -> object:
         module = sys.modules.get(getattr(self._origin, "__module__", ""))
         names = getattr(self._origin, "__globals__", vars(module) if module else {})
         # One at a time, so that a name which only a type checker knows costs only its own hint.
-        holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+        holder = SimpleNamespace(__annotations__={"hint": annotation})
         try:
             return get_type_hints(holder, names, include_extras=True)["hint"]
         except Exception:

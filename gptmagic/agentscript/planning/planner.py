@@ -1,0 +1,101 @@
+"""Asks a model for a plan, and has it mend one that could not start."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from gptmagic.agentscript import nodes
+from gptmagic.agentscript.declarations import function_declarations, lexical_names, var_names
+from gptmagic.agentscript.journal import Journal
+from gptmagic.agentscript.names import check_names
+from gptmagic.agentscript.parser import parse_script
+from gptmagic.agentscript.planning.shapes import shape_of
+from gptmagic.agentscript.planning.toolbox import PlanTool
+from gptmagic.agentscript.planning.typescript import type_of
+from gptmagic.agentscript.response import CodeResponse, parse_code_response
+from gptmagic.engine.call import Call
+from gptmagic.engine.request import user_message
+from gptmagic.engine.state import Frame
+from gptmagic.errors import ModelError, ScriptError
+from gptmagic.language.document import ToolDef
+from gptmagic.language.program import Link, Tool
+from gptmagic.language.reference import Reference
+from gptmagic.models.messages import Json
+
+MOST_REPAIRS = 2
+
+_INSTRUCTIONS = """\
+Write a short JavaScript program that does the task below. Reply with your plan in one sentence, \
+then the program in one ```js block. The program must put its answer in `const result`. \
+It has no imports, classes, files or network."""
+_GIVEN = """\
+These exist already. Use them directly, and do not declare or implement them:
+```ts
+{declarations}
+```"""
+_REPAIR = "That program cannot run.\n{problem}\nReply with the plan and the whole program again."
+
+
+class Planner:
+    """Writes the plan for `call` into its `journal`, of whose variables it sees only shapes."""
+
+    def __init__(self, call: Call, journal: Journal, tools: Mapping[str, PlanTool]) -> None:
+        self._call = call
+        self._journal = journal
+        self._tools = tools
+        self._given = {*tools, *journal.variables}
+
+    async def write(self) -> None:
+        """Raises `ModelError` if the last repair fails too. The journal has that attempt."""
+        definition = ToolDef(instructions=self._instructions(), internal_prompt=False)
+        author, history = Tool(definition), list[Json]()
+        message = f"Task: {self._call.input.strip()}"
+        for name in ["planner", *["repair"] * MOST_REPAIRS]:
+            so_far = Frame(name, "", tuple(history))
+            reply = await self._call.delegate(Link(Reference(name), author), message, frame=so_far)
+            if (problem := self._take(reply)) is None:
+                return
+            history += [user_message(message), {"role": "assistant", "content": reply}]
+            message = _REPAIR.format(problem=problem)
+        raise ModelError(
+            f"The model wrote no plan that can run, even with {MOST_REPAIRS} repairs. Reword the "
+            f"task, use a larger model, or write the program yourself with --code.\n{problem}"
+        )
+
+    def _instructions(self) -> str:
+        declarations = "\n".join(self._declarations())
+        given = declarations and _GIVEN.format(declarations=declarations)
+        return "\n\n".join(filter(None, [_INSTRUCTIONS, *self._call.context, given]))
+
+    def _declarations(self) -> Iterator[str]:
+        yield from (tool.declaration for tool in self._tools.values())
+        for name, encoded in self._journal.variables.items():
+            yield f"declare const {name}: {type_of(shape_of(encoded))};"
+
+    def _take(self, reply: str) -> str | None:
+        """Keep the plan in `reply`, and say what is wrong with it."""
+        try:
+            self._journal.plan, self._journal.code = _plan_and_code(reply)
+            script = parse_script(self._journal.code)
+            check_names(script, self._given)
+        except (ModelError, ScriptError) as error:
+            return str(error)
+        if not script.ast:
+            return "The program has no statements."
+        # Such a program would run, but on data or tools that the model has made up.
+        if hidden := sorted(self._given.intersection(_top_level_names(script))):
+            return f"`{hidden[0]}` exists already. Remove its declaration, and just use it."
+        return None
+
+
+def _plan_and_code(reply: str) -> CodeResponse:
+    """A small model often replies with the program alone, and no fence."""
+    with suppress(ScriptError):
+        if "```" not in reply and "result" in _top_level_names(parse_script(reply)):
+            return CodeResponse("", reply.strip())
+    return parse_code_response(reply)
+
+
+def _top_level_names(script: nodes.Script) -> Iterator[str]:
+    yield from lexical_names(script.ast)
+    yield from var_names(nodes.Block(script.ast))
+    yield from (function.name for function in function_declarations(script.ast))

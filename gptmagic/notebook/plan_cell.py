@@ -1,0 +1,73 @@
+"""What `%%agentscript` does, according to its flags."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+from gptmagic.agentscript import Limits, parse_script
+from gptmagic.errors import OptionError, ScriptError
+from gptmagic.notebook.bridge import uninterrupted
+from gptmagic.notebook.render.blocks import fold, text_block
+from gptmagic.notebook.render.markup import element
+from gptmagic.notebook.thread import Wishes
+from gptmagic.notebook.variables import look_up
+from gptmagic.options import variables
+from gptmagic.sdk.flags import read_text, write_text
+from gptmagic.sdk.plan import Planning
+from gptmagic.wording import suggestion, visible
+
+if TYPE_CHECKING:
+    from gptmagic.notebook.session import Session
+
+
+def run_plan(session: "Session", flags: Namespace, cell: str) -> None:
+    given = session.options(flags) | {"input": "" if flags.code else cell.strip()}
+    namespace = session.shell.user_ns
+    task = Planning(
+        _listed(flags.tools),
+        session.scope,
+        session.launcher.secrets,
+        variables={n.rpartition(".")[2]: look_up(n, namespace) for n in _listed(flags.vars)},
+        # The blank line stands for the magic's own, so that lines have the cell's numbers.
+        code=f"\n{cell.rstrip()}" if flags.code else None,
+        state=flags.resume and read_text(flags.resume, session.launcher.options(given)),
+        limits=_limits(flags.limit or ()),
+    )
+    plan, state_file = task.plan, flags.save_state or flags.resume
+    try:
+        session.start(task, given, Wishes(value_of=lambda _: plan.result).updated(flags))
+    finally:
+        with uninterrupted():
+            if state_file and plan.code:
+                write_text(state_file, plan.state)
+        if flags.ast and plan.code:
+            _show_tree(session, session.launcher.secrets.hide(plan.code))
+
+
+def _listed(flags: Iterable[str] | None) -> list[str]:
+    names = (name.strip() for flag in flags or () for name in flag.split(","))
+    return list(filter(None, names))
+
+
+def _limits(settings: Iterable[str]) -> Limits:
+    known = [field.name for field in fields(Limits)]
+    values = {}
+    for name, text in variables(settings).items():
+        if name not in known:
+            advice = suggestion(name, known) or f" The limits are {', '.join(known)}."
+            raise OptionError(f"There is no limit {name!r}.{advice}")
+        if not (text.isdecimal() and int(text)):
+            raise OptionError(f"The limit {name} must be a positive whole number, not {text!r}.")
+        values[name] = int(text)
+    return Limits(**values)
+
+
+def _show_tree(session: "Session", code: str) -> None:
+    with suppress(ScriptError):  # the run has raised it
+        tree = json.dumps(parse_script(code).to_dict()["ast"], indent=2, ensure_ascii=False)
+        body = element("blockquote", text_block(tree, "json"), "gm-body")
+        html = element("div", fold("<b>Syntax tree</b>", body, is_open=True), "gm-trace")
+        session.frontend.display(html, visible(tree))

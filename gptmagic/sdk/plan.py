@@ -1,0 +1,89 @@
+"""Plan mode as a task, and the plan as its user holds it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gptmagic.agentscript.journal import Journal
+from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits
+from gptmagic.agentscript.planning.body import PlanBody
+from gptmagic.agentscript.planning.typescript import is_identifier
+from gptmagic.engine.call import Call
+from gptmagic.engine.execution import Execution
+from gptmagic.engine.program import Scope, input_text, load_program
+from gptmagic.engine.state import Outcome
+from gptmagic.errors import OptionError
+from gptmagic.language.document import ToolDef
+from gptmagic.language.program import Link
+from gptmagic.language.reference import Reference
+from gptmagic.masking import Secrets
+from gptmagic.sdk.task import Task
+
+
+class Plan:
+    """What there is of a run's plan so far."""
+
+    def __init__(self, body: PlanBody, secrets: Secrets) -> None:
+        self._body = body
+        self._secrets = secrets
+
+    @property
+    def text(self) -> str:
+        """The plan in the model's words."""
+        return self._body.journal.plan
+
+    @property
+    def code(self) -> str:
+        return self._body.journal.code
+
+    @property
+    def result(self) -> Any:
+        """The program's `result` as plain Python. It is `None` until the run has finished."""
+        return self._body.execution and self._body.execution.result
+
+    @property
+    def state(self) -> str:
+        """JSON that resumes the run in any process, without repeating a finished call."""
+        return json.dumps(self._secrets.hide(self._body.journal.to_dict()))
+
+
+class Planning(Task):
+    """Does the run's input with the `tools` of these names, unless it has `code` or a `state`."""
+
+    plan: Plan
+
+    def __init__(
+        self,
+        tools: Sequence[str],
+        scope: Scope,
+        secrets: Secrets,
+        *,
+        variables: Mapping[str, object],
+        code: str | None = None,
+        state: str | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        for name in variables:
+            if not (isinstance(name, str) and is_identifier(name)):
+                raise OptionError(f"{name!r} cannot be a variable's name in JavaScript. Rename it.")
+        limits = limits or DEFAULT_LIMITS
+        if state is None:
+            journal = Journal.begin(code or "", variables, limits)
+        else:
+            journal = Journal.from_json(state)
+        if code and code != journal.code:
+            raise OptionError("The saved run is of another program. Resume it without any code.")
+        self._entry = ToolDef(tools=list(tools))
+        self._scope = scope
+        self._body = PlanBody(journal, limits, is_own=bool(code))
+        self.plan = Plan(self._body, secrets)
+
+    async def run(self, execution: Execution) -> Outcome:
+        task = input_text(execution.options.input)
+        if not (task.strip() or self.plan.code.strip()):
+            raise OptionError("There is nothing to do. Give a task, or a program as code.")
+        options = replace(execution.options, sub_tool=None)
+        entry = await load_program([self._entry], self._scope, options)
+        entry.native = self._body
+        return await Call(execution, Link(Reference("plan"), entry), task).run()
