@@ -88,11 +88,12 @@ class Planner:
 
 
 def _plan_and_code(reply: str) -> CodeResponse:
-    """A small model often replies with the program alone, and no fence."""
+    """A small model often writes the program without a fence, or again in place of any words."""
     with suppress(ScriptError):
         if "```" not in reply and "result" in _top_level_names(parse_script(reply)):
             return CodeResponse("", reply.strip())
-    return parse_code_response(reply)
+    plan, code = parse_code_response(reply)
+    return CodeResponse("" if plan in code else plan, code)
 
 
 def _top_level_names(script: nodes.Script) -> Iterator[str]:

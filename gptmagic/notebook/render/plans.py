@@ -17,7 +17,8 @@ def listing(words: str, code: str, marked_line: int = 0, sign: str = "") -> str:
     for number, line in enumerate(lines[first - 1 :], first):
         is_marked = number == marked_line
         margin = element("span", f"{sign if is_marked else ' '} {number:>{width}}  ", "gm-margin")
-        rows.append(element("span", f"{margin}{line}\n", "gm-here" if is_marked else "gm-code"))
+        row = margin + element("span", f"{line}\n")
+        rows.append(element("span", row, "gm-code gm-here" if is_marked else "gm-code"))
     program = element("pre", element("code", "".join(rows)), "gm-listing") if code else ""
     return element("div", markdown(words), "gm-prose") + program
 
@@ -30,4 +31,4 @@ def panel(call: CallRecord) -> str:
 
 def console(call: CallRecord) -> str:
     printed = call.stdout if call.has_ended else call.stdout[-_CONSOLE_WHILE_RUNNING:]
-    return labelled("Console", text_block("".join(printed)))
+    return element("div", labelled("Console", text_block("".join(printed))), "gm-plan")
