@@ -56,8 +56,9 @@ class _Witness:
     sent: Json
 
     def announce(self, request: Json, body: str, model: str) -> None:
-        self.sent = request
-        self.listener.announce(request, body, model)
+        # The fields are put in the cache's order, so that a replay shows the very same trace.
+        self.sent = {name: request[name] for name in self.sent | request if name in request}
+        self.listener.announce(self.sent, body, model)
 
     def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None:
         self.listener.report(text, channel)
