@@ -1,11 +1,15 @@
 """A notebook file: running it with nobody there, and what it needs of a recording."""
 
+import asyncio
 import hashlib
 import json
 import os
 import re
 import shutil
+import signal
+import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +59,7 @@ class Lesson:
             record_timing=False,
             store_widget_state=False,
             coalesce_streams=True,
-            extra_arguments=["--log-level=ERROR"],
+            on_notebook_start=_cancel_on_interrupt,
         )
         client.km = client.create_kernel_manager()
         # With no installed kernel in sight, this one is the Python that gptmagic is running on.
@@ -63,12 +67,17 @@ class Lesson:
         for cell in self._cells:
             cell.outputs, cell.execution_count = [], None
         try:
-            client.execute(cwd=str(self.folder), env=dict(env))
+            # What the cells write to standard error reaches their outputs all the same.
+            client.execute(cwd=str(self.folder), env=dict(env), stderr=subprocess.DEVNULL)
         except CellExecutionError as error:
             reason = f"{error.ename}: {error.evalue}"
             raise self._failure(client.code_cells_executed, reason) from None
         except DeadKernelError:
             raise self._failure(client.code_cells_executed, "The kernel was stopped.") from None
+        except asyncio.CancelledError:
+            raise KeyboardInterrupt from None
+        except RuntimeError as error:
+            raise GPTScriptError(f"Cannot start a kernel for {self.path}: {error}") from None
 
     def check(self) -> None:
         if not self.file.is_file() or self.file.read_bytes() != self._original:
@@ -97,6 +106,14 @@ class Lesson:
     def _failure(self, number: int, reason: str) -> GPTScriptError:
         source = [cell.source for cell in self._cells if cell.source.strip()][number - 1]
         return GPTScriptError(f"{self.path}, code cell {number} ({one_line(source, 50)}): {reason}")
+
+
+def _cancel_on_interrupt(**_: object) -> None:
+    """Replace nbclient's handlers, which shut the kernel down twice and fail the second time."""
+    if task := asyncio.current_task():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            with suppress(NotImplementedError):  # on Windows, where nbclient has none either
+                task.get_loop().add_signal_handler(number, task.cancel)
 
 
 def names_cache(code: str, working_folder: Path, cache: Path) -> bool:
