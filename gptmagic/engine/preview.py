@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gptmagic.engine.program import starting_point
 from gptmagic.engine.request import AnswerFormat, build_request, tool_schemas, user_message
 from gptmagic.language.naming import offered_tools
-from gptmagic.language.program import SHARES, USES, Link, Tool
+from gptmagic.language.program import Link, Tool
 from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models import local
 from gptmagic.models.messages import Json
@@ -15,17 +15,20 @@ from gptmagic.options import Options
 from gptmagic.tools.bodies import body_of
 from gptmagic.tools.simple import Text
 
-_LINK_LABELS = dict(
-    zip(
-        USES + SHARES,
-        [
-            *("tool", "context", "agent", "credential", "input filter", "output filter"),
-            *("shares tool", "shares context", "shares credential"),
-            *("shares input filter", "shares output filter"),
-        ],
-        strict=True,
-    )
-)
+_LINK_LABELS = {
+    "tools": "tool",
+    "context": "context",
+    "agents": "agent",
+    "credentials": "credential",
+    "input_filters": "input filter",
+    "output_filters": "output filter",
+    "export": "shares tool",
+    "export_context": "shares context",
+    "export_credentials": "shares credential",
+    "export_input_filters": "shares input filter",
+    "export_output_filters": "shares output filter",
+}
+_TYPE_LABELS = {"context": "context", "input": "input filter", "output": "output filter"}
 
 
 @dataclass(frozen=True)
@@ -66,8 +69,7 @@ def edges(entry: Tool) -> Iterator[Edge]:
     for tool in entry.reachable():
         for field, label in _LINK_LABELS.items():
             for link in tool.links[field]:
-                typed = {"context": "context", "input": "input filter", "output": "output filter"}
-                part = typed.get(link.tool.definition.type, "tool")
+                part = _TYPE_LABELS.get(link.tool.definition.type, "tool")
                 yield Edge(tool, label.replace("tool", part), link)
 
 

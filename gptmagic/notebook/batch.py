@@ -1,51 +1,55 @@
-"""Many rows of work, as a front end sees them."""
+"""A run of `--each`, as a front end follows it."""
 
 from collections.abc import Callable
-from typing import Protocol
 
 from gptmagic.engine.events import Question
 from gptmagic.engine.questions import is_open
-from gptmagic.models.messages import Usage
+from gptmagic.notebook.each import EachRow
 from gptmagic.sdk.answering import Answers
 from gptmagic.sdk.run import Run
+from gptmagic.sdk.terminal import footer
+from gptmagic.sdk.trace import Trace
 
 _LOOK_SECONDS = 0.1
 
 
-class Batch(Protocol):
-    """`done` counts the rows that have ended, the `failed` ones too."""
+class Batch:
+    """`answers` fill in the fields of forms."""
 
-    total: int
-    answers: Answers
-
-    @property
-    def done(self) -> int: ...
-
-    @property
-    def failed(self) -> int: ...
+    def __init__(self, task: EachRow, run: Run, answers: Answers) -> None:
+        self.run = run
+        self.answers = answers
+        self.total = len(task.rows.items)
+        self.trace = Trace()
+        self._task = task
 
     @property
-    def usage(self) -> Usage: ...
+    def done(self) -> int:
+        """The rows that have ended, the failed ones too."""
+        return len(self._task.results) + self.failed
 
-    def wait(self, timeout: float) -> bool:
-        """Wait, running the program's Python functions, and tell whether all rows have ended."""
+    @property
+    def failed(self) -> int:
+        return len(self._task.errors)
 
-    def abort(self) -> None: ...
+    def follow(self, look: Callable[[], None]) -> None:
+        """Call `look` about ten times a second until the run ends. An interrupt stops it."""
+        try:
+            while not self.run.wait(_LOOK_SECONDS):
+                self._catch_up()
+                look()
+        finally:
+            self.run.abort()
 
-    def questions(self) -> list[tuple[Run, Question]]:
-        """The open questions, each with the run that asks it."""
+    def answer_all(self, answer: Callable[[Run, Question, Answers], None]) -> None:
+        for question in self.trace.questions.values():
+            if is_open(question.id):
+                answer(self.run, question, self.answers)
 
+    def summary(self) -> str:
+        """The finished run in a few lines."""
+        self._catch_up()
+        return "\n".join(filter(None, [self.trace.answer, footer(self.trace)]))
 
-def wait_for(batch: Batch, look: Callable[[], None]) -> None:
-    """Call `look` about ten times a second until `batch` ends. An interrupt stops the batch."""
-    try:
-        while not batch.wait(_LOOK_SECONDS):
-            look()
-    finally:
-        batch.abort()
-
-
-def answer_all(batch: Batch, answer: Callable[[Run, Question, Answers], None]) -> None:
-    for run, question in batch.questions():
-        if is_open(question.id):
-            answer(run, question, batch.answers)
+    def _catch_up(self) -> None:
+        self.trace.update(self.run.events(self.trace.position))

@@ -6,18 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from gptmagic.engine.events import Question
 from gptmagic.engine.execution import Execution
 from gptmagic.engine.program import input_text, load_program, take_turn
 from gptmagic.engine.state import Outcome
 from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.language.program import Tool
-from gptmagic.models.messages import Usage
 from gptmagic.notebook.variables import CellTurn, as_data, merge, select
-from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Task
-from gptmagic.sdk.terminal import footer
-from gptmagic.sdk.trace import Trace
 from gptmagic.wording import count, one_line
 
 _FAILURES_SHOWN = 5
@@ -119,42 +114,3 @@ class EachRow(Task):
                 f"- row {self.rows.label(position)}: {one_line(self.errors[position], 200)}"
             )
         return "\n".join(lines)
-
-
-class Progress:
-    """The front end's view of an `EachRow` run."""
-
-    def __init__(self, task: EachRow, run: Run, answers: Mapping[str, str]) -> None:
-        self.total = len(task.rows.items)
-        self.answers = answers
-        self.trace = Trace()
-        self._task = task
-        self._run = run
-
-    @property
-    def done(self) -> int:
-        return len(self._task.results) + self.failed
-
-    @property
-    def failed(self) -> int:
-        return len(self._task.errors)
-
-    @property
-    def usage(self) -> Usage:
-        return self.trace.usage
-
-    def wait(self, timeout: float) -> bool:
-        has_ended = self._run.wait(timeout)
-        self.trace.update(self._run.events(self.trace.position))
-        return has_ended
-
-    def summary(self) -> str:
-        """The finished run in a few lines, which are the same each time."""
-        self.wait(0)
-        return "\n".join(filter(None, [self.trace.answer, footer(self.trace)]))
-
-    def abort(self) -> None:
-        self._run.abort()
-
-    def questions(self) -> list[tuple[Run, Question]]:
-        return [(self._run, question) for question in self.trace.questions.values()]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
 
-from gptmagic.notebook.batch import Batch, answer_all, wait_for
+from gptmagic.notebook.batch import Batch
 from gptmagic.notebook.bridge import Bridge
 from gptmagic.notebook.render import page
 from gptmagic.notebook.render.repeatable import make_repeatable
@@ -45,13 +45,13 @@ class Frontend:
         """Show the progress and the questions of `batch` until it has ended, then remove them."""
         with _brief_interrupt():
             if not self._bridge.has_kernel:
-                wait_for(batch, partial(answer_all, batch, answer_from_input))
+                batch.follow(partial(batch.answer_all, answer_from_input))
             elif self._bridge.is_attended:
                 from gptmagic.notebook.widgets.batch import BatchView
 
                 BatchView(batch, self._publisher, self._bridge_for(questions)).follow()
             else:
-                wait_for(batch, partial(answer_all, batch, answer_unattended))
+                batch.follow(partial(batch.answer_all, answer_unattended))
 
     def display(self, html: str, text: str) -> None:
         """Show a static piece in the style of the trace, or its `text` in a terminal.

@@ -16,7 +16,9 @@ from gptmagic.language.diagnostics import doubts
 from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
 from gptmagic.language.sources import InlineSource
+from gptmagic.notebook.batch import Batch
 from gptmagic.notebook.definitions import save
+from gptmagic.notebook.each import EachRow, Rows
 from gptmagic.notebook.thread import Wishes, owning
 from gptmagic.notebook.variables import CellTurn, look_up, merge
 from gptmagic.options import variables
@@ -24,7 +26,6 @@ from gptmagic.sdk.flags import read_chat_state
 from gptmagic.wording import visible
 
 if TYPE_CHECKING:
-    from gptmagic.notebook.each import EachRow
     from gptmagic.notebook.schema import Schema
     from gptmagic.notebook.session import Session
 
@@ -92,19 +93,15 @@ class ScriptCell:
             print(visible(json.dumps(shown, indent=2, ensure_ascii=False)))
 
     def _run_each(self) -> None:
-        from gptmagic.notebook.each import Progress
-
         flags, task = self._flags, self._each_row()
         wishes = replace(Wishes().updated(flags), value_of=lambda _: task.value())
         with owning(lambda: self._session.launcher.start(task, self._given)) as run:
-            progress = Progress(task, run, wishes.answers)
-            self._session.frontend.show_batch(progress, self._session.config.questions)
+            batch = Batch(task, run, wishes.answers)
+            self._session.frontend.show_batch(batch, self._session.config.questions)
         self._session.thread(run, wishes).settle()
-        print(progress.summary())
+        print(batch.summary())
 
-    def _each_row(self) -> "EachRow":
-        from gptmagic.notebook.each import EachRow, Rows
-
+    def _each_row(self) -> EachRow:
         name = self._flags.each
         return EachRow(self._turn, Rows(name, look_up(name, self._namespace)))
 

@@ -7,6 +7,7 @@ instructions become the first user message, with the input's values written into
 import json
 import re
 
+from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import INTERNAL_PROMPT, Json
 
 # A small model can repeat itself until its context is full.
@@ -45,7 +46,7 @@ def _take(role: str, messages: list[Json]) -> tuple[str, list[Json]]:
 
 def _write_task(instructions: str, given: str) -> str:
     """The instructions with each `${name}` filled in, then what they leave of the input."""
-    parameters = _parameters(given)
+    parameters = json_fields(given)
     values = {name.lower(): _text(value) for name, value in parameters.items()}
     named = {name.lower() for name in _PLACEHOLDER.findall(instructions)}
     filled = _PLACEHOLDER.sub(lambda found: values.get(found[1].lower(), found[0]), instructions)
@@ -53,14 +54,6 @@ def _write_task(instructions: str, given: str) -> str:
         unnamed = {name: value for name, value in parameters.items() if name.lower() not in named}
         given = _text(unnamed) if unnamed else ""
     return "\n\n".join(filter(None, [filled.strip(), given]))
-
-
-def _parameters(given: str) -> Json:
-    try:
-        value = json.loads(given)
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
 
 
 def _text(value: object) -> str:

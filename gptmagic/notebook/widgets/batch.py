@@ -4,7 +4,7 @@ from typing import Any
 
 import ipywidgets
 
-from gptmagic.notebook.batch import Batch, answer_all, wait_for
+from gptmagic.notebook.batch import Batch
 from gptmagic.notebook.bridge import WIDGET_LOCK, Bridge, uninterrupted
 from gptmagic.notebook.widgets.cards import Cards
 from gptmagic.notebook.widgets.kit import Kit
@@ -26,7 +26,7 @@ class BatchView:
         self._cards = Cards(kit, batch.answers)
         self._progress = kit.make(ipywidgets.IntProgress, "gm-progress", max=batch.total)
         self._status = kit.html(css="gm-status")
-        self._stop = StopButton(kit, batch.abort) if bridge else None
+        self._stop = StopButton(kit, batch.run.abort) if bridge else None
         bar = kit.strip(self._status, *([self._stop.widget] if self._stop else []), css="gm-bar")
         self._root = kit.root(self._cards.widget, self._progress, bar)
 
@@ -36,21 +36,21 @@ class BatchView:
             self._slot.show_widget(self._root, NOTHING)
             if self._bridge and self._stop:
                 with self._stop, self._bridge.listening():
-                    wait_for(self._batch, self._paint_with_cards)
+                    self._batch.follow(self._paint_with_cards)
             else:
-                wait_for(self._batch, self._paint_and_ask)
+                self._batch.follow(self._paint_and_ask)
         finally:
             self._slot.show(NOTHING)
             self._kit.close()
 
     def _paint_with_cards(self) -> None:
         with uninterrupted(), WIDGET_LOCK:
-            self._cards.show(question for _, question in self._batch.questions())
+            self._cards.show(self._batch.trace.questions.values())
         self._paint()
 
     def _paint_and_ask(self) -> None:
         self._paint()
-        answer_all(self._batch, answer_from_input)
+        self._batch.answer_all(answer_from_input)
 
     def _paint(self) -> None:
         batch = self._batch
@@ -58,8 +58,8 @@ class BatchView:
         facts = [
             f"{batch.done:,} of {count(batch.total, 'row')}",
             f"{batch.failed:,} failed" if batch.failed else "",
-            count(batch.usage.total_tokens, "token"),
+            count(batch.trace.usage.total_tokens, "token"),
         ]
-        is_waiting = bool(batch.questions())
+        is_waiting = bool(batch.trace.questions)
         state = "Waiting for you" if is_waiting else "Running"
         self._status.value = status_line(state, facts, is_waiting=is_waiting)

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import unquote
@@ -43,8 +42,7 @@ class Files:
         return self._roots[source]
 
     def _read(self, source: Source) -> Any:
-        with ThreadPoolExecutor() as pool:  # conversion is not async, but reading is
-            found = pool.submit(asyncio.run, source.read(self._options)).result()
+        found = asyncio.run(source.read(self._options))  # conversion has a thread of its own
         try:
             return found and parse(decode(*found, self._options))
         except ValueError as error:
