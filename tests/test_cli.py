@@ -25,6 +25,12 @@ def test_the_answer_goes_to_stdout_and_the_trace_to_stderr(command, scripted):
     assert "36 tokens" in err
 
 
+def test_a_switch_takes_a_value_as_in_gptscript(command):
+    script = program("#!/bin/sh\necho careful >&2")
+    assert command(["--quiet=false", "--disable-cache=true", script]) == (0, "", "careful\n")
+    assert command(["--quiet=true", script]) == (0, "", "")
+
+
 def test_every_word_after_the_file_is_input(command):
     assert command([program(ECHO_INPUT), "a", "--quiet", "-o"])[1] == "a --quiet -o\n"
 

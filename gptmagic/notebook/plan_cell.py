@@ -15,7 +15,7 @@ from gptmagic.notebook.render.markup import element
 from gptmagic.notebook.thread import Wishes
 from gptmagic.notebook.variables import look_up
 from gptmagic.options import variables
-from gptmagic.sdk.flags import read_text, write_text
+from gptmagic.sdk.flags import check_writable, read_text, write_text
 from gptmagic.sdk.plan import Planning
 from gptmagic.wording import suggestion, visible
 
@@ -37,6 +37,7 @@ def run_plan(session: "Session", flags: Namespace, cell: str) -> None:
         limits=_limits(flags.limit or ()),
     )
     plan, state_file = task.plan, flags.save_state or flags.resume
+    check_writable(state_file)
     try:
         session.start(task, given, Wishes(value_of=lambda _: plan.result).updated(flags))
     finally:

@@ -30,7 +30,6 @@ class Session:
         self.launcher = Launcher()
         self.frontend = Frontend(shell)
         self.definitions = Definitions()
-        self.api_key: str | None = None
         self._wishes: WeakKeyDictionary[Run, Wishes] = WeakKeyDictionary()
         self._latest_chat: Thread | None = None
         capture_displays(shell)
@@ -40,14 +39,18 @@ class Session:
         return Scope(self.definitions.tools, self.shell.user_ns)
 
     @property
-    def defaults(self) -> dict[str, Any]:
-        """The options from `%config`, and the key from `%gptmagic login`."""
-        return {**self.config.defaults, "api_key": self.api_key}
+    def api_key(self) -> str | None:
+        """The key from `%gptmagic login`. Open chats take a new one too, and lose an old one."""
+        return self.launcher.defaults.get("api_key")
+
+    @api_key.setter
+    def api_key(self, key: str | None) -> None:
+        self.launcher.defaults["api_key"] = key
 
     def options(self, flags: Namespace) -> dict[str, Any]:
         """The options of a new run: its flags, over the defaults from `%config`."""
         confirm = False if self.config.yes else self.config.confirm or "risky"
-        return Launcher.combine(self.defaults, run_options(flags, confirm))
+        return Launcher.combine(self.config.defaults, run_options(flags, confirm))
 
     def continue_chat(self, flags: Namespace, message: str) -> None:
         thread = self._chat_named(flags.chat)

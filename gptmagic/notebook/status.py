@@ -27,7 +27,7 @@ def run_command(session: "Session", flags: Namespace) -> None:
         case []:
             _show_status(session)
         case ["models"]:
-            models = session.launcher.models(session.defaults)
+            models = session.launcher.models(session.config.defaults)
             print(*map(one_line, session.launcher.wait_for(models.list_models())), sep="\n")
         case ["tools"]:
             _show_tools(session)
@@ -61,8 +61,8 @@ def available_tools(session: "Session") -> Iterator[tuple[str, str, str]]:
 
 def _show_status(session: "Session") -> None:
     launcher = session.launcher
-    options = launcher.options(session.defaults)
-    route = launcher.wait_for(launcher.models(session.defaults).route())
+    options = launcher.options(session.config.defaults)
+    route = launcher.wait_for(launcher.models(session.config.defaults).route())
     if route.is_local:
         place = "embedded" if local.is_installed() else "embedded, but the local extra is missing"
     else:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from gptmagic.engine.events import RunState
 from gptmagic.notebook.bridge import uninterrupted
 from gptmagic.options import variables
-from gptmagic.sdk.flags import write_text
+from gptmagic.sdk.flags import check_writable, write_text
 from gptmagic.sdk.run import Run
 
 
@@ -36,11 +36,13 @@ class Wishes:
 
     def updated(self, flags: Namespace) -> Self:
         """These wishes, overridden by what `flags` ask for."""
+        state_file = getattr(flags, "save_chat_state_file", None)
+        check_writable(state_file)
         return replace(
             self,
             out=flags.out or self.out,
             run=flags.run or self.run,
-            state_file=getattr(flags, "save_chat_state_file", None) or self.state_file,
+            state_file=state_file or self.state_file,
             quiet=flags.quiet or self.quiet,
             answers={**self.answers, **variables(flags.answer or ())},
         )

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Collection, Iterable
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,7 +22,14 @@ class FlagParser(argparse.ArgumentParser):
 
     @property
     def flags(self) -> list[str]:
-        return list(self._option_string_actions)
+        return [flag for flag in self._option_string_actions if "=" not in flag]
+
+    def add_switch(self, *flags: str, dest: str, help: str, default: bool = False) -> None:
+        """A flag that reverses `default`. As in gptscript, it may end in `=true` or `=false`."""
+        add = partial(self.add_argument, dest=dest, action="store_const")
+        add(*flags, const=not default, help=help)
+        add(f"{flags[0]}=true", const=not default, help=argparse.SUPPRESS)
+        add(f"{flags[0]}=false", const=default, help=argparse.SUPPRESS)
 
     def parse(self, words: Iterable[str]) -> argparse.Namespace:
         flags, unknown = self.parse_known_args(list(words))
@@ -34,22 +42,22 @@ class FlagParser(argparse.ArgumentParser):
         raise OptionError(f"{self.prog}: {message}")
 
 
-def add_run_flags(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
+def add_run_flags(parser: FlagParser, without: Collection[str] = ()) -> None:
     """Add a flag for each option but those named `without`."""
     add = parser.add_argument
-    add("--confirm", action="store_true", default=None, help="Ask before any code runs.")
+    parser.add_switch("--confirm", dest="confirm", help="Ask before any code runs.")
     add("--yes", "-y", action="store_true", default=None, help="Allow everything without asking.")
     add("--answer", action="append", metavar="FIELD=VALUE", help="Fill in a form's field.")
     add("--env", action="append", metavar="NAME=VALUE", help="Set a variable for the run.")
     for name, spec in SPECS.items():
         if name in without:
             continue
-        how: dict[str, Any] = {"metavar": spec.metavar or "N"}
         if spec.kind is bool:
-            how = {"action": "store_const", "const": not getattr(Options, name)}
-        elif spec.kind is list:
-            how["action"] = "append"
-        add(*spec.flags, dest=name, help=spec.help, **how)
+            default = getattr(Options, name)
+            parser.add_switch(*spec.flags, dest=name, help=spec.help, default=default)
+        else:
+            action = "append" if spec.kind is list else "store"
+            add(*spec.flags, dest=name, help=spec.help, action=action, metavar=spec.metavar or "N")
 
 
 def add_chat_flags(parser: argparse.ArgumentParser, *, resume: bool = True) -> None:
@@ -86,6 +94,15 @@ def read_text(name: str, options: Options | None = None) -> str:
         label = "Standard input" if name == "-" else name
         raise LimitError(f"{label} is too large. {options.limit('max_source_size')}")
     return text
+
+
+def check_writable(*names: str | None) -> None:
+    """Refuse a file for a run's result before the run, whose work would otherwise be lost."""
+    for path in map(Path, filter(None, names)):
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise OptionError(
+                f"Cannot write {path}. Name a file in a writable folder."
+            )
 
 
 def write_text(name: str, text: str) -> None:

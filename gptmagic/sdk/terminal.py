@@ -18,10 +18,11 @@ from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import Channel
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.trace import CallRecord, Trace
-from gptmagic.tools.base import Review
+from gptmagic.tools.base import CallKind, Review
 from gptmagic.wording import count, one_line, visible
 
 _POLL_SECONDS = 0.05
+_MOST_PRINTED, _WIDEST_PRINTED = 20, 200
 
 
 class TerminalView:
@@ -66,7 +67,11 @@ class TerminalView:
             case CallStart() if call.depth or json_fields(call.input):
                 self._line(f"{indent}> {call.name}({call.short_arguments})  [{call.kind}]")
             case CallFinish() if call.depth and not (call.speaks and call.output == self._said):
+                for line in _printed(call):
+                    self._line(f"{indent}  | {line}")
                 self._line(f"{indent}< {call.name}: {ending(call)}")
+            case CallFinish() if not call.depth and call.has_succeeded:
+                self._line("".join(call.stderr).rstrip())
             case CallChat(reply=None) if call.speaks:
                 self._said = ""
             case CallProgress(channel=Channel.NOTICE):
@@ -104,6 +109,12 @@ def ending(call: CallRecord) -> str:
     if call.has_succeeded:
         return one_line(call.output) or "(no output)"
     return f"{call.state}. {one_line(call.error or '', 160)}".strip()
+
+
+def _printed(call: CallRecord) -> list[str]:
+    """The end of what a tool printed besides its result, such as a function's traceback."""
+    pieces = [*call.stdout, *call.stderr] if call.kind is CallKind.FUNCTION else call.stderr
+    return [line[:_WIDEST_PRINTED] for line in "".join(pieces).splitlines()[-_MOST_PRINTED:]]
 
 
 def plan_text(words: str, code: str) -> str:

@@ -116,13 +116,29 @@ def test_status_says_which_model_and_why(cell, scripted, capsys):
     assert "scripted-key" not in shown
 
 
+def test_the_terminal_shows_a_function_s_prints_and_traceback(cell, scripted, capsys):
+    scripted({"calls": [("sink", {})]}, "Sunk.")
+    cell("def sink():\n    print('glug')\n    raise ValueError('a leak')")
+    cell("%%gptscript\nTools: sink\n\nGo.")
+    shown = capsys.readouterr().out
+    assert "  | glug\n" in shown
+    assert "raise ValueError('a leak')" in shown
+
+
+def test_a_state_file_that_cannot_be_written_is_refused_before_the_run(cell, scripted):
+    model = scripted("Hello.")
+    with pytest.raises(GPTScriptError, match="Cannot write gone/chat"):
+        cell("%%gptscript --save-chat-state-file gone/chat\nChat: true\n\nGo.")
+    assert model.requests == []
+
+
 def test_login_keeps_a_key_in_memory_until_it_is_forgotten(cell, scripted, monkeypatch, capsys):
     model = scripted("1", "2")
     monkeypatch.setattr("getpass.getpass", lambda label: "sk-typed-in-a-form")
     cell("%gptmagic login\n%gptmagic credentials")
-    cell("%%gptscript\nOne.")
+    cell("%%gptscript\nChat: true\nOne.")
     cell("%gptmagic credentials forget api-key")
-    cell("%%gptscript\nTwo.")
+    cell("%%gptchat\nTwo.")
     keys = [headers["Authorization"] for headers in model.headers]
     assert keys == ["Bearer sk-typed-in-a-form", "Bearer scripted-key"]
     shown = capsys.readouterr().out
