@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 FIRST_LESSON := 01-first-cell.ipynb
 
-.PHONY: setup model demo lab test lint bench lock
+.PHONY: setup model demo lab test lint bench fuzz lock
 
 setup: $(READY)
 
@@ -50,6 +50,11 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.notebook
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.runaways
+	$(BIN)/python -m benchmarks.endurance
+
+fuzz: $(READY)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python atheris
+	for target in script reference stream agentscript; do $(BIN)/python -m fuzz $$target || exit; done
 
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \

@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.14"]
+        python: ["3.11", "3.15"]
     # Debian's Chromium is a plain package, where Ubuntu's is a snap.
     container:
       image: python:${{ matrix.python }}-bookworm
