@@ -107,7 +107,7 @@ def _simplified(value: Any) -> Any:
 
 
 def _encode_number(number: Any) -> Json:
-    if type(number) is int and abs(number) > sys.float_info.max:
+    if type(number) is int and (abs(number) > sys.float_info.max or float(number) != number):
         raise NotDataError("an integer too large for JavaScript. Pass it as a string")
     return float(number) if math.isfinite(number) else {"$number": str(float(number))}
 

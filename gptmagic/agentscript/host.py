@@ -52,6 +52,7 @@ class Outside(Measured):
         self._news = asyncio.Event()
         self._failure: BaseException | None = None
         self._started = self._delivered = self._drawn = self._logged = 0
+        self._acted_on = 0  # the results that had arrived when the latest call started
         self.line = 0
 
     @property
@@ -90,7 +91,7 @@ class Outside(Measured):
         except NotDataError as error:
             raise type_error(f"An argument of {tool} holds {error}") from None
         meter().reserve_bytes(exporter.size)
-        self._started += 1
+        self._started, self._acted_on = number + 1, self._delivered
         awaited = self._awaited[number] = _Awaited(tool, Encoder(limits).encode(plain), Promise())
         if number not in self._recorded:
             task = asyncio.create_task(self._perform(number, awaited, plain, line or self.line))
@@ -128,6 +129,12 @@ class Outside(Measured):
                 "Run the program again without the saved state."
             )
         awaited.promise.resolve(_outcome(finished))
+
+    def forget_last_failures(self) -> None:
+        """Have a resumed run try those failed calls again on which no later call depends."""
+        self._calls[self._acted_on :] = [
+            call for call in self._calls[self._acted_on :] if call.error is None
+        ]
 
     async def close(self) -> None:
         """Cancel the calls that are still under way."""

@@ -29,7 +29,8 @@ class Journal:
 
     `calls` are in the order that they ended. `draws` are the readings of the clock and of
     `Math.random`. A run adds to both as it goes, so a journal can be saved at any moment.
-    `plan` is what the program is meant to do, if a model has said so.
+    `plan` is what the program is meant to do, if a model has said so. A saved journal
+    `is_masked` if a secret was taken out of it.
     """
 
     code: str
@@ -37,6 +38,7 @@ class Journal:
     calls: list[FinishedCall] = field(default_factory=list)
     draws: list[float] = field(default_factory=list)
     plan: str = ""
+    is_masked: bool = False
 
     @classmethod
     def begin(
@@ -72,11 +74,15 @@ class Journal:
             raise OptionError(f"This is not a saved AgentScript run: {error!r}") from None
 
     @classmethod
-    def _checked(cls, code: Any, variables: Any, calls: Any, draws: Any, plan: Any) -> Self:
+    def _checked(
+        cls, code: Any, variables: Any, calls: Any, draws: Any, plan: Any, is_masked: Any
+    ) -> Self:
         finished = [FinishedCall(**call) for call in calls]
         decode([*variables.values(), *(call.result for call in finished)])
         if not (isinstance(code, str) and isinstance(plan, str)) or not all(
             isinstance(call.number, int) and isinstance(call.error, str | None) for call in finished
         ):
             raise TypeError("a field has the wrong type")
-        return cls(code, variables, finished, [float(draw) for draw in draws], plan)
+        return cls(
+            code, variables, finished, [float(draw) for draw in draws], plan, bool(is_masked)
+        )

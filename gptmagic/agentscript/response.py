@@ -5,7 +5,8 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gptmagic.errors import ModelError
+from gptmagic.agentscript.parser import parse_script
+from gptmagic.errors import ModelError, ScriptError
 
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _OPENING = re.compile(r"(?<![`~])(?P<fence>`{3,}|~{3,})[ \t]*(?P<language>[\w+-]*)[^`\n]*\n")
@@ -38,8 +39,17 @@ def parse_code_response(response: str) -> CodeResponse:
         blocks = [_Fenced(inline.start(), "", inline[1].strip())]
     if not blocks:
         raise ModelError("No code found in the reply: the program must be in a ``` fenced block.")
-    program = next((block for block in blocks if block.language in _PROGRAM_LANGUAGES), blocks[0])
+    marked = [block for block in blocks if block.language in _PROGRAM_LANGUAGES] or blocks[:1]
+    program = next((block for block in marked if not _only_declares(block.code)), marked[0])
     return CodeResponse(reply[: program.start].strip(), program.code)
+
+
+def _only_declares(code: str) -> bool:
+    """Some models first repeat the declarations that they were given."""
+    try:
+        return not parse_script(code).ast
+    except ScriptError:
+        return False
 
 
 def _fenced_blocks(reply: str) -> Iterator[_Fenced]:

@@ -44,6 +44,11 @@ async def run_script(
     The journal grows as the run goes. However the run ends, passing that journal again resumes
     it. A dotted name such as `sys.read` makes the tool a method of an object.
     """
+    if journal.is_masked:
+        raise OptionError(
+            "The saved run held a secret, which was masked, so it cannot go on as it would have. "
+            "Start it anew, and give secrets to tools as credentials, not through the program."
+        )
     program = nodes.Block(parse_script(journal.code).ast)
     outside = Outside(host, journal)
     with Meter(limits).installed():
@@ -60,6 +65,8 @@ async def run_script(
             with scheduler.installed():
                 await _drive(scheduler.start(interpreter.run_program(scope)), scheduler, outside)
         except Thrown as thrown:
+            await outside.close()
+            outside.forget_last_failures()
             raise _uncaught(thrown, journal.code, outside.line) from None
         finally:
             await outside.close()

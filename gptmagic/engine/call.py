@@ -75,6 +75,11 @@ class Call(Reporter):
         return self._by_model and not self.output_filters
 
     @property
+    def goes_to_plan(self) -> bool:
+        caller = self.parent and self.parent.tool.native
+        return isinstance(caller, Body) and caller.kind is CallKind.PLAN and not self.part
+
+    @property
     def ends_chats(self) -> bool:
         return self.tool.definition.chat or self.parent is None
 

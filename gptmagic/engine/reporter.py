@@ -31,6 +31,7 @@ class Reporter:
         self.tool = tool
         self.name = name
         self.input = input
+        self.was_cut_short = False
         self._usage = Usage()
         self._sent: Json = {}
         self._held_back: dict[Channel, str] = {}
@@ -63,6 +64,7 @@ class Reporter:
         self.execution.record(request, reply)
         self.execution.emit(CallChat(self.id, reply.model, self._sent, reply))
         if reply.is_cut_short:
+            self.was_cut_short = True
             cause = "Max Tokens" if definition.max_tokens else "the model's own limit"
             self.report(f"The reply was cut short by {cause}.", Channel.NOTICE)
         return reply

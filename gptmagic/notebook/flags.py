@@ -62,7 +62,7 @@ def agentscript() -> FlagParser:
     add("--vars", action="append", metavar="X,Y", help="The variables that the plan may read.")
     add("--code", action="store_true", help="Take the cell as the program; ask no model.")
     add("--ast", action="store_true", help="Also show the program's syntax tree.")
-    add("--save-state", metavar="FILE", help="Save the run when it stops, fails or finishes.")
+    add("--save-state", metavar="FILE", help="Save the run at each approval and at its end.")
     add("--resume", metavar="FILE", help="Go on with a saved run, and keep its file up to date.")
     add("--limit", action="append", metavar="NAME=N", help="Change a limit of the interpreter.")
     return parser

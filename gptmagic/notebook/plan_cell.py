@@ -2,7 +2,7 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import fields
 from typing import TYPE_CHECKING
@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from gptmagic.agentscript import Limits, parse_script
 from gptmagic.errors import OptionError, ScriptError
 from gptmagic.notebook.bridge import uninterrupted
+from gptmagic.notebook.plan_file import PlanFile, read_state
 from gptmagic.notebook.render.blocks import fold, text_block
 from gptmagic.notebook.render.markup import element
 from gptmagic.notebook.thread import Wishes
 from gptmagic.notebook.variables import look_up
 from gptmagic.options import variables
-from gptmagic.sdk.flags import check_writable, read_text, write_text
 from gptmagic.sdk.plan import Planning
 from gptmagic.wording import suggestion, visible
 
@@ -25,25 +25,25 @@ if TYPE_CHECKING:
 
 def run_plan(session: "Session", flags: Namespace, cell: str) -> None:
     given = session.options(flags) | {"input": "" if flags.code else cell.strip()}
-    namespace = session.shell.user_ns
     task = Planning(
         _listed(flags.tools),
         session.scope,
         session.launcher.secrets,
-        variables={n.rpartition(".")[2]: look_up(n, namespace) for n in _listed(flags.vars)},
+        variables=_variables(_listed(flags.vars), session.shell.user_ns),
         # The blank line stands for the magic's own, so that lines have the cell's numbers.
         code=f"\n{cell.rstrip()}" if flags.code else None,
-        state=flags.resume and read_text(flags.resume, session.launcher.options(given)),
+        state=flags.resume and read_state(flags.resume),
         limits=_limits(flags.limit or ()),
     )
-    plan, state_file = task.plan, flags.save_state or flags.resume
-    check_writable(state_file)
+    plan, name = task.plan, flags.save_state or flags.resume
+    save = PlanFile(name, task).save if name else None
+    wishes = Wishes(value_of=lambda _: plan.result, on_confirm=save).updated(flags)
     try:
-        session.start(task, given, Wishes(value_of=lambda _: plan.result).updated(flags))
+        session.start(task, given, wishes)
     finally:
-        with uninterrupted():
-            if state_file and plan.code:
-                write_text(state_file, plan.state)
+        if save:
+            with uninterrupted():
+                save()
         if flags.ast and plan.code:
             _show_tree(session, session.launcher.secrets.hide(plan.code))
 
@@ -51,6 +51,16 @@ def run_plan(session: "Session", flags: Namespace, cell: str) -> None:
 def _listed(flags: Iterable[str] | None) -> list[str]:
     names = (name.strip() for flag in flags or () for name in flag.split(","))
     return list(filter(None, names))
+
+
+def _variables(paths: Iterable[str], namespace: Mapping[str, object]) -> dict[str, object]:
+    """A program knows `boat.crew` as `crew`."""
+    by_name: dict[str, str] = {}
+    for path in paths:
+        name = path.rpartition(".")[2]
+        if by_name.setdefault(name, path) != path:
+            raise OptionError(f"{by_name[name]} and {path} would both be {name}. Rename one.")
+    return {name: look_up(path, namespace) for name, path in by_name.items()}
 
 
 def _limits(settings: Iterable[str]) -> Limits:

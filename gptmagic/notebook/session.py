@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from gptmagic.engine.events import RunEventType
 from gptmagic.engine.program import Scope
 from gptmagic.errors import OptionError
 from gptmagic.notebook.capture import capture_displays
@@ -63,6 +64,8 @@ class Session:
         """Run `task` in the current cell, to its end."""
         quiet = self.launcher.options(options).quiet
         with owning(lambda: self.launcher.start(task, options)) as run:
+            if on_confirm := wishes.on_confirm:
+                run.on(RunEventType.CALL_CONFIRM, lambda _: on_confirm())
             self._follow(self.thread(run, replace(wishes, quiet=quiet)))
         return run
 

@@ -33,6 +33,7 @@ class Wishes:
     quiet: bool = False
     answers: Mapping[str, str] = field(default_factory=dict)
     value_of: Callable[[Run], object] = Run.text
+    on_confirm: Callable[[], None] | None = None
 
     def updated(self, flags: Namespace) -> Self:
         """These wishes, overridden by what `flags` ask for."""

@@ -14,7 +14,7 @@ from gptmagic.language.program import Tool
 from gptmagic.language.reference import json_fields
 from gptmagic.sdk.run import parse_answer
 from gptmagic.sdk.task import Turn
-from gptmagic.tools.base import PromptField
+from gptmagic.tools.base import JsonText, PromptField
 from gptmagic.wording import suggestion
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def as_data(value: object) -> object:
     if value is None or isinstance(value, str | int):
         return value
     from gptmagic.tools.functions.pictures import Pictures  # pydantic is slow to import
-    from gptmagic.tools.functions.results import JsonText, Results
+    from gptmagic.tools.functions.results import Results
 
     # A large frame or array goes as a summary. A list is meant item by item, and goes whole.
     text = Results(Pictures(), sys.maxsize, summarise=hasattr(value, "shape")).text(value)

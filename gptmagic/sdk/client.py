@@ -97,7 +97,7 @@ class GPTScript:
         """
         from gptmagic.sdk.plan import Planning  # the interpreter is slow to import
 
-        tools = [tools] if isinstance(tools, str) or callable(tools) else tools
+        tools = [tools] if isinstance(tools, str | ToolDef) or callable(tools) else tools
         defined = [_checked(tool) for tool in tools if isinstance(tool, ToolDef)]
         functions = [tool for tool in tools if not isinstance(tool, str | ToolDef)]
         planning = Planning(

@@ -7,6 +7,7 @@ from typing import Any
 
 from gptmagic.agentscript.journal import Journal
 from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits
+from gptmagic.agentscript.parser import join_lines
 from gptmagic.agentscript.planning.body import PlanBody
 from gptmagic.agentscript.planning.typescript import is_identifier
 from gptmagic.engine.call import Call
@@ -45,7 +46,11 @@ class Plan:
     @property
     def state(self) -> str:
         """JSON that resumes the run in any process, without repeating a finished call."""
-        return json.dumps(self._secrets.hide(self._body.journal.to_dict()))
+        journal, secrets = self._body.journal, self._secrets
+        if not secrets.found_in(state := journal.to_json()):
+            return state
+        masked = secrets.hide(journal.to_dict()) | {"is_masked": True}
+        return secrets.hide(json.dumps(masked))  # this also reaches the keys of objects
 
 
 class Planning(Task):
@@ -60,20 +65,23 @@ class Planning(Task):
         secrets: Secrets,
         *,
         variables: Mapping[str, object],
-        code: str | None = None,
+        code: str | Sequence[str] | None = None,
         state: str | None = None,
         limits: Limits | None = None,
     ) -> None:
         for name in variables:
             if not (isinstance(name, str) and is_identifier(name)):
                 raise OptionError(f"{name!r} cannot be a variable's name in JavaScript. Rename it.")
-        limits = limits or DEFAULT_LIMITS
+        if not isinstance(limits := limits or DEFAULT_LIMITS, Limits):
+            raise OptionError("limits must be a gptmagic.agentscript.Limits.")
+        code = join_lines(code or "")
         if state is None:
-            journal = Journal.begin(code or "", variables, limits)
+            journal = Journal.begin(code, variables, limits)
         else:
             journal = Journal.from_json(state)
         if code and code != journal.code:
             raise OptionError("The saved run is of another program. Resume it without any code.")
+        self.journal = journal
         self._entry = ToolDef(tools=list(tools))
         self._scope = scope
         self._body = PlanBody(journal, limits, is_own=bool(code))

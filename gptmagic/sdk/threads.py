@@ -73,7 +73,19 @@ class Inbox:
     async def call(self, function: Callable[[], T]) -> T:
         result: Future[T] = Future()
         self._post(lambda _: _call_into(result, function))
-        return await asyncio.wrap_future(result)
+        try:
+            return await asyncio.wrap_future(result)
+        except asyncio.CancelledError:
+            if result.cancel():
+                raise
+            # It cannot be stopped, and a saved plan must know that it ran. Stop at the next wait.
+            with suppress(Exception):
+                value = await asyncio.wrap_future(result)
+                if task := asyncio.current_task():
+                    task.uncancel()
+                    task.cancel()
+                return value
+            raise
 
     async def wait_for(self, start: Callable[[], Awaitable[T]]) -> T:
         async def work() -> T:

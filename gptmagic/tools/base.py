@@ -75,6 +75,10 @@ class PromptField:
     optional: bool = False
 
 
+class JsonText(str):
+    """A result that is the JSON of a value, as opposed to text that may merely look like it."""
+
+
 class ChatFinished(Exception):
     """Ends the nearest chat, with `value` as its result."""
 
@@ -125,6 +129,10 @@ class Invocation(Protocol):
     @property
     def goes_to_model(self) -> bool:
         """Whether only a model reads the result, which may then be shortened."""
+
+    @property
+    def goes_to_plan(self) -> bool:
+        """Whether a plan's program reads the result, which is then best as `JsonText`."""
 
     def workspace(self, *, create: bool = True) -> Path: ...
 

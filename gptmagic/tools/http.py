@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from gptmagic.errors import ToolError
 from gptmagic.language.sources import is_url, public_url
 from gptmagic.masking import Secrets
-from gptmagic.tools.base import Invocation
+from gptmagic.tools.base import Invocation, JsonText
 from gptmagic.tools.capture import Capture
 
 if TYPE_CHECKING:
@@ -97,7 +97,12 @@ async def fetch(
 ) -> str:
     """The text of a successful response."""
     async with request(call, method, url, headers, content, keys) as response:
-        return await Capture(call).read(text.encode() async for text in response.aiter_text())
+        text = await Capture(call).read(part.encode() async for part in response.aiter_text())
+    return JsonText(text) if is_json(response.headers.get("Content-Type", "")) else text
+
+
+def is_json(media_type: str) -> bool:
+    return media_type.partition(";")[0].strip().endswith(("/json", "+json"))
 
 
 @asynccontextmanager

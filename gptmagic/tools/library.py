@@ -37,7 +37,10 @@ class ToolLibrary:
     def advice(self, name: str, known: Iterable[str], *, remote: bool) -> str:
         namespace = {} if remote else self._namespace
         if name in namespace:
-            return f" The variable {name} cannot be called. To pass it, add 'Param: {name}: ...'."
+            return (
+                f" The variable {name} cannot be called. "
+                f"To pass it, add 'Param: {name}: ...', or --vars {name} for a plan."
+            )
         functions = dict(named_functions(namespace))
         return suggestion(name, [*known, *BUILTINS, *functions, *method_names(name, namespace)])
 

@@ -96,7 +96,8 @@ class Page:
                 case "comm_open":
                     self.widgets[content["comm_id"]] = dict(content["data"]["state"])
                 case "comm_msg":
-                    self.widgets.get(content["comm_id"], {}).update(content["data"]["state"])
+                    changes = content["data"].get("state", {})
+                    self.widgets.get(content["comm_id"], {}).update(changes)
                 case "comm_close":
                     del self.widgets[content["comm_id"]]
                 case "display_data" | "update_display_data":

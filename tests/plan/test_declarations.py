@@ -6,9 +6,13 @@ from typing import Literal
 
 import pandas as pd
 import pytest
+from fastapi import FastAPI
+from mcp.server.mcpserver import MCPServer
 
+from gptmagic import ToolDef
 from gptmagic.agentscript import parse_script
 from tests.plan.replies import planning, told
+from tests.services.serving import serving
 
 
 @dataclass
@@ -102,3 +106,34 @@ def test_a_result_keeps_its_type_and_its_whole_length(client):
 
     code = "const result = [text(), frame().length]"
     assert client.plan(tools=[text, frame], code=code).json() == ["[1]", 5_000]
+
+
+def test_an_object_goes_to_an_object_s_parameter_and_days_may_be_nested(client):
+    def store(item: dict, days: list[date] = ()):
+        return [item, len(days)]
+
+    code = "const result = [store({item: 'rope'}), store({}, [new Date()])]"
+    assert client.plan(tools=[store], code=code).json() == [[{"item": "rope"}, 0], [{}, 1]]
+
+
+def test_services_are_declared_by_their_schemas_and_give_data(client, declared):
+    app, server = FastAPI(), MCPServer("harbour", log_level="CRITICAL")
+
+    @app.get("/bookings", operation_id="overHttp")
+    @server.tool(name="overMcp")
+    def bookings(count: int) -> list[Booking]:
+        return [Booking(n, date(2026, 5, 17)) for n in range(count)]
+
+    @app.get("/version", operation_id="httpVersion")
+    @server.tool(name="mcpVersion")
+    def version() -> str:
+        return "1.10"
+
+    with serving(app) as web, serving(server.streamable_http_app()) as origin:
+        mcp = ToolDef(name="port", instructions=f'#!mcp\n{{"url": "{origin}/mcp"}}')
+        tools = [mcp, f"{web}/openapi.json"]
+        assert declared(tools).count("(count: number): Array<{ berth: number; day: Date;") == 2
+        code = """const result = [overMcp(2).length, overMcp(1)[0].day.getFullYear(), mcpVersion(),
+            overHttp(2).length, overHttp(1)[0].day.getFullYear(), httpVersion()]"""
+        assert client.plan(tools=tools, code=code).json() == [2, 2026, "1.10"] * 2
+        client.close()

@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 
 from gptmagic.errors import DeniedError, OptionError, ScriptError
+from tests.frontend.page import Page
 from tests.plan.replies import planning
+from tests.support import eventually
 
 SETUP = """
 items, priced = ["tar", "rope"], []
@@ -65,13 +67,33 @@ def test_an_interrupted_plan_resumes_from_its_file(cell, shell, scripted):
     assert json.loads(Path("plan.json").read_text())["version"] == 1
 
 
+def test_saving_replaces_neither_another_file_nor_progress_with_none(cell):
+    Path("data.csv").write_text("a,b")
+    with pytest.raises(OptionError, match="holds something else"):
+        cell(f"{CELL} --code --save-state data.csv\nprice('a')")
+    cell(f"{CELL} --code --save-state plan.json\nprice('a')")
+    with pytest.raises(ScriptError):
+        cell(f"{CELL} --code --save-state plan.json\nprise('a')")
+    assert len(json.loads(Path("plan.json").read_text())["calls"]) == 1
+
+
+def test_a_plan_is_saved_while_it_waits_for_approval(start_kernel):
+    page = Page(start_kernel())
+    page.run(SETUP)
+    page.start(f"{CELL} --code --tools sys.exec --save-state s\nprice('a'); sys.exec('true')")
+    page.find("Allow")
+    eventually(Path("s").exists)
+    assert [call["tool"] for call in json.loads(Path("s").read_text())["calls"]] == ["price"]
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         ("--vars itmes", "Did you mean 'items'"),
         ("--limit step=5", "Did you mean 'steps'"),
         ("--limit steps=many", "whole number"),
-        ("--resume gone.json", "Cannot read gone.json"),
+        ("--resume gone.json", "no file gone.json"),
+        ("--vars a.x,b.x", "would both be x"),
     ],
 )
 def test_wrong_flags_are_explained(cell, flags, message):

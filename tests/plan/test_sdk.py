@@ -1,6 +1,8 @@
+import asyncio
 import json
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,7 @@ from gptmagic.errors import (
     ToolError,
 )
 from tests.plan.replies import planning, told
+from tests.support import eventually
 
 SAVED_V1 = Path(__file__).with_name("saved_plan_v1.json")
 
@@ -52,6 +55,7 @@ def test_the_plan_is_cached_for_other_data_of_its_shape(client, scripted):
         (planning("const result = price('tar'"), "line 1, column"),
         (planning("function price() { return 1 }"), "`price` exists already"),
         (planning("declare const price: number"), "no statements"),
+        (planning("try { const result = price('a') } catch {}"), "at the top level"),
         ("Sorry", "No code found"),
     ],
 )
@@ -61,6 +65,12 @@ def test_a_plan_that_cannot_start_goes_back_to_the_model(client, scripted, reply
     *_, attempt, complaint = model.requests[1]["messages"]
     assert attempt["content"] == reply
     assert problem in complaint["content"]
+
+
+def test_half_a_reply_never_runs_and_repeated_declarations_do_no_harm(client, scripted):
+    whole = "```ts\ndeclare const x: number\n```\n```js\nconst result = 2\n```"
+    scripted({"text": "```js\nlet result = 1", "finish": "length"}, whole)
+    assert client.plan("Go.").json() == 2
 
 
 def test_after_two_repairs_the_run_fails_with_nothing_run(client, scripted):
@@ -161,11 +171,47 @@ def test_a_saved_plan_of_version_1_opens_and_asks_again(client):
     assert run.json() == [99, 4]
 
 
-def test_a_secret_stays_out_of_the_saved_plan(client):
+def test_a_resumed_run_retries_the_failure_that_ended_it_and_no_other(client):
+    made = []
+
+    def step(name: str):
+        made.append(name)
+        if name == "caught" or made.count("flaky") == 1:
+            raise ConnectionError
+
+    code = "try { step('caught') } catch {}\nstep('fine'); step('flaky'); result = 'done'"
+    first = client.plan(tools=[step], code=code)
+    with pytest.raises(ToolError):
+        first.text()
+    assert client.plan(tools=[step], state=first.plan.state).text() == "done"
+    assert made == ["caught", "fine", "flaky", "flaky"]
+
+
+def test_a_function_that_ends_after_the_run_was_stopped_is_not_repeated(client):
+    made = []
+
+    def step(number: int):
+        made.append(number)
+        if len(made) == 2:
+            threading.Thread(target=first.abort).start()
+            eventually(lambda: first._stop_reason)
+            first._launcher.wait_for(asyncio.sleep(0.05))  # the engine has now seen the abort
+
+    first = client.plan(tools=[step], code="await Promise.all([1, 2, 3].map(n => step(n)))")
+    with pytest.raises(AbortError):
+        first.text()
+    client.plan(tools=[step], state=first.plan.state).text()
+    assert made == [1, 2, 3]
+
+
+def test_a_secret_stays_out_of_the_saved_plan_which_then_refuses_to_go_on(client):
     key = "sk-0123456789"
-    run = client.plan(tools=[tool(lambda: key, name="leak")], code="result = leak()", api_key=key)
-    assert run.text() == key
+    leak = tool(lambda: {key: key}, name="leak")
+    run = client.plan(tools=[leak], code="result = leak()", api_key=key)
+    assert run.json() == {key: key}
     assert key not in run.plan.state
+    with pytest.raises(OptionError, match="held a secret"):
+        client.plan(tools=[leak], state=run.plan.state).text()
 
 
 @pytest.mark.parametrize(
@@ -174,6 +220,7 @@ def test_a_secret_stays_out_of_the_saved_plan(client):
         ({}, OptionError, "nothing to do"),
         ({"code": "1", "variables": {"new": 1}}, OptionError, "'new' cannot be"),
         ({"code": "1", "variables": {"x": object()}}, OptionError, "not data"),
+        ({"code": "1", "variables": {"id": 2**53 + 1}}, OptionError, "as a string"),
         ({"code": "1", "tools": [price], "variables": {"price": 1}}, OptionError, "both a tool"),
         ({"code": "1", "tools": ["sys.raed"]}, ScriptError, "sys.read"),
         ({"code": "1", "tools": [ToolDef()]}, OptionError, "needs a name"),

@@ -37,7 +37,9 @@ class PlanBody(Body):
 
     async def run(self, call: Invocation) -> str:
         call, journal = cast(Call, call), self.journal  # a plan makes calls as a model does
-        tools = toolbox(call.tool, journal.variables)
+        # Reading an OpenAPI response's schema may fetch another document.
+        tools = await asyncio.to_thread(toolbox, call.tool, journal.variables)
+        is_resumed = bool(journal.code) and not self._is_own
         try:
             if journal.code:
                 self._check(tools)
@@ -47,10 +49,13 @@ class PlanBody(Body):
         finally:
             call.report(journal.plan, Channel.PLAN)
             call.report(journal.code, Channel.CODE)
-        if journal.calls:
+        if is_resumed or journal.calls:
             finished = count(len(journal.calls), "finished call")
-            call.report(f"Resumed, with the results of {finished}.", Channel.NOTICE)
+            notice = f"Resumed with the saved program and variables, after {finished}."
+            call.report(notice, Channel.NOTICE)
         self.execution = await run_script(journal, _Host(call, tools), tools, self._limits)
+        if not (self._is_own or "result" in self.execution.variables):
+            call.report("The program set no result.", Channel.NOTICE)
         return _as_text(self.execution)
 
     def _check(self, tools: Mapping[str, PlanTool]) -> None:

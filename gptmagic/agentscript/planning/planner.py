@@ -13,13 +13,11 @@ from gptmagic.agentscript.planning.toolbox import PlanTool
 from gptmagic.agentscript.planning.typescript import type_of
 from gptmagic.agentscript.response import CodeResponse, parse_code_response
 from gptmagic.engine.call import Call
-from gptmagic.engine.request import user_message
 from gptmagic.engine.state import Frame
 from gptmagic.errors import ModelError, ScriptError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import Reference
-from gptmagic.models.messages import Json
 
 MOST_REPAIRS = 2
 
@@ -47,15 +45,19 @@ class Planner:
     async def write(self) -> None:
         """Raises `ModelError` if the last repair fails too. The journal has that attempt."""
         definition = ToolDef(instructions=self._instructions(), internal_prompt=False)
-        author, history = Tool(definition), list[Json]()
-        message = f"Task: {self._call.input.strip()}"
+        call, author = self._call, Tool(definition)
+        message, so_far = f"Task: {call.input.strip()}", None
         for name in ["planner", *["repair"] * MOST_REPAIRS]:
-            so_far = Frame(name, "", tuple(history))
-            reply = await self._call.delegate(Link(Reference(name), author), message, frame=so_far)
-            if (problem := self._take(reply)) is None:
+            attempt = Call(
+                call.execution, Link(Reference(name), author), message, call, frame=so_far
+            )
+            problem = self._take((await attempt.run()).text)
+            if attempt.was_cut_short:
+                problem = "The reply was cut short. Write a shorter program."
+            if problem is None:
                 return
-            history += [user_message(message), {"role": "assistant", "content": reply}]
             message = _REPAIR.format(problem=problem)
+            so_far = Frame(name, "", tuple(attempt.history))
         raise ModelError(
             f"The model wrote no plan that can run, even with {MOST_REPAIRS} repairs. Reword the "
             f"task, use a larger model, or write the program yourself with --code.\n{problem}"
@@ -79,11 +81,20 @@ class Planner:
             check_names(script, self._given)
         except (ModelError, ScriptError) as error:
             return str(error)
+        return self._flaw(script)
+
+    def _flaw(self, script: nodes.Script) -> str | None:
+        """Why a program that would run is not what was asked for."""
         if not script.ast:
             return "The program has no statements."
-        # Such a program would run, but on data or tools that the model has made up.
-        if hidden := sorted(self._given.intersection(_top_level_names(script))):
-            return f"`{hidden[0]}` exists already. Remove its declaration, and just use it."
+        declared = set(_top_level_names(script))
+        given = {name.partition(".")[0] for name in self._given} - {"result"}
+        if made_up := sorted(declared & given):
+            return f"`{made_up[0]}` exists already. Remove its declaration, and just use it."
+        inner = (node for node in nodes.Block(script.ast).walk() if isinstance(node, nodes.Var))
+        returns = any(isinstance(statement, nodes.Return) for statement in script.ast)
+        if not ("result" in declared or returns) and any(var.name == "result" for var in inner):
+            return "`result` is lost within a block or function. Declare it at the top level."
         return None
 
 

@@ -3,17 +3,16 @@
 import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
 from typing import Any
 
-from gptmagic.agentscript.planning import typescript
+from gptmagic.agentscript.planning import dates, typescript
 from gptmagic.errors import OptionError, ToolError
 from gptmagic.language.naming import offered_tools
 from gptmagic.language.program import Link, Tool
 from gptmagic.models.messages import Json
-from gptmagic.tools.base import CallKind
+from gptmagic.tools.base import CallKind, JsonText
 from gptmagic.tools.bodies import body_of
-from gptmagic.tools.functions.results import JsonText
+from gptmagic.tools.functions.schema import tidy
 from gptmagic.wording import count
 
 _MOST_POSITIONAL = 4
@@ -42,11 +41,14 @@ class PlanTool:
         self.link = link
         self._definition = definition = link.tool.definition
         self._takes_text = link.tool.is_prompt and not definition.parameters
-        self._schema = _ONE_TEXT if self._takes_text else definition.args or {}
+        self._schema = _ONE_TEXT if self._takes_text else _without_refs(definition.args or {})
         self._parameters: Json = self._schema.get("properties") or {}
         body = body_of(link.tool)
-        self._is_function = body is not None and body.kind is CallKind.FUNCTION
-        self._returns = body.result_schema if body else {} if definition.json_response else _TEXT
+        kind = body.kind if body else CallKind.PROMPT
+        self._is_typed = kind in {CallKind.FUNCTION, CallKind.SERVICE}
+        self._may_be_json = definition.json_response or kind is CallKind.SERVICE
+        returns = {} if definition.json_response else body.result_schema if body else _TEXT
+        self._returns = _without_refs(returns)
 
     @property
     def declaration(self) -> str:
@@ -61,11 +63,8 @@ class PlanTool:
 
     def input(self, args: Sequence[Any]) -> str:
         """A call's input. Arguments go by position, or as a last object of named ones."""
-        names, positional, named = list(self._parameters), list(args), {}
-        last = args[-1] if args else None
-        is_named = isinstance(last, dict) and last and last.keys() <= set(names[len(args) - 1 :])
-        if is_named or (self._takes_object and len(args) == 1 and isinstance(last, dict)):
-            named = positional.pop()
+        names, positional = list(self._parameters), list(args)
+        named = positional.pop() if self._ends_with_named(args) else {}
         if len(positional) > len(names):
             given = count(len(args), "argument")
             raise ToolError(f"{self.name}({', '.join(names)}) cannot take {given}.")
@@ -73,17 +72,31 @@ class PlanTool:
         if self._takes_text:
             text = values.get("input", "")
             return text if isinstance(text, str) else as_json(text)
-        return as_json({name: self._fitted(name, value) for name, value in values.items()})
+        return as_json(dates.for_tool(values, self._schema))
 
     def value(self, output: str) -> object:
         """What the program gets for a call's `output`."""
-        if self._is_function:
-            data = json.loads(output) if isinstance(output, JsonText) else output
-            return _with_dates(data, self._returns)
-        if not self._returns:
+        data: object = str(output)
+        is_json = self._is_typed and isinstance(output, JsonText)
+        if is_json or (self._may_be_json and output.lstrip().startswith(("{", "["))):
             with suppress(ValueError, RecursionError):
-                return json.loads(output)
-        return str(output)
+                data = json.loads(output)
+        return dates.for_program(data, self._returns)
+
+    def _ends_with_named(self, args: Sequence[Any]) -> bool:
+        if not (args and isinstance(last := args[-1], dict)):
+            return False
+        if self._takes_object and len(args) == 1:
+            return True
+        rest = list(self._parameters)[len(args) - 1 :]
+        if not (last and last.keys() <= set(rest)):
+            return False
+        # As the declaration has it, an object is first of all the value of its own parameter.
+        return not any(
+            choice.get("type") == "object"
+            and last.keys() <= (choice.get("properties") or last).keys()
+            for choice in typescript.choices(self._parameters[rest[0]])
+        )
 
     @property
     def _takes_object(self) -> bool:
@@ -103,11 +116,6 @@ class PlanTool:
         if about := self._returns.get("description"):
             yield f"@returns {about}"
 
-    def _fitted(self, name: str, value: object) -> object:
-        """JavaScript has no date without a time."""
-        wants_day = "date" in _formats(self._parameters.get(name))
-        return value.date() if wants_day and isinstance(value, datetime) else value
-
 
 def as_json(value: object, indent: int | None = None) -> str:
     return json.dumps(value, ensure_ascii=False, indent=indent, default=lambda day: day.isoformat())
@@ -124,25 +132,5 @@ def _is_path(name: str) -> bool:
     return all(map(typescript.is_identifier, name.split(".")))
 
 
-def _choices(schema: Any) -> list[Json]:
-    return [schema, *schema.get("anyOf", ())] if isinstance(schema, dict) else []
-
-
-def _formats(schema: Any) -> list[object]:
-    return [choice.get("format") for choice in _choices(schema)]
-
-
-def _with_dates(data: Any, schema: Any) -> Any:
-    """JSON `data`, with a date wherever `schema` has one."""
-    if isinstance(data, str) and any(f in typescript.DATE_FORMATS for f in _formats(schema)):
-        with suppress(ValueError):
-            return datetime.fromisoformat(data)
-    for choice in _choices(schema):
-        if isinstance(data, list) and "items" in choice:
-            return [_with_dates(item, choice["items"]) for item in data]
-        if isinstance(data, list) and len(choice.get("prefixItems", ())) == len(data) > 0:
-            return list(map(_with_dates, data, choice["prefixItems"]))
-        if isinstance(data, dict) and choice.get("type") == "object":
-            fields, others = choice.get("properties", {}), choice.get("additionalProperties")
-            return {key: _with_dates(item, fields.get(key, others)) for key, item in data.items()}
-    return data
+def _without_refs(schema: Json) -> Json:
+    return tidy(schema) if "$defs" in schema else schema

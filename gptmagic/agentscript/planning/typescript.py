@@ -54,6 +54,13 @@ def type_of(schema: Any, depth: int = 0) -> str:
     return "any"
 
 
+def choices(schema: Any) -> list[Json]:
+    """`schema`, and each alternative that it allows."""
+    if not isinstance(schema, dict):
+        return []
+    return [schema, *(choice for choice in schema.get("anyOf") or () if isinstance(choice, dict))]
+
+
 def parameter_list(schema: Json) -> str:
     """The properties of an object's `schema`, as a function's parameters."""
     return ", ".join(_fields(schema, depth=0))

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from gptmagic.errors import ToolError
+from gptmagic.tools.base import JsonText
 from gptmagic.tools.functions import summaries
 from gptmagic.tools.functions.pictures import PLACEHOLDER, Pictures, is_instance
 
@@ -24,10 +25,6 @@ _ARRAYS = [
     ("pandas", "Index"),
     ("pandas.api.extensions", "ExtensionArray"),
 ]
-
-
-class JsonText(str):
-    """A result that is the JSON of a value, as opposed to text that may merely look like it."""
 
 
 class Results:

@@ -28,6 +28,8 @@ class Signature:
 
     @property
     def result_hint(self) -> Any:
+        if inspect.isclass(self._origin):
+            return self._origin
         try:
             hint = inspect.signature(self._function).return_annotation
         except (TypeError, ValueError):

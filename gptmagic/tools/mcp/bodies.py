@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from gptmagic.errors import ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
-from gptmagic.models.messages import Channel
-from gptmagic.tools.base import Approval, Body, CallKind, Invocation, provenance
+from gptmagic.models.messages import Channel, Json
+from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText, provenance
 from gptmagic.tools.environment import credentials_note
 from gptmagic.tools.mcp.config import address_of, allowed_tools, read_settings
 from gptmagic.tools.simple import Text
@@ -57,14 +57,23 @@ class Instructions(Text):
 
 
 class ServerTool(Body):
-    """The tool `name` of a server that the program knows as `label`."""
+    """A tool that is `offered` by a server, which the program knows as `label`."""
 
     kind = CallKind.SERVICE
 
-    def __init__(self, server: "Server", label: str, name: str) -> None:
+    def __init__(self, server: "Server", label: str, offered: "mcp.types.Tool") -> None:
         self._server = server
         self._label = label
-        self._name = name
+        self._name = offered.name
+        self._output = offered.output_schema or {}
+        # Structured content must be an object, so servers wrap any other value in one.
+        self._is_wrapped = list(self._output.get("properties") or ()) == ["result"]
+
+    @property
+    def result_schema(self) -> Json:
+        if not self._is_wrapped:
+            return self._output
+        return {"$defs": self._output.get("$defs", {}), **self._output["properties"]["result"]}
 
     def approval(self, call: Invocation) -> Approval:
         arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
@@ -73,7 +82,11 @@ class ServerTool(Body):
     async def run(self, call: Invocation) -> str:
         from gptmagic.tools.mcp.results import present
 
-        return present(await self._server.call_tool(call, self._name), call)
+        result = await self._server.call_tool(call, self._name)
+        text, data = present(result, call), result.structured_content
+        if not (call.goes_to_plan and isinstance(data, dict)):
+            return text
+        return JsonText(json.dumps(data.get("result") if self._is_wrapped else data))
 
 
 async def _import_sdk() -> None:
@@ -103,7 +116,7 @@ def _as_tool(offered: "mcp.types.Tool", server: "Server", owner: Tool) -> Tool:
         description=offered.description or "",
         args=offered.input_schema,
     )
-    return Tool(definition, owner.source, ServerTool(server, owner.name, offered.name))
+    return Tool(definition, owner.source, ServerTool(server, owner.name, offered))
 
 
 def _share(owner: Tool, field: str, tools: list[Tool]) -> None:

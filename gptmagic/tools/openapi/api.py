@@ -7,25 +7,40 @@ from gptmagic.errors import LoadError, ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.sources import Source
+from gptmagic.models.messages import Json
 from gptmagic.options import Options
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation
 from gptmagic.tools.http import StatusError, fetch
 from gptmagic.tools.openapi.node import Files, Node
-from gptmagic.tools.openapi.operation import Operation, find_operations, read_operation
+from gptmagic.tools.openapi.operation import (
+    Operation,
+    find_operations,
+    read_operation,
+    result_schema,
+)
 from gptmagic.tools.openapi.request import build_request
 from gptmagic.tools.openapi.security import Access
 from gptmagic.tools.openapi.syntax import parse
 
 _OPENS_LIKE_AN_API = re.compile(r"""^(\{\s*)?["']?(openapi|swagger)["']?\s*:\s*["']?[23]""", re.M)
 _ROOM_FOR_A_SCHEMA = 40_000
+_ROOM_FOR_A_RESULT = 4_000
 _UNAUTHORIZED = 401
 
 
 class OperationCall(Body):
     kind = CallKind.SERVICE
 
-    def __init__(self, operation: Operation) -> None:
+    def __init__(self, operation: Operation, node: Node) -> None:
         self._operation = operation
+        self._node = node
+
+    @property
+    def result_schema(self) -> Json:
+        try:
+            return result_schema(self._node, _ROOM_FOR_A_RESULT)
+        except LoadError:  # a broken $ref among the responses hinders no call
+            return {}
 
     def approval(self, call: Invocation) -> Approval:
         request = build_request(self._operation, call.arguments)
@@ -82,5 +97,6 @@ def _operation_tools(root: Node, options: Options) -> list[Tool]:
         if name.lower() in tools:
             name += str(len(tools) + 1)
         definition = ToolDef(name=name, description=operation.description, args=operation.schema)
-        tools[name.lower()] = Tool(definition, root.source, OperationCall(operation))
+        body = OperationCall(operation, root["paths"][path][method])
+        tools[name.lower()] = Tool(definition, root.source, body)
     return list(tools.values())

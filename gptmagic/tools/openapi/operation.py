@@ -8,6 +8,7 @@ from urllib.parse import urljoin, urlsplit
 from gptmagic.language.naming import model_name
 from gptmagic.language.sources import UrlSource
 from gptmagic.models.messages import Json
+from gptmagic.tools.http import is_json
 from gptmagic.tools.openapi.node import Node
 from gptmagic.tools.openapi.schema import write_out
 from gptmagic.tools.openapi.security import Scheme, read_security
@@ -90,8 +91,12 @@ def read_operation(root: Node, path: str, method: str, room: int) -> Operation:
     )
 
 
-def is_json(media_type: str) -> bool:
-    return media_type.partition(";")[0].strip().endswith(("/json", "+json"))
+def result_schema(node: Node, room: int) -> Json:
+    """The schema of an operation's first successful response. It is empty if that is not JSON."""
+    successes = (code for code in node["responses"].names() if code.startswith("2"))
+    response = node["responses"][min(successes, default="default")]
+    media_type = next(filter(is_json, response["content"].names()), "")
+    return write_out([response["content"][media_type]["schema"] or response["schema"]], room)[0]
 
 
 @dataclass(frozen=True)

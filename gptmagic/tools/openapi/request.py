@@ -11,6 +11,7 @@ from urllib.parse import quote, urlencode
 from gptmagic.errors import ToolError
 from gptmagic.language.sources import is_url
 from gptmagic.models.messages import Json
+from gptmagic.tools.http import is_json
 from gptmagic.tools.openapi.operation import (
     BODY,
     FORM,
@@ -18,7 +19,6 @@ from gptmagic.tools.openapi.operation import (
     TEMPLATE,
     Operation,
     Parameter,
-    is_json,
 )
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
