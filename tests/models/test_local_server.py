@@ -11,7 +11,7 @@ import httpx2
 import psutil
 import pytest
 
-from gptmagic.models.local import adapt, is_installed, serve
+from gptmagic.models.local import Address, adapt, is_installed, serve
 from gptmagic.models.local.weights import locate
 from gptmagic.models.messages import INTERNAL_PROMPT
 from tests.support import eventually, require
@@ -27,6 +27,14 @@ from gptmagic.models.local import serve
 
 signal.signal(signal.SIGINT, lambda *_: None)
 print(asyncio.run(serve("local", lambda status: None)).base_url, flush=True)
+sys.stdin.read()
+"""
+DROWSY = """
+import sys
+from gptmagic.models.local import server
+
+server.IDLE_SECONDS = 1
+print(*server.start(sys.argv[1], "model", print), flush=True)
 sys.stdin.read()
 """
 
@@ -107,6 +115,19 @@ def test_the_server_survives_an_interrupt_but_not_its_parent(tmp_path):
 
         kernel.kill()
         eventually(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_an_idle_server_gives_back_its_memory_and_wakes_for_a_request():
+    with subprocess.Popen(
+        [sys.executable, "-c", DROWSY, locate("local").path],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as server:
+        address = Address(*server.stdout.readline().split())
+        eventually(lambda: psutil.Process(server.pid).memory_info().rss < 200_000_000)
+        assert complete(address, [{"role": "user", "content": "Hello."}], max_tokens=1)["choices"]
+        server.kill()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs control groups")

@@ -15,6 +15,8 @@ CONTEXT_TOKENS = 8192
 MAX_THREADS = 8
 # The server notices an abandoned request only between batches.
 BATCH_TOKENS = 128
+# Each open notebook has a server. One that is idle gives back its memory until it is next asked.
+IDLE_SECONDS = 120
 
 # A server stops when it is collected.
 _running: list[xllamacpp.Server] = []
@@ -34,6 +36,7 @@ def start(path: Path, label: str, report: Report) -> list[str]:
     settings.n_batch = settings.n_ubatch = BATCH_TOKENS
     settings.cpuparams.n_threads = settings.cpuparams_batch.n_threads = thread_count()
     settings.cache_ram_mib = 0
+    settings.sleep_idle_seconds = IDLE_SECONDS
     # With one request at a time and an 8-bit attention cache, llama.cpp rounds alike whether or
     # not it reuses an earlier request's prefix. So a reply depends on its own request alone.
     settings.n_parallel = 1
