@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from gptmagic.engine.events import CallContinue, CallFinish, CallStart, CallState, CallSubCalls
@@ -14,7 +14,7 @@ from gptmagic.engine.state import Outcome, SubCall
 from gptmagic.errors import ContextOverflowError, LimitError, ModelError, ToolError
 from gptmagic.language.naming import find_offered, offered_tools
 from gptmagic.language.program import Link
-from gptmagic.models.messages import Channel, Json, Reply, ToolCall, Usage, content
+from gptmagic.models.messages import Channel, Json, Message, Reply, ToolCall, Usage, content
 from gptmagic.models.routing import split_provider
 from gptmagic.tools.base import Approval, CallKind, ChatFinished, provenance
 from gptmagic.tools.capture import shorten
@@ -32,7 +32,10 @@ class Conversation:
         self._history = call.history
         self._offered = offered_tools(call.tool, call.colleagues)
         self._schemas = tool_schemas(self._offered)
-        self._used_ids = {m.get("tool_call_id") for m in self._history}
+
+    @cached_property
+    def _used_ids(self) -> set[str | None]:
+        return {message.get("tool_call_id") for message in self._history}
 
     async def take_turn(self, message: str) -> Outcome:
         call = self._call
@@ -175,7 +178,7 @@ class Conversation:
         if sub_calls:
             self._call.execution.emit(CallContinue(self._call.id))
         self._history += [
-            {"role": "tool", "tool_call_id": done.id, "content": content(done.outcome.text)}
+            Message(role="tool", tool_call_id=done.id, content=content(done.outcome.text))
             for done in sub_calls
         ]
 
@@ -188,7 +191,7 @@ class Conversation:
 
 
 def _assistant_message(reply: Reply) -> Json:
-    message: Json = {"role": "assistant", "content": reply.text}
+    message = Message(role="assistant", content=reply.text)
     if reply.calls:
         message["tool_calls"] = [
             {

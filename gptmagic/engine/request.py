@@ -7,7 +7,7 @@ from typing import Protocol
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import json_fields
-from gptmagic.models.messages import INTERNAL_PROMPT, Json, content
+from gptmagic.models.messages import INTERNAL_PROMPT, Json, Message, content
 
 _DEFAULT_PARAMETER = "defaultPromptParameter"
 
@@ -70,7 +70,7 @@ def user_message(text: str) -> Json:
     match json_fields(text):
         case {"defaultPromptParameter": str(plain), **others} if plain and not others:
             text = plain
-    return {"role": "user", "content": content(text)}
+    return Message(role="user", content=content(text))
 
 
 def parameter_schema(tool: Tool) -> Json:

@@ -15,7 +15,7 @@ import openai
 
 from gptmagic.errors import ContextOverflowError, ModelError
 from gptmagic.language.sources import public_url
-from gptmagic.models.messages import Json, Listener, Reply
+from gptmagic.models.messages import Json, Listener, Reply, encode
 from gptmagic.models.quirks import Quirk, quirk_for
 from gptmagic.models.reading import cut_long_error, read_body, read_reply
 from gptmagic.models.routing import Route
@@ -79,7 +79,7 @@ class Endpoint:
         for known in quirks:
             request = known.change(request)
         while True:
-            body = json.dumps(request)
+            body = encode(request)
             listener.announce(request, body, model)
             try:
                 # Bytes in and out spare the client its walk of the history and a model per chunk.

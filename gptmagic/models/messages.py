@@ -1,9 +1,11 @@
 """The values that pass between the engine and a model."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, Protocol
 
 Json = dict[str, Any]
@@ -26,6 +28,14 @@ class Channel(StrEnum):
     PLAN = "plan"  # a plan in words; as with the next two, each text replaces the one before
     CODE = "code"  # a plan's program
     LINE = "line"  # the number of the line that a plan has reached
+
+
+class Message(dict[str, Any]):
+    """One message of a history. It never changes, so is encoded once however often it is sent."""
+
+    @cached_property
+    def encoded(self) -> str:
+        return json.dumps(self)
 
 
 class Listener(Protocol):
@@ -78,6 +88,13 @@ class Reply:
     @property
     def is_cut_short(self) -> bool:
         return self.finish_reason == "length"
+
+
+def encode(request: Json) -> str:
+    """The JSON of a chat request."""
+    settings = json.dumps({name: value for name, value in request.items() if name != "messages"})
+    messages = (m.encoded if isinstance(m, Message) else json.dumps(m) for m in request["messages"])
+    return f'{settings.removesuffix("}")}, "messages": [{", ".join(messages)}]}}'
 
 
 def split_images(text: str) -> tuple[str, list[str]]:
