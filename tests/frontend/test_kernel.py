@@ -64,6 +64,19 @@ def test_output_streams_and_an_opened_row_stays_open(begin):
     assert page.widgets == {}
 
 
+def test_a_cached_cell_goes_straight_to_its_static_view(begin):
+    page, _ = begin("The Nile.")
+
+    def runs_without_widgets():
+        cell = page.start("%%gptscript\nName a river.")
+        page.result(cell)
+        sent = (m for m in page.kernel.messages if m["parent_header"].get("msg_id") == cell)
+        return all(message["msg_type"] != "comm_open" for message in sent)
+
+    eventually(runs_without_widgets)  # on a busy machine, even a cached run can be slow
+    assert "The Nile." in list(page.outputs.values())[-1]["text/plain"]
+
+
 def test_later_cells_wait_in_order_for_allow_and_deny(begin):
     page, model = begin(running("touch first", "touch second"), "Done.")
     cells = [page.start(code) for code in (EXEC, "seen = [answer]", "print([*seen, 3])")]

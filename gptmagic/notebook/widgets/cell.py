@@ -1,5 +1,7 @@
 """What one cell shows: its run, live and then static, and the later turns of its chat."""
 
+import time
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -10,12 +12,15 @@ from gptmagic.notebook.render.blocks import note
 from gptmagic.notebook.render.markup import element
 from gptmagic.notebook.render.turn import TurnView
 from gptmagic.notebook.thread import Thread
-from gptmagic.notebook.widgets.kit import SETTLE_SECONDS, Kit
+from gptmagic.notebook.widgets.kit import SETTLE_SECONDS, Kit, Widget
 from gptmagic.notebook.widgets.live import LiveTurn
 from gptmagic.notebook.widgets.message_box import HOW_TO_GO_ON, MessageBox
 from gptmagic.notebook.widgets.slot import NOTHING, Slot, was_reloaded
+from gptmagic.sdk.run import Run
+from gptmagic.sdk.trace import Trace
 
 _UNFINISHED = "This run had not finished when it was shown."
+_INSTANT_MILLISECONDS = 20
 
 
 class CellView:
@@ -43,22 +48,18 @@ class CellView:
 
     def follow(self) -> None:
         """Show the cell's own turn, until it has ended."""
-        kit = Kit()
-        try:
+        thread = self.thread
+        with ExitStack() as cleanup:
             with uninterrupted():
-                turn = LiveTurn(kit, self.thread, self._bridge)
+                if trace := _trace_if_instant(thread.run):
+                    self._add(TurnView(trace, thread.is_chat, thread.wishes.quiet))
+                    return
+                kit = Kit()
+                turn = LiveTurn(kit, thread, self._bridge)
                 root = kit.root(turn.widget)
+                cleanup.callback(self._make_static, kit, turn, root)
                 self._transcript.show_widget(root, page.bundle(note(_UNFINISHED), _UNFINISHED))
             turn.follow()
-        finally:
-            with uninterrupted():
-                html = self._add(turn.record())
-                if was_reloaded(root):
-                    root.children = (root.children[0], kit.html(html))
-                    kit.release(turn.widget)
-                    self._leftovers.append(kit)
-                else:
-                    kit.close()
 
     def offer_next_turn(self) -> None:
         if not self._bridge:
@@ -83,6 +84,16 @@ class CellView:
         self._close_box()
         while self._leftovers:
             self._leftovers.pop().close()
+
+    def _make_static(self, kit: Kit, turn: LiveTurn, root: Widget) -> None:
+        with uninterrupted():
+            html = self._add(turn.record())
+            if was_reloaded(root):
+                root.children = (root.children[0], kit.html(html))
+                kit.release(turn.widget)
+                self._leftovers.append(kit)
+            else:
+                kit.close()
 
     def _send(self) -> None:
         if self._box and self.thread.is_open and (message := self._box.take_message()):
@@ -138,3 +149,14 @@ class CellView:
         if self._box:
             self._leftovers += self._box.close()
             self._box = None
+
+
+def _trace_if_instant(run: Run) -> Trace | None:
+    """A cached run ends sooner than its widgets could be made, and they would only flicker."""
+    trace = Trace()
+    for _ in range(_INSTANT_MILLISECONDS):
+        time.sleep(0.001)  # `run.wait` would start the user's functions before Stop is there
+        trace.update(run.events(trace.position))
+        if trace.finish:
+            return trace
+    return None
