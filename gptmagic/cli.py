@@ -21,7 +21,7 @@ from gptmagic.language.sources import FOLDER_ENTRIES, InlineSource
 from gptmagic.options import is_on, variables
 from gptmagic.sdk import flags as shared
 from gptmagic.sdk.answering import answer_from_input, answer_unattended, read_line
-from gptmagic.sdk.flags import FlagParser, read_text, write_text
+from gptmagic.sdk.flags import FlagParser, check_writable, read_text, write_text
 from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Turn
@@ -100,6 +100,7 @@ def _run(flags: argparse.Namespace, launcher: Launcher) -> None:
     script = InlineSource(read_text("-", limits), Path.cwd()) if location == "-" else location
     options["input"] = read_text(flags.input, limits) if flags.input else " ".join(words)
     frame = load_state(shared.read_chat_state(flags.chat_state, limits))
+    check_writable(_answer_file(flags), _state_file(flags))
     run = launcher.start(Turn(script, frame=frame), options)
     _finish_turn(run, flags, launcher)
     while run.chat_state and not flags.save_chat_state_file:
@@ -120,24 +121,31 @@ def _run(flags: argparse.Namespace, launcher: Launcher) -> None:
 
 
 def _finish_turn(run: Run, flags: argparse.Namespace, launcher: Launcher) -> None:
-    state_file = flags.save_chat_state_file
-    prints_state = state_file in {"-", "stdout"}
-    to_file = flags.output not in {None, "-"}
+    answer_file, state_file = _answer_file(flags), _state_file(flags)
+    prints_state = flags.save_chat_state_file and not state_file
     view = TerminalView(
-        None if prints_state or to_file else sys.stdout,
+        None if prints_state or answer_file else sys.stdout,
         None if flags.quiet else sys.stderr,
         stream=sys.stdout.isatty() and not flags.quiet,
     )
     ask = partial(answer_from_input, out=sys.stderr) if _can_read(flags) else answer_unattended
     view.watch(run, lambda question: ask(run, question, variables(flags.answer or ())))
     answer = launcher.secrets.hide(run.text())
-    if to_file:
-        write_text(flags.output, answer)
+    if answer_file:
+        write_text(answer_file, answer)
     if prints_state:
         state = json.loads(run.chat_state or "null")
         print(json.dumps({"done": state is None, "content": answer, "state": state}))
     elif state_file:
         write_text(state_file, run.chat_state or "null")
+
+
+def _answer_file(flags: argparse.Namespace) -> str | None:
+    return None if flags.output == "-" else flags.output
+
+
+def _state_file(flags: argparse.Namespace) -> str | None:
+    return None if flags.save_chat_state_file in {"-", "stdout"} else flags.save_chat_state_file
 
 
 def _can_read(flags: argparse.Namespace) -> bool:

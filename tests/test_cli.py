@@ -99,7 +99,6 @@ def test_check_warns_and_runs_nothing(command):
         (["absent.gpt"], "no file absent.gpt"),
         (["--quite", "main.gpt"], "Did you mean '--quiet'"),
         (["-f", "absent.txt", "main.gpt"], "Cannot read absent.txt"),
-        (["-o", "no/such/folder", "main.gpt"], "Cannot write"),
         (["-C", "nowhere", "main.gpt"], "no folder nowhere"),
         ([], "Name a program"),
     ],
@@ -109,6 +108,13 @@ def test_a_failure_exits_1_with_one_message(command, arguments, words):
     status, _, err = command(arguments)
     assert (status, err.count("\n")) == (1, 1)
     assert words in err
+
+
+@pytest.mark.parametrize("flag", ["--output", "--save-chat-state-file"])
+def test_a_file_that_cannot_be_written_is_refused_before_the_run(command, flag):
+    status, _, err = command([flag, "gone/file", program("#!/bin/sh\ntouch ran")])
+    assert (status, Path("ran").exists()) == (1, False)
+    assert "Cannot write gone/file" in err
 
 
 def test_check_reads_a_folders_entry_and_its_bodies(command):

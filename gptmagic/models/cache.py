@@ -7,12 +7,12 @@ recording can be found by someone who has another model, or none.
 import hashlib
 import json
 import re
-import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from gptmagic.files import replacing
 from gptmagic.masking import map_texts
 from gptmagic.models.messages import Json, Reply, ToolCall, Usage
 
@@ -56,14 +56,9 @@ class Cache:
         changes = {n: entry.sent.get(n) for n in names if entry.sent.get(n) != entry.request.get(n)}
         stored = {"version": VERSION, "request": entry.request, "adapted": changes, "reply": reply}
         text = json.dumps(self._portable(stored), indent=1, ensure_ascii=False) + "\n"
-        path = self._path(entry.request, model_id)
-        partial = path.with_suffix(f".{secrets.token_hex(4)}.partial")
         self.folder.mkdir(parents=True, exist_ok=True)
-        try:
+        with replacing(self._path(entry.request, model_id)) as partial:
             partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
 
     def request_digest(self, request: Json) -> str:
         return _digest(json.dumps(self._portable(request)))[:20]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gptmagic.agentscript.journal import Journal
 from gptmagic.errors import OptionError
+from gptmagic.files import replacing
 from gptmagic.sdk.flags import check_writable
 from gptmagic.sdk.plan import Planning
 
@@ -37,11 +38,8 @@ class PlanFile:
         journal = self._task.journal
         if not journal.code or (self._holds_calls and not journal.calls):
             return
-        partial = self._path.with_name(f"{self._path.name}.partial")
-        with self._lock:
-            try:
+        try:
+            with self._lock, replacing(self._path) as partial:
                 partial.write_text(self._task.plan.state, "utf-8")
-                partial.replace(self._path)
-            except OSError as error:
-                partial.unlink(missing_ok=True)
-                raise OptionError(f"Cannot write {self._path}: {error.strerror}.") from None
+        except OSError as error:
+            raise OptionError(f"Cannot write {self._path}: {error.strerror}.") from None

@@ -100,9 +100,7 @@ def check_writable(*names: str | None) -> None:
     """Refuse a file for a run's result before the run, whose work would otherwise be lost."""
     for path in map(Path, filter(None, names)):
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise OptionError(
-                f"Cannot write {path}. Name a file in a writable folder."
-            )
+            raise OptionError(f"Cannot write {path}. Name a file in a writable folder.")
 
 
 def write_text(name: str, text: str) -> None:

@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 from collections.abc import Mapping
@@ -19,6 +18,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 
 from gptmagic.errors import GPTScriptError, OptionError
+from gptmagic.files import replacing
 from gptmagic.wording import one_line
 
 _CACHE_OPTION = re.compile(r"cache[_-]dir", re.IGNORECASE)
@@ -97,7 +97,8 @@ class Lesson:
             "code": self._code_digest,
             "requests": sorted(set().union(*self.requests.values())),
         }
-        write_whole(self.file, f"{_nbformat.v4.writes(self._notebook)}\n".encode(errors="replace"))
+        with replacing(self.file) as partial:
+            partial.write_bytes(f"{_nbformat.v4.writes(self._notebook)}\n".encode(errors="replace"))
 
     @property
     def _code_digest(self) -> str:
@@ -123,15 +124,3 @@ def names_cache(code: str, working_folder: Path, cache: Path) -> bool:
     return bool(
         _CACHE_OPTION.search(code) and re.search(rf"(?<![\w./-])({path})/?(?![\w./-])", code)
     )
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Replace the file in one step, so that a full disk leaves the old one."""
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(content)
-        if path.exists():
-            shutil.copymode(path, partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gptmagic.errors import GPTScriptError, OptionError
+from gptmagic.files import replacing
 from gptmagic.models.cache import entries_by_request
 from gptmagic.models.gateway import cache_folder
-from gptmagic.notebook.record.lesson import Lesson, names_cache, write_whole
+from gptmagic.notebook.record.lesson import Lesson, names_cache
 from gptmagic.options import Options
 from gptmagic.wording import count
 
@@ -48,7 +49,8 @@ class Recording:
         for files in self._new.values():
             self._folder.mkdir(parents=True, exist_ok=True)
             for file in files:
-                write_whole(self._folder / file.name, file.read_bytes())
+                with replacing(self._folder / file.name) as partial:
+                    partial.write_bytes(file.read_bytes())
 
     def prune(self) -> str:
         """Remove the entries that nothing uses, if the folder is the lessons' own, and report."""

@@ -1,11 +1,11 @@
 """Built-ins that speak HTTP."""
 
 import asyncio
-import secrets
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from gptmagic.errors import ToolError
+from gptmagic.files import replacing
 from gptmagic.tools.base import Approval, Invocation
 from gptmagic.tools.builtins.builtin import Arguments, builtin
 from gptmagic.tools.builtins.files import locate, shown_path
@@ -80,17 +80,13 @@ async def download(call: Invocation, arguments: Arguments) -> str:
     if path.exists() and not _overrides(arguments):
         raise ToolError(f"{name} exists already. Set override to true to replace it.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(4)}.partial")
-    try:
+    with replacing(path) as partial:
         async with request(call, "GET", url) as response:
             with partial.open("xb") as file:
                 async for chunk in response.aiter_bytes():
                     if file.tell() + len(chunk) > call.options.max_read:
                         raise ToolError(f"{url} is too large. {call.options.limit('max_read')}")
                     file.write(chunk)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
     call.report(count(path.stat().st_size, "byte"))
     return name
 
