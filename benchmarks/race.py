@@ -67,7 +67,7 @@ def run_lap(name: str, python: str, model: ScriptedModel) -> list[tuple[str, flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pydantic-ai", metavar="PYTHON", help="an interpreter that has it")
-    parser.add_argument("--laps", type=int, default=5)
+    parser.add_argument("--laps", type=int, default=21)
     flags = parser.parse_args()
     pythons = dict.fromkeys(["gptmagic", "openai", "http_client"], sys.executable)
     if flags.pydantic_ai:
