@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import weakref
 from pathlib import Path
+from typing import Any
 
 from gptmagic.errors import OptionError
 from gptmagic.options import Location
@@ -19,16 +20,21 @@ class Workspace:
             self.path = Path(given).expanduser().absolute()
         else:
             self.path = Path(tempfile.gettempdir(), f"gptmagic-{secrets.token_hex(8)}")
-            # A chat may never finish, so its folder goes when its last `Run` does.
-            weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        self._removal: weakref.finalize[Any, Workspace] | None = None
 
     def create(self) -> Path:
         try:
             self.path.mkdir(0o700 if self.is_temporary else 0o777, parents=True, exist_ok=True)
         except OSError as error:
             raise OptionError(f"Cannot make the workspace {self.path}: {error.strerror}.") from None
+        if self.is_temporary and not self._removal:
+            # A chat may never finish, so its folder goes when its last `Run` does.
+            self._removal = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
         return self.path
 
     def discard(self) -> None:
+        if removal := self._removal:  # Python drops an interrupt that falls in a finalizer
+            removal.detach()
+            self._removal = None
         if self.is_temporary:
             shutil.rmtree(self.path, ignore_errors=True)
