@@ -34,8 +34,8 @@ class Conversation:
         self._schemas = tool_schemas(self._offered)
 
     @cached_property
-    def _used_ids(self) -> set[str | None]:
-        return {message.get("tool_call_id") for message in self._history}
+    def _used_ids(self) -> set[str]:
+        return {message["tool_call_id"] for message in self._history if "tool_call_id" in message}
 
     async def take_turn(self, message: str) -> Outcome:
         call = self._call
@@ -183,6 +183,7 @@ class Conversation:
         ]
 
     def _with_unique_id(self, request: ToolCall) -> ToolCall:
+        """These ids are part of a cache key, so to number them otherwise breaks recordings."""
         call_id, number = request.id, len(self._used_ids)
         while not call_id or call_id in self._used_ids:
             call_id, number = f"call{number:05}", number + 1
