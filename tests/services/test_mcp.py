@@ -230,7 +230,7 @@ def test_wrong_settings_are_explained(use, settings, message):
 
 def test_without_the_sdk_the_error_names_the_extra(use, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp.client.client", None)
-    with pytest.raises(GPTScriptError, match=r"gptmagic\[mcp\]"):
+    with pytest.raises(GPTScriptError, match=r"pip install .*\[mcp\]"):
         use(UNRULY)
 
 

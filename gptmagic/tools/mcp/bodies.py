@@ -95,7 +95,7 @@ async def _import_sdk() -> None:
         await asyncio.to_thread(importlib.import_module, "mcp.client.client")
     except ImportError as error:
         raise ToolError(
-            f"#!mcp needs the MCP SDK ({error}). Install it with: pip install 'gptmagic[mcp]'"
+            f'#!mcp needs the MCP SDK ({error}). Run `pip install ".[mcp]"` in a clone of gptmagic.'
         ) from None
 
 
