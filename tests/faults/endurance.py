@@ -35,13 +35,6 @@ from tests.faults.leftovers import leftovers
 launcher = get_ipython().magics_manager.registry["GPTMagic"].session.launcher
 process = psutil.Process()
 
-def press_again(lost):
-    "Python drops an interrupt that falls in any library's finalizer."
-    if lost.exc_type is KeyboardInterrupt:
-        threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT)).start()
-
-sys.unraisablehook = press_again
-
 def interrupted(cell, delay):
     line, _, body = cell.removeprefix("%%").partition("\\n")
     name, _, flags = line.partition(" ")
