@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from gptmagic.agentscript import parse_code_response, parse_script
 from gptmagic.errors import ModelError, ScriptError
-from gptmagic.language.diagnostics import doubts
+from gptmagic.language.diagnostics import find_warnings
 from gptmagic.language.parser import first_remark, parse
 from gptmagic.language.printer import print_document, to_json
 from gptmagic.language.reference import parse_reference
@@ -22,7 +22,7 @@ def script(data: bytes) -> None:
     except ScriptError as error:
         assert error.line >= 1  # noqa: PT017
         return
-    list(doubts(text))
+    list(find_warnings(text))
     first_remark(text)
     json.dumps(to_json(document, ""), allow_nan=False)
     assert parse(print_document(document)) == document

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from gptmagic.agentscript.bridge import Encoder, Exporter, Json, NotDataError, decode
+from gptmagic.agentscript.conversion import Encoder, Exporter, Json, NotDataError, decode
 from gptmagic.agentscript.journal import FinishedCall, Journal
 from gptmagic.agentscript.limits import Measured, meter
 from gptmagic.agentscript.scheduler import Promise

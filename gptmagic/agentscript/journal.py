@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from gptmagic.agentscript.bridge import Encoder, Json, NotDataError, decode
+from gptmagic.agentscript.conversion import Encoder, Json, NotDataError, decode
 from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits, Measured
 from gptmagic.errors import OptionError
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gptmagic.agentscript import nodes
-from gptmagic.agentscript.bridge import Exporter, NotDataError, decode
+from gptmagic.agentscript.conversion import Exporter, NotDataError, decode
 from gptmagic.agentscript.functions import Tool
 from gptmagic.agentscript.host import Host, Outside
 from gptmagic.agentscript.interpreter import Interpreter

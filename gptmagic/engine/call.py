@@ -8,10 +8,10 @@ from typing import Any
 
 from gptmagic.engine.conversation import Conversation
 from gptmagic.engine.events import CallStart, CallState
-from gptmagic.engine.execution import Execution
 from gptmagic.engine.filters import filter_input, filter_output
 from gptmagic.engine.reporter import Reporter
 from gptmagic.engine.request import AnswerFormat
+from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Frame, Outcome, SubCall
 from gptmagic.errors import DeniedError, GPTScriptError, LimitError, OptionError, ToolError
 from gptmagic.language.naming import agents_of
@@ -36,7 +36,7 @@ class Call(Reporter):
 
     def __init__(
         self,
-        execution: Execution,
+        run_context: RunContext,
         link: Link,
         input: str,
         parent: "Call | None" = None,
@@ -46,17 +46,17 @@ class Call(Reporter):
         by_model: bool = False,
         given: frozenset[str] = frozenset(),
     ) -> None:
-        super().__init__(execution, link.tool, link.label, input)
+        super().__init__(run_context, link.tool, link.label, input)
         self.parent = parent
         self.root_id = parent.root_id if parent else self.id
         self.frame = frame
         self.given = given
-        self.options = execution.options
-        self.services = execution.services
-        self.secrets = execution.secrets
-        self.home = execution.home
-        self.folder = execution.folder
-        self.env: Mapping[str, str] = parent.env if parent else execution.options.env
+        self.options = run_context.options
+        self.services = run_context.services
+        self.secrets = run_context.secrets
+        self.user_thread = run_context.user_thread
+        self.folder = run_context.folder
+        self.env: Mapping[str, str] = parent.env if parent else run_context.options.env
         self.context: Sequence[str] = ()
         self.history: list[Json] = list(frame.messages) if frame else []
         self.answer_format: AnswerFormat | None = None
@@ -84,7 +84,7 @@ class Call(Reporter):
         return self.tool.definition.chat or self.parent is None
 
     def workspace(self, *, create: bool = True) -> Path:
-        return self.execution.workspace.create() if create else self.execution.workspace.path
+        return self.run_context.workspace.create() if create else self.run_context.workspace.path
 
     async def run(self) -> Outcome:
         if self.depth > self.options.max_depth:
@@ -113,7 +113,7 @@ class Call(Reporter):
 
     async def run_child(self, link: Link, input: str, **how: Any) -> Outcome:
         """Run a call below this one. `how` is passed to its constructor."""
-        child = Call(self.execution, link, input, self, **how)
+        child = Call(self.run_context, link, input, self, **how)
         if child.depth % _CALLS_PER_STACK:
             return await child.run()
         return await asyncio.create_task(child.run())
@@ -214,7 +214,7 @@ class Call(Reporter):
         for tool in sources(self.tool):
             if tool.discovers_tools and not self.tool.discovers_tools:
                 discover = partial(self.run_part, Link.to(tool), "", CallKind.SERVICE)
-                await self.execution.once(tool, discover)
+                await self.run_context.once(tool, discover)
 
     def _find_colleagues(self) -> list[Link]:
         """The agents that this tool is one of, or else those of its caller."""
@@ -227,7 +227,7 @@ class Call(Reporter):
         source = self.tool.source
         kind = self.part or (body.kind if body else CallKind.PROMPT)
         speaks = self.ends_chats and not (self.output_filters or self.part or kind is CallKind.PLAN)
-        self.execution.emit(
+        self.run_context.emit(
             CallStart(
                 self.id,
                 self.parent.id if self.parent else None,

@@ -66,7 +66,7 @@ class Conversation:
         if call.tool.is_remote and provider:
             action = f"Send all that this tool{provenance(call.tool)} reads to its own server"
             approve = partial(call.approve, Approval(action, provider))
-            await call.execution.once(("endpoint", provider), approve)
+            await call.run_context.once(("endpoint", provider), approve)
 
     async def _ask(self, tools: Sequence[Json]) -> Reply:
         """The model's next reply, which is added to the history."""
@@ -111,7 +111,7 @@ class Conversation:
 
     async def _run_all(self, requests: Sequence[ToolCall]) -> list[SubCall]:
         call = self._call
-        call.execution.emit(CallSubCalls(call.id, tuple(requests)))
+        call.run_context.emit(CallSubCalls(call.id, tuple(requests)))
         if call.options.force_sequential or len(requests) == 1:
             results = [await self._run(request) for request in requests]
         else:
@@ -164,11 +164,11 @@ class Conversation:
         else:
             return link
         # The trace shows even a call that could not start.
-        execution = self._call.execution
-        call_id = execution.new_call_id()
+        run_context = self._call.run_context
+        call_id = run_context.new_call_id()
         start = CallStart(call_id, self._call.id, request.name, CallKind.INVALID, request.arguments)
-        execution.emit(start)
-        execution.emit(CallFinish(call_id, CallState.FAILED, "", problem, Usage()))
+        run_context.emit(start)
+        run_context.emit(CallFinish(call_id, CallState.FAILED, "", problem, Usage()))
         raise ToolError(problem)
 
     def _failure(self, error: ToolError) -> Outcome:
@@ -176,7 +176,7 @@ class Conversation:
 
     def _add_results(self, sub_calls: Sequence[SubCall]) -> None:
         if sub_calls:
-            self._call.execution.emit(CallContinue(self._call.id))
+            self._call.run_context.emit(CallContinue(self._call.id))
         self._history += [
             Message(role="tool", tool_call_id=done.id, content=content(done.outcome.text))
             for done in sub_calls

@@ -9,8 +9,8 @@ from gptmagic.engine.events import CallState
 from gptmagic.engine.state import Outcome
 from gptmagic.errors import GPTScriptError, ToolError
 from gptmagic.language.program import Link
-from gptmagic.masking import MASK
 from gptmagic.models.messages import Channel
+from gptmagic.runtime.masking import MASK
 from gptmagic.tools.base import Body, CallKind, PromptField
 from gptmagic.tools.credentials import Credential
 from gptmagic.tools.credentials.builtins import BuiltinCredential
@@ -31,7 +31,7 @@ class CredentialCall(Call):
     """Runs a credential tool, or one of the tools that its output passes through."""
 
     def __init__(self, attempt: Attempt, link: Link, input: str, parent: Call, **how: Any) -> None:
-        super().__init__(parent.execution, link, input, parent, **how)
+        super().__init__(parent.run_context, link, input, parent, **how)
         self.attempt = attempt
         self._unshown = {Channel.OUTPUT: "", Channel.STDERR: ""}
         self._built_in: Credential | None = None

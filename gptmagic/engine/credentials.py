@@ -126,7 +126,7 @@ class _Need:
         if not strangers:
             return False
         approval = Approval(f"Give {name} to this source", strangers)
-        asks = self._call.execution.must_ask(self._call.tool, approval)
+        asks = self._call.run_context.must_ask(self._call.tool, approval)
         await self._call.approve(approval)
         self._call.report(f"{strangers} was given {name}.", Channel.NOTICE)
         return asks

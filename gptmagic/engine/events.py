@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar
 
-from gptmagic.masking import VERBATIM
 from gptmagic.models.messages import Channel, Json, Reply, ToolCall, Usage
+from gptmagic.runtime.masking import VERBATIM
 from gptmagic.tools.base import Approval, CallKind, PromptField
 
 

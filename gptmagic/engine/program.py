@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
 from gptmagic.engine.call import Call
-from gptmagic.engine.execution import Execution
 from gptmagic.engine.request import AnswerFormat
+from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Frame, Outcome
 from gptmagic.errors import OptionError
 from gptmagic.language.document import ToolDef
@@ -21,14 +21,14 @@ from gptmagic.tools.library import ToolLibrary
 
 
 @dataclass(frozen=True)
-class Scope:
+class KnownTools:
     """What a program may name besides its own tools: earlier definitions and Python objects."""
 
     defined: Sequence[ToolDef] = ()
     namespace: Mapping[str, object] = field(default_factory=dict)
 
 
-async def load_program(script: Script, scope: Scope, options: Options) -> Tool:
+async def load_program(script: Script, scope: KnownTools, options: Options) -> Tool:
     """The entry tool of `script`. Nothing is run."""
     library = ToolLibrary(options, scope.namespace)
     return await Loader(library, options, scope.defined).load(script)
@@ -43,14 +43,14 @@ def starting_point(entry: Tool) -> tuple[Link, list[Link]]:
 
 
 async def take_turn(
-    execution: Execution,
+    run_context: RunContext,
     entry: Tool,
     input: str,
     frame: Frame | None = None,
     answer_format: AnswerFormat | None = None,
 ) -> Outcome:
     link, colleagues = starting_point(entry)
-    call = Call(execution, link, input, frame=frame)
+    call = Call(run_context, link, input, frame=frame)
     call.colleagues = colleagues
     call.answer_format = answer_format
     if frame and not (frame.sub_calls or link.tool.definition.chat):
@@ -59,7 +59,7 @@ async def take_turn(
 
 
 async def ask_user(
-    execution: Execution,
+    run_context: RunContext,
     message: str,
     fields: Sequence[PromptField],
     metadata: Mapping[str, str] | None = None,
@@ -68,7 +68,7 @@ async def ask_user(
     form = {"message": message, "fields": [asdict(f) for f in fields], "metadata": metadata}
     prompt = BUILTINS["sys.prompt"]
     link = Link.to(Tool(prompt.definition, native=prompt))
-    outcome = await Call(execution, link, input_text(form), part=CallKind.BUILTIN).run()
+    outcome = await Call(run_context, link, input_text(form), part=CallKind.BUILTIN).run()
     return json_fields(outcome.text)
 
 

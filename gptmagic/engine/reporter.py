@@ -12,8 +12,8 @@ from gptmagic.engine.events import (
     CallState,
     Prompt,
 )
-from gptmagic.engine.execution import Execution
 from gptmagic.engine.questions import FormValues
+from gptmagic.engine.run_context import RunContext
 from gptmagic.errors import DeniedError, QuestionError, ToolError
 from gptmagic.language.program import Tool
 from gptmagic.models.messages import Channel, Json, Reply, Usage
@@ -25,9 +25,9 @@ _STREAMS = (Channel.OUTPUT, Channel.REASONING, Channel.STDERR)
 class Reporter:
     """The side of a call that faces outward, to its model and its user."""
 
-    def __init__(self, execution: Execution, tool: Tool, name: str, input: str) -> None:
-        self.execution = execution
-        self.id = self.root_id = execution.new_call_id()
+    def __init__(self, run_context: RunContext, tool: Tool, name: str, input: str) -> None:
+        self.run_context = run_context
+        self.id = self.root_id = run_context.new_call_id()
         self.tool = tool
         self.name = name
         self.input = input
@@ -39,30 +39,30 @@ class Reporter:
     def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None:
         if channel in _STREAMS:
             text = self._held_back.get(channel, "") + text
-            text, self._held_back[channel] = self.execution.secrets.split_safe(text)
+            text, self._held_back[channel] = self.run_context.secrets.split_safe(text)
         if text:
-            self.execution.emit(CallProgress(self.id, text, channel))
+            self.run_context.emit(CallProgress(self.id, text, channel))
 
     def display(self, bundle: Mapping[str, str]) -> None:
-        self.execution.emit(CallProgress(self.id, "", display=bundle))
+        self.run_context.emit(CallProgress(self.id, "", display=bundle))
 
     def announce(self, request: Json, body: str, model: str) -> None:
         # One search of the body spares a walk through the whole history in every round.
-        secrets = self.execution.secrets
+        secrets = self.run_context.secrets
         self._sent = secrets.hide(request) if secrets.found_in(body) else request
-        self.execution.emit(CallChat(self.id, model, self._sent))
+        self.run_context.emit(CallChat(self.id, model, self._sent))
 
     async def complete(self, request: Json) -> Reply:
         """Send `request` to the tool's model, streaming and counting the reply."""
         definition = self.tool.definition
-        self.execution.admit_request(self.root_id)
-        reply = await self.execution.models.complete(
+        self.run_context.admit_request(self.root_id)
+        reply = await self.run_context.models.complete(
             request, definition.model_name, self, cache=definition.cache is not False
         )
         self._flush()
         self._usage += reply.usage
-        self.execution.record(request, reply)
-        self.execution.emit(CallChat(self.id, reply.model, self._sent, reply))
+        self.run_context.record(request, reply)
+        self.run_context.emit(CallChat(self.id, reply.model, self._sent, reply))
         if reply.is_cut_short:
             self.was_cut_short = True
             cause = "Max Tokens" if definition.max_tokens else "the model's own limit"
@@ -72,14 +72,14 @@ class Reporter:
     def finished(self, state: CallState, output: str = "", error: str | None = None) -> None:
         if state is not CallState.STOPPED:  # a stream cut short may end within a secret
             self._flush()
-        self.execution.emit(CallFinish(self.id, state, output, error, self._usage))
+        self.run_context.emit(CallFinish(self.id, state, output, error, self._usage))
 
     async def approve(self, approval: Approval) -> str | None:
-        if not self.execution.must_ask(self.tool, approval):
+        if not self.run_context.must_ask(self.tool, approval):
             return None
         question = CallConfirm(self.id, questions.new_id(), self.name, self.input, approval)
-        verdict = await self.execution.confirm(self.tool, question)
-        self.execution.emit(CallContinue(self.id, question.id))
+        verdict = await self.run_context.confirm(self.tool, question)
+        self.run_context.emit(CallContinue(self.id, question.id))
         if not verdict.accept:
             raise DeniedError(f"The user denied the call to {self.name}. {verdict.message}".strip())
         return verdict.code
@@ -87,26 +87,26 @@ class Reporter:
     async def ask(
         self, message: str, fields: Sequence[PromptField], metadata: Mapping[str, str] | None = None
     ) -> dict[str, str]:
-        if not self.execution.options.prompt:
+        if not self.run_context.options.prompt:
             raise QuestionError(
                 f"The program asks {message!r}, but this run takes no questions. "
                 "Pass prompt=True, and answer its prompt events."
             )
         form = Prompt(self.id, questions.new_id(), message, tuple(fields), metadata or {})
         reply = await questions.wait_for_answer(
-            form.id, FormValues, lambda: self.execution.emit(form)
+            form.id, FormValues, lambda: self.run_context.emit(form)
         )
-        self.execution.emit(CallContinue(self.id, form.id))
+        self.run_context.emit(CallContinue(self.id, form.id))
         if reply.values is None:
             raise ToolError("The user cancelled the form.")
         values = {name: str(value) for name, value in reply.values.items()}
         for field in fields:
             if field.sensitive:
-                self.execution.secrets.add(values.get(field.name, ""))
+                self.run_context.secrets.add(values.get(field.name, ""))
         return values
 
     def _flush(self) -> None:
         while self._held_back:
             channel, text = self._held_back.popitem()
             if text:
-                self.execution.emit(CallProgress(self.id, text, channel))
+                self.run_context.emit(CallProgress(self.id, text, channel))

@@ -28,7 +28,7 @@ _ALWAYS_GIVEN = frozenset({"input", "output", "chat", "continuation"})
 
 
 @dataclass(frozen=True, order=True)
-class Doubt:
+class ScriptWarning:
     line: int
     reason: str
     text: str
@@ -37,11 +37,11 @@ class Doubt:
         return f"line {self.line}: {self.reason}\n    {self.text.strip()[:200]}"
 
 
-def doubts(text: str, *, is_library: bool = False) -> list[Doubt]:
+def find_warnings(text: str, *, is_library: bool = False) -> list[ScriptWarning]:
     """The warnings for `text`, by line. The tools of a library need not be used in it."""
     tools = {tool.line: tool for tool in parse(text).tools}
     blocks = list(split_blocks(text))
-    found: list[Doubt] = []
+    found: list[ScriptWarning] = []
     for block in blocks:
         if not block.is_text:
             found += _in_tool(block, tools.get(block.start, ToolDef()))
@@ -51,13 +51,13 @@ def doubts(text: str, *, is_library: bool = False) -> list[Doubt]:
     return sorted(found)
 
 
-def _in_tool(block: Block, tool: ToolDef) -> Iterator[Doubt]:
+def _in_tool(block: Block, tool: ToolDef) -> Iterator[ScriptWarning]:
     header, body = split_header(block.lines)
     for line in header:
         if not directive_of(line.text):
             key = line.text.partition(":")[0]
             advice = _nearest_directive(key) or " If it is part of the prompt, put === above it."
-            yield Doubt(
+            yield ScriptWarning(
                 line.number,
                 f"{key!r} is not a directive, so this line is ignored.{advice}",
                 line.text,
@@ -75,7 +75,7 @@ def _in_tool(block: Block, tool: ToolDef) -> Iterator[Doubt]:
         yield from _undeclared([*(line for line in header if " with " in line.text), *prose], tool)
 
 
-def _stray_directives(prose: list[Line]) -> Iterator[Doubt]:
+def _stray_directives(prose: list[Line]) -> Iterator[ScriptWarning]:
     for index, line in enumerate(prose):
         key = _KEY.match(line.text)
         if key and directive_of(line.text):
@@ -83,35 +83,37 @@ def _stray_directives(prose: list[Line]) -> Iterator[Doubt]:
                 "This is read as part of the prompt, which began above. Move it up to make it a "
                 "directive, or put === before the prompt to keep it as text."
             )
-            yield Doubt(line.number, reason, line.text)
+            yield ScriptWarning(line.number, reason, line.text)
         elif key and index == 0 and (nearest := _nearest_directive(key[1])):
             reason = f"{key[1]!r} is not a directive, so the prompt begins here.{nearest}"
-            yield Doubt(line.number, reason, line.text)
+            yield ScriptWarning(line.number, reason, line.text)
 
 
-def _undeclared(lines: list[Line], tool: ToolDef) -> Iterator[Doubt]:
+def _undeclared(lines: list[Line], tool: ToolDef) -> Iterator[ScriptWarning]:
     known = {name.lower() for name in tool.parameters} | _ALWAYS_GIVEN
     for line in lines:
         for name in _PLACEHOLDER.findall(line.text):
             if name.lower() not in known:
                 known.add(name.lower())
                 advice = suggestion(name, tool.parameters) or f" Add 'Param: {name}: what it is'."
-                yield Doubt(line.number, f"Nothing declares ${{{name}}}.{advice}", line.text)
+                yield ScriptWarning(
+                    line.number, f"Nothing declares ${{{name}}}.{advice}", line.text
+                )
 
 
 def _split_by_rules(
     blocks: list[Block], tools: dict[int, ToolDef], lines: list[str]
-) -> Iterator[Doubt]:
+) -> Iterator[ScriptWarning]:
     ends = [block.start - 2 for block in blocks[1:]] + [len(lines)]
     for (before, block), end in zip(pairwise(blocks), ends[1:], strict=True):
         above, below = tools.get(before.start), tools.get(block.start)
         has_text = any(line.strip() for line in lines[block.start - 1 : end])
         if above and has_text and not block.is_text and not (below and below.name):
             reason = "A line of dashes ends the tool. For a Markdown rule, write *** instead."
-            yield Doubt(block.start - 1, reason, lines[block.start - 2])
+            yield ScriptWarning(block.start - 1, reason, lines[block.start - 2])
 
 
-def _unused(blocks: list[Block], tools: dict[int, ToolDef]) -> Iterator[Doubt]:
+def _unused(blocks: list[Block], tools: dict[int, ToolDef]) -> Iterator[ScriptWarning]:
     used = {
         name.lower()
         for tool in tools.values()
@@ -124,7 +126,7 @@ def _unused(blocks: list[Block], tools: dict[int, ToolDef]) -> Iterator[Doubt]:
         if tool and tool.name and tool.name.lower() not in used and block.start != entry:
             line = next(line for line in block.lines if tool.name in line.text)
             reason = f"Nothing uses {tool.name!r}. To offer it to the model, list it under Tools."
-            yield Doubt(line.number, reason, line.text)
+            yield ScriptWarning(line.number, reason, line.text)
 
 
 def references(tool: ToolDef) -> Iterator[Reference]:

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from gptmagic.files import replacing
-from gptmagic.masking import map_texts
 from gptmagic.models.messages import Json, Reply, ToolCall, Usage
+from gptmagic.runtime.files import replacing
+from gptmagic.runtime.masking import map_texts
 
 VERSION = 1
 ENTRY_PATTERN = f"{'[0-9a-f]' * 20}-{'[0-9a-f]' * 8}.json"

@@ -12,13 +12,13 @@ import platformdirs
 
 from gptmagic.errors import ModelError
 from gptmagic.language.sources import public_url
-from gptmagic.masking import Secrets
 from gptmagic.models import local
 from gptmagic.models.cache import Cache, Draft, Entry
 from gptmagic.models.messages import Channel, Json, Listener, Reply
 from gptmagic.models.replay import replay_miss
 from gptmagic.models.routing import OPENAI_URL, Route, choose_route
 from gptmagic.options import Options
+from gptmagic.runtime.masking import Secrets
 
 if TYPE_CHECKING:
     from gptmagic.models.endpoint import Endpoint

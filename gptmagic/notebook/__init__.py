@@ -1,1 +1,1 @@
-"""Magics, the kernel bridge, completion, widgets and static views."""
+"""Magics, the kernel's private API, completion and the widget."""

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from gptmagic.engine.events import Question
 from gptmagic.engine.questions import is_open
+from gptmagic.engine.trace import Trace
 from gptmagic.notebook.each import EachRow
 from gptmagic.sdk.answering import Answers
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.terminal import footer
-from gptmagic.sdk.trace import Trace
 
 _LOOK_SECONDS = 0.1
 

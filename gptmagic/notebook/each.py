@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from gptmagic.engine.execution import Execution
 from gptmagic.engine.program import input_text, load_program, take_turn
+from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.language.program import Tool
@@ -52,15 +52,15 @@ class EachRow(Task):
     results: dict[int, object] = field(default_factory=dict)
     errors: dict[int, str] = field(default_factory=dict)
 
-    async def run(self, execution: Execution) -> Outcome:
-        turn, options = self.turn, execution.options
+    async def run(self, run_context: RunContext) -> Outcome:
+        turn, options = self.turn, run_context.options
         entry = turn.entry = turn.entry or await load_program(turn.script, turn.scope, options)
         if turn.definition.chat:
             raise OptionError("--each cannot run a chat. Remove 'Chat: true'.")
         inputs = enumerate(list(self.inputs(entry, input_text(options.input))))
         async with asyncio.TaskGroup() as group:
             for _ in range(1 if options.force_sequential else options.max_parallel_requests):
-                group.create_task(self._work(execution, entry, inputs))
+                group.create_task(self._work(run_context, entry, inputs))
         if self.errors and len(self.errors) == len(self.rows.items):
             raise GPTScriptError(f"Every row failed. The first: {self.errors[0]}")
         return Outcome(self._summary())
@@ -74,15 +74,15 @@ class EachRow(Task):
         return self.rows.alike([self.results.get(i) for i in range(len(self.rows.items))])
 
     async def _work(
-        self, execution: Execution, entry: Tool, inputs: Iterator[tuple[int, str]]
+        self, run_context: RunContext, entry: Tool, inputs: Iterator[tuple[int, str]]
     ) -> None:
         for position, input in inputs:
             try:
-                outcome = await take_turn(execution, entry, input, None, self.turn.answer_format)
+                outcome = await take_turn(run_context, entry, input, None, self.turn.answer_format)
                 self.results[position] = self.turn.value(outcome.text)
             except Exception as error:  # the validators of a schema may raise anything
                 reason = str(error) if isinstance(error, GPTScriptError) else repr(error)
-                self.errors[position] = execution.secrets.hide(reason)  # before it is cut short
+                self.errors[position] = run_context.secrets.hide(reason)  # before it is cut short
             await asyncio.sleep(0)  # cached rows never wait, and Stop must get through
 
     def _input(self, item: object, entry: Tool, common: str) -> str:

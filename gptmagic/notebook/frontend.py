@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
 
+from gptmagic.engine.trace import Trace
 from gptmagic.notebook.batch import Batch
-from gptmagic.notebook.bridge import Bridge
-from gptmagic.notebook.render import page
-from gptmagic.notebook.render.repeatable import make_repeatable
-from gptmagic.notebook.render.turn import TurnView
-from gptmagic.notebook.thread import Thread
+from gptmagic.notebook.chat import Chat
+from gptmagic.notebook.kernel import Kernel
 from gptmagic.sdk.answering import answer_each, answer_from_input, answer_unattended
 from gptmagic.sdk.terminal import TerminalView
-from gptmagic.sdk.trace import Trace
+from gptmagic.views import page
+from gptmagic.views.repeatable import make_repeatable
+from gptmagic.views.turn import TurnView
 
 if TYPE_CHECKING:
     from gptmagic.notebook.widgets.cell import CellView
@@ -28,28 +28,28 @@ class Frontend:
 
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
-        self._bridge = Bridge(shell)
+        self._kernel = Kernel(shell)
         self._live: dict[CellView, tuple[str | None, str | None]] = {}
 
-    def show(self, thread: Thread, questions: str) -> None:
-        """Show the thread's latest turn and answer its questions, until it has ended."""
+    def show(self, chat: Chat, questions: str) -> None:
+        """Show the chat's latest turn and answer its questions, until it has ended."""
         with _brief_interrupt():
-            if not self._bridge.has_kernel:
-                _show_in_terminal(thread)
-            elif self._bridge.is_attended:
-                self._show_live(thread, questions)
+            if not self._kernel.has_kernel:
+                _show_in_terminal(chat)
+            elif self._kernel.is_attended:
+                self._show_live(chat, questions)
             else:
-                self._show_unattended(thread)
+                self._show_unattended(chat)
 
     def show_batch(self, batch: Batch, questions: str) -> None:
         """Show the progress and the questions of `batch` until it has ended, then remove them."""
         with _brief_interrupt():
-            if not self._bridge.has_kernel:
+            if not self._kernel.has_kernel:
                 batch.follow(partial(batch.answer_all, answer_from_input))
-            elif self._bridge.is_attended:
+            elif self._kernel.is_attended:
                 from gptmagic.notebook.widgets.batch import BatchView
 
-                BatchView(batch, self._publisher, self._bridge_for(questions)).follow()
+                BatchView(batch, self._publisher, self._kernel_for(questions)).follow()
             else:
                 batch.follow(partial(batch.answer_all, answer_unattended))
 
@@ -59,7 +59,7 @@ class Frontend:
         `html` is trusted: build it with `render.markup` (`escape`, `markdown`, `code_block`) and
         `render.blocks`. Inside the class `gm-prose`, tables and headings look as in an answer.
         """
-        if not self._bridge.has_kernel:
+        if not self._kernel.has_kernel:
             print(text)
         elif html or text:
             self._shell.display_pub.publish(page.bundle(html, text))
@@ -69,50 +69,50 @@ class Frontend:
         """The way to the page, even under `%%capture`, which would hide a question for ever."""
         return next(c for c in self._shell.configurables if isinstance(c, DisplayPublisher))
 
-    def _bridge_for(self, questions: str) -> Bridge | None:
-        return self._bridge if questions == "auto" and self._bridge.can_listen else None
+    def _kernel_for(self, questions: str) -> Kernel | None:
+        return self._kernel if questions == "auto" and self._kernel.can_listen else None
 
-    def _show_live(self, thread: Thread, questions: str) -> None:
+    def _show_live(self, chat: Chat, questions: str) -> None:
         from gptmagic.notebook.widgets.cell import CellView
 
-        self._release_views(thread)
-        view = CellView(thread, self._publisher, self._bridge_for(questions))
+        self._release_views(chat)
+        view = CellView(chat, self._publisher, self._kernel_for(questions))
         try:
             view.follow()
         finally:
             if self._shell.display_pub is not self._publisher:
                 self._shell.display_pub.publish(view.withdraw())
-            elif thread.is_open:
+            elif chat.is_open:
                 view.offer_next_turn()
             if view.is_live:
-                self._live[view] = self._bridge.cell
+                self._live[view] = self._kernel.cell
 
-    def _release_views(self, thread: Thread) -> None:
-        """Close the views that `thread` has moved on from, or whose cell is being run again."""
-        cell, execution = self._bridge.cell
+    def _release_views(self, chat: Chat) -> None:
+        """Close the views that `chat` has moved on from, or whose cell is being run again."""
+        cell, execution = self._kernel.cell
         for view, (its_cell, its_execution) in list(self._live.items()):
             if cell and cell == its_cell and execution != its_execution:
                 view.close()
-            elif view.thread is thread:
+            elif view.chat is chat:
                 view.hand_over()
             if not view.is_live:
                 del self._live[view]
 
-    def _show_unattended(self, thread: Thread) -> None:
-        run, wishes = thread.run, thread.wishes
+    def _show_unattended(self, chat: Chat) -> None:
+        run, settings = chat.run, chat.settings
         try:
-            answer_each(run, partial(answer_unattended, run, answers=wishes.answers))
+            answer_each(run, partial(answer_unattended, run, answers=settings.answers))
         finally:
             trace = Trace(run.events())
             make_repeatable(trace)
-            view = TurnView(trace, thread.is_chat, wishes.quiet)
+            view = TurnView(trace, chat.is_chat, settings.quiet)
             self.display(view.html(), view.text())
 
 
-def _show_in_terminal(thread: Thread) -> None:
-    run, wishes = thread.run, thread.wishes
-    view = TerminalView(sys.stdout, None if wishes.quiet else sys.stdout, stream=True)
-    view.watch(run, partial(answer_from_input, run, answers=wishes.answers))
+def _show_in_terminal(chat: Chat) -> None:
+    run, settings = chat.run, chat.settings
+    view = TerminalView(sys.stdout, None if settings.quiet else sys.stdout, stream=True)
+    view.watch(run, partial(answer_from_input, run, answers=settings.answers))
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """`%gptmagic login`: takes an API key through a password form, so that no cell holds it."""
 
-from gptmagic.engine.execution import Execution
 from gptmagic.engine.program import ask_user
+from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.errors import OptionError
 from gptmagic.sdk.task import Task
@@ -13,9 +13,9 @@ CREDENTIAL_NAME = "api-key"
 class Login(Task):
     api_key: str | None = None
 
-    async def run(self, execution: Execution) -> Outcome:
+    async def run(self, run_context: RunContext) -> Outcome:
         field = PromptField("key", "API key", sensitive=True)
-        values = await ask_user(execution, "Enter the API key of your model's endpoint.", [field])
+        values = await ask_user(run_context, "Enter the API key of your model's endpoint.", [field])
         if not values.get("key", "").strip():
             raise OptionError("No key was entered. Run %gptmagic login again.")
         self.api_key = values["key"]

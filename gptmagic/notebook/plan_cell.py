@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 from gptmagic.agentscript import Limits, parse_script
 from gptmagic.errors import OptionError, ScriptError
-from gptmagic.notebook.bridge import uninterrupted
+from gptmagic.notebook.chat import CellSettings
+from gptmagic.notebook.kernel import uninterrupted
 from gptmagic.notebook.plan_file import PlanFile, read_state
-from gptmagic.notebook.render.blocks import fold, text_block
-from gptmagic.notebook.render.markup import element
-from gptmagic.notebook.thread import Wishes
 from gptmagic.notebook.variables import look_up
 from gptmagic.options import variables
 from gptmagic.sdk.plan import Planning
+from gptmagic.views.blocks import fold, text_block
+from gptmagic.views.markup import element
 from gptmagic.wording import suggestion, visible
 
 if TYPE_CHECKING:
@@ -37,9 +37,9 @@ def run_plan(session: "Session", flags: Namespace, cell: str) -> None:
     )
     plan, name = task.plan, flags.save_state or flags.resume
     save = PlanFile(name, task).save if name else None
-    wishes = Wishes(value_of=lambda _: plan.result, on_confirm=save).updated(flags)
+    settings = CellSettings(value_of=lambda _: plan.result, on_confirm=save).updated(flags)
     try:
-        session.start(task, given, wishes)
+        session.start(task, given, settings)
     finally:
         if save:
             with uninterrupted():

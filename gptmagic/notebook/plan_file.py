@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gptmagic.agentscript.journal import Journal
 from gptmagic.errors import OptionError
-from gptmagic.files import replacing
+from gptmagic.runtime.files import replacing
 from gptmagic.sdk.flags import check_writable
 from gptmagic.sdk.plan import Planning
 

@@ -12,14 +12,14 @@ from IPython.display import display
 from gptmagic.engine.program import load_program
 from gptmagic.engine.state import load_state
 from gptmagic.errors import OptionError
-from gptmagic.language.diagnostics import doubts
+from gptmagic.language.diagnostics import find_warnings
 from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
 from gptmagic.language.sources import InlineSource
 from gptmagic.notebook.batch import Batch
+from gptmagic.notebook.chat import CellSettings, owning
 from gptmagic.notebook.definitions import save
 from gptmagic.notebook.each import EachRow, Rows
-from gptmagic.notebook.thread import Wishes, owning
 from gptmagic.notebook.variables import CellTurn, look_up, merge
 from gptmagic.options import variables
 from gptmagic.sdk.flags import read_chat_state
@@ -60,13 +60,15 @@ class ScriptCell:
         elif flags.each and not flags.define:
             self._run_each()
         elif not flags.define:
-            wishes = Wishes(value_of=lambda run: self._turn.value(run.text()))
-            self._session.start(self._turn, self._given, wishes.updated(flags))
+            settings = CellSettings(value_of=lambda run: self._turn.value(run.text()))
+            self._session.start(self._turn, self._given, settings.updated(flags))
 
     def _warn(self, text: str) -> None:
         if len(text) <= self._options.max_source_size:  # the loader refuses a larger one
-            for doubt in doubts(text, is_library=self._flags.define or bool(self._flags.sub_tool)):
-                print(visible(f"Warning, {doubt}"), file=sys.stderr)
+            for warning in find_warnings(
+                text, is_library=self._flags.define or bool(self._flags.sub_tool)
+            ):
+                print(visible(f"Warning, {warning}"), file=sys.stderr)
 
     def _load(self) -> Tool:
         turn = self._turn
@@ -75,7 +77,7 @@ class ScriptCell:
 
     def _preview(self) -> None:
         from gptmagic.engine.preview import first_request
-        from gptmagic.notebook import picture
+        from gptmagic.views import picture
 
         entry, text = self._load(), self._flags.input or ""
         self._turn.entry = entry
@@ -94,11 +96,11 @@ class ScriptCell:
 
     def _run_each(self) -> None:
         flags, task = self._flags, self._each_row()
-        wishes = replace(Wishes().updated(flags), value_of=lambda _: task.value())
+        settings = replace(CellSettings().updated(flags), value_of=lambda _: task.value())
         with owning(lambda: self._session.launcher.start(task, self._given)) as run:
-            batch = Batch(task, run, wishes.answers)
+            batch = Batch(task, run, settings.answers)
             self._session.frontend.show_batch(batch, self._session.config.questions)
-        self._session.thread(run, wishes).settle()
+        self._session.chat(run, settings).settle()
         print(batch.summary())
 
     def _each_row(self) -> EachRow:

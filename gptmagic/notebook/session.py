@@ -8,12 +8,12 @@ from weakref import WeakKeyDictionary
 from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.engine.events import RunEventType
-from gptmagic.engine.program import Scope
+from gptmagic.engine.program import KnownTools
 from gptmagic.errors import OptionError
 from gptmagic.notebook.capture import capture_displays
+from gptmagic.notebook.chat import CellSettings, Chat, owning
 from gptmagic.notebook.definitions import Definitions
 from gptmagic.notebook.frontend import Frontend
-from gptmagic.notebook.thread import Thread, Wishes, owning
 from gptmagic.notebook.variables import look_up
 from gptmagic.sdk.flags import run_options
 from gptmagic.sdk.launcher import Launcher
@@ -31,13 +31,13 @@ class Session:
         self.launcher = Launcher()
         self.frontend = Frontend(shell)
         self.definitions = Definitions()
-        self._wishes: WeakKeyDictionary[Run, Wishes] = WeakKeyDictionary()
-        self._latest_chat: Thread | None = None
+        self._settings: WeakKeyDictionary[Run, CellSettings] = WeakKeyDictionary()
+        self._latest_chat: Chat | None = None
         capture_displays(shell)
 
     @property
-    def scope(self) -> Scope:
-        return Scope(self.definitions.tools, self.shell.user_ns)
+    def scope(self) -> KnownTools:
+        return KnownTools(self.definitions.tools, self.shell.user_ns)
 
     @property
     def api_key(self) -> str | None:
@@ -54,39 +54,39 @@ class Session:
         return Launcher.combine(self.config.defaults, run_options(flags, confirm))
 
     def continue_chat(self, flags: Namespace, message: str) -> None:
-        thread = self._chat_named(flags.chat)
-        thread.wishes = thread.wishes.updated(flags)
+        chat = self._chat_named(flags.chat)
+        chat.settings = chat.settings.updated(flags)
         options = run_options(flags, confirm=None)
-        with owning(lambda: thread.send(message.rstrip("\r\n"), **options)):
-            self._follow(thread)
+        with owning(lambda: chat.send(message.rstrip("\r\n"), **options)):
+            self._follow(chat)
 
-    def start(self, task: Task, options: dict[str, Any], wishes: Wishes) -> Run:
+    def start(self, task: Task, options: dict[str, Any], settings: CellSettings) -> Run:
         """Run `task` in the current cell, to its end."""
         quiet = self.launcher.options(options).quiet
         with owning(lambda: self.launcher.start(task, options)) as run:
-            if on_confirm := wishes.on_confirm:
+            if on_confirm := settings.on_confirm:
                 run.on(RunEventType.CALL_CONFIRM, lambda _: on_confirm())
-            self._follow(self.thread(run, replace(wishes, quiet=quiet)))
+            self._follow(self.chat(run, replace(settings, quiet=quiet)))
         return run
 
-    def _follow(self, thread: Thread) -> None:
+    def _follow(self, chat: Chat) -> None:
         try:
-            self.frontend.show(thread, self.config.questions)
+            self.frontend.show(chat, self.config.questions)
         finally:
-            thread.run.abort()
-            self._remember(thread)
-            thread.bind_run()
-        thread.settle()
+            chat.run.abort()
+            self._remember(chat)
+            chat.bind_run()
+        chat.settle()
 
-    def thread(self, run: Run, wishes: Wishes) -> Thread:
-        return Thread(run, wishes, self.shell.user_ns, self._remember)
+    def chat(self, run: Run, settings: CellSettings) -> Chat:
+        return Chat(run, settings, self.shell.user_ns, self._remember)
 
-    def _remember(self, thread: Thread) -> None:
-        if thread.is_chat:
-            self._wishes[thread.run] = thread.wishes
-            self._latest_chat = thread
+    def _remember(self, chat: Chat) -> None:
+        if chat.is_chat:
+            self._settings[chat.run] = chat.settings
+            self._latest_chat = chat
 
-    def _chat_named(self, name: str | None) -> Thread:
+    def _chat_named(self, name: str | None) -> Chat:
         latest = self._latest_chat
         if name is None:
             if latest is None:
@@ -97,4 +97,4 @@ class Session:
             raise OptionError(f"{name} is not a run. Bind one with %%gptscript --run {name}.")
         if latest and latest.run is run:
             return latest
-        return self.thread(run, self._wishes.get(run, Wishes()))
+        return self.chat(run, self._settings.get(run, CellSettings()))

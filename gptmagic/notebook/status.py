@@ -8,9 +8,9 @@ from gptmagic.errors import OptionError
 from gptmagic.language.sources import public_url
 from gptmagic.models import local
 from gptmagic.models.gateway import cache_folder
+from gptmagic.notebook.chat import CellSettings
 from gptmagic.notebook.flags import COMMANDS
 from gptmagic.notebook.login import CREDENTIAL_NAME, Login
-from gptmagic.notebook.thread import Wishes
 from gptmagic.tools.builtins import BUILTINS
 from gptmagic.tools.credentials import CredentialStore
 from gptmagic.tools.functions import named_functions
@@ -33,7 +33,7 @@ def run_command(session: "Session", flags: Namespace) -> None:
             _show_tools(session)
         case ["login"]:
             login = Login()
-            session.start(login, {"prompt": True, "quiet": True}, Wishes())
+            session.start(login, {"prompt": True, "quiet": True}, CellSettings())
             session.api_key = login.api_key
         case ["credentials"]:
             print(visible("\n".join(_credentials(session))) or "There are no credentials.")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from gptmagic.engine.execution import Execution
 from gptmagic.engine.program import ask_user, input_text, starting_point
+from gptmagic.engine.run_context import RunContext
 from gptmagic.errors import OptionError
 from gptmagic.language.program import Tool
 from gptmagic.language.reference import json_fields
@@ -28,8 +28,8 @@ class CellTurn(Turn):
     answer_format: "Schema | None" = None
     given: Mapping[str, object] = field(default_factory=dict)
 
-    async def input(self, execution: Execution, entry: Tool) -> str:
-        text = input_text(execution.options.input)
+    async def input(self, run_context: RunContext, entry: Tool) -> str:
+        text = input_text(run_context.options.input)
         if self.frame:
             return text
         values = self.values(entry, text)
@@ -37,7 +37,7 @@ class CellTurn(Turn):
         known = self.known(entry, text) | values
         missing = [name for name in _declared(entry) if name not in known]
         if missing and not is_plain_text:
-            values |= await _ask_for(missing, entry, execution)
+            values |= await _ask_for(missing, entry, run_context)
         return merge(text, values)
 
     def known(self, entry: Tool, text: str) -> dict[str, object]:
@@ -117,10 +117,10 @@ def _is_data(value: object) -> bool:
     return not (callable(value) or isinstance(value, ModuleType))
 
 
-async def _ask_for(names: list[str], entry: Tool, execution: Execution) -> dict[str, object]:
+async def _ask_for(names: list[str], entry: Tool, run_context: RunContext) -> dict[str, object]:
     declared = _declared(entry)
     fields = [PromptField(name, declared[name].get("description", "")) for name in names]
     values = await ask_user(
-        execution, "The program needs these values.", fields, {"optional": "true"}
+        run_context, "The program needs these values.", fields, {"optional": "true"}
     )
     return {name: value for name, value in values.items() if value}

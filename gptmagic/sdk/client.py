@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from gptmagic.engine import questions
-from gptmagic.engine.program import Scope
+from gptmagic.engine.program import KnownTools
 from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.engine.state import load_state
 from gptmagic.errors import OptionError, QuestionError
@@ -62,7 +62,7 @@ class GPTScript:
         """Run GPTScript text, a `ToolDef`, or a list of them and of the functions they name."""
         if isinstance(source, str | Document):
             text = source if isinstance(source, str) else print_document(source)
-            return self._start(InlineSource(text, Path.cwd()), Scope(), options)
+            return self._start(InlineSource(text, Path.cwd()), KnownTools(), options)
         if not isinstance(source, ToolDef | Sequence):
             raise OptionError(
                 f"evaluate() takes text, a ToolDef or a list, not {type(source).__name__}. "
@@ -73,11 +73,11 @@ class GPTScript:
         if not definitions:
             raise OptionError("The list needs a ToolDef, which is where the run starts.")
         functions = [part for part in parts if not isinstance(part, ToolDef)]
-        return self._start(definitions, Scope(namespace=by_name(functions)), options)
+        return self._start(definitions, KnownTools(namespace=by_name(functions)), options)
 
     def run(self, location: Location, **options: Any) -> Run:
         """Run a file, a folder, a URL or a `github.com/...` reference."""
-        return self._start(os.fspath(location), Scope(), options)
+        return self._start(os.fspath(location), KnownTools(), options)
 
     def plan(
         self,
@@ -102,7 +102,7 @@ class GPTScript:
         functions = [tool for tool in tools if not isinstance(tool, str | ToolDef)]
         planning = Planning(
             list(map(_reference_to, tools)),
-            Scope(defined, by_name(functions)),
+            KnownTools(defined, by_name(functions)),
             self._launcher.secrets,
             variables=variables or {},
             code=code,
@@ -151,7 +151,7 @@ class GPTScript:
         """The text of a parsed or constructed program."""
         return print_document(Document(list(document)))
 
-    def _start(self, script: Script, scope: Scope, options: Mapping[str, Any]) -> Run:
+    def _start(self, script: Script, scope: KnownTools, options: Mapping[str, Any]) -> Run:
         state = options.get("chat_state", self._launcher.defaults.get("chat_state"))
         return self._launcher.start(Turn(script, scope, load_state(state)), options)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gptmagic.engine.events import Event, RunEventType, RunFinish
-from gptmagic.sdk.threads import Inbox, engine_loop
+from gptmagic.runtime.threads import Inbox, engine_loop
 
 Handler = Callable[[Any], object]
 _delivering: ContextVar["Handlers | None"] = ContextVar("delivering", default=None)

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 from gptmagic.engine.workspace import Workspace
 from gptmagic.errors import GPTScriptError
-from gptmagic.masking import Secrets
 from gptmagic.models.gateway import Connections, Gateway
 from gptmagic.models.routing import api_keys
 from gptmagic.options import Options, check_names, variables
+from gptmagic.runtime.masking import Secrets
+from gptmagic.runtime.threads import engine_loop
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Task
-from gptmagic.sdk.threads import engine_loop
 from gptmagic.tools.services import Services
 
 T = TypeVar("T")

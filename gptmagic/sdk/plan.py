@@ -11,14 +11,14 @@ from gptmagic.agentscript.parser import join_lines
 from gptmagic.agentscript.planning.body import PlanBody
 from gptmagic.agentscript.planning.typescript import is_identifier
 from gptmagic.engine.call import Call
-from gptmagic.engine.execution import Execution
-from gptmagic.engine.program import Scope, input_text, load_program
+from gptmagic.engine.program import KnownTools, input_text, load_program
+from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.errors import OptionError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link
 from gptmagic.language.reference import Reference
-from gptmagic.masking import Secrets
+from gptmagic.runtime.masking import Secrets
 from gptmagic.sdk.task import Task
 
 
@@ -61,7 +61,7 @@ class Planning(Task):
     def __init__(
         self,
         tools: Sequence[str],
-        scope: Scope,
+        scope: KnownTools,
         secrets: Secrets,
         *,
         variables: Mapping[str, object],
@@ -87,11 +87,11 @@ class Planning(Task):
         self._body = PlanBody(journal, limits, is_own=bool(code))
         self.plan = Plan(self._body, secrets)
 
-    async def run(self, execution: Execution) -> Outcome:
-        task = input_text(execution.options.input)
+    async def run(self, run_context: RunContext) -> Outcome:
+        task = input_text(run_context.options.input)
         if not (task.strip() or self.plan.code.strip()):
             raise OptionError("There is nothing to do. Give a task, or a program as code.")
-        options = replace(execution.options, sub_tool=None)
+        options = replace(run_context.options, sub_tool=None)
         entry = await load_program([self._entry], self._scope, options)
         entry.native = self._body
-        return await Call(execution, Link(Reference("plan"), entry), task).run()
+        return await Call(run_context, Link(Reference("plan"), entry), task).run()

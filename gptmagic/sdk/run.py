@@ -7,17 +7,17 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from gptmagic.engine.events import Event, RunEventType, RunFinish, RunStart, RunState
-from gptmagic.engine.execution import Execution
 from gptmagic.engine.program import input_text
+from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome, dump_state
+from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.engine.workspace import Workspace
 from gptmagic.errors import AbortError, GPTScriptError, ModelError, OptionError
 from gptmagic.models.messages import Usage
 from gptmagic.options import Options
+from gptmagic.runtime.threads import Inbox, engine_loop
 from gptmagic.sdk.handlers import Handler, Handlers
 from gptmagic.sdk.task import Task
-from gptmagic.sdk.threads import Inbox, engine_loop
-from gptmagic.sdk.trace import CallRecord, Trace
 from gptmagic.wording import one_line
 
 if TYPE_CHECKING:
@@ -53,10 +53,10 @@ class Run:
         self._stop_reason: GPTScriptError | None = None
         start = RunStart(input_text(options.input))
         services, secrets = launcher.services, launcher.secrets
-        execution = Execution(options, services, secrets, workspace, self._inbox, self._publish)
-        execution.emit(start)
+        run_context = RunContext(options, services, secrets, workspace, self._inbox, self._publish)
+        run_context.emit(start)
         launcher.running.add(self)
-        asyncio.run_coroutine_threadsafe(self._execute(execution), engine_loop())
+        asyncio.run_coroutine_threadsafe(self._execute(run_context), engine_loop())
 
     def __repr__(self) -> str:
         said = self._launcher.secrets.hide(str(self._error or self._outcome.text))
@@ -225,15 +225,15 @@ class Run:
         if self._working:
             self._working.cancel()
 
-    async def _execute(self, execution: Execution) -> None:
+    async def _execute(self, run_context: RunContext) -> None:
         self._state = RunState.RUNNING
         self._working = asyncio.current_task()
         try:
             if self._stop_reason:
                 raise self._stop_reason
-            self._outcome = await self._task.run(execution)
+            self._outcome = await self._task.run(run_context)
         except (Exception, asyncio.CancelledError) as error:
-            self._error = execution.secrets.hide_in_error(self._stop_reason or _explained(error))
+            self._error = run_context.secrets.hide_in_error(self._stop_reason or _explained(error))
         self._working = None
         frame = self._outcome.frame
         if frame is None:
@@ -244,8 +244,8 @@ class Run:
         self._launcher.running.discard(self)
         with self._inbox.changed:
             self._state = state
-            execution.emit(
-                RunFinish(state, self._outcome.text, error_text, execution.usage, speaker)
+            run_context.emit(
+                RunFinish(state, self._outcome.text, error_text, run_context.usage, speaker)
             )
 
 

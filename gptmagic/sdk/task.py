@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from gptmagic.engine.execution import Execution
-from gptmagic.engine.program import Scope, input_text, load_program, starting_point, take_turn
+from gptmagic.engine.program import KnownTools, input_text, load_program, starting_point, take_turn
 from gptmagic.engine.request import AnswerFormat
+from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Frame, Outcome
 from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
@@ -27,7 +27,7 @@ class Task(ABC):
         return self.frame is not None
 
     @abstractmethod
-    async def run(self, execution: Execution) -> Outcome: ...
+    async def run(self, run_context: RunContext) -> Outcome: ...
 
     def resumed(self, frame: Frame | None) -> "Task":
         """The task that takes the next turn, or that tries this one again."""
@@ -39,7 +39,7 @@ class Turn(Task):
     """One turn of a program. A chat keeps the program as its first turn loaded it."""
 
     script: Script
-    scope: Scope = field(default_factory=Scope)
+    scope: KnownTools = field(default_factory=KnownTools)
     frame: Frame | None = None
     answer_format: AnswerFormat | None = None
     entry: Tool | None = None
@@ -53,13 +53,13 @@ class Turn(Task):
     def is_chat(self) -> bool:
         return self.frame is not None or self.definition.chat
 
-    async def run(self, execution: Execution) -> Outcome:
-        self.entry = self.entry or await load_program(self.script, self.scope, execution.options)
-        input = await self.input(execution, self.entry)
-        return await take_turn(execution, self.entry, input, self.frame, self.answer_format)
+    async def run(self, run_context: RunContext) -> Outcome:
+        self.entry = self.entry or await load_program(self.script, self.scope, run_context.options)
+        input = await self.input(run_context, self.entry)
+        return await take_turn(run_context, self.entry, input, self.frame, self.answer_format)
 
-    async def input(self, execution: Execution, entry: Tool) -> str:
-        return input_text(execution.options.input)
+    async def input(self, run_context: RunContext, entry: Tool) -> str:
+        return input_text(run_context.options.input)
 
     def resumed(self, frame: Frame | None) -> "Turn":
         return replace(self, frame=frame)

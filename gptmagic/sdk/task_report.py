@@ -5,8 +5,8 @@ from rich.table import Table
 from rich.text import Text
 
 from gptmagic.engine.events import CallFinish, CallStart, Event, RunFinish
+from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.models.messages import split_images
-from gptmagic.sdk.trace import CallRecord, Trace
 from gptmagic.tools.functions.output import Output
 from gptmagic.wording import visible
 

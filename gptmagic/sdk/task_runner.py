@@ -12,9 +12,10 @@ from typing import Any
 
 from gptmagic.engine import questions
 from gptmagic.engine.events import CallConfirm, Event
-from gptmagic.engine.execution import Execution
 from gptmagic.engine.program import take_turn
+from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
+from gptmagic.engine.trace import CallRecord
 from gptmagic.errors import OptionError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
@@ -26,8 +27,7 @@ from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Task
 from gptmagic.sdk.task_actions import tools_of
 from gptmagic.sdk.task_report import TaskReport
-from gptmagic.sdk.trace import CallRecord
-from gptmagic.tools.base import Home
+from gptmagic.tools.base import UserThread
 
 _OPTIONS = ("model", "base_url", "api_key", "system_prompt")
 _COMPREHENSIONS = {"<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"}
@@ -103,20 +103,22 @@ class _Assignment(Task):
     prompt: Callable[[], object]
     failure: Exception | None = None
 
-    async def run(self, execution: Execution) -> Outcome:
-        actions = await self._value_of(self.actions, execution.home)
+    async def run(self, run_context: RunContext) -> Outcome:
+        actions = await self._value_of(self.actions, run_context.user_thread)
         entry = Tool(self.definition)
-        tools = await self._value_of(partial(tools_of, actions), execution.home)
+        tools = await self._value_of(partial(tools_of, actions), run_context.user_thread)
         entry.links["tools"] = [Link.to(tool) for tool in tools]
-        prompt = await self._value_of(self.prompt, execution.home)
+        prompt = await self._value_of(self.prompt, run_context.user_thread)
         if not isinstance(prompt, str):
             raise OptionError(f"The prompt must be text, not {type(prompt).__name__}.")
-        return await take_turn(execution, entry, prompt)
+        return await take_turn(run_context, entry, prompt)
 
-    async def _value_of(self, function: Callable[[], object], home: Home) -> Any:
+    async def _value_of(self, function: Callable[[], object], user_thread: UserThread) -> Any:
         try:
-            value = await home.call(function)
-            return await home.wait_for(lambda: value) if inspect.isawaitable(value) else value
+            value = await user_thread.call(function)
+            return (
+                await user_thread.wait_for(lambda: value) if inspect.isawaitable(value) else value
+            )
         except Exception as error:
             self.failure = error
             raise

@@ -14,10 +14,10 @@ from gptmagic.engine.events import (
     Event,
     Question,
 )
+from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import Channel
 from gptmagic.sdk.run import Run
-from gptmagic.sdk.trace import CallRecord, Trace
 from gptmagic.tools.base import CallKind, Review
 from gptmagic.wording import count, one_line, visible
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from gptmagic.language.program import Link, Tool
-from gptmagic.masking import VERBATIM, Secrets
 from gptmagic.models.messages import Channel, Json
 from gptmagic.options import Options
+from gptmagic.runtime.masking import VERBATIM, Secrets
 from gptmagic.tools.services import Services
 
 T = TypeVar("T")
@@ -87,7 +87,7 @@ class ChatFinished(Exception):
         self.value = value
 
 
-class Home(Protocol):
+class UserThread(Protocol):
     """Runs the user's Python where the user's other Python runs, not on the engine's thread."""
 
     async def call(self, function: Callable[[], T]) -> T: ...
@@ -108,7 +108,7 @@ class Invocation(Protocol):
     options: Options
     services: Services
     secrets: Secrets
-    home: Home
+    user_thread: UserThread
     folder: Path
 
     @property

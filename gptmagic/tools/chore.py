@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gptmagic.errors import ToolError
-from gptmagic.tools.process import running
+from gptmagic.runtime.processes import running
 
 _KEPT_BYTES = 2000
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from gptmagic.errors import ToolError
 from gptmagic.models.messages import Channel
+from gptmagic.runtime.processes import running
 from gptmagic.tools.base import Approval, Body, CallKind, ChatFinished, Invocation, provenance
 from gptmagic.tools.capture import Capture
 from gptmagic.tools.environment import command_environment, credentials_note, split_command
-from gptmagic.tools.process import running
 from gptmagic.tools.prompting import taking_prompts
 from gptmagic.tools.requirements import with_requirements
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from gptmagic.errors import ToolError
 from gptmagic.language.program import Link, Tool
+from gptmagic.runtime.processes import Process, running
 from gptmagic.tools.base import Body, CallKind, Invocation
 from gptmagic.tools.chore import Tail
 from gptmagic.tools.command import Command
 from gptmagic.tools.environment import tool_environment
-from gptmagic.tools.process import Process, running
 
 _HOST = "127.0.0.1"
 _FIRST_LINE = re.compile(r"#!\s*sys\.daemon\b[ \t]*(?:\(\s*path\s*=\s*/?([^)\s]*)\s*\))?(.*)")
@@ -48,17 +48,17 @@ class Daemons:
     """A client's servers. A tool has one, however often its cell is edited and run."""
 
     def __init__(self) -> None:
-        self._servers: dict[object, Server] = {}
+        self._servers: dict[object, DaemonProcess] = {}
 
-    def server_of(self, tool: Tool) -> "Server":
+    def server_of(self, tool: Tool) -> "DaemonProcess":
         place = tool.source and tool.source.label
-        return self._servers.setdefault((place, tool.name.lower()), Server())
+        return self._servers.setdefault((place, tool.name.lower()), DaemonProcess())
 
     async def aclose(self) -> None:
         await asyncio.gather(*(server.stop() for server in self._servers.values()))
 
 
-class Server:
+class DaemonProcess:
     """One daemon's process, if it has been started."""
 
     def __init__(self) -> None:

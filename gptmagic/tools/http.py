@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from gptmagic.errors import ToolError
 from gptmagic.language.sources import is_url, public_url
-from gptmagic.masking import Secrets
+from gptmagic.runtime.masking import Secrets
 from gptmagic.tools.base import Invocation, JsonText
 from gptmagic.tools.capture import Capture
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import nbformat
 import pytest
 
+from gptmagic.cli.lesson import Lesson
 from gptmagic.models.cache import VERSION, entries_by_request
 from gptmagic.models.local import label
-from gptmagic.notebook.record.lesson import Lesson
 
 ROOT = Path(__file__).parents[2]
 COURSE = ROOT / "notebooks"

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from gptmagic.sdk.trace import Trace
+from gptmagic.engine.trace import Trace
 from tests.support import calling
 
 # As on a full disk, a write fails part of the way through.

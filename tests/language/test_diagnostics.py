@@ -1,6 +1,6 @@
 import pytest
 
-from gptmagic.language.diagnostics import doubts
+from gptmagic.language.diagnostics import find_warnings
 
 
 @pytest.mark.parametrize(
@@ -19,10 +19,10 @@ from gptmagic.language.diagnostics import doubts
     ],
 )
 def test_each_silent_mistake_gets_one_warning(text, line, words):
-    [doubt] = doubts(text)
-    assert doubt.line == line
-    assert words in doubt.reason
-    assert doubt.text == text.split("\n")[line - 1]
+    [warning] = find_warnings(text)
+    assert warning.line == line
+    assert words in warning.reason
+    assert warning.text == text.split("\n")[line - 1]
 
 
 @pytest.mark.parametrize(
@@ -37,8 +37,8 @@ def test_each_silent_mistake_gets_one_warning(text, line, words):
     ],
 )
 def test_a_sound_program_gets_none(text):
-    assert doubts(text) == []
+    assert find_warnings(text) == []
 
 
 def test_a_library_need_not_use_its_tools():
-    assert doubts("Name: a\nA.\n---\nName: b\nB.", is_library=True) == []
+    assert find_warnings("Name: a\nA.\n---\nName: b\nB.", is_library=True) == []

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from gptmagic.engine.trace import Trace
 from gptmagic.errors import ContextOverflowError, LimitError
 from gptmagic.options import SPECS, Options
-from gptmagic.sdk.trace import Trace
 from tests.faults.unruly import call, event, unruly
 from tests.support import calling
 

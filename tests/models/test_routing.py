@@ -42,8 +42,8 @@ def test_another_provider_gets_its_own_key_and_never_the_default(client, scripte
 
 
 def test_without_the_extra_the_error_gives_three_ways_on(client, monkeypatch):
-    monkeypatch.setattr("gptmagic.models.local.launcher.find_spec", lambda name: None)
-    monkeypatch.setattr("gptmagic.models.local.launcher._servers", {})  # other tests leave one up
+    monkeypatch.setattr("gptmagic.models.local.startup.find_spec", lambda name: None)
+    monkeypatch.setattr("gptmagic.models.local.startup._servers", {})  # other tests leave one up
     assert not local.is_installed()
     with pytest.raises(GPTScriptError, match=r"(?s)OPENAI_API_KEY.*OPENAI_BASE_URL.*\[local\]"):
         client.evaluate("Go.").text()

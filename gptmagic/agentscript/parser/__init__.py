@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gptmagic.agentscript.nodes import Script
 from gptmagic.agentscript.parser.checks import mistakes
-from gptmagic.agentscript.parser.source import Source, error_at
+from gptmagic.agentscript.parser.source import SourceText, error_at
 from gptmagic.agentscript.parser.statements import StatementReader
 
 __all__ = ["error_at", "join_lines", "parse_script"]
@@ -20,7 +20,7 @@ def parse_script(code: str | Sequence[str]) -> Script:
     Raises ScriptError, with a line and a column, for anything outside the subset.
     """
     code = join_lines(code)
-    source = Source(code)
+    source = SourceText(code)
     program = StatementReader(source).block(source.root)
     for reason, node in mistakes(program):
         raise error_at(code, reason, node.line, node.column)

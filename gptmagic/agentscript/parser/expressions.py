@@ -11,7 +11,7 @@ from tree_sitter import Node as Syntax
 from gptmagic.agentscript import nodes
 from gptmagic.agentscript.nodes import Expression
 from gptmagic.agentscript.parser.literals import read_number, read_string
-from gptmagic.agentscript.parser.source import Source, child, has_token, parts
+from gptmagic.agentscript.parser.source import SourceText, child, has_token, parts
 
 N = TypeVar("N", bound=nodes.Node)
 
@@ -29,7 +29,7 @@ _NAMES = {
 class ExpressionReader(ABC):
     """Reads everything but statements."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SourceText) -> None:
         self.source = source
 
     @abstractmethod

@@ -22,7 +22,7 @@ def error_at(code: str, reason: str, line: int, column: int) -> ScriptError:
     return ScriptError(reason, line, code.split("\n")[line - 1], column=column)
 
 
-class Source:
+class SourceText:
     """The syntax tree of `code`, which is known to be whole and not too deep."""
 
     def __init__(self, code: str) -> None:

@@ -49,7 +49,7 @@ class Planner:
         message, so_far = f"Task: {call.input.strip()}", None
         for name in ["planner", *["repair"] * MOST_REPAIRS]:
             attempt = Call(
-                call.execution, Link(Reference(name), author), message, call, frame=so_far
+                call.run_context, Link(Reference(name), author), message, call, frame=so_far
             )
             problem = self._take((await attempt.run()).text)
             if attempt.was_cut_short:

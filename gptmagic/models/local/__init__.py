@@ -4,7 +4,7 @@ This package imports without the `local` extra, which only the child processes u
 """
 
 from gptmagic.models.local.adaptation import adapt
-from gptmagic.models.local.launcher import Address, is_installed, serve
+from gptmagic.models.local.startup import Address, is_installed, serve
 from gptmagic.models.local.weights import is_local, label
 
 __all__ = ["Address", "adapt", "is_installed", "is_local", "label", "serve"]

@@ -5,7 +5,7 @@ import asyncio
 import sys
 
 from gptmagic.errors import ModelError
-from gptmagic.models.local.launcher import prepare
+from gptmagic.models.local.startup import prepare
 from gptmagic.models.local.weights import DEFAULT_NAME, locate
 
 

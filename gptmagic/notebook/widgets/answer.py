@@ -1,8 +1,8 @@
 """An answer while it streams. Its start is settled piece by piece, and only its end is resent."""
 
-from gptmagic.notebook.render.blocks import text_block
-from gptmagic.notebook.render.markup import markdown, markdown_blocks
 from gptmagic.notebook.widgets.kit import Kit, Pile
+from gptmagic.views.blocks import text_block
+from gptmagic.views.markup import markdown, markdown_blocks
 
 _SETTLE_AFTER = 1_500
 _LONGEST_BLOCK = 6_000

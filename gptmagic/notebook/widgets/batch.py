@@ -5,7 +5,7 @@ from typing import Any
 import ipywidgets
 
 from gptmagic.notebook.batch import Batch
-from gptmagic.notebook.bridge import WIDGET_LOCK, Bridge, uninterrupted
+from gptmagic.notebook.kernel import WIDGET_LOCK, Kernel, uninterrupted
 from gptmagic.notebook.widgets.cards import Cards
 from gptmagic.notebook.widgets.kit import Kit
 from gptmagic.notebook.widgets.live import status_line
@@ -16,17 +16,17 @@ from gptmagic.wording import count
 
 
 class BatchView:
-    """A progress bar. With no `bridge` it has no controls, and asks with `input()`."""
+    """A progress bar. With no `kernel` it has no controls, and asks with `input()`."""
 
-    def __init__(self, batch: Batch, publisher: Any, bridge: Bridge | None) -> None:
+    def __init__(self, batch: Batch, publisher: Any, kernel: Kernel | None) -> None:
         self._batch = batch
-        self._bridge = bridge
+        self._kernel = kernel
         self._slot = Slot(publisher)
         self._kit = kit = Kit()
         self._cards = Cards(kit, batch.answers)
         self._progress = kit.make(ipywidgets.IntProgress, "gm-progress", max=batch.total)
         self._status = kit.html(css="gm-status")
-        self._stop = StopButton(kit, batch.run.abort) if bridge else None
+        self._stop = StopButton(kit, batch.run.abort) if kernel else None
         bar = kit.strip(self._status, *([self._stop.widget] if self._stop else []), css="gm-bar")
         self._root = kit.root(self._cards.widget, self._progress, bar)
 
@@ -34,8 +34,8 @@ class BatchView:
         """Block until the batch has ended, and leave nothing behind."""
         try:
             self._slot.show_widget(self._root, NOTHING)
-            if self._bridge and self._stop:
-                with self._stop, self._bridge.listening():
+            if self._kernel and self._stop:
+                with self._stop, self._kernel.listening():
                     self._batch.follow(self._paint_with_cards)
             else:
                 self._batch.follow(self._paint_and_ask)

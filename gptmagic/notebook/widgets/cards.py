@@ -10,13 +10,13 @@ import traitlets
 from gptmagic.engine import questions
 from gptmagic.engine.events import CallConfirm, Prompt, Question
 from gptmagic.engine.questions import FormValues, Verdict
-from gptmagic.masking import MASK
-from gptmagic.notebook.render.blocks import labelled, note
-from gptmagic.notebook.render.markup import code_block, element, escape
-from gptmagic.notebook.render.plans import listing
 from gptmagic.notebook.widgets.kit import SETTLE_SECONDS, Kit, Widget
+from gptmagic.runtime.masking import MASK
 from gptmagic.sdk.answering import Answers, preset
 from gptmagic.tools.base import PromptField, Review
+from gptmagic.views.blocks import labelled, note
+from gptmagic.views.markup import code_block, element, escape
+from gptmagic.views.plans import listing
 from gptmagic.wording import count, one_line, visible
 
 _MOST_CARDS = 20

@@ -5,35 +5,35 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
+from gptmagic.engine.trace import Trace
 from gptmagic.errors import GPTScriptError
-from gptmagic.notebook.bridge import Bridge, uninterrupted
-from gptmagic.notebook.render import page
-from gptmagic.notebook.render.blocks import note
-from gptmagic.notebook.render.markup import element
-from gptmagic.notebook.render.turn import TurnView
-from gptmagic.notebook.thread import Thread
+from gptmagic.notebook.chat import Chat
+from gptmagic.notebook.kernel import Kernel, uninterrupted
 from gptmagic.notebook.widgets.kit import SETTLE_SECONDS, Kit, Widget
 from gptmagic.notebook.widgets.live import LiveTurn
 from gptmagic.notebook.widgets.message_box import HOW_TO_GO_ON, MessageBox
 from gptmagic.notebook.widgets.slot import NOTHING, Slot, was_reloaded
 from gptmagic.sdk.run import Run
-from gptmagic.sdk.trace import Trace
+from gptmagic.views import page
+from gptmagic.views.blocks import note
+from gptmagic.views.markup import element
+from gptmagic.views.turn import TurnView
 
 _UNFINISHED = "This run had not finished when it was shown."
 _INSTANT_MILLISECONDS = 20
 
 
 class CellView:
-    """With no `bridge`, nothing can be clicked while the cell runs, and there is no message box.
+    """With no `kernel`, nothing can be clicked while the cell runs, and there is no message box.
 
     Finished turns are static HTML in the first output, so that the notebook saves them. A chat's
     message box, and the turn that is under way, are widgets in a second output.
     """
 
-    def __init__(self, thread: Thread, publisher: Any, bridge: Bridge | None) -> None:
-        self.thread = thread
+    def __init__(self, chat: Chat, publisher: Any, kernel: Kernel | None) -> None:
+        self.chat = chat
         self._publisher = publisher
-        self._bridge = bridge
+        self._kernel = kernel
         self._transcript = Slot(publisher)
         self._html: list[str] = []
         self._text: list[str] = []
@@ -48,28 +48,28 @@ class CellView:
 
     def follow(self) -> None:
         """Show the cell's own turn, until it has ended."""
-        thread = self.thread
+        chat = self.chat
         with ExitStack() as cleanup:
             with uninterrupted():
-                if trace := _trace_if_instant(thread.run):
-                    self._add(TurnView(trace, thread.is_chat, thread.wishes.quiet))
+                if trace := _trace_if_instant(chat.run):
+                    self._add(TurnView(trace, chat.is_chat, chat.settings.quiet))
                     return
                 kit = Kit()
-                turn = LiveTurn(kit, thread, self._bridge)
+                turn = LiveTurn(kit, chat, self._kernel)
                 root = kit.root(turn.widget)
                 cleanup.callback(self._make_static, kit, turn, root)
                 self._transcript.show_widget(root, page.bundle(note(_UNFINISHED), _UNFINISHED))
             turn.follow()
 
     def offer_next_turn(self) -> None:
-        if not self._bridge:
+        if not self._kernel:
             self._save(HOW_TO_GO_ON)
             return
-        later = partial(self._bridge.run_later, SETTLE_SECONDS)
+        later = partial(self._kernel.run_later, SETTLE_SECONDS)
         self._box = MessageBox(
             Slot(self._publisher), partial(later, self._send), partial(later, self._retry)
         )
-        self._box.offer_retry(self.thread.run.error is not None)
+        self._box.offer_retry(self.chat.run.error is not None)
 
     def withdraw(self) -> dict[str, str]:
         """Take what is shown off the page, and return it."""
@@ -96,7 +96,7 @@ class CellView:
                 kit.close()
 
     def _send(self) -> None:
-        if self._box and self.thread.is_open and (message := self._box.take_message()):
+        if self._box and self.chat.is_open and (message := self._box.take_message()):
             self._take_turn(self._box, message)
 
     def _retry(self) -> None:
@@ -107,25 +107,25 @@ class CellView:
         kit = Kit()
         try:
             with uninterrupted():
-                self.thread.send(message)
-                turn = LiveTurn(kit, self.thread, self._bridge)
+                self.chat.send(message)
+                turn = LiveTurn(kit, self.chat, self._kernel)
                 box.offer_retry(False)
                 box.show_turn(turn)
             turn.follow()
         finally:
             with uninterrupted():
-                self.thread.run.abort()
+                self.chat.run.abort()
                 box.end_turn(self._add(turn.record(self._settle())))
                 kit.close()
                 self._last_message = message  # the trace's copy has its secrets masked
-                box.offer_retry(self.thread.run.error is not None)
-                if not self.thread.is_open:
+                box.offer_retry(self.chat.run.error is not None)
+                if not self.chat.is_open:
                     self._close_box()
 
     def _settle(self) -> str:
         """Bind the turn's variables. No cell is there to raise its error, so that is returned."""
         try:
-            self.thread.settle()
+            self.chat.settle()
         except GPTScriptError as error:
             return str(error)
         return ""
@@ -141,7 +141,7 @@ class CellView:
         self._transcript.show(self._bundle(remark))
 
     def _bundle(self, remark: str = "") -> dict[str, str]:
-        css = "gm-open-chat" if self.thread.is_open else ""
+        css = "gm-open-chat" if self.chat.is_open else ""
         html = element("div", "\n".join(filter(None, [*self._html, note(remark)])), css)
         return page.bundle(html, "\n\n".join(filter(None, [*self._text, remark])))
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import ipywidgets
 
-from gptmagic.notebook.bridge import WIDGET_PREFIX
-from gptmagic.notebook.render import page
+from gptmagic.notebook.kernel import WIDGET_PREFIX
+from gptmagic.views import page
 
 Widget = Any  # ipywidgets has no type annotations
 # A text box reports Enter a moment before it reports its text.

@@ -3,10 +3,9 @@
 import time
 from functools import partial
 
-from gptmagic.notebook.bridge import Bridge
-from gptmagic.notebook.render.markup import element, escape
-from gptmagic.notebook.render.turn import TurnView, is_printout
-from gptmagic.notebook.thread import Thread
+from gptmagic.engine.trace import Trace
+from gptmagic.notebook.chat import Chat
+from gptmagic.notebook.kernel import Kernel
 from gptmagic.notebook.widgets.answer import StreamedAnswer
 from gptmagic.notebook.widgets.cards import Cards
 from gptmagic.notebook.widgets.kit import Kit
@@ -14,24 +13,25 @@ from gptmagic.notebook.widgets.rows import Tree
 from gptmagic.notebook.widgets.waiting import PAINT_SECONDS, StopButton, painting
 from gptmagic.sdk.answering import answer_each, answer_from_input
 from gptmagic.sdk.terminal import footer
-from gptmagic.sdk.trace import Trace
+from gptmagic.views.markup import element, escape
+from gptmagic.views.turn import TurnView, is_printout
 
 
 class LiveTurn:
-    """The thread's latest turn. With no `bridge` it has no controls, and asks with `input()`."""
+    """The chat's latest turn. With no `kernel` it has no controls, and asks with `input()`."""
 
-    def __init__(self, kit: Kit, thread: Thread, bridge: Bridge | None) -> None:
-        self._run, self._wishes = thread.run, thread.wishes
-        self._bridge = bridge
+    def __init__(self, kit: Kit, chat: Chat, kernel: Kernel | None) -> None:
+        self._run, self._settings = chat.run, chat.settings
+        self._kernel = kernel
         self._trace = Trace()
         self._started = time.monotonic()
         self._opening = kit.html()
-        self._tree = None if thread.wishes.quiet else Tree(kit, self._trace, bool(bridge))
+        self._tree = None if chat.settings.quiet else Tree(kit, self._trace, bool(kernel))
         self._lead = kit.html()
         self._answer = StreamedAnswer(kit)
-        self._cards = Cards(kit, thread.wishes.answers)
+        self._cards = Cards(kit, chat.settings.answers)
         self._status = kit.html(css="gm-status")
-        self._stop = StopButton(kit, self._run.abort) if bridge else None
+        self._stop = StopButton(kit, self._run.abort) if kernel else None
         bar = kit.strip(self._status, *([self._stop.widget] if self._stop else []), css="gm-bar")
         above = [self._opening, *([self._tree.widget] if self._tree else []), self._lead]
         self.widget = kit.stack(*above, self._answer.widget, self._cards.widget, bar)
@@ -40,18 +40,18 @@ class LiveTurn:
         """Block until the turn has ended. An interrupt, or Stop, ends it and is raised."""
         run = self._run
         with painting(self._paint):
-            if self._bridge and self._stop:
-                with self._stop, self._bridge.listening():
+            if self._kernel and self._stop:
+                with self._stop, self._kernel.listening():
                     self._wait()
             else:
-                answer_each(run, partial(answer_from_input, run, answers=self._wishes.answers))
+                answer_each(run, partial(answer_from_input, run, answers=self._settings.answers))
 
     def record(self, error: str = "") -> TurnView:
         """The turn as it is saved, with the rows that the user opened still open."""
         self._run.abort()
         self._trace.update(self._run.events(self._trace.position))
         opened = self._tree.opened if self._tree else ()
-        return TurnView(self._trace, self._run.is_chat, self._wishes.quiet, opened, error)
+        return TurnView(self._trace, self._run.is_chat, self._settings.quiet, opened, error)
 
     def _wait(self) -> None:
         while not self._run.wait(PAINT_SECONDS):  # on Windows, no interrupt ends an endless wait
@@ -62,13 +62,13 @@ class LiveTurn:
         changed = trace.update(self._run.events(trace.position))
         if trace.finish:
             return
-        view = TurnView(trace, self._run.is_chat, self._wishes.quiet)
+        view = TurnView(trace, self._run.is_chat, self._settings.quiet)
         self._opening.value = view.message() + view.plan()
         if self._tree:
             self._tree.paint(changed)
         self._lead.value = view.notices() + view.console() + view.speaker()
         self._answer.show(trace.answer, is_markdown=not is_printout(trace))
-        if self._bridge:
+        if self._kernel:
             self._cards.show(trace.questions.values())
         self._status.value = self._status_line()
 
@@ -80,7 +80,9 @@ class LiveTurn:
         return status_line(progress, [f"{time.monotonic() - self._started:.0f} s", *self._facts()])
 
     def _facts(self) -> list[str]:
-        return [] if self._wishes.quiet else [footer(self._trace) or ", ".join(self._trace.models)]
+        return (
+            [] if self._settings.quiet else [footer(self._trace) or ", ".join(self._trace.models)]
+        )
 
 
 def status_line(state: str, facts: list[str], *, is_waiting: bool = False) -> str:

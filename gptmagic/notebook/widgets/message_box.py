@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from gptmagic.notebook.render import page
-from gptmagic.notebook.render.blocks import note
 from gptmagic.notebook.widgets.kit import Kit
 from gptmagic.notebook.widgets.live import LiveTurn
 from gptmagic.notebook.widgets.slot import NOTHING, Slot, was_reloaded
+from gptmagic.views import page
+from gptmagic.views.blocks import note
 
 HOW_TO_GO_ON = "Continue this chat with %%gptchat."
 

@@ -5,11 +5,11 @@ from itertools import islice
 
 import ipywidgets
 
-from gptmagic.notebook.render import calls
-from gptmagic.notebook.render.blocks import note
-from gptmagic.notebook.render.turn import REASONING, reasoning
+from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.notebook.widgets.kit import Kit, Pile, Widget
-from gptmagic.sdk.trace import CallRecord, Trace
+from gptmagic.views import calls
+from gptmagic.views.blocks import note
+from gptmagic.views.turn import REASONING, reasoning
 from gptmagic.wording import count
 
 # A row costs three messages to open and three to close. A server drops any beyond 1,000 a second.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
 
-from gptmagic.notebook.bridge import WIDGET_LOCK, interrupt_main_thread, uninterrupted
+from gptmagic.notebook.kernel import WIDGET_LOCK, interrupt_main_thread, uninterrupted
 from gptmagic.notebook.widgets.kit import Kit
 
 PAINT_SECONDS = 0.1

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from gptmagic.errors import ToolError
-from gptmagic.files import replacing
+from gptmagic.runtime.files import replacing
 from gptmagic.tools.base import Approval, Invocation
 from gptmagic.tools.builtins.builtin import Arguments, builtin
 from gptmagic.tools.builtins.files import locate, shown_path

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
 
-from gptmagic.masking import Secrets
+from gptmagic.runtime.masking import Secrets
 
 
 @dataclass(frozen=True, repr=False)

@@ -58,10 +58,10 @@ class Function(Body):
     async def run(self, call: Invocation) -> str:
         attempt = _Attempt(call)
         # Even an async function starts there, since only calling it tells what it is.
-        started = await call.home.call(partial(attempt.start, self._arguments))
+        started = await call.user_thread.call(partial(attempt.start, self._arguments))
         if isinstance(started, str):
             return started
-        return await call.home.wait_for(partial(attempt.finish, started))
+        return await call.user_thread.wait_for(partial(attempt.finish, started))
 
 
 class _Attempt:

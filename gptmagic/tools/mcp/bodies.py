@@ -19,7 +19,7 @@ from gptmagic.wording import count, suggestion
 if TYPE_CHECKING:
     import mcp.types
 
-    from gptmagic.tools.mcp.server import Server
+    from gptmagic.tools.mcp.server import McpServer
 
 
 class Discovery(Body):
@@ -61,7 +61,7 @@ class ServerTool(Body):
 
     kind = CallKind.SERVICE
 
-    def __init__(self, server: "Server", label: str, offered: "mcp.types.Tool") -> None:
+    def __init__(self, server: "McpServer", label: str, offered: "mcp.types.Tool") -> None:
         self._server = server
         self._label = label
         self._name = offered.name
@@ -110,7 +110,7 @@ def _choose(
     return [tool for tool in offered if any(fnmatchcase(tool.name, p) for p in patterns)]
 
 
-def _as_tool(offered: "mcp.types.Tool", server: "Server", owner: Tool) -> Tool:
+def _as_tool(offered: "mcp.types.Tool", server: "McpServer", owner: Tool) -> Tool:
     definition = ToolDef(
         name=offered.name.replace("/", "_"),  # a model would get only the part after the slash
         description=offered.description or "",

@@ -33,14 +33,14 @@ class Program:
 
 
 @dataclass(frozen=True, repr=False)
-class Endpoint:
+class HttpConfig:
     """A server that speaks streamable HTTP."""
 
     url: str
     headers: Pairs
 
 
-Address = Program | Endpoint
+Address = Program | HttpConfig
 
 
 def read_settings(text: str) -> Json:
@@ -79,7 +79,9 @@ def address_of(settings: Json, call: Invocation) -> Address:
     if settings.get("url"):
         if not is_url(url := expand(str(settings["url"]))):
             raise ToolError('The "url" under #!mcp must start with http:// or https://.')
-        return Endpoint(url, tuple((k, expand(v).strip()) for k, v in _pairs(settings, "headers")))
+        return HttpConfig(
+            url, tuple((k, expand(v).strip()) for k, v in _pairs(settings, "headers"))
+        )
     if not isinstance(settings["command"], str):
         raise ToolError('The "command" under #!mcp is one word. Put the others in "args".')
     command, *arguments = map(expand, [settings["command"], *_words(settings, "args")])

@@ -19,7 +19,7 @@ T = TypeVar("T")
 _Request = Callable[[Client, asyncio.Timeout], Awaitable[T]]
 
 
-class Server:
+class McpServer:
     def __init__(self, address: Address) -> None:
         self._address = address
         self._name = ""
@@ -104,10 +104,10 @@ class Servers:
     """The service that holds a client's servers."""
 
     def __init__(self) -> None:
-        self._servers: dict[Address, Server] = {}
+        self._servers: dict[Address, McpServer] = {}
 
-    def at(self, address: Address) -> Server:
-        return self._servers.setdefault(address, Server(address))
+    def at(self, address: Address) -> McpServer:
+        return self._servers.setdefault(address, McpServer(address))
 
     async def aclose(self) -> None:
         await asyncio.gather(*(server.close() for server in self._servers.values()))

@@ -16,8 +16,8 @@ from mcp.types import jsonrpc_message_adapter
 
 from gptmagic.errors import ToolError
 from gptmagic.options import Options
-from gptmagic.tools.mcp.config import Endpoint, Program
-from gptmagic.tools.process import Process, running
+from gptmagic.runtime.processes import Process, running
+from gptmagic.tools.mcp.config import HttpConfig, Program
 
 _KEPT_OUTPUT = 4000
 _SECONDS_TO_LEAVE = 0.5
@@ -134,7 +134,7 @@ class _Input(ObjectSendStream[SessionMessage]):
 class Http(Transport):
     """The SDK follows a redirect only within the origin, so the headers go nowhere else."""
 
-    def __init__(self, endpoint: Endpoint, options: Options) -> None:
+    def __init__(self, endpoint: HttpConfig, options: Options) -> None:
         super().__init__(options)
         self._endpoint = endpoint
         self._refusal = ""

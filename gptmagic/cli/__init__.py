@@ -1,0 +1,5 @@
+"""The `gptmagic` command."""
+
+from gptmagic.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,221 @@
+"""The `gptmagic` command."""
+
+import argparse
+import contextlib
+import io
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+from gptmagic.engine.program import KnownTools, load_program
+from gptmagic.engine.state import load_state
+from gptmagic.errors import GPTScriptError, OptionError, ScriptError
+from gptmagic.language.diagnostics import find_warnings
+from gptmagic.language.parser import first_remark, parse
+from gptmagic.language.printer import print_document, to_json
+from gptmagic.language.sources import FOLDER_ENTRIES, InlineSource
+from gptmagic.options import is_on, variables
+from gptmagic.sdk import flags as shared
+from gptmagic.sdk.answering import answer_from_input, answer_unattended, read_line
+from gptmagic.sdk.flags import FlagParser, check_writable, read_text, write_text
+from gptmagic.sdk.launcher import Launcher
+from gptmagic.sdk.run import Run
+from gptmagic.sdk.task import Turn
+from gptmagic.sdk.terminal import TerminalView
+from gptmagic.tools.bodies import body_of
+from gptmagic.tools.builtins import BUILTINS
+from gptmagic.version import VERSION
+from gptmagic.wording import visible
+
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    try:
+        flags = _parser().parse(sys.argv[1:] if argv is None else argv)
+        if flags.chdir and not Path(flags.chdir).is_dir():
+            raise OptionError(f"There is no folder {flags.chdir}.")
+        with contextlib.chdir(flags.chdir or "."), contextlib.closing(Launcher()) as launcher:
+            _dispatch(flags, launcher)
+    except GPTScriptError as error:
+        print(f"gptmagic: {visible(str(error)).removeprefix('gptmagic: ')}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0
+
+
+def _parser() -> FlagParser:
+    parser = FlagParser(
+        "gptmagic",
+        usage="gptmagic [flags] FILE [INPUT...]\n       gptmagic COMMAND ...",
+        description="Run a GPTScript program from a file, folder or URL, or - for standard input.",
+        epilog=f"Commands, each with its own --help: {', '.join(_COMMANDS)}.",
+    )
+    add = parser.add_argument
+    add("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    add(
+        "-f", "--input", metavar="FILE", help="Read the input from a file, or - for standard input."
+    )
+    add("-o", "--output", metavar="FILE", help="Write the answer to a file.")
+    add("-C", "--chdir", metavar="FOLDER", help="Work in this folder.")
+    add("--list-models", action="store_true", help="List the endpoint's models.")
+    add("--list-tools", action="store_true", help="List the built-in tools.")
+    add("-v", "--version", action="store_true", help="Show the version.")
+    shared.add_chat_flags(parser)
+    shared.add_run_flags(parser)
+    return parser
+
+
+def _dispatch(flags: argparse.Namespace, launcher: Launcher) -> None:
+    if flags.version:
+        print(f"gptmagic {VERSION}")
+    elif flags.list_tools:
+        for name, tool in BUILTINS.items():
+            print(f"{name:20} {tool.definition.description}")
+    elif flags.list_models:
+        models = launcher.models(shared.run_options(flags, confirm=False))
+        print(*launcher.wait_for(models.list_models()), sep="\n")
+    elif not flags.words:
+        raise OptionError("Name a program to run. gptmagic --help lists the flags.")
+    elif command := _COMMANDS.get(flags.words[0]):
+        if any(value for name, value in vars(flags).items() if name not in {"words", "chdir"}):
+            raise OptionError(f"Put the flags of {flags.words[0]} after it, and see its --help.")
+        command(flags.words[1:])
+    else:
+        _run(flags, launcher)
+
+
+def _run(flags: argparse.Namespace, launcher: Launcher) -> None:
+    location, *words = flags.words
+    options = shared.run_options(flags, confirm=False)
+    limits = launcher.options(options)
+    script = InlineSource(read_text("-", limits), Path.cwd()) if location == "-" else location
+    options["input"] = read_text(flags.input, limits) if flags.input else " ".join(words)
+    frame = load_state(shared.read_chat_state(flags.chat_state, limits))
+    check_writable(_answer_file(flags), _state_file(flags))
+    run = launcher.start(Turn(script, frame=frame), options)
+    _finish_turn(run, flags, launcher)
+    while run.chat_state and not flags.save_chat_state_file:
+        try:
+            message = read_line("> " if sys.stdin.isatty() else "", sys.stderr)
+        except EOFError:
+            return
+        if message.strip():
+            run = run.next_chat(message)
+            try:
+                _finish_turn(run, flags, launcher)
+            except GPTScriptError as error:
+                if not sys.stdin.isatty():
+                    raise
+                print(
+                    f"{visible(str(error))}\nThe chat goes on from its last turn.", file=sys.stderr
+                )
+
+
+def _finish_turn(run: Run, flags: argparse.Namespace, launcher: Launcher) -> None:
+    answer_file, state_file = _answer_file(flags), _state_file(flags)
+    prints_state = flags.save_chat_state_file and not state_file
+    view = TerminalView(
+        None if prints_state or answer_file else sys.stdout,
+        None if flags.quiet else sys.stderr,
+        stream=sys.stdout.isatty() and not flags.quiet,
+    )
+    ask = partial(answer_from_input, out=sys.stderr) if _can_read(flags) else answer_unattended
+    view.watch(run, lambda question: ask(run, question, variables(flags.answer or ())))
+    answer = launcher.secrets.hide(run.text())
+    if answer_file:
+        write_text(answer_file, answer)
+    if prints_state:
+        state = json.loads(run.chat_state or "null")
+        print(json.dumps({"done": state is None, "content": answer, "state": state}))
+    elif state_file:
+        write_text(state_file, run.chat_state or "null")
+
+
+def _answer_file(flags: argparse.Namespace) -> str | None:
+    return None if flags.output == "-" else flags.output
+
+
+def _state_file(flags: argparse.Namespace) -> str | None:
+    return None if flags.save_chat_state_file in {"-", "stdout"} else flags.save_chat_state_file
+
+
+def _can_read(flags: argparse.Namespace) -> bool:
+    return sys.stdin is not None and "-" not in {flags.input, flags.words[0]}
+
+
+def _parse(words: Sequence[str]) -> None:
+    parser = FlagParser("gptmagic parse", description="Print a program's blocks as JSON.")
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("-p", "--pretty-print", action="store_true", help="Indent the JSON.")
+    flags = parser.parse(words)
+    location = "" if flags.file == "-" else flags.file
+    nodes = to_json(parse(read_text(flags.file), location), location)
+    print(json.dumps(nodes, indent=2 if flags.pretty_print else None))
+
+
+def _format(words: Sequence[str]) -> None:
+    parser = FlagParser("gptmagic fmt", description="Print a program in the standard layout.")
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("-w", "--write", action="store_true", help="Rewrite the file itself.")
+    flags = parser.parse(words)
+    original = read_text(flags.file)
+    text = print_document(parse(original, flags.file))
+    if flags.write and flags.file != "-":
+        if remark := first_remark(original):
+            reason = "Rewriting the file would lose this line. Move it to a !markdown block."
+            raise ScriptError(reason, remark.number, remark.text, flags.file)
+        write_text(flags.file, text)
+    else:
+        print(text, end="")
+
+
+def _check(words: Sequence[str]) -> None:
+    parser = FlagParser("gptmagic check", description="Load programs and warn; run nothing.")
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    for location in parser.parse(words).files:
+        files = [location, *(str(Path(location, name)) for name in FOLDER_ENTRIES)]
+        if file := next((file for file in files if Path(file).is_file()), None):
+            text = read_text(file)
+            parse(text, file)
+            for warning in find_warnings(text):
+                print(visible(f"Warning: {file}, {warning}"))
+        with contextlib.closing(Launcher()) as launcher:
+            entry = launcher.wait_for(load_program(location, KnownTools(), launcher.options({})))
+        for tool in entry.reachable():
+            body_of(tool)  # which refuses a misspelt built-in
+        print(f"{location} loads.")
+
+
+def _record(words: Sequence[str]) -> None:
+    parser = FlagParser(
+        "gptmagic record",
+        description="Run notebooks, ask the model afresh, and save their outputs and recordings.",
+    )
+    add = parser.add_argument
+    add("notebooks", nargs="+", metavar="NOTEBOOK", type=Path)
+    add("--yes", "-y", action="store_true", help="Allow everything that the cells ask.")
+    add("--replay", action="store_true", help="Use the recorded replies, and contact no model.")
+    flags = parser.parse(words)
+    if not (find_spec("nbclient") and find_spec("ipykernel")):
+        raise OptionError('record needs the lab extra: run `pip install ".[lab]"` in a clone.')
+    from gptmagic.cli.record import record
+
+    replay = flags.replay or is_on(os.environ.get("GPTMAGIC_REPLAY", ""))
+    record(flags.notebooks, lambda line: print(visible(line)), replay=replay, yes=flags.yes)
+
+
+_COMMANDS: dict[str, Callable[[Sequence[str]], None]] = {
+    "parse": _parse,
+    "fmt": _format,
+    "check": _check,
+    "record": _record,
+}

@@ -1,0 +1,88 @@
+"""What one cell started: a run and, for a chat, the turns that follow it."""
+
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from gptmagic.engine.events import RunState
+from gptmagic.notebook.kernel import uninterrupted
+from gptmagic.options import variables
+from gptmagic.sdk.flags import check_writable, write_text
+from gptmagic.sdk.run import Run
+
+
+@contextmanager
+def owning(start: Callable[[], Run]) -> Iterator[Run]:
+    """Start a run that ends with the block, even if an interrupt comes as it starts."""
+    with ExitStack() as stack:
+        with uninterrupted():
+            run = start()
+            stack.callback(run.abort)
+        yield run
+
+
+@dataclass(frozen=True)
+class CellSettings:
+    """What a cell's flags ask for, apart from the options of its run."""
+
+    out: str | None = None
+    run: str | None = None
+    state_file: str | None = None
+    quiet: bool = False
+    answers: Mapping[str, str] = field(default_factory=dict)
+    value_of: Callable[[Run], object] = Run.text
+    on_confirm: Callable[[], None] | None = None
+
+    def updated(self, flags: Namespace) -> Self:
+        """These settings, overridden by what `flags` ask for."""
+        state_file = getattr(flags, "save_chat_state_file", None)
+        check_writable(state_file)
+        return replace(
+            self,
+            out=flags.out or self.out,
+            run=flags.run or self.run,
+            state_file=state_file or self.state_file,
+            quiet=flags.quiet or self.quiet,
+            answers={**self.answers, **variables(flags.answer or ())},
+        )
+
+
+@dataclass(eq=False)
+class Chat:
+    """`run` is the latest turn. `on_turn` is told of each new one."""
+
+    run: Run
+    settings: CellSettings
+    namespace: MutableMapping[str, object]
+    on_turn: Callable[["Chat"], None]
+
+    @property
+    def is_chat(self) -> bool:
+        return self.run.is_chat
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it is a chat that takes another message."""
+        return self.is_chat and self.run.state is not RunState.FINISHED
+
+    def send(self, message: str, **options: Any) -> Run:
+        """Start the next turn. After a failed or stopped one, this starts from the turn before."""
+        self.run = self.run.next_chat(message, **options)
+        self.on_turn(self)
+        return self.run
+
+    def bind_run(self) -> None:
+        if self.settings.run:
+            self.namespace[self.settings.run] = self.run
+
+    def settle(self) -> None:
+        """Bind the variables of a turn that has ended, or raise its error."""
+        settings = self.settings
+        self.bind_run()
+        self.run.text()
+        if settings.state_file:
+            write_text(settings.state_file, self.run.chat_state or "null")
+        if settings.out:
+            self.namespace[settings.out] = settings.value_of(self.run)

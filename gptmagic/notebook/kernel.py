@@ -1,0 +1,237 @@
+"""Keeps gptmagic's widgets alive while a cell blocks. Only this module knows ipykernel's insides.
+
+A kernel reads its shell socket between cells, so a cell that waits for a click would wait for
+ever. While it waits, a thread borrows the socket. That thread delivers what is meant for our
+widgets, and sets the rest aside, in order, for the kernel to handle afterwards. It is a thread,
+and not the cell's own, so that Stop works while one of the user's functions is running.
+"""
+
+import _thread
+import asyncio
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import copy_context
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+
+WIDGET_PREFIX = "gptmagic-"
+# Held while widgets are made: the page may answer one before it has its callbacks.
+WIDGET_LOCK = threading.Lock()
+Message = dict[str, Any]
+
+_POLL_MILLISECONDS = 20
+_VERSIONS = (6, 7)
+_KERNEL_PARTS = ("_publish_status", "comm_manager", "io_loop", "session", "shell_handlers")
+_STREAM_PARTS = ("_handle_events", "_init_io_state", "_rebuild_io_state", "_run_callback")
+# A page that is reloaded needs these answered before it shows any widget.
+_GREETINGS = frozenset({"kernel_info_request", "comm_info_request"})
+_WIDGET_CONTROL = "jupyter.widget.control"
+
+
+class Kernel:
+    """The kernel behind `shell`, if it has one."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._kernel: Any = getattr(shell, "kernel", None)
+        self._is_listening = False
+        self._own_request: Message | None = None
+
+    @property
+    def has_kernel(self) -> bool:
+        return self._kernel is not None
+
+    @property
+    def is_attended(self) -> bool:
+        """Whether a person can answer. nbconvert, papermill and nbval say that none can."""
+        return bool(self._request.get("content", {}).get("allow_stdin", True))
+
+    @property
+    def cell(self) -> tuple[str | None, str | None]:
+        """The id of the running cell, if the front end gives one, and of this execution of it."""
+        request = self._request
+        return request.get("metadata", {}).get("cellId"), request.get("header", {}).get("msg_id")
+
+    @property
+    def can_listen(self) -> bool:
+        """Whether the kernel is one that we know, and the caller is what blocks it."""
+        if self._is_listening:
+            return True
+        try:
+            from ipykernel._version import version_info
+
+            stream, _ = self._sockets()
+            return (
+                version_info[0] in _VERSIONS
+                and all(hasattr(self._kernel, part) for part in _KERNEL_PARTS)
+                and all(hasattr(stream, part) for part in _STREAM_PARTS)
+                and stream._recv_callback is not None
+                and stream.io_loop.asyncio_loop is asyncio.get_running_loop()
+            )
+        except (ImportError, AttributeError, KeyError, RuntimeError, TypeError):
+            return False
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Deliver messages to our widgets, on another thread, for the length of the block."""
+        if self._is_listening:  # a function has run a magic of its own
+            yield
+            return
+        listener = _Listener(self._kernel, self._request, *self._sockets())
+        with ExitStack() as cleanup:
+            with uninterrupted():
+                listener.start()
+                self._is_listening = True
+                cleanup.callback(self._stop, listener)
+            yield
+
+    def run_later(self, seconds: float, work: Callable[[], None]) -> None:
+        """Do `work` as if it were a cell: on the main thread, busy, and open to Interrupt."""
+        loop = self._kernel.io_loop
+        loop.add_callback(loop.call_later, seconds, self._run_as_cell, work)
+
+    def _run_as_cell(self, work: Callable[[], None]) -> None:
+        if self._is_listening:  # a function is turning the loop in the middle of a run
+            self.run_later(_POLL_MILLISECONDS / 1000, work)
+            return
+        request = self._own_request = self._kernel.session.msg("comm_msg")
+        self._kernel._publish_status("busy", "shell", request)
+        try:
+            with suppress(KeyboardInterrupt), _on_interrupt(signal.default_int_handler):
+                work()
+        finally:
+            self._own_request = None
+            self._kernel._publish_status("idle", "shell", request)
+
+    def _stop(self, listener: "_Listener") -> None:
+        with uninterrupted():
+            self._is_listening = False
+            listener.stop()
+
+    @property
+    def _request(self) -> Message:
+        if self._own_request:
+            return self._own_request
+        return self._kernel.get_parent() if hasattr(self._kernel, "get_parent") else {}
+
+    def _sockets(self) -> tuple[Any, Any]:
+        """The stream that brings this shell's requests, and the socket for its replies."""
+        router = getattr(self._kernel, "shell_channel_thread", None)
+        if router is None:  # ipykernel 6
+            return self._kernel.shell_stream, self._kernel.shell_stream.socket
+        subshell = self._request["header"].get("subshell_id")
+        return (
+            router.manager.get_shell_channel_to_subshell_pair(subshell).to_stream,
+            router.manager.get_subshell_to_shell_channel_socket(subshell),
+        )
+
+
+class _Listener:
+    """The thread that reads the kernel's `stream` on behalf of a blocked `request`."""
+
+    def __init__(self, kernel: Any, request: Message, stream: Any, replies: Any) -> None:
+        self._kernel = kernel
+        self._request = request
+        self._stream = stream
+        self._replies = replies
+        self._set_aside: list[list[Any]] = []
+        self._is_stopping = False
+        self._thread = threading.Thread(
+            target=copy_context().run, args=(self._listen,), name="gptmagic-kernel", daemon=True
+        )
+
+    def start(self) -> None:
+        # A socket bears one thread at a time, and under nest-asyncio the loop may still turn.
+        self._stream.io_loop.remove_handler(self._stream.socket)
+        self._stream._handle_events = lambda *_: None
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self._thread.join()
+        stream = self._stream
+        del stream._handle_events
+        for frames in self._set_aside:  # the loop is blocked, so this only queues them
+            stream._run_callback(stream._recv_callback, frames)
+        stream._init_io_state()
+        stream._rebuild_io_state()
+
+    def _listen(self) -> None:
+        socket = self._stream.socket
+        while not self._is_stopping:
+            if socket.poll(_POLL_MILLISECONDS):
+                self._receive(socket.recv_multipart(copy=False))
+
+    def _receive(self, frames: list[Any]) -> None:
+        if not self._is_urgent(frames):
+            self._set_aside.append(frames)
+            return
+        kernel = self._kernel
+        try:
+            senders, parts = kernel.session.feed_identities(frames, copy=False)
+            message = kernel.session.deserialize(parts, copy=False)  # checks the signature
+            with WIDGET_LOCK:
+                self._deliver(senders, message)
+        except Exception:
+            kernel.log.exception("gptmagic could not deliver a message.")
+            return
+        # A widget holds back its next change until the kernel is idle after its last.
+        kernel._publish_status("idle", "shell", message)
+        kernel._publish_status("busy", "shell", self._request)
+
+    def _is_urgent(self, frames: list[Any]) -> bool:
+        """Only peeks, as a message that has been deserialized once counts as a replay."""
+        session = self._kernel.session
+        try:
+            _, (_, header, _, _, content, *_) = session.feed_identities(frames, copy=False)
+            kind, fields = session.unpack(header.bytes)["msg_type"], session.unpack(content.bytes)
+            if kind not in {"comm_open", "comm_msg", "comm_close"}:
+                return kind in _GREETINGS
+            comm = self._kernel.comm_manager.comms.get(fields["comm_id"])
+            target = comm.target_name if comm else fields.get("target_name")
+            return target == _WIDGET_CONTROL or str(fields["comm_id"]).startswith(WIDGET_PREFIX)
+        except (ValueError, KeyError, TypeError):  # such as the kernel's own notes to itself
+            return False
+
+    def _deliver(self, senders: list[bytes], message: Message) -> None:
+        if message["msg_type"] == "comm_msg":
+            # The usual handler also fires `post_execute`, which would take a half-drawn figure.
+            if comm := self._kernel.comm_manager.comms.get(message["content"]["comm_id"]):
+                comm._msg_callback(message)
+            return
+        handler = self._kernel.shell_handlers[message["msg_type"]]
+        if asyncio.iscoroutine(result := handler(self._replies, senders, message)):
+            with suppress(StopIteration):  # these coroutines never suspend
+                result.send(None)
+
+
+def interrupt_main_thread() -> None:
+    """Do to the main thread what the Interrupt button does."""
+    if hasattr(signal, "pthread_kill") and (main := threading.main_thread().ident):
+        signal.pthread_kill(main, signal.SIGINT)  # unlike the other, this also ends a sleep
+    else:
+        _thread.interrupt_main()
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off an interrupt until the end of the block."""
+    received: list[object] = []
+    with _on_interrupt(lambda *_: received.append(True)):
+        yield
+    if received:
+        signal.raise_signal(signal.SIGINT)
+
+
+@contextmanager
+def _on_interrupt(handler: Callable[..., object]) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGINT, handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -1,0 +1,31 @@
+"""The small parts that views are made of. Each is legible with its styles stripped."""
+
+from gptmagic.models.messages import split_images
+from gptmagic.views.markup import code_block, element, escape, image
+from gptmagic.wording import count
+
+_LONGEST_TEXT = 200_000
+
+
+def text_block(text: str, language: str = "") -> str:
+    """`text` as it is, followed by the images that end it."""
+    words, images = split_images(text)
+    block = code_block(words[:_LONGEST_TEXT].rstrip("\n"), language)
+    if (excess := len(words) - _LONGEST_TEXT) > 0:
+        block += note(f"{count(excess, 'more character')}: bind the run with --run to read them.")
+    return block + "".join(map(image, images))
+
+
+def labelled(label: str, html: str) -> str:
+    """`html` below a small heading, or nothing if there is no `html`."""
+    return html and element("div", element("small", escape(label), "gm-label") + html, "gm-part")
+
+
+def note(text: str) -> str:
+    return element("p", element("small", escape(text)), "gm-note")
+
+
+def fold(summary: str, body: str, *, is_open: bool = False) -> str:
+    """A line of HTML that opens to `body`."""
+    opening = f'<details class="gm-fold"{" open" if is_open else ""}>'
+    return f"{opening}<summary>{summary}</summary>{body}</details>"

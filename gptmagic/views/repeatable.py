@@ -1,0 +1,66 @@
+"""Takes out of a trace what differs between runs and machines, so that saved outputs compare."""
+
+import re
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from gptmagic.engine.trace import CallRecord, Trace
+from gptmagic.models.messages import Json
+from gptmagic.runtime.masking import map_texts
+
+_LOOPBACK_PORT = r"(?:(?<=//127\.0\.0\.1:)|(?<=//localhost:))\d+"
+_OBJECT_ADDRESS = r"(?<= at )0x[0-9a-f]{6,}"
+
+
+def make_repeatable(trace: Trace) -> None:
+    """Drop times and cache hits, and name ids, ports and paths. The answer stays as it is."""
+    scrub = _Scrubber()
+    trace.notices = list(map(scrub, trace.notices))
+    trace.models = sorted(trace.models)
+    for call in trace.walk():
+        _scrub_call(call, scrub)
+
+
+class _Scrubber:
+    def __init__(self) -> None:
+        temporary = re.escape(str(Path(tempfile.gettempdir(), "gptmagic-")))
+        folders = {".": Path.cwd(), "~": Path.home()}
+        patterns = {
+            "<workspace>": rf"{temporary}[0-9a-f]{{16}}",
+            **{
+                name: rf"(?<![\w.]){re.escape(str(path))}(?![\w-])"
+                for name, path in folders.items()
+                if path.name
+            },
+            "<port>": _LOOPBACK_PORT,
+            "<address>": _OBJECT_ADDRESS,
+        }
+        self._patterns = {name: re.compile(pattern) for name, pattern in patterns.items()}
+
+    def __call__(self, text: str) -> str:
+        for name, pattern in self._patterns.items():
+            text = pattern.sub(name, text)
+        return text
+
+
+def _scrub_call(call: CallRecord, scrub: _Scrubber) -> None:
+    call.seconds = None
+    for name in ("name", "input", "source", "output", "error", "displays"):
+        setattr(call, name, map_texts(getattr(call, name), scrub))
+    call.stdout, call.stderr = [scrub("".join(call.stdout))], [scrub("".join(call.stderr))]
+    ids: dict[str, str] = {}
+    for exchange in call.exchanges:
+        exchange.request = map_texts(exchange.request, scrub)
+        exchange.text = [scrub("".join(exchange.text))]
+        _number_tool_calls(exchange.request, ids)
+        if exchange.reply:
+            exchange.reply = replace(map_texts(exchange.reply, scrub), cached=False)
+
+
+def _number_tool_calls(request: Json, ids: dict[str, str]) -> None:
+    for message in request.get("messages", ()):
+        for call in message.get("tool_calls", ()):
+            call["id"] = ids.setdefault(call["id"], f"call {len(ids) + 1}")
+        if "tool_call_id" in message:
+            message["tool_call_id"] = ids.get(message["tool_call_id"], "")

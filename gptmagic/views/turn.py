@@ -1,0 +1,166 @@
+"""A run, or one turn of a chat, as the static HTML and plain text that a notebook saves."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from gptmagic.engine.events import RunState
+from gptmagic.engine.trace import CallRecord, Trace
+from gptmagic.sdk.terminal import ending, footer, plan_text
+from gptmagic.tools.base import CallKind
+from gptmagic.views import calls, plans
+from gptmagic.views.blocks import fold, note, text_block
+from gptmagic.views.markup import element, escape, markdown
+from gptmagic.wording import count, one_line, visible
+
+REASONING = "reasoning"  # the key of that fold, as a call's id is the key of its row
+_MOST_UNFOLDED_ROWS = 15
+_FINISHED = "The chat has finished."
+
+
+@dataclass(frozen=True)
+class TurnView:
+    """`opened` has the keys of the rows to leave open. `error` is for one that no cell raises."""
+
+    trace: Trace
+    is_chat: bool = False
+    quiet: bool = False
+    opened: Collection[str] = ()
+    error: str = ""
+
+    def html(self) -> str:
+        parts = [
+            self.message(),
+            self.plan(),
+            "" if self.quiet else self._tree(),
+            self.notices(),
+            self.console(),
+            self.speaker(),
+            element("div", self._answer(), "gm-prose gm-answer"),
+            element("p", self.error and f"✗ {escape(self.error)}", "gm-callout gm-error"),
+            self.footer(),
+            note(_FINISHED if self._ends_chat else ""),
+        ]
+        return element("div", "\n".join(filter(None, parts)), "gm-turn")
+
+    def text(self) -> str:
+        trace, plan = self.trace, self.trace.plan
+        message = f"You: {trace.input}" if self.is_chat and trace.input else ""
+        steps = [*map(_text_row, trace.walk()), *(f"! {text}" for text in self._notices)]
+        answer = f"{self._speaker}: {trace.answer}" if self._speaker else trace.answer
+        parts = [
+            message,
+            plan_text(plan.plan, plan.code) if plan and not self.quiet else "",
+            "" if self.quiet else "\n".join(steps),
+            "".join(plan.stdout).rstrip("\n") if plan else "",
+            answer.rstrip("\n"),
+            self.error,
+            "" if self.quiet else footer(trace),
+            _FINISHED if self._ends_chat else "",
+        ]
+        return visible("\n\n".join(filter(None, parts)))
+
+    def message(self) -> str:
+        """What the user said."""
+        if not (self.is_chat and self.trace.input):
+            return ""
+        said = escape(self.trace.input).replace("\n", "<br>")
+        return element("blockquote", f"<b>You: </b>{said}", "gm-message")
+
+    def plan(self) -> str:
+        return plans.panel(self.trace.plan) if self.trace.plan and not self.quiet else ""
+
+    def console(self) -> str:
+        return plans.console(self.trace.plan) if self.trace.plan else ""
+
+    def speaker(self) -> str:
+        return element("p", element("b", escape(self._speaker)), "gm-speaker")
+
+    def notices(self) -> str:
+        notices = () if self.quiet else self._notices
+        return "".join(element("p", f"! {escape(text)}", "gm-callout") for text in notices)
+
+    def footer(self) -> str:
+        text = "" if self.quiet else escape(footer(self.trace))
+        return element("p", element("small", text), "gm-footer")
+
+    @property
+    def _notices(self) -> list[str]:
+        return sorted(set(self.trace.notices))
+
+    @property
+    def _speaker(self) -> str:
+        trace = self.trace
+        if not (self.is_chat and trace.answer):
+            return ""
+        waiting = trace.finish.speaker if trace.finish and not trace.finish.error else ""
+        return one_line(waiting or (trace.speaker.name if trace.speaker else ""))
+
+    @property
+    def _ends_chat(self) -> bool:
+        finish = self.trace.finish
+        return self.is_chat and finish is not None and finish.state is RunState.FINISHED
+
+    def _answer(self) -> str:
+        """A model writes Markdown. JSON, and what a command prints, keep their layout."""
+        answer = self.trace.answer
+        if _is_json(answer):
+            return text_block(answer.strip(), "json")
+        return text_block(answer) if is_printout(self.trace) else markdown(answer)
+
+    def _reasoning(self) -> str:
+        body = element("blockquote", "".join(reasoning(self.trace)), "gm-body")
+        return body and fold("<b>Reasoning</b>", body, is_open=REASONING in self.opened)
+
+    def _tree(self) -> str:
+        return element("div", self._rows(self.trace.roots) + self._reasoning(), "gm-trace")
+
+    def _rows(self, siblings: Sequence[CallRecord]) -> str:
+        rows = "\n".join(map(self._row, siblings))
+        if len(siblings) <= _MOST_UNFOLDED_ROWS:
+            return rows
+        summary = f"<b>{count(len(siblings), 'call')}</b> {_troubles(siblings)}"
+        is_open = any(c.id in self.opened for sibling in siblings for c in sibling.walk())
+        return fold(summary, element("div", rows, "gm-many"), is_open=is_open)
+
+    def _row(self, call: CallRecord) -> str:
+        summary = f"<b>{escape(calls.title(call))}</b> {calls.line(call)}"
+        body = element("blockquote", "\n".join(calls.sections(call)), "gm-body")
+        children = element("blockquote", self._rows(call.children), "gm-children")
+        return fold(summary, body, is_open=call.id in self.opened) + calls.preview(call) + children
+
+
+def is_printout(trace: Trace) -> bool:
+    """Whether the answer is what a command printed, or what a plan computed."""
+    return bool(trace.roots) and trace.roots[0].kind in {CallKind.COMMAND, CallKind.PLAN}
+
+
+def reasoning(trace: Trace) -> list[str]:
+    """The paragraphs that the models which speak to the user thought first."""
+    thoughts = ("".join(e.reasoning) for c in trace.walk() if c.speaks for e in c.exchanges)
+    paragraphs = (part.strip() for thought in thoughts for part in thought.split("\n\n"))
+    return [element("p", escape(part), "gm-thought") for part in paragraphs if part]
+
+
+def _troubles(siblings: Sequence[CallRecord]) -> str:
+    numbers = Counter(call.state for call in siblings if not call.has_succeeded)
+    return " ".join(
+        element("span", f"{calls.SIGNS[state]} {number} {state}", f"gm-state gm-{state}")
+        for state, number in numbers.items()
+    )
+
+
+def _text_row(call: CallRecord) -> str:
+    head = f"{'  ' * call.depth}{calls.SIGNS[call.state]} {calls.title(call)}"
+    row = f"{head}({call.short_arguments}) [{', '.join(calls.facts(call))}]"
+    if call.depth:
+        return f"{row} → {ending(call)}"
+    return row if call.has_succeeded else f"{row} {call.state}"
+
+
+def _is_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict | list)
+    except (ValueError, RecursionError):
+        return False

@@ -1,0 +1,277 @@
+"""The live view, through the messages of a real ipykernel 6 and 7."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.kernel import TIMEOUT, Kernel
+from tests.notebook import programs
+from tests.notebook.page import Page
+from tests.notebook.programs import ASK, CHAT, EXEC, FORM, PASSWORD, gated, last_message, running
+from tests.support import eventually, require
+
+pytestmark = pytest.mark.xdist_group("widgets")
+_KERNEL_6 = Path(sys.prefix, "ipykernel6")
+
+
+@pytest.fixture(scope="module", params=["6", "7"])
+def kernel(request, tmp_path_factory):
+    python = [sys.executable]
+    if request.param == "6":
+        require(_KERNEL_6.exists(), "ipykernel 6 is missing: run `make test`.")
+        python = ["env", f"PYTHONPATH={_KERNEL_6}", *python]
+    with Kernel(tmp_path_factory.mktemp("kernel"), python) as kernel:
+        assert kernel.run("import ipykernel; print(ipykernel.__version__)").text[0] == request.param
+        yield kernel
+
+
+@pytest.fixture
+def begin(kernel, scripted, tmp_path):
+    """`begin(reply, ...)` gives a blank page, and the model that its cells will use."""
+
+    def start(*replies):
+        model = scripted(*replies)
+        env = {**model.env, "GPTMAGIC_CACHE_DIR": os.environ["GPTMAGIC_CACHE_DIR"]}
+        setup = f"import os; os.environ.update({env!r}); os.chdir({str(tmp_path)!r}); answer = None"
+        setup += "\n%config GPTMagic.questions = 'auto'"
+        eventually(lambda: kernel.run(setup).reply["status"] == "ok")  # past any aborted cells
+        kernel.messages.clear()
+        return Page(kernel), model
+
+    yield start
+    kernel.manager.interrupt_kernel()  # a test that failed may have left a cell waiting
+
+
+def test_output_streams_and_an_opened_row_stays_open(begin):
+    page, _ = begin({"text": "One moment.", "reasoning": "Hmm.", **running(gated("go"))}, "Done.")
+    cell = page.start(EXEC)
+    page.answer("Allow")
+    page.until(lambda: "go-42" in page.live and "One moment." in page.live)
+    assert "Hmm." not in page.live
+    assert "Request 1" not in page.live
+    page.set("main", value=True)
+    page.set("Reasoning", value=True)
+    page.until(lambda: "Tool offered · exec" in page.live and "Hmm." in page.live)
+    Path("go").touch()
+    assert page.result(cell).error is None
+    [output] = page.outputs.values()
+    assert output.keys() == {"text/html", "text/plain"}
+    assert " open><summary><b>main" in output["text/html"]
+    assert " open><summary><b>sys.exec" not in output["text/html"]
+    assert page.widgets == {}
+
+
+def test_a_cached_cell_goes_straight_to_its_static_view(begin):
+    page, _ = begin("The Nile.")
+
+    def runs_without_widgets():
+        cell = page.start("%%gptscript\nName a river.")
+        page.result(cell)
+        sent = (m for m in page.kernel.messages if m["parent_header"].get("msg_id") == cell)
+        return all(message["msg_type"] != "comm_open" for message in sent)
+
+    eventually(runs_without_widgets)  # on a busy machine, even a cached run can be slow
+    assert "The Nile." in list(page.outputs.values())[-1]["text/plain"]
+
+
+def test_later_cells_wait_in_order_for_allow_and_deny(begin):
+    page, model = begin(running("touch first", "touch second"), "Done.")
+    cells = [page.start(code) for code in (EXEC, "seen = [answer]", "print([*seen, 3])")]
+    page.until(lambda: len(page.labelled("Allow")) == 2)
+    assert not Path("first").exists()
+    page.click("Allow")
+    reason = "Reason for denying (optional)"
+    page.until(lambda: len(page.labelled(reason)) == 1)
+    page.enter(reason, "Not that one.")
+    assert [page.result(cell) for cell in cells][-1].text == "['Done.', 3]\n"
+    assert [path.name for path in Path().iterdir()] == ["first"]
+    assert "Not that one." in last_message(model)
+
+
+def test_always_allow_covers_the_rest_of_the_run(begin):
+    page, _ = begin(running("touch a", "touch b"), running("touch c"), "Done.")
+    cell = page.start(EXEC)
+    page.click("Always allow")
+    assert page.result(cell).error is None
+    assert len(list(Path().iterdir())) == 3
+
+
+def test_a_password_reaches_the_model_and_nothing_else(begin):
+    page, model = begin(ASK, running(f"echo {PASSWORD}"), "Welcome.")
+    cell = page.start(FORM.replace("\n", " --answer user=pilot\n", 1))
+    assert page.widgets[page.find("user")]["value"] == "pilot"
+    page.set("port", index=1)
+    page.enter("password", PASSWORD)
+    page.answer("Allow")
+    assert page.result(cell).error is None
+    values = json.loads(model.requests[1]["messages"][-1]["content"])
+    assert values == {"user": "pilot", "password": PASSWORD, "port": "Oslo"}
+    assert PASSWORD not in page.traffic
+
+
+def test_a_form_can_be_cancelled(begin):
+    page, model = begin(ASK, "Never mind.")
+    cell = page.start(FORM)
+    page.click("Cancel")
+    assert page.result(cell).error is None
+    assert "cancelled" in last_message(model)
+
+
+def test_a_chat_goes_on_in_its_box_until_it_finishes(begin):
+    finish = {"calls": [("chatFinish", {"return": "Farewell."})]}
+    page, _ = begin("Ahoy.", running("touch made"), "Made it.", finish)
+    assert page.run(CHAT).error is None
+    page.enter("Message", "Make it")
+    page.click("Allow")
+    page.until(lambda: "pilot: Made it." in page.saved)
+    assert page.value("answer, run.state") == "Made it. continue"
+    page.enter("Message", "Bye")
+    page.until(lambda: "The chat has finished." in page.saved and not page.widgets)
+    assert page.value("answer") == "Farewell."
+    assert page.saved.index("Ahoy.") < page.saved.index("You: Make it")
+
+
+def test_a_failed_or_stopped_turn_is_retried_with_its_history(begin):
+    page, model = begin("Ahoy.", {"status": 400, "error": "Bad day"}, {"delay": 60}, "At last.")
+    page.run(CHAT)
+    page.enter("Message", "Well?")
+    page.until(lambda: "Bad day" in page.saved)
+    page.answer("Retry")
+    page.until(lambda: len(model.requests) == 3)
+    page.click("Stop")
+    page.click("Retry")
+    page.until(lambda: "At last." in page.saved)
+    assert [m["content"] for m in model.requests[-1]["messages"][1:]] == ["Ahoy.", "Well?"]
+
+
+def test_gptchat_takes_over_the_message_box(begin):
+    page, _ = begin("Ahoy.", "Second.", "Third.")
+    page.run(CHAT)
+    first = page.find("Message")
+    page.run("%%gptchat\nMore")
+    assert page.labelled("Message") not in ([], [first])
+    assert first not in page.widgets
+    page.enter("Message", "And more")
+    page.until(lambda: "Third." in page.saved)
+    assert page.saved.index("continues in another cell") < page.saved.index("Second.")
+
+
+@pytest.mark.parametrize("how", ["Stop", "Interrupt"])
+def test_stop_does_what_interrupt_does_even_inside_a_function(begin, how):
+    page, _ = begin({"calls": [("nap", {})]})
+    page.run("import time\ndef nap():\n    print('dozing')\n    time.sleep(600)")
+    cell, later = page.start("%%gptscript\nTools: nap\n\nRest."), page.start("answer = 'ran'")
+    page.until(lambda: "dozing" in page.live)
+    page.click("Stop") if how == "Stop" else page.kernel.manager.interrupt_kernel()
+    assert page.result(cell).error == "KeyboardInterrupt: The run was stopped."
+    assert page.result(later).reply["status"] == "aborted"
+    assert "stopped" in page.saved
+    assert page.widgets == {}
+
+
+def test_a_function_may_run_a_magic_that_asks(begin):
+    page, _ = begin({"calls": [("inner", {})]}, running("touch deep"), "Inner.", "Outer.")
+    page.run(f"def inner():\n    get_ipython().run_cell({EXEC!r})\n    return answer")
+    cell, later = page.start("%%gptscript\nTools: inner\n\nGo."), page.start("print(answer)")
+    page.click("Allow")
+    assert page.result(cell).error is None
+    assert page.result(later).text == "Inner.\n"
+    assert Path("deep").exists()
+    assert page.widgets == {}
+
+
+def test_a_function_that_turns_the_loop_lets_no_cell_overtake(begin):
+    page, _ = begin({"calls": [("spin", {})]}, running("true"), "Done.")
+    page.run("%config GPTMagic.nest_asyncio = True")
+    page.run("import asyncio\ndef spin():\n    return asyncio.run(asyncio.sleep(0.3, 'spun'))")
+    cell = page.start(EXEC.replace("sys.exec", "sys.exec, spin"))
+    later = page.start("print(answer)")
+    page.click("Allow")
+    assert page.result(cell).error is None
+    assert page.result(later).text == "Done.\n"
+    assert "→ spun" in page.saved
+
+
+def test_what_a_function_displays_is_in_its_row(begin):
+    page, _ = begin({"calls": [("draw", {})]}, "Done.")
+    bundles = [{"image/png": "AAAA"}, {"text/html": "<b onclick='x()'>bold</b>"}]
+    page.run(f"def draw():\n    display(*{bundles!r}, raw=True)")
+    page.run("%%gptscript\nTools: draw\n\nGo.")
+    [output] = page.outputs.values()
+    assert '<img src="data:image/png;base64,AAAA"' in output["text/html"]
+    assert "<b>bold</b>" in output["text/html"]
+
+
+def test_a_question_is_not_hidden_by_capture(begin):
+    page, _ = begin(running("true"), "Done.")
+    cell = page.start(f"%%capture captured\n{EXEC}")
+    page.click("Allow")
+    assert page.result(cell).error is None
+    assert page.saved == ""
+    assert "Done." in page.value("captured.outputs[0].data['text/plain']")
+
+
+def test_quiet_shows_only_questions_and_the_answer(begin):
+    page, _ = begin(running("true"), "Done.")
+    cell = page.start(EXEC.replace("\n", " --quiet\n", 1))
+    page.find("Allow")
+    assert not page.labelled("main")
+    page.click("Allow")
+    page.result(cell)
+    assert page.saved == "Done."
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "%config GPTMagic.questions = 'input'",
+        "import ipykernel._version as v; v.version_info = (9,)",
+    ],
+    ids=["config", "unknown kernel"],
+)
+def test_questions_fall_back_to_input(begin, cause):
+    page, _ = begin(running("touch typed"), "Done.")
+    page.run(cause)
+    cell = page.start(EXEC)
+    assert "Allow?" in page.kernel.client.get_stdin_msg(timeout=TIMEOUT)["content"]["prompt"]
+    page.kernel.client.input("y")
+    result = page.result(cell)
+    page.run("ipykernel._version.version_info = ipykernel.version_info")
+    assert "touch typed" in result.text
+    assert Path("typed").exists()
+    assert '"Allow"' not in page.traffic
+
+
+def test_a_batch_shows_progress_and_questions_and_then_goes(begin):
+    page, _ = begin(lambda r: "Done." if r["messages"][-1]["role"] == "tool" else running("true"))
+    page.run("rows = ['a', 'b']")
+    cell = page.start(EXEC.replace("\n", " --each rows\n", 1))
+    page.answer("Allow")
+    page.until(lambda: "1 of 2 rows" in page.live)
+    page.click("Allow")
+    assert page.result(cell).error is None
+    assert page.widgets == {}
+    assert page.value("answer") == "['Done.', 'Done.']"
+
+
+def test_a_long_reply_is_not_sent_again_and_again(begin):
+    page, _ = begin(programs.long_reply())
+    page.run("%%gptscript\nTalk.")
+    print(f"{len(page.kernel.messages)} messages, {len(page.traffic):,} bytes")
+    assert all(f"w{n}" in page.saved for n in (1, 10_000, 20_000))
+    assert len(page.traffic) < 2_000_000
+
+
+def test_two_hundred_calls_cost_few_messages(begin):
+    page, _ = begin(programs.MANY_CALLS, {"calls": [("pause", {})]}, "Done.")
+    page.run("import time\ndef pause():\n    while not os.path.exists('go'): time.sleep(0.02)")
+    cell = page.start(programs.STEPS.replace("Tools: step", "Tools: step, pause"))
+    page.until(lambda: len(page.labelled("step")) == 200)
+    Path("go").touch()
+    page.result(cell)
+    print(f"{len(page.kernel.messages)} messages, {len(page.traffic):,} bytes")
+    assert page.saved.count("✓ step(") == 200
+    assert len(page.kernel.messages) < 2_000
