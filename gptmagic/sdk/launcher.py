@@ -14,7 +14,7 @@ from gptmagic.models.routing import api_keys
 from gptmagic.options import Options, check_names, variables
 from gptmagic.runtime.masking import Secrets
 from gptmagic.runtime.threads import engine_loop
-from gptmagic.sdk.run import Run
+from gptmagic.sdk.run import Run, RunSetup
 from gptmagic.sdk.task import Task
 from gptmagic.tools.services import Services
 
@@ -48,13 +48,19 @@ class Launcher:
         env = variables(earlier.get("env") or {}) | variables(later.get("env") or {})
         return {**earlier, **{k: v for k, v in later.items() if v is not None}, "env": env}
 
-    def start(
-        self, task: Task, given: Mapping[str, Any], workspace: Workspace | None = None
-    ) -> Run:
+    def start(self, task: Task, given: Mapping[str, Any]) -> Run:
+        return Run(task, self.prepare(given))
+
+    def prepare(self, given: Mapping[str, Any], workspace: Workspace | None = None) -> RunSetup:
+        """The setup of a run with the `given` options."""
         options = self.options(given)
         workspace = workspace or Workspace(options.workspace)
         self._workspaces.add(workspace)
-        return Run(self, task, given, options, workspace)
+
+        def derive(changes: Mapping[str, Any], workspace: Workspace | None) -> RunSetup:
+            return self.prepare(self.combine(given, changes), workspace)
+
+        return RunSetup(options, workspace, self.services, self.secrets, self.running, derive)
 
     def models(self, given: Mapping[str, Any]) -> Gateway:
         """A gateway for questions about models, outside any run."""

@@ -1,9 +1,7 @@
-"""Plan mode as a task, and the plan as its user holds it."""
+"""Plan mode as a task."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from gptmagic.agentscript.journal import Journal
 from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits
@@ -19,38 +17,7 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link
 from gptmagic.language.reference import Reference
 from gptmagic.runtime.masking import Secrets
-from gptmagic.sdk.task import Task
-
-
-class Plan:
-    """What there is of a run's plan so far."""
-
-    def __init__(self, body: PlanBody, secrets: Secrets) -> None:
-        self._body = body
-        self._secrets = secrets
-
-    @property
-    def text(self) -> str:
-        """The plan in the model's words."""
-        return self._body.journal.plan
-
-    @property
-    def code(self) -> str:
-        return self._body.journal.code
-
-    @property
-    def result(self) -> Any:
-        """The program's `result` as plain Python. It is `None` until the run has finished."""
-        return self._body.execution and self._body.execution.result
-
-    @property
-    def state(self) -> str:
-        """JSON that resumes the run in any process, without repeating a finished call."""
-        journal, secrets = self._body.journal, self._secrets
-        if not secrets.found_in(state := journal.to_json()):
-            return state
-        masked = secrets.hide(journal.to_dict()) | {"is_masked": True}
-        return secrets.hide(json.dumps(masked))  # this also reaches the keys of objects
+from gptmagic.sdk.task import Plan, Task
 
 
 class Planning(Task):

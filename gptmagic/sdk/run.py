@@ -4,7 +4,8 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 from gptmagic.engine.events import Event, RunEventType, RunFinish, RunStart, RunState
 from gptmagic.engine.program import input_text
@@ -15,33 +16,38 @@ from gptmagic.engine.workspace import Workspace
 from gptmagic.errors import AbortError, GPTScriptError, ModelError, OptionError
 from gptmagic.models.messages import Usage
 from gptmagic.options import Options
+from gptmagic.runtime.masking import Secrets
 from gptmagic.runtime.threads import Inbox, engine_loop
 from gptmagic.sdk.handlers import Handler, Handlers
-from gptmagic.sdk.task import Task
+from gptmagic.sdk.task import Plan, Task
+from gptmagic.tools.services import Services
 from gptmagic.wording import one_line
 
-if TYPE_CHECKING:
-    from gptmagic.sdk.launcher import Launcher
-    from gptmagic.sdk.plan import Plan
-
 _CLEAN_UP_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class RunSetup:
+    """What a run starts with. It is in the set `running` until it ends.
+
+    `derive` makes the setup of a related run: with some options changed, and in the given
+    workspace or a new one.
+    """
+
+    options: Options
+    workspace: Workspace
+    services: Services
+    secrets: Secrets
+    running: set["Run"]
+    derive: Callable[[Mapping[str, Any], Workspace | None], "RunSetup"]
 
 
 class Run:
     """One run of a program, or one turn of a chat. It starts at once, on the engine's thread."""
 
-    def __init__(
-        self,
-        launcher: "Launcher",
-        task: Task,
-        given: Mapping[str, Any],
-        options: Options,
-        workspace: Workspace,
-    ) -> None:
-        self._launcher = launcher
+    def __init__(self, task: Task, setup: RunSetup) -> None:
         self._task = task
-        self._given = given
-        self._workspace = workspace
+        self._setup = setup
         self._state = RunState.CREATING
         self._outcome = Outcome("", task.frame)
         self._error: GPTScriptError | None = None
@@ -51,15 +57,20 @@ class Run:
         self._handlers = Handlers(self._events, self._inbox, self._handler_failed, self._wake)
         self._working: asyncio.Task[Any] | None = None
         self._stop_reason: GPTScriptError | None = None
-        start = RunStart(input_text(options.input))
-        services, secrets = launcher.services, launcher.secrets
-        run_context = RunContext(options, services, secrets, workspace, self._inbox, self._publish)
-        run_context.emit(start)
-        launcher.running.add(self)
+        run_context = RunContext(
+            setup.options,
+            setup.services,
+            setup.secrets,
+            setup.workspace,
+            self._inbox,
+            self._publish,
+        )
+        run_context.emit(RunStart(input_text(setup.options.input)))
+        setup.running.add(self)
         asyncio.run_coroutine_threadsafe(self._execute(run_context), engine_loop())
 
     def __repr__(self) -> str:
-        said = self._launcher.secrets.hide(str(self._error or self._outcome.text))
+        said = self._setup.secrets.hide(str(self._error or self._outcome.text))
         return f"<Run {self._state}: {one_line(said, 60)!r}>"
 
     @property
@@ -90,10 +101,10 @@ class Run:
     def chat_state(self) -> str | None:
         """JSON that resumes the chat in any process. After a failure, it is the last good turn."""
         frame = self._outcome.frame
-        return json.dumps(self._launcher.secrets.hide(dump_state(frame))) if frame else None
+        return json.dumps(self._setup.secrets.hide(dump_state(frame))) if frame else None
 
     @property
-    def plan(self) -> "Plan":
+    def plan(self) -> Plan:
         """In plan mode, the plan's `text`, `code`, `result` and `state`."""
         if self._task.plan is None:
             raise AttributeError("This run has no plan: it was not started in plan mode.")
@@ -130,9 +141,8 @@ class Run:
         if self._state is RunState.FINISHED:
             raise GPTScriptError("This chat has finished, or never was one. Start a new run.")
         task = self._task.resumed(self._outcome.frame)
-        given = self._launcher.combine(self._given, {**options, "input": input})
-        workspace = None if options.get("workspace") else self._workspace
-        return self._launcher.start(task, given, workspace)
+        workspace = None if options.get("workspace") else self._setup.workspace
+        return Run(task, self._setup.derive({**options, "input": input}, workspace))
 
     def abort(self, reason: GPTScriptError | None = None) -> None:
         """Stop the run and its child processes. It fails with `reason`, or an `AbortError`."""
@@ -237,11 +247,11 @@ class Run:
         self._working = None
         frame = self._outcome.frame
         if frame is None:
-            self._workspace.discard()
+            self._setup.workspace.discard()
         state = RunState.ERROR if self._error else RunState.CONTINUE if frame else RunState.FINISHED
         error_text = str(self._error) if self._error else None
         speaker = frame.speaker if frame else ""
-        self._launcher.running.discard(self)
+        self._setup.running.discard(self)
         with self._inbox.changed:
             self._state = state
             run_context.emit(

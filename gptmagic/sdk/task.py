@@ -1,8 +1,9 @@
 """What a run does."""
 
+import json
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gptmagic.engine.program import KnownTools, input_text, load_program, starting_point, take_turn
 from gptmagic.engine.request import AnswerFormat
@@ -11,16 +12,48 @@ from gptmagic.engine.state import Frame, Outcome
 from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
+from gptmagic.runtime.masking import Secrets
 
 if TYPE_CHECKING:
-    from gptmagic.sdk.plan import Plan
+    from gptmagic.agentscript.planning.body import PlanBody  # the interpreter is slow to import
+
+
+class Plan:
+    """What there is of a run's plan so far."""
+
+    def __init__(self, body: "PlanBody", secrets: Secrets) -> None:
+        self._body = body
+        self._secrets = secrets
+
+    @property
+    def text(self) -> str:
+        """The plan in the model's words."""
+        return self._body.journal.plan
+
+    @property
+    def code(self) -> str:
+        return self._body.journal.code
+
+    @property
+    def result(self) -> Any:
+        """The program's `result` as plain Python. It is `None` until the run has finished."""
+        return self._body.execution and self._body.execution.result
+
+    @property
+    def state(self) -> str:
+        """JSON that resumes the run in any process, without repeating a finished call."""
+        journal, secrets = self._body.journal, self._secrets
+        if not secrets.found_in(state := journal.to_json()):
+            return state
+        masked = secrets.hide(journal.to_dict()) | {"is_masked": True}
+        return secrets.hide(json.dumps(masked))  # this also reaches the keys of objects
 
 
 class Task(ABC):
     """`frame` is where the chat stands as the task begins, if it continues one."""
 
     frame: Frame | None = None
-    plan: "Plan | None" = None
+    plan: Plan | None = None
 
     @property
     def is_chat(self) -> bool:
