@@ -34,6 +34,14 @@ def _option(
     return field(default=default, metadata={"spec": Spec(kind, help, flags, variable, metavar)})
 
 
+@dataclass(frozen=True, repr=False)
+class Logins:
+    """What `%gptmagic login` has set. Unlike a variable, no command inherits it."""
+
+    keys: Mapping[str, str] = field(default_factory=dict)  # by URL; "" is the default endpoint
+    default: str = ""  # as `[MODEL] from PROVIDER_OR_URL`
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)  # a repr would show the key and the environment
 class Options:
     """The settings of one run."""
@@ -43,14 +51,15 @@ class Options:
     env: Mapping[str, str] = field(default_factory=dict)
     confirm: bool | Literal["risky"] = False
     prompt: bool = False
+    logins: Logins = field(default_factory=Logins)
 
     # fmt: off
     default_model: str | None = _option(
         None, str, "The model of tools that name none.",
         "--default-model", "--model", variable="GPTSCRIPT_DEFAULT_MODEL", metavar="NAME")
     default_model_provider: str | None = _option(
-        None, str, "An OpenAI-compatible endpoint that has a key of its own.",
-        "--default-model-provider", variable="GPTSCRIPT_DEFAULT_MODEL_PROVIDER", metavar="URL")
+        None, str, "The provider's name or URL for models that name none.",
+        "--default-model-provider", variable="GPTSCRIPT_DEFAULT_MODEL_PROVIDER", metavar="PLACE")
     base_url: str | None = _option(
         None, str, "The OpenAI-compatible endpoint.",
         "--openai-base-url", variable="OPENAI_BASE_URL", metavar="URL")
@@ -129,7 +138,7 @@ class Options:
 
         A given `env` is added to `environment`.
         """
-        check_names(given)
+        given = checked_options(given)
         env = {**environment, **variables(given.get("env") or {})}
         values = {name: value for name, value in given.items() if value is not None}
         for name, spec in SPECS.items():
@@ -152,12 +161,19 @@ SPECS: dict[str, Spec] = {f.name: f.metadata["spec"] for f in fields(Options) if
 _NAMES = frozenset(f.name for f in fields(Options))
 
 
-def check_names(given: Iterable[str]) -> None:
-    for name in given:
+def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `given` in which `model` is spelled `default_model`. Unknown names are refused."""
+    options = dict(given)
+    if (model := options.pop("model", None)) is not None:
+        if options.get("default_model") not in (None, model):
+            raise OptionError("model and default_model are the same option. Give one of them.")
+        options["default_model"] = model
+    for name in options:
         if name not in _NAMES:
             flag = f"--{name.replace('_', '-')}"
             meant = next((known for known, spec in SPECS.items() if flag in spec.flags), name)
             raise OptionError(f"There is no option {name!r}.{suggestion(meant, _NAMES)}")
+    return options
 
 
 def variables(given: Environment) -> dict[str, str]:

@@ -12,6 +12,7 @@ from traitlets.config import Config
 
 from gptmagic import GPTScript
 from gptmagic.cli import main
+from gptmagic.models.providers import PROVIDERS
 from gptmagic.testing import ScriptedModel
 from tests.kernel import Kernel
 
@@ -19,13 +20,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _KEPT = {"GPTMAGIC_MODEL_DIR"}
+_OF_PROVIDERS = {name for p in PROVIDERS.values() for name in p.url_variables + p.key_variables}
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_environment():
     with pytest.MonkeyPatch.context() as patch:
         for name in os.environ.keys() - _KEPT:
-            if name.startswith(("OPENAI_", "GPTSCRIPT_", "GPTMAGIC_")):
+            if name.startswith(("OPENAI_", "GPTSCRIPT_", "GPTMAGIC_")) or name in _OF_PROVIDERS:
                 patch.delenv(name)
         patch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
         yield

@@ -11,7 +11,7 @@ from gptmagic.engine.workspace import Workspace
 from gptmagic.errors import GPTScriptError
 from gptmagic.models.gateway import Connections, Gateway
 from gptmagic.models.routing import api_keys
-from gptmagic.options import Options, check_names, variables
+from gptmagic.options import Options, checked_options, variables
 from gptmagic.runtime.masking import Secrets
 from gptmagic.runtime.threads import engine_loop
 from gptmagic.sdk.run import Run, RunSetup
@@ -26,8 +26,7 @@ class Launcher:
     """`defaults` are options for every run. An `env` among them replaces the environment."""
 
     def __init__(self, defaults: Mapping[str, Any] | None = None) -> None:
-        self.defaults = dict(defaults or {})
-        check_names(self.defaults)
+        self.defaults = checked_options(defaults or {})
         env = self.defaults.pop("env", None)
         self._environment = os.environ if env is None else variables(env)
         self.services = Services()
@@ -44,7 +43,7 @@ class Launcher:
     @staticmethod
     def combine(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
         """Later options override earlier ones, but add to their `env`."""
-        check_names(later)
+        earlier, later = checked_options(earlier), checked_options(later)
         env = variables(earlier.get("env") or {}) | variables(later.get("env") or {})
         return {**earlier, **{k: v for k, v in later.items() if v is not None}, "env": env}
 

@@ -2,7 +2,7 @@ import pytest
 
 from gptmagic import GPTScript, GPTScriptError
 from gptmagic.models import local
-from gptmagic.models.routing import OPENAI_MODEL, OPENAI_URL, choose_route
+from gptmagic.models.routing import OPENAI_URL, choose_route
 from gptmagic.options import Options
 
 
@@ -16,7 +16,7 @@ def test_the_script_outranks_the_option_which_outranks_the_environment(client, s
 
 def test_a_key_alone_means_openai_and_nothing_means_the_embedded_model():
     route = choose_route("", Options(api_key="sk-anything"))
-    assert (route.model, route.base_url) == (OPENAI_MODEL, OPENAI_URL)
+    assert (route.model, route.base_url, route.protocol) == ("gpt-6.2-sol", OPENAI_URL, "responses")
     assert choose_route("", Options()).is_local
 
 

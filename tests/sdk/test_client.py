@@ -150,7 +150,7 @@ def test_a_wrong_option_is_named(client):
         (Path("hello.gpt"), {}, "use run"),
         (ToolDef(tools="sys.ls"), {}, "list of names"),
         (ToolDef(tools=[print]), {}, "goes beside it"),
-        ("Go.", {"model": "m"}, "Did you mean 'default_model'"),
+        ("Go.", {"model": "m", "default_model": "n"}, "Give one of them"),
         ("Go.", {"disable_cache": True}, "Did you mean 'cache'"),
         ("Go.", {"default_model": 4}, "must be text"),
         ("Go.", {"max_rounds": float("inf")}, "positive number"),
