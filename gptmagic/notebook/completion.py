@@ -1,68 +1,95 @@
-"""Tab completion of flags, directives and tool names."""
+"""Tab completion of flags, variables, directives and tool names."""
 
 import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sized
+from functools import partial
+from types import ModuleType
+from typing import TYPE_CHECKING, get_origin
 
-from IPython.core.completer import (
-    CompletionContext,
-    SimpleCompletion,
-    SimpleMatcherResult,
-    context_matcher,
-)
-
+from gptmagic.errors import GPTScriptError
 from gptmagic.language.directives import DIRECTIVES, Value, find_directive
 from gptmagic.notebook import flags
+from gptmagic.notebook.kernel import Matches, add_matcher
 
 if TYPE_CHECKING:
     from gptmagic.notebook.magics import GPTMagic
 
 _MAGIC = re.compile(r"\s*%%?(gptscript|gptchat|gptmagic|agentscript)\s")
+_FLAG_VALUE = re.compile(r"\s(--[\w-]+)(?: +|=)(?!-)(?:\S*,)?([^\s,]*)$")
 _LABELS = sorted({*(d.label for d in DIRECTIVES), "Param", "Input Filter", "Output Filter"})
 
 
+def _is_type(value: object) -> bool:
+    return isinstance(value, type) or get_origin(value) is not None
+
+
+def _is_rows(value: object) -> bool:
+    return isinstance(value, Iterable | Sized) and not (isinstance(value, str) or _is_type(value))
+
+
+# The flags that name a variable, and which values are worth offering for each.
+_VARIABLE_FLAGS: dict[str, Callable[[object], bool]] = {
+    "--each": _is_rows,
+    "--schema": _is_type,
+    "--vars": lambda value: not isinstance(value, ModuleType),
+}
+
+
 def add_completer(magics: "GPTMagic") -> None:
-    def complete(context: CompletionContext) -> SimpleMatcherResult:
-        typed, kind, candidates = _candidates(context, magics)
-        fitting = sorted({c for c in candidates if c.lower().startswith(typed.lower())})
-        return {
-            "completions": [SimpleCompletion(text, type=kind) for text in fitting],
-            "matched_fragment": typed,
-            "suppress": bool(fitting),
-        }
-
-    matcher = context_matcher(identifier="gptmagic", priority=100)(complete)
-    magics.shell.Completer.custom_matchers.append(matcher)
+    add_matcher(magics.shell, partial(_complete, magics))
 
 
-def _candidates(context: CompletionContext, magics: "GPTMagic") -> tuple[str, str, Iterable[str]]:
-    """The text that is being completed, and the kind and names of what may stand there."""
-    line = context.text_until_cursor
+def _complete(magics: "GPTMagic", cell: str, line: str) -> Matches:
+    typed, kind, names = _candidates(magics, cell, line)
+    return Matches(typed, kind, sorted({n for n in names if n.lower().startswith(typed.lower())}))
+
+
+def _candidates(magics: "GPTMagic", cell: str, line: str) -> Matches:
+    """All that may stand at the end of `line`, whatever has been typed of it."""
     word = re.split(r"[\s,]", line)[-1]
     if magic := _MAGIC.match(line):
+        flag, value = match.groups() if (match := _FLAG_VALUE.search(line)) else ("", "")
+        if flag == "--tools":
+            return Matches(value, "function", _tool_names(magics, cell, value))
+        if flag in _VARIABLE_FLAGS:
+            return Matches(value, "instance", _variable_names(magics, value, _VARIABLE_FLAGS[flag]))
         if word.startswith("-"):
-            return word, "param", getattr(flags, magic[1])().flags
+            return Matches(word, "param", getattr(flags, magic[1])().flags)
         if magic[1] == "gptmagic":
-            return word, "keyword", flags.COMMANDS
-        if re.search(r"--tools[ =]\S*$", line):
-            return word, "function", _tool_names(word, context, magics)
-    elif context.full_text.lstrip().startswith("%%gptscript"):
+            return Matches(word, "keyword", flags.COMMANDS)
+    elif cell.lstrip().startswith("%%gptscript"):
         key, colon, value = line.partition(":")
         if not colon and key.strip():
-            return key.lstrip(), "keyword", [f"{label}: " for label in _LABELS]
+            return Matches(key.lstrip(), "keyword", [f"{label}: " for label in _LABELS])
         directive = find_directive(key)
         word = re.split(r"[\s,]", value)[-1]
         if directive and directive.value in {Value.LIST, Value.ITEM}:
-            return word, "function", _tool_names(word, context, magics)
+            return Matches(word, "function", _tool_names(magics, cell, word))
         if directive and directive.value is Value.BOOLEAN:
-            return word, "keyword", ["true", "false"]
-    return context.token, "", []
+            return Matches(word, "keyword", ["true", "false"])
+    return Matches(word, "", [])
 
 
-def _tool_names(word: str, context: CompletionContext, magics: "GPTMagic") -> list[str]:
+def _tool_names(magics: "GPTMagic", cell: str, word: str) -> list[str]:
     from gptmagic.notebook.status import available_tools
     from gptmagic.tools.functions import method_names
 
-    names = re.findall(r"(?im)^name\s*:\s*(.*\S)", context.full_text)
+    names = re.findall(r"(?im)^name\s*:\s*(.*\S)", cell)
     names += [name for _, name, _ in available_tools(magics.session)]
     return names + method_names(word, magics.shell.user_ns)
+
+
+def _variable_names(magics: "GPTMagic", word: str, fits: Callable[[object], bool]) -> list[str]:
+    """The user's own variables or, after a dot, the attributes that an object has stored."""
+    from gptmagic.notebook.variables import look_up
+
+    namespace, hidden = magics.shell.user_ns, magics.shell.user_ns_hidden
+    owner, dot, _ = word.rpartition(".")
+    if dot:
+        try:
+            values = getattr(look_up(owner, namespace), "__dict__", {})
+        except GPTScriptError:
+            return []
+    else:
+        values = {k: v for k, v in namespace.items() if k not in hidden or hidden[k] is not v}
+    return [owner + dot + k for k, v in values.items() if not k.startswith("_") and fits(v)]

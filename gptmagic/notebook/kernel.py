@@ -10,11 +10,12 @@ import _thread
 import asyncio
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
-from typing import Any
+from typing import Any, NamedTuple
 
+from IPython.core import completer
 from IPython.core.interactiveshell import InteractiveShell
 
 WIDGET_PREFIX = "gptmagic-"
@@ -205,6 +206,36 @@ class _Listener:
         if asyncio.iscoroutine(result := handler(self._replies, senders, message)):
             with suppress(StopIteration):  # these coroutines never suspend
                 result.send(None)
+
+
+class Matches(NamedTuple):
+    """What Tab offers in place of the `typed` text before the cursor."""
+
+    typed: str
+    kind: str
+    names: Sequence[str]
+
+
+def add_matcher(shell: InteractiveShell, match: Callable[[str, str], Matches]) -> None:
+    """Have Tab ask `match(cell, line up to the cursor)`, and Python only if that finds nothing."""
+    host: Any = shell.Completer
+    python_completions = host.completions
+
+    def matcher(context: "completer.CompletionContext") -> "completer.SimpleMatcherResult":
+        typed, kind, names = match(context.full_text, context.text_until_cursor)
+        found = [completer.SimpleCompletion(name, type=kind) for name in names]
+        return {"completions": found, "matched_fragment": typed, "suppress": bool(found)}
+
+    def completions(cell: str, cursor: int) -> Iterator[completer.Completion]:
+        typed, kind, names = match(cell, cell[:cursor].rpartition("\n")[2])
+        found = [completer.Completion(cursor - len(typed), cursor, n, type=kind) for n in names]
+        yield from found or python_completions(cell, cursor)
+
+    if hasattr(completer, "context_matcher"):
+        register = completer.context_matcher(identifier="gptmagic", priority=100)
+        host.custom_matchers.append(register(matcher))
+    else:  # before IPython 8.6 a matcher sees one word, and cannot hide Python's matches
+        host.completions = completions
 
 
 def interrupt_main_thread() -> None:

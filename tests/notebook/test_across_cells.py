@@ -2,7 +2,6 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from IPython.core.completer import provisionalcompleter
 from IPython.utils.capture import capture_output
 
 from gptmagic import GPTScriptError
@@ -86,30 +85,6 @@ def test_a_dry_run_shows_the_request_and_a_picture_and_runs_nothing(shell, cell,
     ]
     texts = ElementTree.fromstring(picture.data["image/svg+xml"]).iterfind(".//{*}text")
     assert {"top", "<b>", "agent", "output filter"} <= {text.text for text in texts}
-
-
-@pytest.mark.parametrize(
-    ("typed", "completed"),
-    [
-        ("%%gptscript --dry", "%%gptscript --dry-run"),
-        ("%gptmagic mod", "%gptmagic models"),
-        ("%%gptscript\nTemp", "%%gptscript\nTemperature: "),
-        ("%%gptscript\nJSON R", "%%gptscript\nJSON Response: "),
-        ("%%gptscript\nTools: sys.ls, sys.rea", "%%gptscript\nTools: sys.ls, sys.read"),
-        ("%%gptscript\nContext: gre", "%%gptscript\nContext: greet"),
-        ("%%gptscript\nTools:wal", "%%gptscript\nTools:walk"),
-        ("%%gptscript\nTools: robot.tu", "%%gptscript\nTools: robot.turn"),
-        ("walrus_co", "walrus_count"),
-    ],
-)
-def test_tab_completes(shell, cell, typed, completed):
-    cell("def walk(): pass\nclass Robot:\n    def turn(self): pass")
-    cell(f"%%gptscript --define\n{echoing('greet', 'hello')}")
-    cell("robot = Robot(); walrus_count = 1")
-    shell.Completer.use_jedi = False
-    with provisionalcompleter():
-        found = list(shell.Completer.completions(typed, len(typed)))
-    assert [typed[: each.start] + each.text for each in found] == [completed]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import filelock
-import httpx2
 import huggingface_hub as hub
 from huggingface_hub import constants as hub_settings
 from huggingface_hub import errors as hub_errors
@@ -28,6 +27,8 @@ from gptmagic.models.local.child import Report, work_for_parent
 from gptmagic.models.local.weights import DEFAULT_LICENCE, DEFAULT_REVISION, Weights
 
 _HOST = urlsplit(hub_settings.ENDPOINT).hostname
+# The hub's client is httpx in its version 1, and httpx2 in version 2.
+_HTTP_ERROR = hub_errors.HTTPError  # type: ignore[attr-defined]
 
 
 def fetch(weights: Weights, scratch: Path, report: Report) -> list[str]:
@@ -39,7 +40,7 @@ def fetch(weights: Weights, scratch: Path, report: Report) -> list[str]:
                 _remove_abandoned_work(weights.path)
                 build = _download_gguf if weights.file else _download_and_convert
                 _publish(build(weights, scratch, report), weights.path)
-    except (OSError, httpx2.HTTPError, hub_errors.EntryNotFoundError) as error:
+    except (OSError, _HTTP_ERROR, hub_errors.EntryNotFoundError) as error:
         raise ModelError(_explain(error, weights)) from error
     return []
 
