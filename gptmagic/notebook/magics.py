@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _CONFIGURABLE = {name: spec for name, spec in SPECS.items() if name != "api_key"}
 
 
-def _trait(spec: Spec) -> traitlets.TraitType[Any, Any]:
+def _trait(spec: Spec) -> "traitlets.TraitType[Any, Any]":
     kinds: dict[type, Any] = {bool: traitlets.Bool, int: traitlets.Int, float: traitlets.Float}
     trait: traitlets.TraitType[Any, Any] = kinds.get(spec.kind, traitlets.Any)(
         None, allow_none=True, help=spec.help
