@@ -18,7 +18,7 @@ from gptmagic.language.naming import agents_of
 from gptmagic.language.program import Link
 from gptmagic.language.reference import json_fields
 from gptmagic.language.sharing import Role, links_in_role, sources
-from gptmagic.models.messages import Json
+from gptmagic.models.messages import Message
 from gptmagic.tools.base import Body, CallKind, ChatFinished
 from gptmagic.tools.bodies import body_of
 from gptmagic.tools.capture import shorten
@@ -58,7 +58,7 @@ class Call(Reporter):
         self.folder = run_context.folder
         self.env: Mapping[str, str] = parent.env if parent else run_context.options.env
         self.context: Sequence[str] = ()
-        self.history: list[Json] = list(frame.messages) if frame else []
+        self.history: list[Message] = list(frame.messages) if frame else []
         self.answer_format: AnswerFormat | None = None
         self.depth: int = parent.depth + 1 if parent else 0
         self.colleagues: list[Link] = self._find_colleagues()

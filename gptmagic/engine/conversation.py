@@ -2,19 +2,27 @@
 
 import asyncio
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from gptmagic.engine.events import CallContinue, CallFinish, CallStart, CallState, CallSubCalls
-from gptmagic.engine.request import build_request, tool_schemas, user_message
+from gptmagic.engine.request import build_request, tool_specs, user_message
 from gptmagic.engine.state import Outcome, SubCall
 from gptmagic.errors import ContextOverflowError, LimitError, ModelError, ToolError
 from gptmagic.language.naming import find_offered, offered_tools
 from gptmagic.language.program import Link
-from gptmagic.models.messages import Channel, Json, Message, Reply, ToolCall, Usage, content
+from gptmagic.models.messages import (
+    Channel,
+    Message,
+    Reply,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    Usage,
+    as_content,
+)
 from gptmagic.models.routing import split_provider
 from gptmagic.tools.base import Approval, CallKind, ChatFinished, provenance
 from gptmagic.tools.capture import shorten
@@ -31,11 +39,11 @@ class Conversation:
         self._call = call
         self._history = call.history
         self._offered = offered_tools(call.tool, call.colleagues)
-        self._schemas = tool_schemas(self._offered)
+        self._tools = tool_specs(self._offered)
 
     @cached_property
     def _used_ids(self) -> set[str]:
-        return {message["tool_call_id"] for message in self._history if "tool_call_id" in message}
+        return {result.call_id for message in self._history if (result := message.result)}
 
     async def take_turn(self, message: str) -> Outcome:
         call = self._call
@@ -48,7 +56,7 @@ class Conversation:
         rounds = 0
         while not (chat := next((c for c in sub_calls if c.outcome.frame), None)):
             self._add_results(sub_calls)
-            reply = await self._ask(self._schemas)
+            reply = await self._ask(self._tools)
             if not reply.calls:
                 text = await self._in_format(reply.text)
                 return call.paused(text) if call.tool.definition.chat else Outcome(text)
@@ -68,13 +76,19 @@ class Conversation:
             approve = partial(call.approve, Approval(action, provider))
             await call.run_context.once(("endpoint", provider), approve)
 
-    async def _ask(self, tools: Sequence[Json]) -> Reply:
+    async def _ask(self, tools: Sequence[ToolSpec]) -> Reply:
         """The model's next reply, which is added to the history."""
         call, definition = self._call, self._call.tool.definition
         await call.refresh_context()
         while True:
             request = build_request(
-                definition, call.context, self._history, tools, call.env, call.answer_format
+                definition,
+                call.context,
+                self._history,
+                tools,
+                call.env,
+                call.options,
+                call.answer_format,
             )
             try:
                 reply = await call.complete(request)
@@ -82,11 +96,11 @@ class Conversation:
             except ContextOverflowError as error:
                 self._drop_oldest_turns(error)
         reply = replace(reply, calls=tuple(map(self._with_unique_id, reply.calls)))
-        self._history.append(_assistant_message(reply))
+        self._history.append(reply.as_message())
         return reply
 
     def _drop_oldest_turns(self, error: ContextOverflowError) -> None:
-        starts = [i for i, m in enumerate(self._history) if i and m["role"] == "user"]
+        starts = [i for i, m in enumerate(self._history) if i and m.role == "user"]
         if not (starts and self._call.tool.definition.chat):
             raise ContextOverflowError(
                 f"{error}\nThe request is longer than the model can read. Shorten the input or "
@@ -106,6 +120,7 @@ class Conversation:
         self._history.append(user_message(f"That does not fit the schema:\n{problems}\nTry again."))
         answer = (await self._ask(tools=())).text
         if problems := expected.problems(answer):
+            self._call.forget_replies()
             raise ModelError(f"The model's answer did not fit the schema, twice:\n{problems}")
         return answer
 
@@ -178,7 +193,7 @@ class Conversation:
         if sub_calls:
             self._call.run_context.emit(CallContinue(self._call.id))
         self._history += [
-            Message(role="tool", tool_call_id=done.id, content=content(done.outcome.text))
+            Message("tool", (ToolResult(done.id, as_content(done.outcome.text)),))
             for done in sub_calls
         ]
 
@@ -189,26 +204,6 @@ class Conversation:
             call_id, number = f"call{number:05}", number + 1
         self._used_ids.add(call_id)
         return replace(request, id=call_id)
-
-
-def _assistant_message(reply: Reply) -> Json:
-    message = Message(role="assistant", content=reply.text)
-    if reply.calls:
-        message["tool_calls"] = [
-            {
-                **call.extra,
-                "id": call.id,
-                "type": "function",
-                "function": {"name": _legal_name(call.name), "arguments": call.arguments},
-            }
-            for call in reply.calls
-        ]
-    return message
-
-
-def _legal_name(name: str) -> str:
-    """Servers refuse a history with a name such as `sys.ls`, even if their model wrote it."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
 
 
 def _is_object(arguments: str) -> bool:

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gptmagic.engine.program import starting_point
-from gptmagic.engine.request import AnswerFormat, build_request, tool_schemas, user_message
+from gptmagic.engine.request import AnswerFormat, build_request, tool_specs, user_message
 from gptmagic.language.naming import offered_tools
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models import local
 from gptmagic.models.messages import Json
+from gptmagic.models.protocols import chat
 from gptmagic.models.routing import choose_route
 from gptmagic.options import Options
 from gptmagic.tools.bodies import body_of
@@ -55,13 +56,14 @@ def first_request(
         tool.definition,
         [_known_output(link) for link in links_in_role(tool, Role.CONTEXT)],
         [] if input in {"", "{}"} else [user_message(input)],
-        tool_schemas(offered_tools(tool, colleagues)),
+        tool_specs(offered_tools(tool, colleagues)),
         options.env,
+        options,
         answer_format,
     )
     route = choose_route(tool.definition.model_name, options)
-    request = {"model": route.label or "<the server's only model>", **request}
-    return local.adapt(request) if route.is_local else request
+    body = chat.canonical(local.adapt(request) if route.is_local else request)
+    return {"model": route.label or "<the server's only model>", **body}
 
 
 def edges(entry: Tool) -> Iterator[Edge]:

@@ -1,5 +1,6 @@
 """The events of one call: what it streams, sends to its model and asks of the user."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 
 from gptmagic.engine import questions
@@ -16,7 +17,7 @@ from gptmagic.engine.questions import FormValues
 from gptmagic.engine.run_context import RunContext
 from gptmagic.errors import DeniedError, QuestionError, ToolError
 from gptmagic.language.program import Tool
-from gptmagic.models.messages import Channel, Json, Reply, Usage
+from gptmagic.models.messages import Channel, Json, Reply, Request, Usage
 from gptmagic.tools.base import Approval, PromptField
 
 _STREAMS = (Channel.OUTPUT, Channel.REASONING, Channel.STDERR)
@@ -34,6 +35,7 @@ class Reporter:
         self.was_cut_short = False
         self._usage = Usage()
         self._sent: Json = {}
+        self._latest_requests: deque[Request] = deque(maxlen=2)
         self._held_back: dict[Channel, str] = {}
 
     def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None:
@@ -52,7 +54,7 @@ class Reporter:
         self._sent = secrets.hide(request) if secrets.found_in(body) else request
         self.run_context.emit(CallChat(self.id, model, self._sent))
 
-    async def complete(self, request: Json) -> Reply:
+    async def complete(self, request: Request) -> Reply:
         """Send `request` to the tool's model, streaming and counting the reply."""
         definition = self.tool.definition
         self.run_context.admit_request(self.root_id)
@@ -60,14 +62,22 @@ class Reporter:
             request, definition.model_name, self, cache=definition.cache is not False
         )
         self._flush()
+        self._latest_requests.append(request)
         self._usage += reply.usage
         self.run_context.record(request, reply)
         self.run_context.emit(CallChat(self.id, reply.model, self._sent, reply))
+        for notice in reply.notices:
+            self.report(notice, Channel.NOTICE)
         if reply.is_cut_short:
             self.was_cut_short = True
             cause = "Max Tokens" if definition.max_tokens else "the model's own limit"
             self.report(f"The reply was cut short by {cause}.", Channel.NOTICE)
         return reply
+
+    def forget_replies(self) -> None:
+        """Take the last reply and the one that it mended out of the cache, as both were useless."""
+        for request in self._latest_requests:
+            self.run_context.models.forget(request, self.tool.definition.model_name)
 
     def finished(self, state: CallState, output: str = "", error: str | None = None) -> None:
         if state is not CallState.STOPPED:  # a stream cut short may end within a secret

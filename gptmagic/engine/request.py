@@ -7,7 +7,16 @@ from typing import Protocol
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import json_fields
-from gptmagic.models.messages import INTERNAL_PROMPT, Json, Message, content
+from gptmagic.models.messages import (
+    INTERNAL_PROMPT,
+    Json,
+    Message,
+    Request,
+    Text,
+    ToolSpec,
+    as_content,
+)
+from gptmagic.options import Options
 
 _DEFAULT_PARAMETER = "defaultPromptParameter"
 
@@ -25,16 +34,17 @@ class AnswerFormat(Protocol):
 def build_request(
     definition: ToolDef,
     context: Sequence[str],
-    history: Sequence[Json],
-    tools: Sequence[Json],
+    history: Sequence[Message],
+    tools: Sequence[ToolSpec],
     env: Mapping[str, str],
+    options: Options,
     answer_format: AnswerFormat | None = None,
-) -> Json:
-    """A chat request without its model, which the gateway adds."""
+) -> Request:
     internal = (
         not definition.chat if definition.internal_prompt is None else definition.internal_prompt
     )
-    parts = [env.get("GPTSCRIPT_INTERNAL_SYSTEM_PROMPT") or INTERNAL_PROMPT] if internal else []
+    internal_prompt = env.get("GPTSCRIPT_INTERNAL_SYSTEM_PROMPT") or INTERNAL_PROMPT
+    parts = [internal_prompt] if internal else []
     parts += context
     if definition.instructions:
         parts.append(definition.instructions.removeprefix("!!"))
@@ -43,34 +53,30 @@ def build_request(
     elif definition.json_response and not _mentions_json(parts, history):
         parts.append("Answer in JSON.")
     system = "\n".join(parts)
-    messages = [{"role": "system", "content": system}] if system.strip() else []
-
-    request: Json = {"messages": [*messages, *history], "temperature": definition.temperature or 0}
-    if tools:
-        request["tools"] = list(tools)
-    if definition.max_tokens:
-        request["max_tokens"] = definition.max_tokens
-    # A server that enforces a schema on every token leaves the model no way to call a tool.
-    if answer_format and not tools:
-        schema = {"name": "answer", "schema": answer_format.schema}
-        request["response_format"] = {"type": "json_schema", "json_schema": schema}
-    elif definition.json_response:
-        request["response_format"] = {"type": "json_object"}
-    return request
+    opening = [Message("system", (Text(system),))] if system.strip() else []
+    return Request(
+        (*opening, *history),
+        tuple(tools),
+        definition.temperature,
+        definition.max_tokens or None,
+        json_mode=definition.json_response,
+        # A server that enforces a schema on every token leaves the model no way to call a tool.
+        schema=answer_format.schema if answer_format and not tools else None,
+    )
 
 
-def tool_schemas(offered: Mapping[str, Link]) -> list[Json]:
+def tool_specs(offered: Mapping[str, Link]) -> list[ToolSpec]:
     return [
-        {"type": "function", "function": _function(name, link.tool)}
+        ToolSpec(name, link.tool.definition.description, parameter_schema(link.tool))
         for name, link in offered.items()
     ]
 
 
-def user_message(text: str) -> Json:
+def user_message(text: str) -> Message:
     match json_fields(text):
         case {"defaultPromptParameter": str(plain), **others} if plain and not others:
             text = plain
-    return Message(role="user", content=content(text))
+    return Message("user", as_content(text))
 
 
 def parameter_schema(tool: Tool) -> Json:
@@ -82,12 +88,7 @@ def parameter_schema(tool: Tool) -> Json:
     return schema
 
 
-def _function(name: str, tool: Tool) -> Json:
-    about = {"description": tool.definition.description} if tool.definition.description else {}
-    return {"name": name, **about, "parameters": parameter_schema(tool)}
-
-
-def _mentions_json(system: Sequence[str], history: Sequence[Json]) -> bool:
+def _mentions_json(system: Sequence[str], history: Sequence[Message]) -> bool:
     """OpenAI refuses JSON mode unless some message has the word."""
-    texts = [*system, *(str(message.get("content")) for message in history)]
+    texts = [*system, *(message.text for message in history)]
     return any("json" in text.lower() for text in texts)

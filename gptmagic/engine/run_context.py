@@ -14,7 +14,7 @@ from gptmagic.engine.workspace import Workspace
 from gptmagic.errors import LimitError
 from gptmagic.language.program import Tool
 from gptmagic.models.gateway import Connections, Gateway
-from gptmagic.models.messages import Json, Reply, Usage
+from gptmagic.models.messages import Reply, Request, Usage
 from gptmagic.models.routing import api_keys
 from gptmagic.options import Options
 from gptmagic.runtime.masking import Secrets
@@ -87,7 +87,7 @@ class RunContext:
             limit = self.options.limit("token_budget")
             raise LimitError(f"The run has spent {self._tokens_spent:,} tokens. {limit}")
 
-    def record(self, request: Json, reply: Reply) -> None:
+    def record(self, request: Request, reply: Reply) -> None:
         self.usage += reply.usage
         if self.options.token_budget and not reply.cached:
             # Some servers count nothing. A token is about four characters.

@@ -1,13 +1,18 @@
 """Where a chat stands between two turns, and the JSON that carries that to another process."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from gptmagic.errors import OptionError
-from gptmagic.models.messages import Json
+from gptmagic.models.messages import Json, Message
+from gptmagic.models.protocols import chat
+from gptmagic.models.serialization import from_json, to_json
 
-VERSION = 1
+VERSION = 2
+_MessageReader = Callable[[object], Message]
+_READERS: dict[int, _MessageReader] = {1: chat.read_message, 2: partial(from_json, Message)}
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Frame:
 
     tool: str
     input: str
-    messages: tuple[Json, ...] = ()
+    messages: tuple[Message, ...] = ()
     sub_calls: tuple[SubCall, ...] = ()
 
     @property
@@ -58,8 +63,8 @@ def load_state(state: str | Mapping[str, object] | None) -> Frame | None:
         match value:
             case None:
                 return None
-            case {"version": int(version), "frame": frame} if version == VERSION:
-                return _read_frame(frame)
+            case {"version": int(version), "frame": frame} if version in _READERS:
+                return _read_frame(frame, _READERS[version])
             case {"version": int(version)} if version > VERSION:
                 raise OptionError(
                     f"This chat state has version {version}. Upgrade gptmagic to open it."
@@ -79,22 +84,22 @@ def _frame_json(frame: Frame) -> Json:
         }
         for call in frame.sub_calls
     ]
-    messages = list(frame.messages)
+    messages = [message.derived(to_json) for message in frame.messages]
     return {"tool": frame.tool, "input": frame.input, "messages": messages, "sub_calls": calls}
 
 
-def _read_frame(value: object) -> Frame:
+def _read_frame(value: object, read_message: _MessageReader) -> Frame:
     match value:
         case {"tool": str(tool), "input": str(text), "messages": list(said), "sub_calls": list(c)}:
-            calls = tuple(map(_read_sub_call, c))
-            is_waiting = not calls or any(call.outcome.frame for call in calls)
-            if is_waiting and all(isinstance(m, dict) and "role" in m for m in said):
-                return Frame(tool, text, tuple(said), calls)
+            calls = tuple(_read_sub_call(call, read_message) for call in c)
+            if not calls or any(call.outcome.frame for call in calls):
+                return Frame(tool, text, tuple(map(read_message, said)), calls)
     raise ValueError("not a frame")
 
 
-def _read_sub_call(value: object) -> SubCall:
+def _read_sub_call(value: object, read_message: _MessageReader) -> SubCall:
     match value:
         case {"id": str(call_id), "name": str(name), "text": str(text), "frame": frame}:
-            return SubCall(call_id, name, Outcome(text, _read_frame(frame) if frame else None))
+            paused = _read_frame(frame, read_message) if frame else None
+            return SubCall(call_id, name, Outcome(text, paused))
     raise ValueError("not a sub-call")

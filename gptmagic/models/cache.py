@@ -9,10 +9,12 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gptmagic.models.messages import Json, Reply, ToolCall, Usage
+from gptmagic.models.messages import Json, Reply
+from gptmagic.models.serialization import from_json, to_json
 from gptmagic.runtime.files import replacing
 from gptmagic.runtime.masking import map_texts
 
@@ -49,7 +51,7 @@ class Cache:
 
     def put(self, entry: Entry, model_id: str) -> None:
         """Store `entry` so that no reader ever sees half of it. Raises `OSError`."""
-        reply = asdict(entry.reply)
+        reply = to_json(entry.reply)
         del reply["cached"]
         # Only what differs is kept of `sent`; None marks a field that was left out.
         names = {**entry.request, **entry.sent}
@@ -59,6 +61,10 @@ class Cache:
         self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self._path(entry.request, model_id)) as partial:
             partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+
+    def remove(self, request: Json, model_id: str) -> None:
+        with suppress(OSError):
+            self._path(request, model_id).unlink()
 
     def request_digest(self, request: Json) -> str:
         return _digest(json.dumps(self._portable(request)))[:20]
@@ -77,7 +83,8 @@ class Cache:
             sent = {
                 k: v for k, v in (stored["request"] | stored["adapted"]).items() if v is not None
             }
-            return Entry(stored["request"], sent, replace(_reply(stored["reply"]), cached=True))
+            reply = from_json(Reply, stored["reply"])
+            return Entry(stored["request"], sent, replace(reply, cached=True))
         except (OSError, ValueError, TypeError, LookupError, RecursionError):
             return None
 
@@ -130,20 +137,6 @@ def entries_by_request(folder: Path) -> dict[str, list[Path]]:
     for path in sorted(folder.glob(ENTRY_PATTERN)):
         files[path.name.partition("-")[0]].append(path)
     return dict(files)
-
-
-def _reply(stored: Json) -> Reply:
-    calls = tuple(ToolCall(**call) for call in stored["calls"])
-    reply = Reply(**{**stored, "calls": calls, "usage": Usage(**stored["usage"])})
-    texts = [reply.model, stored["text"], reply.reasoning, reply.finish_reason]
-    texts += [text for call in calls for text in (call.id, call.name, call.arguments)]
-    if not (
-        all(isinstance(text, str) for text in texts)
-        and all(isinstance(call.extra, dict) for call in calls)
-        and all(isinstance(number, int) for number in stored["usage"].values())
-    ):
-        raise TypeError("a field of the reply has the wrong type")
-    return reply
 
 
 def _digest(text: str) -> str:

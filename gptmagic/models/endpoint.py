@@ -15,7 +15,8 @@ import openai
 
 from gptmagic.errors import ContextOverflowError, ModelError
 from gptmagic.language.sources import public_url
-from gptmagic.models.messages import Json, Listener, Reply, encode
+from gptmagic.models.messages import Json, Listener, Reply, Request
+from gptmagic.models.protocols.chat import canonical, encode
 from gptmagic.models.quirks import Quirk, quirk_for
 from gptmagic.models.reading import cut_long_error, read_body, read_reply
 from gptmagic.models.routing import Route
@@ -43,11 +44,13 @@ class Endpoint:
         )
 
     async def complete(
-        self, request: Json, model: str, listener: Listener, options: Options
+        self, request: Request, model: str, listener: Listener, options: Options
     ) -> Reply:
         """Stream the reply to `request`, and label it `model`."""
         with self._translated_errors(options.limit("timeout")):
-            response = await self._send(request, model, listener, options)
+            response = await self._send(
+                {"model": model, **canonical(request)}, model, listener, options
+            )
             return await read_reply(response, ReplyAssembler(model, listener), options)
 
     async def list_models(self, options: Options) -> list[str]:

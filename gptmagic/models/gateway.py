@@ -14,7 +14,8 @@ from gptmagic.errors import ModelError
 from gptmagic.language.sources import public_url
 from gptmagic.models import local
 from gptmagic.models.cache import Cache, Draft, Entry
-from gptmagic.models.messages import Channel, Json, Listener, Reply
+from gptmagic.models.messages import Channel, Json, Listener, Reply, Request
+from gptmagic.models.protocols.chat import canonical
 from gptmagic.models.replay import replay_miss
 from gptmagic.models.routing import OPENAI_URL, Route, choose_route
 from gptmagic.options import Options
@@ -88,26 +89,33 @@ class Gateway:
         self._cache_is_writable = True
 
     async def complete(
-        self, request: Json, script_model: str, listener: Listener, *, cache: bool = True
+        self, request: Request, script_model: str, listener: Listener, *, cache: bool = True
     ) -> Reply:
         """The reply to `request`, which does not yet name a model."""
+        key = canonical(request)
         if self._draft:
-            self._draft.note(self._folder, self._cache.request_digest(request))
+            self._draft.note(self._folder, self._cache.request_digest(key))
         if self._options.replay:
             route = choose_route(script_model, self._options)
-            if entry := self._recorded(request, route, any_model=True):
+            if entry := self._recorded(key, route, any_model=True):
                 return _play(entry, listener)
-            raise replay_miss(self._cache, request, route.label if route.is_named else None)
+            raise replay_miss(self._cache, key, route.label if route.is_named else None)
         route = await self.route(script_model)
         cache = cache and self._options.cache
-        if cache and (entry := self._recorded(request, route, any_model=route.is_fallback)):
+        if cache and (entry := self._recorded(key, route, any_model=route.is_fallback)):
             return _play(entry, listener)
-        witness = _Witness(listener, request)
+        witness = _Witness(listener, key)
         async with self._slots:
             reply = await self._ask(request, route, witness)
-        if cache:
-            self._store(Entry(request, witness.sent, reply), route, listener)
+        if cache and not reply.is_faulty:
+            self._store(Entry(key, witness.sent, reply), route, listener)
         return reply
+
+    def forget(self, request: Request, script_model: str) -> None:
+        """Remove the reply to `request` from the cache, so that the next run asks again."""
+        route = self._routes.get(script_model)
+        if route and self._options.cache and not self._draft:
+            self._cache.remove(canonical(request), _model_id(route))
 
     async def route(self, script_model: str = "") -> Route:
         """Where requests go, with the server asked for its model if none is named."""
@@ -133,9 +141,8 @@ class Gateway:
             "Name one with 'Model:', --model or GPTSCRIPT_DEFAULT_MODEL."
         )
 
-    async def _ask(self, request: Json, route: Route, listener: Listener) -> Reply:
+    async def _ask(self, request: Request, route: Route, listener: Listener) -> Reply:
         label = route.label
-        request = {"model": label, **request}
         if not route.is_local:
             endpoint = self._connections.endpoint(route)
             return await endpoint.complete(request, label, listener, self._options)

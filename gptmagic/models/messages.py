@@ -1,14 +1,18 @@
-"""The values that pass between the engine and a model."""
+"""The values that pass between the engine and a model.
 
-import json
+All are immutable and know no wire format. `serialization.py` has the form in which they are stored.
+"""
+
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 Json = dict[str, Any]
+Role = Literal["system", "user", "assistant", "tool"]
+T = TypeVar("T")
 
 INTERNAL_PROMPT = (
     "Carry out the instructions below, using your tools where they help, and answer briefly. "
@@ -30,14 +34,6 @@ class Channel(StrEnum):
     LINE = "line"  # the number of the line that a plan has reached
 
 
-class Message(dict[str, Any]):
-    """One message of a history. It never changes, so is encoded once however often it is sent."""
-
-    @cached_property
-    def encoded(self) -> str:
-        return json.dumps(self)
-
-
 class Listener(Protocol):
     """Follows a request while it is under way."""
 
@@ -48,19 +44,34 @@ class Listener(Protocol):
 
 
 @dataclass(frozen=True)
-class Usage:
-    """Tokens, as the server counted them."""
+class Text:
+    text: str
 
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    total_tokens: int = 0
 
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.prompt_tokens + other.prompt_tokens,
-            self.completion_tokens + other.completion_tokens,
-            self.total_tokens + other.total_tokens,
-        )
+@dataclass(frozen=True)
+class Image:
+    """A picture, as a base64 `data:` URL."""
+
+    url: str
+
+
+@dataclass(frozen=True)
+class File:
+    """A document such as a PDF, as a base64 `data:` URL."""
+
+    url: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    """What a model thought before it answered.
+
+    `opaque` is what its server wants back, such as signatures. Only that protocol reads it.
+    """
+
+    text: str = ""
+    opaque: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -73,9 +84,131 @@ class ToolCall:
     extra: Mapping[str, Any] = field(default_factory=dict)
 
 
+Content = Text | Image | File
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """What the call with the id `call_id` returned."""
+
+    call_id: str
+    content: tuple[Content, ...] = ()
+
+
+Part = Content | Reasoning | ToolCall | ToolResult
+
+
+@dataclass(frozen=True)
+class Message:
+    """One message of a history. A tool's message has one part, its `ToolResult`.
+
+    `origin` identifies the model and server that wrote it, which alone get its opaque data back.
+    """
+
+    role: Role
+    parts: tuple[Part, ...] = ()
+    origin: str = field(default="", repr=False)
+
+    @property
+    def content(self) -> tuple[Content, ...]:
+        """Its text, images and files, or those of its result."""
+        if result := self.result:
+            return result.content
+        return tuple(part for part in self.parts if isinstance(part, Content))
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.content if isinstance(part, Text))
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return tuple(part for part in self.parts if isinstance(part, ToolCall))
+
+    @property
+    def result(self) -> ToolResult | None:
+        return next((part for part in self.parts if isinstance(part, ToolResult)), None)
+
+    @property
+    def opaque(self) -> Mapping[str, Any]:
+        return next((part.opaque for part in self.parts if isinstance(part, Reasoning)), {})
+
+    def derived(self, derive: "Callable[[Message], T]") -> T:
+        """`derive(self)`, which is computed once however often the message is sent."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        value: T = self._derived[derive]
+        return value
+
+    @cached_property
+    def _derived(self) -> dict[object, Any]:
+        return {}
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """A tool as it is offered to a model. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that a model is asked, whichever model it is.
+
+    The answer must fit `schema`, or be any JSON if `json_mode` is set. `extra` has fields that
+    the user wants added to the body as they are.
+    """
+
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...] = ()
+    temperature: float | None = None
+    max_tokens: int | None = None
+    json_mode: bool = False
+    schema: Mapping[str, Any] | None = None
+    reasoning: str | None = None
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens, as the server counted them.
+
+    Tokens that were read from or written to the provider's prompt cache are among the prompt's,
+    and reasoning tokens among the completion's. `cost` is the provider's own figure in US dollars.
+    """
+
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    total_tokens: int = 0
+    cache_read_tokens: int = field(default=0, repr=False, compare=False)
+    cache_write_tokens: int = field(default=0, repr=False, compare=False)
+    reasoning_tokens: int = field(default=0, repr=False, compare=False)
+    cost: float | None = field(default=None, repr=False, compare=False)
+
+    def __add__(self, other: "Usage") -> "Usage":
+        """The sum has a cost only if both sides that spent anything have one."""
+        costs = [u.cost for u in (self, other) if u.total_tokens or u.cost is not None]
+        known = [cost for cost in costs if cost is not None]
+        return Usage(
+            self.prompt_tokens + other.prompt_tokens,
+            self.completion_tokens + other.completion_tokens,
+            self.total_tokens + other.total_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            sum(known) if known and known == costs else None,
+        )
+
+
 @dataclass(frozen=True)
 class Reply:
-    """A model's whole answer to one request. `model` names the model that gave it."""
+    """A model's whole answer to one request. `model` names the model that gave it.
+
+    `notices` are for the user. A reply that `is_faulty`, such as a filtered one, is never cached.
+    `opaque` and `origin` are as in `Reasoning` and `Message`.
+    """
 
     model: str
     text: str = ""
@@ -84,17 +217,30 @@ class Reply:
     finish_reason: str = "stop"
     usage: Usage = Usage()
     cached: bool = False
+    opaque: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    origin: str = field(default="", repr=False)
+    notices: tuple[str, ...] = field(default=(), repr=False)
+    is_faulty: bool = field(default=False, repr=False)
 
     @property
     def is_cut_short(self) -> bool:
         return self.finish_reason == "length"
 
+    def as_message(self) -> Message:
+        """The reply as it enters a history."""
+        thought = [Reasoning(self.reasoning, self.opaque)] if self.opaque else []
+        calls = (ToolCall(c.id, _legal_name(c.name), c.arguments, c.extra) for c in self.calls)
+        return Message("assistant", (*thought, *as_text(self.text), *calls), self.origin)
 
-def encode(request: Json) -> str:
-    """The JSON of a chat request."""
-    settings = json.dumps({name: value for name, value in request.items() if name != "messages"})
-    messages = (m.encoded if isinstance(m, Message) else json.dumps(m) for m in request["messages"])
-    return f'{settings.removesuffix("}")}, "messages": [{", ".join(messages)}]}}'
+
+def as_text(text: str) -> tuple[Content, ...]:
+    return (Text(text),) if text else ()
+
+
+def as_content(text: str) -> tuple[Content, ...]:
+    """`text` as parts, with an image for each `data:image/...` line that ends it."""
+    words, images = split_images(text)
+    return (*as_text(words), *map(Image, images))
 
 
 def split_images(text: str) -> tuple[str, list[str]]:
@@ -109,10 +255,6 @@ def split_images(text: str) -> tuple[str, list[str]]:
     return ("\n".join(lines[:start]), images) if images else (text, [])
 
 
-def content(text: str) -> str | list[Json]:
-    """A message's content: `text` itself, or its parts if it ends with images."""
-    words, images = split_images(text)
-    parts: list[Json] = [{"type": "image_url", "image_url": {"url": url}} for url in images]
-    if parts and words:
-        parts.insert(0, {"type": "text", "text": words})
-    return parts or text
+def _legal_name(name: str) -> str:
+    """Servers refuse a history with a name such as `sys.ls`, even if their model wrote it."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from gptmagic.language.program import Link, Tool
-from gptmagic.models.messages import Channel, Json
+from gptmagic.models.messages import Channel, Json, Message
 from gptmagic.options import Options
 from gptmagic.runtime.masking import VERBATIM, Secrets
 from gptmagic.tools.services import Services
@@ -103,7 +103,7 @@ class Invocation(Protocol):
     input: str
     env: Mapping[str, str]
     context: Sequence[str]
-    history: list[Json]
+    history: list[Message]
     colleagues: list[Link]
     options: Options
     services: Services

@@ -54,7 +54,7 @@ def test_a_chat_resumes_in_another_process(scripted):
     subprocess.run([*base, program("Chat: true\nTalk."), "a"], check=True)
     subprocess.run([*base, "--chat-state", "state.json", "main.gpt", "b"], check=True)
     assert [m["content"] for m in model.requests[1]["messages"]] == ["Talk.", "a", "one", "b"]
-    assert json.loads(Path("state.json").read_text())["version"] == 1
+    assert json.loads(Path("state.json").read_text())["version"] == 2
 
 
 def test_questions_are_read_from_stdin(command, scripted):

@@ -99,7 +99,7 @@ def test_a_version_1_chat_state_opens(client, scripted):
     [
         ("{", "damaged"),
         ({"version": 1, "frame": {"tool": 3}}, "damaged"),
-        ({"version": 2}, "Upgrade"),
+        ({"version": 99}, "Upgrade"),
         (json.loads(Path(__file__).with_name("chat_state_v1.json").read_text()), "does not fit"),
     ],
 )

@@ -1,7 +1,6 @@
 """The embedded model's names and requests, which need neither the extra nor a model."""
 
 import asyncio
-import copy
 import subprocess
 import sys
 
@@ -9,13 +8,13 @@ import pytest
 
 from gptmagic.errors import ModelError
 from gptmagic.models.local import adapt, is_installed, is_local, label, serve
-from gptmagic.models.messages import INTERNAL_PROMPT
+from gptmagic.models.messages import INTERNAL_PROMPT, Image, Message, Request, Text, ToolResult
 
 EXTRA = {"filelock", "gguf", "huggingface_hub", "xllamacpp"}
 
 
 def message(role, content):
-    return {"role": role, "content": content}
+    return Message(role, (Text(content),))
 
 
 @pytest.mark.parametrize(
@@ -86,32 +85,25 @@ def test_instructions_and_input_become_the_first_user_message(internal_prompt, b
     messages = [message("system", internal_prompt + body)]
     if given:
         messages.append(message("user", given))
-    assert adapt({"messages": messages})["messages"][1:] == [message("user", task)]
+    assert adapt(Request(messages)).messages[1:] == (message("user", task),)
 
 
 def test_each_turn_of_a_chat_extends_the_one_before():
     chat = [message("system", "Be a pirate."), message("assistant", "Arr!"), message("user", "Hi")]
-    opening = adapt({"messages": chat[:1]})["messages"]
-    assert adapt({"messages": chat})["messages"] == opening + chat[1:]
+    opening = adapt(Request(chat[:1])).messages
+    assert adapt(Request(chat)).messages == (*opening, *chat[1:])
 
 
-def test_results_are_wrapped_images_become_notes_and_the_request_is_untouched():
-    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
-    request = {
-        "messages": [
-            message("user", [{"type": "text", "text": "What is this?"}, image]),
-            {"role": "tool", "tool_call_id": "1", "content": "14:32"},
-        ]
-    }
-    before = copy.deepcopy(request)
+def test_results_are_wrapped_and_images_become_notes():
+    asked = Message("user", (Text("What is this?"), Image("data:image/png;base64,AAAA")))
+    told = Message("tool", (ToolResult("1", (Text("14:32"),)),))
 
-    _, user, tool = adapt(request)["messages"]
+    _, user, tool = adapt(Request((asked, told))).messages
 
-    assert user["content"].startswith("What is this?\n[An image was attached")
-    assert tool == {"role": "tool", "tool_call_id": "1", "content": '{"result": "14:32"}'}
-    assert request == before
+    assert user.text.startswith("What is this?\n[An image was attached")
+    assert tool.result == ToolResult("1", (Text('{"result": "14:32"}'),))
 
 
 def test_a_reply_is_limited_unless_the_request_sets_its_own_limit():
-    assert adapt({"messages": []})["max_tokens"] == 1024
-    assert adapt({"messages": [], "max_tokens": 5000})["max_tokens"] == 5000
+    assert adapt(Request(())).max_tokens == 1024
+    assert adapt(Request((), max_tokens=5000)).max_tokens == 5000

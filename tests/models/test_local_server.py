@@ -13,7 +13,8 @@ import pytest
 
 from gptmagic.models.local import Address, adapt, is_installed, serve
 from gptmagic.models.local.weights import locate
-from gptmagic.models.messages import INTERNAL_PROMPT
+from gptmagic.models.messages import INTERNAL_PROMPT, Request
+from gptmagic.models.protocols.chat import canonical, read_message
 from tests.support import eventually, require
 
 TIDE = {
@@ -56,7 +57,7 @@ def complete(address, messages, **options):
     response = httpx2.post(
         f"{address.base_url}/chat/completions",
         headers={"Authorization": f"Bearer {address.api_key}"},
-        json=adapt({"messages": messages, "temperature": 0, **options}),
+        json=canonical(adapt(Request(tuple(map(read_message, messages))))) | options,
         timeout=120,
     )
     return response.raise_for_status().json()

@@ -47,6 +47,7 @@ class Planner:
         definition = ToolDef(instructions=self._instructions(), internal_prompt=False)
         call, author = self._call, Tool(definition)
         message, so_far = f"Task: {call.input.strip()}", None
+        failed = []
         for name in ["planner", *["repair"] * MOST_REPAIRS]:
             attempt = Call(
                 call.run_context, Link(Reference(name), author), message, call, frame=so_far
@@ -56,8 +57,11 @@ class Planner:
                 problem = "The reply was cut short. Write a shorter program."
             if problem is None:
                 return
+            failed.append(attempt)
             message = _REPAIR.format(problem=problem)
             so_far = Frame(name, "", tuple(attempt.history))
+        for attempt in failed:
+            attempt.forget_replies()
         raise ModelError(
             f"The model wrote no plan that can run, even with {MOST_REPAIRS} repairs. Reword the "
             f"task, use a larger model, or write the program yourself with --code.\n{problem}"

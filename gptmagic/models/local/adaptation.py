@@ -6,41 +6,58 @@ instructions become the first user message, with the input's values written into
 
 import json
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 from gptmagic.language.reference import json_fields
-from gptmagic.models.messages import INTERNAL_PROMPT, Json
+from gptmagic.models.messages import (
+    INTERNAL_PROMPT,
+    Content,
+    File,
+    Message,
+    Request,
+    Text,
+    ToolResult,
+    as_text,
+)
 
 # A small model can repeat itself until its context is full.
 MAX_TOKENS = 1024
 SYSTEM_PROMPT = "You are a helpful assistant."
 IMAGE_NOTE = "[An image was attached, but this model cannot see images.]"
+FILE_NOTE = "[A file was attached, but this model cannot read files.]"
 
 _PLACEHOLDER = re.compile(r"\$\{([^{}]+)\}")
 
 
-def adapt(request: Json) -> Json:
-    """A new request body. It depends on `request` alone, and grows only at its end in a chat."""
-    messages = [_as_text(message) for message in request["messages"]]
-    instructions, messages = _take("system", messages)
-    given, history = _take("user", messages)
+def adapt(request: Request) -> Request:
+    """The result depends on `request` alone, and grows only at its end in a chat."""
+    messages = [message.derived(_as_text) for message in request.messages]
+    instructions, rest = _take("system", messages)
+    given, history = _take("user", rest)
     task = _write_task(instructions.removeprefix(INTERNAL_PROMPT), given)
-    opening = [{"role": "system", "content": SYSTEM_PROMPT}, {"role": "user", "content": task}]
-    return {"max_tokens": MAX_TOKENS, **request, "messages": opening + history}
+    opening = Message("system", as_text(SYSTEM_PROMPT)), Message("user", as_text(task))
+    max_tokens = request.max_tokens or MAX_TOKENS
+    return replace(request, messages=(*opening, *history), max_tokens=max_tokens)
 
 
-def _as_text(message: Json) -> Json:
-    content = message.get("content") or ""
-    if isinstance(content, list):
-        content = "\n".join(part.get("text", IMAGE_NOTE) for part in content)
-    if message["role"] == "tool":
-        content = _text({"result": content})
-    return {**message, "content": content}
+def _as_text(message: Message) -> Message:
+    text = "\n".join(map(_describe, message.content))
+    if result := message.result:
+        return Message("tool", (ToolResult(result.call_id, as_text(_text({"result": text}))),))
+    return Message(message.role, (*as_text(text), *message.calls))
 
 
-def _take(role: str, messages: list[Json]) -> tuple[str, list[Json]]:
+def _describe(part: Content) -> str:
+    if isinstance(part, Text):
+        return part.text
+    return FILE_NOTE if isinstance(part, File) else IMAGE_NOTE
+
+
+def _take(role: str, messages: Sequence[Message]) -> tuple[str, Sequence[Message]]:
     """The first message's text if it has this role, and the other messages."""
-    if messages and messages[0]["role"] == role:
-        return messages[0]["content"], messages[1:]
+    if messages and messages[0].role == role:
+        return messages[0].text, messages[1:]
     return "", messages
 
 

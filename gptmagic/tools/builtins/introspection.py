@@ -2,7 +2,8 @@
 
 from gptmagic.language.program import Tool
 from gptmagic.language.reference import compact_json
-from gptmagic.models.messages import Json
+from gptmagic.models.messages import Json, Message, as_text
+from gptmagic.models.protocols.chat import canonical_message
 from gptmagic.tools.base import Invocation
 from gptmagic.tools.builtins.builtin import Arguments, builtin
 
@@ -38,8 +39,8 @@ def _conversations(call: Invocation) -> list[Json]:
     earlier = _conversations(call.parent) if call.parent else []
     if not call.tool.is_prompt:
         return earlier
-    system = {"role": "system", "content": call.tool.definition.instructions}
-    completion = {"messages": [system, *call.history]}
+    system = Message("system", as_text(call.tool.definition.instructions))
+    completion = {"messages": [canonical_message(m) for m in (system, *call.history)]}
     return [*earlier, {"id": call.id, "tool": _describe(call.tool), "completion": completion}]
 
 

@@ -1,0 +1,1 @@
+"""The wire formats of models' servers. Nothing outside this package knows one."""

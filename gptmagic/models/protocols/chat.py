@@ -1,0 +1,122 @@
+"""OpenAI's Chat Completions, which most servers speak."""
+
+import json
+from functools import cached_property
+from typing import Any
+
+from gptmagic.models.messages import (
+    Content,
+    File,
+    Image,
+    Json,
+    Message,
+    Request,
+    Text,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    as_text,
+)
+from gptmagic.models.serialization import from_json, to_json
+
+_CALL_FIELDS = frozenset({"id", "type", "function"})
+
+
+class _Encoded(dict[str, Any]):
+    """One message of a body. It never changes, so is encoded once however often it is sent."""
+
+    @cached_property
+    def text(self) -> str:
+        return json.dumps(self)
+
+
+def canonical(request: Request) -> Json:
+    """`request` with no model, and no change for any server.
+
+    Cache keys are digests of this, so a change to it, even of order, loses every recording.
+    """
+    messages = [message.derived(canonical_message) for message in request.messages]
+    body: Json = {"messages": messages, "temperature": request.temperature or 0}
+    if request.tools:
+        body["tools"] = [_tool(tool) for tool in request.tools]
+    if request.max_tokens:
+        body["max_tokens"] = request.max_tokens
+    if request.schema is not None:
+        schema = {"name": "answer", "schema": request.schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    elif request.json_mode:
+        body["response_format"] = {"type": "json_object"}
+    if request.reasoning:
+        body["reasoning_effort"] = request.reasoning
+    return {**body, **request.extra}
+
+
+def canonical_message(message: Message) -> Json:
+    written = _Encoded(role=message.role)
+    if result := message.result:
+        written["tool_call_id"] = result.call_id
+    written["content"] = _content(message.content)
+    if calls := message.calls:
+        written["tool_calls"] = [_call(call) for call in calls]
+    return written
+
+
+def read_message(written: Any) -> Message:
+    """The reverse of `canonical_message`. Raises `ValueError` for anything else."""
+    try:
+        given = written.get("content") or ""
+        content = as_text(given) if isinstance(given, str) else tuple(map(_read_part, given))
+        if written["role"] == "tool":
+            message = Message("tool", (ToolResult(written["tool_call_id"], content),))
+        else:
+            calls = map(_read_call, written.get("tool_calls", ()))
+            message = Message(written["role"], (*content, *calls))
+    except (TypeError, LookupError, AttributeError) as error:
+        raise ValueError(f"not a message: {error}") from None
+    return from_json(Message, to_json(message))  # which checks the type of every field
+
+
+def encode(body: Json) -> str:
+    """The JSON of a request's body."""
+    settings = json.dumps({name: value for name, value in body.items() if name != "messages"})
+    messages = (m.text if isinstance(m, _Encoded) else json.dumps(m) for m in body["messages"])
+    return f'{settings.removesuffix("}")}, "messages": [{", ".join(messages)}]}}'
+
+
+def _content(parts: tuple[Content, ...]) -> str | list[Json]:
+    texts = [part.text for part in parts if isinstance(part, Text)]
+    return "\n".join(texts) if len(texts) == len(parts) else [_part(part) for part in parts]
+
+
+def _part(part: Content) -> Json:
+    match part:
+        case Text(text):
+            return {"type": "text", "text": text}
+        case Image(url):
+            return {"type": "image_url", "image_url": {"url": url}}
+        case File(url, name):
+            return {"type": "file", "file": {"filename": name, "file_data": url}}
+
+
+def _read_part(part: Json) -> Content:
+    if part["type"] == "image_url":
+        return Image(part["image_url"]["url"])
+    if part["type"] == "file":
+        return File(part["file"]["file_data"], part["file"]["filename"])
+    return Text(part["text"])
+
+
+def _call(call: ToolCall) -> Json:
+    function = {"name": call.name, "arguments": call.arguments}
+    return {**call.extra, "id": call.id, "type": "function", "function": function}
+
+
+def _read_call(call: Json) -> ToolCall:
+    extra = {name: value for name, value in call.items() if name not in _CALL_FIELDS}
+    return ToolCall(call["id"], call["function"]["name"], call["function"]["arguments"], extra)
+
+
+def _tool(tool: ToolSpec) -> Json:
+    about = {"description": tool.description} if tool.description else {}
+    function = {"name": tool.name, **about, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
