@@ -25,10 +25,10 @@ from gptmagic.sdk.flags import FlagParser, check_writable, read_text, write_text
 from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Turn
-from gptmagic.sdk.terminal import TerminalView
 from gptmagic.tools.bodies import body_of
 from gptmagic.tools.builtins import BUILTINS
 from gptmagic.version import VERSION
+from gptmagic.views.terminal import TerminalView
 from gptmagic.wording import visible
 
 _INTERRUPTED = 130
@@ -123,13 +123,14 @@ def _run(flags: argparse.Namespace, launcher: Launcher) -> None:
 def _finish_turn(run: Run, flags: argparse.Namespace, launcher: Launcher) -> None:
     answer_file, state_file = _answer_file(flags), _state_file(flags)
     prints_state = flags.save_chat_state_file and not state_file
-    view = TerminalView(
+    ask = partial(answer_from_input, out=sys.stderr) if _can_read(flags) else answer_unattended
+    TerminalView(
+        run,
+        partial(ask, answers=variables(flags.answer or ())),
         None if prints_state or answer_file else sys.stdout,
         None if flags.quiet else sys.stderr,
         stream=sys.stdout.isatty() and not flags.quiet,
-    )
-    ask = partial(answer_from_input, out=sys.stderr) if _can_read(flags) else answer_unattended
-    view.watch(run, lambda question: ask(run, question, variables(flags.answer or ())))
+    ).follow()
     answer = launcher.secrets.hide(run.text())
     if answer_file:
         write_text(answer_file, answer)

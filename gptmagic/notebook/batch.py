@@ -8,7 +8,7 @@ from gptmagic.engine.trace import Trace
 from gptmagic.notebook.each import EachRow
 from gptmagic.sdk.answering import Answers
 from gptmagic.sdk.run import Run
-from gptmagic.sdk.terminal import footer
+from gptmagic.views.terminal import footer
 
 _LOOK_SECONDS = 0.1
 

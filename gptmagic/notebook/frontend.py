@@ -13,10 +13,11 @@ from gptmagic.engine.trace import Trace
 from gptmagic.notebook.batch import Batch
 from gptmagic.notebook.chat import Chat
 from gptmagic.notebook.kernel import Kernel
-from gptmagic.sdk.answering import answer_each, answer_from_input, answer_unattended
-from gptmagic.sdk.terminal import TerminalView
+from gptmagic.sdk.answering import answer_from_input, answer_unattended
+from gptmagic.sdk.follower import Follower
 from gptmagic.views import page
 from gptmagic.views.repeatable import make_repeatable
+from gptmagic.views.terminal import TerminalView
 from gptmagic.views.turn import TurnView
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ class Frontend:
     def _show_unattended(self, chat: Chat) -> None:
         run, settings = chat.run, chat.settings
         try:
-            answer_each(run, partial(answer_unattended, run, answers=settings.answers))
+            Follower(run, partial(answer_unattended, answers=settings.answers)).follow()
         finally:
             trace = Trace(run.events())
             make_repeatable(trace)
@@ -111,8 +112,11 @@ class Frontend:
 
 def _show_in_terminal(chat: Chat) -> None:
     run, settings = chat.run, chat.settings
-    view = TerminalView(sys.stdout, None if settings.quiet else sys.stdout, stream=True)
-    view.watch(run, partial(answer_from_input, run, answers=settings.answers))
+    ask, log = (
+        partial(answer_from_input, answers=settings.answers),
+        None if settings.quiet else sys.stdout,
+    )
+    TerminalView(run, ask, sys.stdout, log, stream=True).follow()
 
 
 @contextmanager

@@ -2,7 +2,8 @@
 
 import getpass
 import sys
-from collections.abc import Callable, Mapping
+import textwrap
+from collections.abc import Mapping
 from typing import TextIO
 
 from gptmagic.engine import questions
@@ -10,7 +11,6 @@ from gptmagic.engine.events import CallConfirm, Prompt, Question
 from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.errors import QuestionError
 from gptmagic.sdk.run import Run
-from gptmagic.sdk.terminal import plan_text
 from gptmagic.tools.base import PromptField, Review
 from gptmagic.tools.functions.output import uncaptured
 from gptmagic.wording import one_line, visible
@@ -24,11 +24,8 @@ def preset(field: PromptField, answers: Answers) -> str | None:
     return next(matching, None)
 
 
-def answer_each(run: Run, answer: Callable[[Question], None]) -> None:
-    """Wait for `run` to end, giving each of its questions to `answer`."""
-    for event in run:
-        if isinstance(event, Question) and questions.is_open(event.id):
-            answer(event)
+def plan_text(words: str, code: str) -> str:
+    return "\n\n".join(filter(None, [words, textwrap.indent(code.strip("\n"), "    ")]))
 
 
 def answer_unattended(run: Run, question: Question, answers: Answers) -> None:

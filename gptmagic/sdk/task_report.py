@@ -1,27 +1,31 @@
 """Prints a task as it goes: each call and its result, the final message and the tokens."""
 
+from functools import partial
+
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from gptmagic.engine.events import CallFinish, CallStart, Event, RunFinish
-from gptmagic.engine.trace import CallRecord, Trace
+from gptmagic.engine.trace import CallRecord
 from gptmagic.models.messages import split_images
+from gptmagic.sdk.answering import answer_from_input
+from gptmagic.sdk.follower import Follower
+from gptmagic.sdk.run import Run
 from gptmagic.tools.functions.output import Output
 from gptmagic.wording import visible
 
 _LONGEST = 2_000
 
 
-class TaskReport:
+class TaskReport(Follower):
     """Everything is printed as `Text`, so that no word of a model's is read as markup."""
 
-    def __init__(self) -> None:
-        self.trace = Trace()
+    def __init__(self, run: Run) -> None:
+        super().__init__(run, partial(answer_from_input, answers={}))
         self._console = Console()
 
-    def show(self, event: Event) -> None:
-        call = self.trace.apply(event)
+    def show(self, event: Event, call: CallRecord | None) -> None:
         match event:
             case CallStart() if call and call.depth:
                 self._print(f"> {call.name}", _start_of(call.input), "bold cyan")

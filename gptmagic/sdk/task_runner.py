@@ -10,8 +10,6 @@ from functools import cached_property, partial
 from types import FrameType
 from typing import Any
 
-from gptmagic.engine import questions
-from gptmagic.engine.events import CallConfirm, Event
 from gptmagic.engine.program import take_turn
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
@@ -21,7 +19,6 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
 from gptmagic.models.messages import Usage
 from gptmagic.options import is_on
-from gptmagic.sdk.answering import answer_from_input
 from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Task
@@ -130,7 +127,7 @@ class TaskResult(Coroutine[Any, Any, "TaskResult"]):
     def __init__(self, run: Run, assignment: _Assignment) -> None:
         self._run = run
         self._assignment = assignment
-        self._report = TaskReport()
+        self._report = TaskReport(run)
 
     def __repr__(self) -> str:
         return f"<TaskResult {self._run.state}>"
@@ -171,31 +168,14 @@ class TaskResult(Coroutine[Any, Any, "TaskResult"]):
         return self._follow()
 
     async def _follow(self) -> "TaskResult":
-        try:
-            async for _ in self._run:
-                self._catch_up()
-        finally:
-            self._run.abort()
+        await self._report.follow_async()
         self._raise_failure()
         return self
 
     def _wait(self) -> Run:
-        try:
-            for _ in self._run:
-                self._catch_up()
-        finally:
-            self._run.abort()
+        self._report.follow()
         self._raise_failure()
         return self._run
-
-    def _catch_up(self) -> None:
-        for event in self._run.events(self._report.trace.position):
-            self._handle(event)
-
-    def _handle(self, event: Event) -> None:
-        self._report.show(event)
-        if isinstance(event, CallConfirm) and questions.is_open(event.id):
-            answer_from_input(self._run, event, {})
 
     def _raise_failure(self) -> None:
         if failure := self._assignment.failure or self._run.error:

@@ -32,5 +32,5 @@ def stylesheet(name: str) -> str:
 def _rules_for(html: str) -> str:
     """Every output is saved with its styles, so it gets only those whose classes it uses."""
     used = set(" ".join(_CLASS_ATTRIBUTE.findall(html)).split())
-    rules = _RULE.finditer(stylesheet("render/view.css"))
+    rules = _RULE.finditer(stylesheet("../views/view.css"))
     return "".join(rule[0] for rule in rules if used.issuperset(_OWN_CLASS.findall(rule[1])))

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from gptmagic.engine.events import RunState
 from gptmagic.engine.trace import CallRecord, Trace
-from gptmagic.sdk.terminal import ending, footer, plan_text
+from gptmagic.sdk.answering import plan_text
 from gptmagic.tools.base import CallKind
 from gptmagic.views import calls, plans
 from gptmagic.views.blocks import fold, note, text_block
 from gptmagic.views.markup import element, escape, markdown
+from gptmagic.views.terminal import ending, footer
 from gptmagic.wording import count, one_line, visible
 
 REASONING = "reasoning"  # the key of that fold, as a call's id is the key of its row

@@ -36,7 +36,7 @@ class Kit:
 
     def root(self, *children: Widget) -> Widget:
         """The outermost box of an output, which brings the styles and counts its views."""
-        css = page.stylesheet("render/view.css") + page.stylesheet("widgets/widgets.css")
+        css = page.stylesheet("../views/view.css") + page.stylesheet("widgets/widgets.css")
         styles = self.html(f"<style>{css}</style>", "gm-styles")
         classes = f"{page.ROOT_CLASSES} gm-live gm-stack"
         return self.make(ipywidgets.Box, classes, children=(styles, *children), _view_count=0)

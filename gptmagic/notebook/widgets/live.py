@@ -11,9 +11,10 @@ from gptmagic.notebook.widgets.cards import Cards
 from gptmagic.notebook.widgets.kit import Kit
 from gptmagic.notebook.widgets.rows import Tree
 from gptmagic.notebook.widgets.waiting import PAINT_SECONDS, StopButton, painting
-from gptmagic.sdk.answering import answer_each, answer_from_input
-from gptmagic.sdk.terminal import footer
+from gptmagic.sdk.answering import answer_from_input
+from gptmagic.sdk.follower import Follower
 from gptmagic.views.markup import element, escape
+from gptmagic.views.terminal import footer
 from gptmagic.views.turn import TurnView, is_printout
 
 
@@ -44,7 +45,7 @@ class LiveTurn:
                 with self._stop, self._kernel.listening():
                     self._wait()
             else:
-                answer_each(run, partial(answer_from_input, run, answers=self._settings.answers))
+                Follower(run, partial(answer_from_input, answers=self._settings.answers)).follow()
 
     def record(self, error: str = "") -> TurnView:
         """The turn as it is saved, with the rows that the user opened still open."""

@@ -1,10 +1,7 @@
 """A run as lines of text, written while it goes."""
 
-import textwrap
-from collections.abc import Callable
 from typing import TextIO
 
-from gptmagic.engine import questions
 from gptmagic.engine.events import (
     CallChat,
     CallConfirm,
@@ -17,23 +14,26 @@ from gptmagic.engine.events import (
 from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import Channel
+from gptmagic.sdk.answering import plan_text
+from gptmagic.sdk.follower import Ask, Follower
 from gptmagic.sdk.run import Run
 from gptmagic.tools.base import CallKind, Review
 from gptmagic.wording import count, one_line, visible
 
-_POLL_SECONDS = 0.05
 _MOST_PRINTED, _WIDEST_PRINTED = 20, 200
 
 
-class TerminalView:
+class TerminalView(Follower):
     """Writes the trace to `log` and the answer to `out`. Either may be `None`, or both the same.
 
     The answer is streamed only if it shares the trace's screen: what a model says before a tool
     call is not part of the result, and must stay out of a pipe.
     """
 
-    def __init__(self, out: TextIO | None, log: TextIO | None, *, stream: bool) -> None:
-        self.trace = Trace()
+    def __init__(
+        self, run: Run, ask: Ask, out: TextIO | None, log: TextIO | None, *, stream: bool
+    ) -> None:
+        super().__init__(run, ask)
         self._out = out
         self._log = log
         self._stream = stream
@@ -41,25 +41,20 @@ class TerminalView:
         self._has_shown_plan = False
         self._open_line: TextIO | None = None
 
-    def watch(self, run: Run, ask: Callable[[Question], None]) -> None:
-        """Follow `run` to its end. An interrupt stops it."""
+    def follow(self) -> None:
         try:
-            while not self.trace.finish:
-                run.wait(_POLL_SECONDS)
-                for event in run.events(self.trace.position):
-                    self._show(event, self.trace.apply(event))
-                waiting = (q for q in self.trace.questions.values() if questions.is_open(q.id))
-                if question := next(waiting, None):
-                    self._end_line()
-                    ask(question)
+            super().follow()
         finally:
-            run.abort()
             self._end_line()
-        if self.trace.finish.error is None and self._said != self.trace.answer:
+        if self.run.error is None and self._said != self.trace.answer:
             self._write(self._out, self.trace.answer)
         self._line(footer(self.trace))
 
-    def _show(self, event: Event, call: CallRecord | None) -> None:
+    def ask(self, question: Question) -> None:
+        self._end_line()
+        super().ask(question)
+
+    def show(self, event: Event, call: CallRecord | None) -> None:
         if call is None:
             return
         indent = "  " * (call.depth - 1)
@@ -115,10 +110,6 @@ def _printed(call: CallRecord) -> list[str]:
     """The end of what a tool printed besides its result, such as a function's traceback."""
     pieces = [*call.stdout, *call.stderr] if call.kind is CallKind.FUNCTION else call.stderr
     return [line[:_WIDEST_PRINTED] for line in "".join(pieces).splitlines()[-_MOST_PRINTED:]]
-
-
-def plan_text(words: str, code: str) -> str:
-    return "\n\n".join(filter(None, [words, textwrap.indent(code.strip("\n"), "    ")]))
 
 
 def footer(trace: Trace) -> str:

@@ -1,0 +1,60 @@
+"""The one way to follow a run: fold its events into a trace, and ask its questions."""
+
+import threading
+from collections.abc import Callable
+
+from gptmagic.engine import questions
+from gptmagic.engine.events import Event, Question
+from gptmagic.engine.trace import CallRecord, Trace
+from gptmagic.sdk.run import Run
+
+Ask = Callable[[Run, Question], None]
+
+
+class Follower:
+    """Gives each question to `ask`, once. A view overrides `show`, or reads `trace`."""
+
+    def __init__(self, run: Run, ask: Ask) -> None:
+        self.run = run
+        self.trace = Trace()
+        self._ask = ask
+        self._asked: set[str] = set()
+        self._lock = threading.RLock()
+
+    def follow(self) -> None:
+        """Block until the run has ended. An interrupt stops it."""
+        try:
+            for _ in self.run:
+                self.look()
+        finally:
+            self.run.abort()
+
+    async def follow_async(self) -> None:
+        """Wait until the run has ended. Cancelling the wait stops it."""
+        try:
+            async for _ in self.run:
+                self.look()
+        finally:
+            self.run.abort()
+
+    def look(self) -> None:
+        """Catch up, and ask the new questions. Only the thread that waits for the run calls it."""
+        with self._lock:
+            self.catch_up()
+            new = [q for q in self.trace.questions.values() if q.id not in self._asked]
+        for question in new:
+            self._asked.add(question.id)
+            if questions.is_open(question.id):
+                self.ask(question)
+
+    def catch_up(self) -> None:
+        """Apply and show the events so far. Any thread may call it."""
+        with self._lock:
+            for event in self.run.events(self.trace.position):
+                self.show(event, self.trace.apply(event))
+
+    def show(self, event: Event, call: CallRecord | None) -> None:
+        """Called for each event, with the call that it changed."""
+
+    def ask(self, question: Question) -> None:
+        self._ask(self.run, question)
