@@ -5,13 +5,11 @@ Python values come in through JSON, which is also how a saved run keeps them. Th
 key that starts with `$` has a second `$`.
 """
 
-import dataclasses
 import math
 import sys
 from collections.abc import Collection, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from enum import Enum
 from numbers import Real
 from pathlib import PurePath
 from typing import Any, TypeAlias
@@ -36,6 +34,8 @@ from gptmagic.agentscript.values import (
     Value,
     is_nullish,
 )
+from gptmagic.runtime.tables import is_instance
+from gptmagic.runtime.values import EQUAL_KEYS, fields_of, unwrap
 
 Json: TypeAlias = Any
 
@@ -48,11 +48,15 @@ class NotDataError(ValueError):
 
 
 class Encoder:
-    """Turns Python values into JSON data, up to the limit on memory."""
+    """Turns Python values into JSON data, up to the limit on memory.
+
+    `warnings` say what was lost.
+    """
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self.size = 0
+        self.warnings: dict[str, None] = {}
 
     def encode(self, value: object, depth: int = 0) -> Json:
         _check_nesting(depth)
@@ -61,10 +65,14 @@ class Encoder:
             raise self._limits.exceeded("memory", "The size of the data given to the program")
         if value is None or type(value) in (bool, str):
             return value
-        match value := _simplified(value):
+        match value := self._unwrap(value):
             case None | bool():
                 return value
+            case timedelta():
+                return value / timedelta(milliseconds=1)
             case int() | float() | Decimal() | Real():
+                if isinstance(value, Decimal) and value.is_finite():
+                    self._warn_if(Decimal(str(float(value))) != value, "A Decimal is rounded.")
                 return _encode_number(value)
             case str() | PurePath() | UUID() | time():
                 return str(value)
@@ -73,37 +81,35 @@ class Encoder:
             case date():
                 return {"$date": from_datetime(datetime.combine(value, time()))}
             case Mapping():
-                return {_key(key): self.encode(item, depth + 1) for key, item in value.items()}
+                data = {_key(key): self.encode(item, depth + 1) for key, item in value.items()}
+                self._warn_if(len(data) < len(value), EQUAL_KEYS)
+                return data
             case Collection() if not isinstance(value, bytes | bytearray | memoryview):
-                return [self.encode(item, depth + 1) for item in _in_order(value)]
+                return [self.encode(item, depth + 1) for item in value]
         raise NotDataError(
             f"a value of type {type(value).__name__}, which is not data. "
             "Convert it to strings, numbers, dates, lists or dicts"
         )
 
+    def _unwrap(self, value: Any) -> Any:
+        """Plans rely on the shapes that are documented, even where those cannot hold all."""
+        if is_instance(value, "pandas", "Series"):
+            index, advice = value.index, "Pass its reset_index() to keep them."
+            if index.dtype.kind == "i":
+                is_labelled = index.name is not None or list(index) != list(range(len(index)))
+                self._warn_if(is_labelled, f"A Series loses its integer labels. {advice}")
+                value = value.reset_index(drop=True)
+            elif not index.is_unique:
+                self._warn_if(True, f"A Series loses the values of repeated labels. {advice}")
+                return dict(unwrap(value))
+        plain = unwrap(value)
+        if not isinstance(plain, Mapping | list | int | float):
+            self._warn_if(fields_of(plain) is not None, "A record loses its fields' names.")
+        return plain
 
-def _simplified(value: Any) -> Any:
-    """The built-in counterpart of a value. A library that is not loaded made no values."""
-    if type(value) in (str, int, float, list, dict):
-        return value
-    pandas, numpy, pydantic = map(sys.modules.get, ("pandas", "numpy", "pydantic"))
-    if pandas and (value is pandas.NA or value is pandas.NaT):
-        return None
-    if pandas and isinstance(value, pandas.DataFrame):
-        return (value.reset_index() if any(value.index.names) else value).to_dict("records")
-    if pandas and isinstance(value, pandas.Series):
-        return value.tolist() if value.index.dtype.kind == "i" else value.to_dict()
-    if numpy and isinstance(value, numpy.ndarray | numpy.generic):
-        if value.dtype.kind in "mM":  # Finer times would come out as bare integers.
-            value = value.astype(f"{value.dtype.kind}8[ms]")
-        return _simplified(value.tolist())
-    if pydantic and isinstance(value, pydantic.BaseModel):
-        return value.model_dump()
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, timedelta):
-        return value / timedelta(milliseconds=1)
-    return _simplified(value.value) if isinstance(value, Enum) else value
+    def _warn_if(self, is_lost: bool, warning: str) -> None:
+        if is_lost:
+            self.warnings[warning] = None
 
 
 def _encode_number(number: Any) -> Json:
@@ -113,21 +119,16 @@ def _encode_number(number: Any) -> Json:
 
 
 def _key(key: object) -> str:
-    match key := _simplified(key):
+    match key := unwrap(key):
         case str():
             return f"${key}" if key.startswith("$") else key
         case None | bool() | float():
             return to_string(key)
+        case timedelta():
+            return to_string(key / timedelta(milliseconds=1))
         case int() | date() | UUID():
             return str(key)
     raise NotDataError(f"a key of type {type(key).__name__}. Use strings as keys")
-
-
-def _in_order(items: Collection[object]) -> Collection[object]:
-    """A set's order differs between processes, so it is sorted."""
-    if not isinstance(items, set | frozenset):
-        return items
-    return sorted(items, key=lambda item: (0, item) if isinstance(item, Real) else (1, str(item)))
 
 
 def _check_nesting(depth: int) -> None:

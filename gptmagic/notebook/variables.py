@@ -1,7 +1,5 @@
 """Carries the notebook's variables into a program, and its answer back out."""
 
-import json
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -12,9 +10,11 @@ from gptmagic.engine.run_context import RunContext
 from gptmagic.errors import OptionError
 from gptmagic.language.program import Tool
 from gptmagic.language.reference import json_fields
+from gptmagic.runtime.values import Converter, Purpose
 from gptmagic.sdk.run import parse_answer
 from gptmagic.sdk.task import Turn
-from gptmagic.tools.base import JsonText, PromptField
+from gptmagic.tools.base import PromptField
+from gptmagic.tools.functions.pictures import Pictures
 from gptmagic.wording import suggestion
 
 if TYPE_CHECKING:
@@ -99,14 +99,7 @@ def merge(text: str, values: Mapping[str, object]) -> str:
 
 def as_data(value: object) -> object:
     """`value` as something that JSON can hold."""
-    if value is None or isinstance(value, str | int):
-        return value
-    from gptmagic.tools.functions.pictures import Pictures  # pydantic is slow to import
-    from gptmagic.tools.functions.results import Results
-
-    # A large frame or array goes as a summary. A list is meant item by item, and goes whole.
-    text = Results(Pictures(), sys.maxsize, summarise=hasattr(value, "shape")).text(value)
-    return json.loads(text) if isinstance(text, JsonText) else text
+    return Converter(Purpose.PARAMETER, Pictures().take).convert(value)
 
 
 def _declared(entry: Tool) -> dict[str, dict[str, str]]:

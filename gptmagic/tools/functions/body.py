@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -10,14 +11,14 @@ from gptmagic.errors import ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
 from gptmagic.models.messages import Channel, Json
-from gptmagic.tools.base import Approval, Body, CallKind, Invocation
+from gptmagic.runtime.values import IMAGE, Converter, Purpose
+from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText
 from gptmagic.tools.functions import failures
 from gptmagic.tools.functions.arguments import Arguments, filtered_text
 from gptmagic.tools.functions.declaration import Declaration
 from gptmagic.tools.functions.output import Output
 from gptmagic.tools.functions.parameters import Parameters
-from gptmagic.tools.functions.pictures import PLACEHOLDER, Pictures, image_lines
-from gptmagic.tools.functions.results import Results
+from gptmagic.tools.functions.pictures import Pictures, image_lines
 from gptmagic.tools.functions.schema import result_schema
 from gptmagic.tools.functions.signature import Signature
 
@@ -85,13 +86,16 @@ class _Attempt:
             if inspect.isawaitable(value):
                 value = await value
             if isinstance(value, AsyncIterator):
-                value = iter(await _first(self._results.most_yielded, value))
+                value = iter(await _first(self._converter.most_yielded, value))
             return self._result(value)
 
     @cached_property
-    def _results(self) -> Results:
-        for_model = self._call.goes_to_model or self._call.part is CallKind.CONTEXT
-        return Results(self._pictures, self._call.options.max_tool_output, summarise=for_model)
+    def _converter(self) -> Converter:
+        if self._call.goes_to_model or self._call.part is CallKind.CONTEXT:
+            purpose = Purpose.MODEL
+        else:
+            purpose = Purpose.PLAN if self._call.goes_to_plan else Purpose.WHOLE
+        return Converter(purpose, self._pictures.take)
 
     @contextmanager
     def _guarded(self, task: asyncio.Task[object] | None = None) -> Iterator[None]:
@@ -110,11 +114,9 @@ class _Attempt:
 
     def _result(self, value: object) -> str:
         call = self._call
-        if value is None and call.part:
-            text = filtered_text(call) or ""  # a filter that only looks changes nothing
-        else:
-            text = self._results.text(value)
-        if Output.screen and text != PLACEHOLDER and (bundle := Output.screen.rich_form(value)):
+        only_looks = value is None and call.part  # such a filter changes nothing
+        text = (filtered_text(call) or "") if only_looks else self._text(value)
+        if Output.screen and text != IMAGE and (bundle := Output.screen.rich_form(value)):
             self._output.display(bundle)
         self._show_pictures()
         if call.goes_to_model:
@@ -122,6 +124,20 @@ class _Attempt:
         if len(text) > call.options.max_result:
             limit = call.options.limit("max_result")
             raise ToolError(f"The result of {call.tool.name} is too long. {limit}")
+        return text
+
+    def _text(self, value: object) -> str:
+        converter = self._converter
+        data = converter.convert(value)
+        text: str = data
+        if not isinstance(data, str):
+            text = json.dumps(data, ensure_ascii=False)
+            is_long = len(text) > self._call.options.max_tool_output
+            if converter.purpose is Purpose.MODEL and is_long and isinstance(data, list | dict):
+                text = json.dumps(converter.summary_of_items(data), ensure_ascii=False)
+            text = JsonText(text)
+        for warning in converter.warnings:
+            self._output.report(f"The result of {self._call.tool.name}: {warning}", Channel.NOTICE)
         return text
 
     def _show_pictures(self) -> None:

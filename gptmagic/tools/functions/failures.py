@@ -3,7 +3,7 @@
 import traceback
 from pathlib import Path
 
-from gptmagic.tools.functions.results import without_addresses
+from gptmagic.runtime.values import without_addresses
 
 _PACKAGE = Path(__file__).parents[2]
 _LONGEST_MESSAGE = 2_000

@@ -6,17 +6,11 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from gptmagic.runtime.tables import is_instance
 from gptmagic.tools.functions.output import Output
 
-PLACEHOLDER = "[image]"
 _SIGNATURES = {"image/png": b"\x89PNG\r\n\x1a\n", "image/jpeg": b"\xff\xd8\xff"}
 _MOST_FOR_A_MODEL = 8
-
-
-def is_instance(value: object, module: str, *names: str) -> bool:
-    """`isinstance`, without importing a library that the user has not."""
-    loaded = sys.modules.get(module)
-    return any(isinstance(value, getattr(loaded, name, ())) for name in names)
 
 
 class Pictures:

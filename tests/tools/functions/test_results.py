@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from gptmagic import ToolDef
-from gptmagic.tools.functions.results import JsonText
+from gptmagic.tools.base import JsonText
 
 IMPORTS = "import datetime, decimal, itertools, numpy as np, pandas as pd\n"
 PLOTTING = "import matplotlib; matplotlib.use('agg'); import matplotlib.pyplot as plt\n"
