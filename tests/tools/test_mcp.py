@@ -13,7 +13,7 @@ from gptmagic import GPTScript, GPTScriptError
 from tests.support import eventually
 from tests.tools.harbour_mcp import PIXEL, harbour
 from tests.tools.serving import deaf_port, serving
-from tests.tools.steering import answer_approvals, has_ended
+from tests.tools.steering import answer_approvals, fill_forms, has_ended
 
 HERE = Path(__file__).parent
 UNRULY = {"command": "python", "args": [str(HERE / "unruly_mcp.py")]}
@@ -253,3 +253,20 @@ def test_a_server_lasts_across_cells_but_not_past_a_killed_kernel(scripted, star
     assert not has_ended(pids[0])
     os.kill(kernel.pid, signal.SIGKILL)
     eventually(lambda: has_ended(pids[0]))
+
+
+def test_a_key_that_the_server_refuses_is_asked_for_again(client, scripted):
+    scripted("done")
+    app = guarded(lambda headers: (b"authorization", b"Bearer open-sesame") in headers, 401)
+    header = (
+        "Credential: github.com/gptscript-ai/credential as port with TOKEN as env and key as field"
+    )
+    with serving(app) as origin:
+        settings = {"url": f"{origin}/mcp", "headers": {"Authorization": "Bearer ${TOKEN}"}}
+        run = client.evaluate(program(settings, header), prompt=True)
+        fill_forms(client, run, {"key": "open-barley"})
+        with pytest.raises(GPTScriptError, match=r"401.*asked for again"):
+            run.text()
+        run = client.evaluate(program(settings, header), prompt=True)
+        fill_forms(client, run, {"key": "open-sesame"})
+        assert run.text() == "done"

@@ -78,6 +78,8 @@ def aviary():
             proof = getattr(given, "password", getattr(given, "credentials", given))
             if proof == SECRET:
                 return "open"
+            if proof == "reader-only":
+                return JSONResponse("forbidden", 403)
             return JSONResponse(f"wrong: {request.url} {request.headers.items()}", 401)
 
     return app
@@ -203,6 +205,13 @@ def test_a_rejected_credential_is_masked_and_asked_for_again(use, kind):
     assert "wr0ng" not in rejected
     assert base64.b64encode(b"ann:wr0ng").decode() not in rejected
     assert use((kind, {})) == ["open"]
+
+
+def test_a_forbidden_credential_stays_and_the_error_says_how_to_forget_it(use, origin):
+    first, second = use(("header", {}), ("header", {}), form={"key": "reader-only"})
+    assert first == second
+    assert first.endswith(f"%gptmagic credentials forget header@{origin}")
+    assert len(use.forms) == 1
 
 
 def test_variables_come_before_the_form(use):

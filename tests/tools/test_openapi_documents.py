@@ -205,3 +205,71 @@ def test_wrong_shapes_and_repeated_names_do_no_harm(offered):
 def test_other_files_stay_text(client, name, text):
     Path(name).write_text(text)
     assert client.run(name).text() == text
+
+
+def with_body(media_type, schema=None, **more):
+    content = {media_type: {"schema": schema or {"type": "object"}, **more}}
+    operation = {"operationId": "op", "requestBody": {"content": content}}
+    return {"openapi": "3.0.3", "paths": {"/x": {"post": operation}}}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "value", "sent"),
+    [
+        ({"style": "deepObject", "explode": True}, {"a": 1}, "v%5Ba%5D=1"),
+        ({"explode": True}, {"a": 1, "b": 2}, "a=1&b=2"),
+        ({"explode": False}, [1, 2], "v=1%2C2"),
+        ({"style": "pipeDelimited"}, [1, 2], "v=1%7C2"),
+        ({}, [1, 2], "v=1&v=2"),
+        ({}, {"a": 1}, "v=%7B%22a%22%3A1%7D"),
+    ],
+)
+def test_a_form_follows_its_encoding(send, encoding, value, sent):
+    document = with_body("application/x-www-form-urlencoded", encoding={"v": encoding})
+    assert send(document, {"requestBodyContent": {"v": value}})["body"] == sent
+
+
+def test_each_part_of_a_multipart_form_has_its_type(send):
+    encoding = {"table": {"contentType": "text/*, text/csv"}}
+    form = {"meta": {"a": 1}, "table": "a,b", "title": "Tides"}
+    body = send(with_body("multipart/form-data", encoding=encoding), {"requestBodyContent": form})
+    assert '"meta"\r\nContent-Type: application/json\r\n\r\n{"a":1}' in body["body"]
+    assert '"table"\r\nContent-Type: text/csv\r\n\r\na,b' in body["body"]
+    assert '"title"\r\n\r\nTides' in body["body"]
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("{type: string, nullable: true}", {"type": ["string", "null"]}),
+        ("{nullable: true}", {}),
+        (
+            "{minimum: 0, exclusiveMinimum: true, maximum: 9, exclusiveMaximum: false}",
+            {"exclusiveMinimum": 0, "maximum": 9},
+        ),
+    ],
+)
+def test_the_keywords_of_3_0_become_json_schema(body_schema, written, meant):
+    assert body_schema(HEAD + BODY % written) == meant
+
+
+def test_keywords_beside_a_ref_apply_from_3_1_on(body_schema):
+    text = (
+        BODY
+        % "{$ref: '#/x/A', properties: {b: {$ref: '#/x/B', maximum: 20, minimum: 1}}, required: [b]}"
+    )
+    text += "x: {A: {properties: {a: {}}, required: [a]}, B: {maximum: 9, minimum: 0}}"
+    assert body_schema(HEAD + text) == {"properties": {"a": {}}, "required": ["a"]}
+    assert body_schema(HEAD.replace("3.0.0", "3.1.0") + text) == {
+        "properties": {"a": {}, "b": {"minimum": 1, "maximum": 9}},
+        "required": ["a", "b"],
+    }
+
+
+def test_only_swagger_offers_accept_and_authorization(offered):
+    headers = [{"in": "header", "name": name} for name in ("Accept", "authorization", "X-Note")]
+    document = {**with_parameters("/x", *headers), "info": {}}
+    [operation] = offered(json.dumps(document))
+    assert list(operation["parameters"]["properties"]) == ["X-Note"]
+    [operation] = offered(json.dumps({"swagger": "2.0", "paths": document["paths"]}))
+    assert list(operation["parameters"]["properties"]) == ["Accept", "authorization", "X-Note"]

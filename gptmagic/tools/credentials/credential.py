@@ -52,6 +52,11 @@ class Credential:
     def is_expired(self) -> bool:
         return self.expires_at is not None and self.expires_at <= time.time()
 
+    @property
+    def secret_values(self) -> list[str]:
+        values = (value.strip() for name, value in self.values.items() if name not in self.public)
+        return list(filter(None, values))
+
     def to_json(self) -> str:
         """The form in which its tool gets it back, to refresh it."""
         moment = self.expires_at
@@ -61,9 +66,8 @@ class Credential:
 
     def register(self, secrets: Secrets) -> None:
         secrets.add(self.refresh_token)
-        for name, value in self.values.items():
-            if name not in self.public:
-                secrets.add(value)
+        for value in self.secret_values:
+            secrets.add(value)
 
 
 def _is_variable(item: tuple[str, object]) -> bool:

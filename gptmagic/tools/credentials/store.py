@@ -1,8 +1,10 @@
 """The credentials of one client."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable, Iterable
+import shlex
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable
 from dataclasses import replace
+from http import HTTPStatus
 
 from gptmagic.errors import GPTScriptError
 from gptmagic.models.messages import Channel
@@ -43,6 +45,28 @@ class CredentialStore:
                 await asyncio.to_thread(system_keyring.save, name, credential)
         except GPTScriptError as error:
             call.report(f"{name} is kept in memory only. {error}", Channel.NOTICE)
+
+    async def refused(self, call: Invocation, status: int, sent: Collection[str]) -> str:
+        """Deal with the stored credentials that were `sent` to a server which answered `status`.
+
+        Returns what to add to the error. After a 403 they stay, since the key may be right and
+        only lack a permission.
+        """
+        names = [
+            name
+            for name, credential in self._credentials.items()
+            if any(value.strip() in credential.secret_values for value in sent)
+        ]
+        if not names or status not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            return ""
+        if status == HTTPStatus.UNAUTHORIZED:
+            for name in names:
+                await asyncio.to_thread(self.forget, name)
+            return "The credential is forgotten, and will be asked for again."
+        commands = " and ".join(f"%gptmagic credentials forget {shlex.quote(n)}" for n in names)
+        advice = f"If the credential was mistyped, run {commands}"
+        call.report(advice, Channel.NOTICE)
+        return advice
 
     def trust(self, name: str, sources: Iterable[str]) -> None:
         """Let these remote sources have the credential, for as long as this store lasts."""

@@ -38,6 +38,7 @@ class HttpConfig:
 
     url: str
     headers: Pairs
+    variables: tuple[str, ...] = ()  # the values that were written into those two
 
 
 Address = Program | HttpConfig
@@ -63,7 +64,7 @@ def allowed_tools(settings: Json) -> list[str]:
 
 
 def address_of(settings: Json, call: Invocation) -> Address:
-    known = command_environment(call)
+    known, used = command_environment(call), list[str]()
 
     def value_of(match: re.Match[str]) -> str:
         name = match[1]
@@ -71,6 +72,7 @@ def address_of(settings: Json, call: Invocation) -> Address:
             raise ToolError(f"#!mcp uses ${{{name}}}, which is not set. Set it, or a Credential.")
         if _SECRET_NAME.search(name):
             call.secrets.add(known[name])
+        used.append(known[name])
         return known[name]
 
     def expand(text: str) -> str:
@@ -79,9 +81,8 @@ def address_of(settings: Json, call: Invocation) -> Address:
     if settings.get("url"):
         if not is_url(url := expand(str(settings["url"]))):
             raise ToolError('The "url" under #!mcp must start with http:// or https://.')
-        return HttpConfig(
-            url, tuple((k, expand(v).strip()) for k, v in _pairs(settings, "headers"))
-        )
+        headers = tuple((k, expand(v).strip()) for k, v in _pairs(settings, "headers"))
+        return HttpConfig(url, headers, tuple(used))
     if not isinstance(settings["command"], str):
         raise ToolError('The "command" under #!mcp is one word. Put the others in "args".')
     command, *arguments = map(expand, [settings["command"], *_words(settings, "args")])

@@ -11,8 +11,9 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from gptmagic.errors import ToolError
 from gptmagic.models.messages import Channel
 from gptmagic.tools.base import Invocation
+from gptmagic.tools.credentials import CredentialStore
 from gptmagic.tools.http import Web
-from gptmagic.tools.mcp.config import Address
+from gptmagic.tools.mcp.config import Address, HttpConfig
 from gptmagic.tools.mcp.connection import Connection, reason
 
 T = TypeVar("T")
@@ -67,10 +68,10 @@ class McpServer:
             except (ConnectionClosedError, SessionNotFoundError) as error:
                 await connection.close()
                 if not (may_retry and (repeatable or isinstance(error, SessionNotFoundError))):
-                    raise self._failure(call, connection, error) from None
+                    raise await self._failure(call, connection, error) from None
                 may_retry = False
             except Exception as error:
-                raise self._failure(call, connection, error) from None
+                raise await self._failure(call, connection, error) from None
 
     async def _connect(self, call: Invocation) -> Connection:
         async with self._connecting:
@@ -88,15 +89,20 @@ class McpServer:
                 raise
             except Exception as error:
                 await connection.close()
-                raise self._failure(call, connection, error) from None
+                raise await self._failure(call, connection, error) from None
             return connection
 
-    def _failure(self, call: Invocation, connection: Connection, error: Exception) -> ToolError:
+    async def _failure(
+        self, call: Invocation, connection: Connection, error: Exception
+    ) -> ToolError:
         if isinstance(error, TimeoutError):
             problem = f"did not answer in time. {call.options.limit('service_timeout')}"
         else:
             problem = f"failed: {reason(connection.failure or error)}."
         evidence = connection.transport.evidence
+        if isinstance(self._address, HttpConfig):
+            store, sent = call.services.get(CredentialStore), self._address.variables
+            evidence += f" {await store.refused(call, connection.transport.status, sent)}"
         return ToolError(f"The MCP server {self._name} {problem}\n{evidence}".strip())
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -21,14 +22,20 @@ from gptmagic.tools.mcp.config import HttpConfig, Program
 
 _KEPT_OUTPUT = 4000
 _SECONDS_TO_LEAVE = 0.5
+# Colours and cursor movements, and the links that rich writes.
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
 Streams = tuple[Any, Any]
 
 
 class Transport(ABC):
-    """One use of a server. `ended` is set by whichever side is done with it first."""
+    """One use of a server. `ended` is set by whichever side is done with it first.
+
+    `status` is that of the last HTTP request, if there was one.
+    """
 
     def __init__(self, options: Options) -> None:
         self.ended = asyncio.Event()
+        self.status = 0
         self._options = options
 
     @abstractmethod
@@ -75,7 +82,8 @@ class Pipes(Transport):
 
     @property
     def evidence(self) -> str:
-        output = (self._other_output + self._line[:_KEPT_OUTPUT]).decode(errors="replace").strip()
+        output = (self._other_output + self._line[:_KEPT_OUTPUT]).decode(errors="replace")
+        output = _TERMINAL_CODE.sub("", output).strip()
         return f"{self._fate}\nIt wrote:\n{output}".strip() if output else self._fate
 
     async def _watch(self, process: Process) -> None:
@@ -159,6 +167,7 @@ class Http(Transport):
     async def _inspect(self, response: httpx2.Response) -> None:
         """The SDK neither names an error's status nor limits an answer that is plain JSON."""
         if response.request.method == "POST":
+            self.status = response.status_code
             status = f"It answered {response.status_code} {response.reason_phrase}."
             self._refusal = status if response.is_error else ""
         if not response.headers.get("Content-Type", "").startswith("text/event-stream"):

@@ -25,7 +25,6 @@ from gptmagic.tools.openapi.syntax import parse
 _OPENS_LIKE_AN_API = re.compile(r"""^(\{\s*)?["']?(openapi|swagger)["']?\s*:\s*["']?[23]""", re.M)
 _ROOM_FOR_A_SCHEMA = 40_000
 _ROOM_FOR_A_RESULT = 4_000
-_UNAUTHORIZED = 401
 
 
 class OperationCall(Body):
@@ -57,8 +56,8 @@ class OperationCall(Body):
                 call, request.method, request.url, request.headers, request.content, keys
             )
         except StatusError as error:
-            if error.status == _UNAUTHORIZED and await access.forget():
-                raise ToolError(f"{error}\nThe next call asks for the credential again.") from None
+            if advice := await access.refused(error.status):
+                raise ToolError(f"{error}\n{advice}") from None
             raise
         if not answer and call.goes_to_model:
             return "The request succeeded, with an empty response."

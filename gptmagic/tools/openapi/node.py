@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -51,12 +51,12 @@ class Files:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
-    """A `value` in `source`. `beside` is what stood next to the `$ref` that led to it."""
+    """A `value` in `source`. `referrers` hold the `$ref`s that led to it, outermost first."""
 
     value: Any
     source: Source
     files: Files
-    beside: dict[str, Any] = field(default_factory=dict)
+    referrers: tuple["Node", ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.value)
@@ -71,22 +71,21 @@ class Node:
         return [str(key) for key in self.value] if isinstance(self.value, dict) else []
 
     def raw(self, key: object) -> Any:
-        own = _child(self.value, str(key)) if isinstance(self.value, dict) else None
-        return self.beside.get(str(key), own)
+        for referrer in self.referrers if key in ("description", "default") else ():
+            if key in referrer.value:
+                return referrer.value[key]
+        return _child(self.value, str(key)) if isinstance(self.value, dict) else None
 
     def text(self, key: str) -> str:
         value = self.raw(key)
         return str(value) if isinstance(value, str | int | float) else ""
 
     def _inner(self, value: Any) -> "Node":
-        node, beside, seen = Node(value, self.source, self.files), dict[str, Any](), set()
-        while isinstance(reference := node.raw("$ref"), str) and id(node.value) not in seen:
-            seen.add(id(node.value))
-            beside = {
-                k: node.raw(k) for k in ("description", "default") if k in node.value
-            } | beside
+        node, referrers = Node(value, self.source, self.files), dict[int, Node]()
+        while isinstance(reference := node.raw("$ref"), str) and id(node.value) not in referrers:
+            referrers[id(node.value)] = node
             node = self.files.target(reference, node.source)
-        return replace(node, beside=beside) if beside else node
+        return replace(node, referrers=tuple(referrers.values())) if referrers else node
 
 
 def _child(value: Any, key: str) -> Any:

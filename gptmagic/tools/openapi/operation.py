@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from urllib.parse import urljoin, urlsplit
 
 from gptmagic.language.naming import model_name
@@ -22,6 +22,8 @@ _METHODS = ("delete", "get", "head", "options", "patch", "post", "put", "query",
 _DEFAULT_STYLES = {"path": "simple", "header": "simple", "query": "form", "cookie": "form"}
 _SWAGGER_STYLES = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}
 _OWN_HEADERS = frozenset({"host", "content-type", "content-length", "transfer-encoding"})
+# OpenAPI 3 says to ignore parameters of these names. Swagger 2 does not.
+_IGNORED_HEADERS = frozenset({"accept", "authorization"})
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,14 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class Encoding:
+    """How a field of a form is sent: styled like a query `parameter`, or else as `media_type`."""
+
+    parameter: Parameter | None = None
+    media_type: str = ""
+
+
+@dataclass(frozen=True)
 class Operation:
     """`schema` describes all arguments. `security` lists the choices, each of which is enough."""
 
@@ -47,6 +57,8 @@ class Operation:
     path: str
     parameters: list[Parameter]
     media_type: str
+    encodings: dict[str, Encoding]
+    accept: str
     schema: Json
     security: list[list[Scheme]]
 
@@ -67,6 +79,8 @@ def read_operation(root: Node, path: str, method: str, room: int) -> Operation:
         declared.setdefault(("path", name), replace(node, value={"in": "path", "name": name}))
     taken = {(scheme.place, scheme.key.lower()) for choice in security for scheme in choice}
     taken |= {("header", name) for name in _OWN_HEADERS}
+    if not root["swagger"]:
+        taken |= {("header", name) for name in _IGNORED_HEADERS}
 
     parameters, inputs = [], {}
     for (place, name), described in declared.items():
@@ -86,6 +100,10 @@ def read_operation(root: Node, path: str, method: str, room: int) -> Operation:
         path=path,
         parameters=parameters,
         media_type=media_type,
+        encodings=body.encodings if body else {},
+        accept=", ".join(sorted(_success(node)["content"].names(), key=_preference))
+        if any((place, name.lower()) == ("header", "accept") for place, name in declared)
+        else "",
         schema=_arguments_schema(inputs | ({BODY: body} if body else {}), room),
         security=security,
     )
@@ -93,10 +111,14 @@ def read_operation(root: Node, path: str, method: str, room: int) -> Operation:
 
 def result_schema(node: Node, room: int) -> Json:
     """The schema of an operation's first successful response. It is empty if that is not JSON."""
-    successes = (code for code in node["responses"].names() if code.startswith("2"))
-    response = node["responses"][min(successes, default="default")]
+    response = _success(node)
     media_type = next(filter(is_json, response["content"].names()), "")
     return write_out([response["content"][media_type]["schema"] or response["schema"]], room)[0]
+
+
+def _success(node: Node) -> Node:
+    successes = (code for code in node["responses"].names() if code.startswith("2"))
+    return node["responses"][min(successes, default="default")]
 
 
 @dataclass(frozen=True)
@@ -104,6 +126,7 @@ class _Input:
     described: Node
     schema: Node
     required: bool
+    encodings: dict[str, Encoding] = field(default_factory=dict)
 
 
 def _arguments_schema(inputs: dict[str, _Input], room: int) -> Json:
@@ -118,7 +141,7 @@ def _arguments_schema(inputs: dict[str, _Input], room: int) -> Json:
 
 def _parameter(node: Node, argument: str, *, is_swagger: bool) -> Parameter:
     place = node.text("in")
-    style = node.text("style") or _DEFAULT_STYLES[place]
+    style = node.text("style") or _DEFAULT_STYLES.get(place, "form")
     explode = node.raw("explode") is True or (node.raw("explode") is None and style == "form")
     if is_swagger:
         style = _SWAGGER_STYLES.get(node.text("collectionFormat"), style)
@@ -126,7 +149,7 @@ def _parameter(node: Node, argument: str, *, is_swagger: bool) -> Parameter:
     elif any(map(is_json, node["content"].names())):
         style = "json"
     required = place == "path" or node.raw("required") is True
-    return Parameter(argument, node.text("name"), place, required, style, explode)
+    return Parameter(argument, node.text("name") or argument, place, required, style, explode)
 
 
 def _schema_of(parameter: Node) -> Node:
@@ -139,8 +162,20 @@ def _body(node: Node) -> tuple[str, _Input | None]:
     if not (offered := node["content"].names()):
         return "", None
     media_type = min(offered, key=_preference)
-    body = _Input(node, node["content"][media_type]["schema"], node.raw("required") is True)
+    content = node["content"][media_type]
+    encodings = {
+        name: _encoding(content["encoding"][name], name) for name in content["encoding"].names()
+    }
+    body = _Input(node, content["schema"], node.raw("required") is True, encodings)
     return _definite(media_type), body
+
+
+def _encoding(node: Node, name: str) -> Encoding:
+    """A field that has any of the keywords of a style ignores its `contentType`."""
+    if {"style", "explode", "allowReserved"} & set(node.names()):
+        return Encoding(_parameter(node, name, is_swagger=False))
+    choices = (choice.strip() for choice in node.text("contentType").split(","))
+    return Encoding(media_type=next((c for c in choices if "*" not in c and c.isprintable()), ""))
 
 
 def _swagger_body(root: Node, node: Node, parameters: list[Node]) -> tuple[str, _Input | None]:
@@ -151,15 +186,20 @@ def _swagger_body(root: Node, node: Node, parameters: list[Node]) -> tuple[str, 
             return _definite(min(offered, key=_preference, default=JSON)), body
     if not (fields := {p.text("name"): p for p in parameters if p.text("in") == "formData"}):
         return "", None
-    required = [name for name, field in fields.items() if field.raw("required") is True]
-    files = [name for name, field in fields.items() if field.text("type") == "file"]
+    required = [name for name, part in fields.items() if part.raw("required") is True]
+    files = [name for name, part in fields.items() if part.text("type") == "file"]
     properties = {
-        name: field.value | ({"format": "binary"} if name in files else {})
-        for name, field in fields.items()
+        name: part.value | ({"format": "binary"} if name in files else {})
+        for name, part in fields.items()
+    }
+    encodings = {
+        name: Encoding(_parameter(part, name, is_swagger=True))
+        for name, part in fields.items()
+        if part.text("type") == "array"
     }
     form = replace(node, value={"type": "object", "properties": properties, "required": required})
     is_multipart = files or (MULTIPART in offered and FORM not in offered)
-    return MULTIPART if is_multipart else FORM, _Input(form, form, bool(required))
+    return MULTIPART if is_multipart else FORM, _Input(form, form, bool(required), encodings)
 
 
 def _preference(media_type: str) -> tuple[bool, ...]:

@@ -15,8 +15,10 @@ from gptmagic.tools.http import is_json
 from gptmagic.tools.openapi.operation import (
     BODY,
     FORM,
+    JSON,
     MULTIPART,
     TEMPLATE,
+    Encoding,
     Operation,
     Parameter,
 )
@@ -24,6 +26,7 @@ from gptmagic.tools.openapi.operation import (
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SAFE_IN_COOKIE = "!#$&'()*+,/:<=>?@[]^`{|}"
+_Part = tuple[str, str, str]  # of a form: its name, its text and any media type
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ def build_request(operation: Operation, arguments: Json) -> Request:
 
     try:
         headers = {p.name: _header(p, value) for p, value in given("header")}
+        if operation.accept:
+            headers["Accept"] = operation.accept
         cookies = {p.name: _joined(p, value, _in_cookie) for p, value in given("cookie")}
         content = None
         if arguments.get(BODY) is not None and operation.media_type:
@@ -143,25 +148,42 @@ def _body(operation: Operation, value: Any) -> tuple[str, bytes]:
     is_form = media_type.startswith((FORM, MULTIPART))
     if not (is_form or is_json(media_type)):
         return media_type, _text(value).encode()
-    if isinstance(value, str) and (is_form or schema.get("type") in ("object", "array")):
+    is_nested = schema.get("type") in ("object", "array", ["object", "null"], ["array", "null"])
+    if isinstance(value, str) and (is_form or is_nested):
         with suppress(ValueError, RecursionError):  # models often quote a whole object
             value = json.loads(value)
     if not is_form:
         return media_type, json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
     if not isinstance(value, dict):
         raise ToolError(f"{BODY} must be an object with the fields of a form.")
+    parts = [
+        part
+        for name, field in value.items()
+        if field is not None
+        for part in _form_parts(name, field, operation.encodings.get(name, Encoding()))
+    ]
     if media_type.startswith(FORM):
-        return media_type, urlencode(list(_fields(value))).encode()
-    return _multipart(value, schema.get("properties", {}))
+        return media_type, urlencode([(name, text) for name, text, _ in parts]).encode()
+    return _multipart(parts, schema.get("properties", {}))
 
 
-def _multipart(form: Json, schemas: Json) -> tuple[str, bytes]:
+def _form_parts(name: str, value: Any, encoding: Encoding) -> list[_Part]:
+    if encoding.parameter:
+        return [(key, text, "") for key, text in _in_query(encoding.parameter, value)]
+    return [
+        (name, _text(item), encoding.media_type or (JSON if isinstance(item, dict | list) else ""))
+        for item in (value if isinstance(value, list) else [value])
+        if item is not None
+    ]
+
+
+def _multipart(form: list[_Part], schemas: Json) -> tuple[str, bytes]:
     """A field that is a file gets its text as content: a model cannot name a file to send."""
     import httpx2
 
     parts = [
-        (name, (name if _is_file(schemas.get(name, {})) else None, text.encode()))
-        for name, text in _fields(form)
+        (name, (name if _is_file(schemas.get(name, {})) else None, text.encode(), kind or None))
+        for name, text, kind in form
     ]
     encoded = httpx2.Request("POST", "/", files=parts)
     return encoded.headers.get("Content-Type", MULTIPART), encoded.read()

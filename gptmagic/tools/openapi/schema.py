@@ -1,8 +1,9 @@
 """Writes a document's schemas out as plain JSON Schema of a bounded size, without `$ref`s."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
+from typing import Any
 
 from gptmagic.models.messages import Json
 from gptmagic.tools.openapi.node import Node
@@ -13,6 +14,7 @@ _NUMBERS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
     *("minLength", "maxLength", "minItems", "maxItems"),
 )
+_EXCLUSIVE = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
 _DEEPEST = 12
 _COST_OF_A_SCHEMA = 30
 
@@ -40,12 +42,22 @@ def write_out(nodes: Sequence[Node], room: int) -> list[Json]:
     return schemas
 
 
+def _layers(node: Node) -> list[Node]:
+    """A schema and, from OpenAPI 3.1 on, the keywords beside each `$ref` to it, which apply too."""
+    if node.referrers and node.files.root.text("openapi") >= "3.1":
+        return [node, *reversed(node.referrers)]
+    return [node]
+
+
 def _outline(node: Node) -> Json:
-    declared = node.raw("type")
+    declared = next(filter(None, (layer.raw("type") for layer in _layers(node)[::-1])), None)
     if isinstance(declared, list):
         kinds = [kind for kind in _TYPES if kind in declared]
     else:
         kinds = ["string"] if declared == "file" else [k for k in _TYPES if k == declared]
+    is_nullable = node.raw("nullable") is True or node.raw("x-nullable") is True
+    if is_nullable and kinds and "null" not in kinds:
+        kinds.append("null")
     outline: Json = {"type": kinds[0] if len(kinds) == 1 else kinds} if kinds else {}
     if "array" in kinds:
         outline["items"] = {}  # some servers refuse an array without
@@ -53,6 +65,22 @@ def _outline(node: Node) -> Json:
 
 
 def _facts(node: Node) -> Json:
+    facts: Json = {}
+    for layer in _layers(node):
+        for key, value in _own_facts(layer).items():
+            facts[key] = _stricter(key, facts[key], value) if key in facts else value
+    return facts
+
+
+def _stricter(key: str, inner: Any, outer: Any) -> Any:
+    if key == "enum":
+        return [choice for choice in inner if choice in outer]
+    if key.startswith(("min", "exclusiveMin")):
+        return max(inner, outer)
+    return min(inner, outer) if key.startswith(("max", "exclusiveMax")) else outer
+
+
+def _own_facts(node: Node) -> Json:
     """The keywords that hold no schema. Nested data is left out: an alias can make it endless."""
     facts: Json = {key: text for key in _TEXTS if (text := node.text(key))}
     for key in (*_NUMBERS, "enum", "const", "default"):
@@ -65,6 +93,9 @@ def _facts(node: Node) -> Json:
             fits = key != "enum" and value is not None and _is_scalar(value)
         if fits:
             facts[key] = value
+    for bound, exclusive in _EXCLUSIVE.items():
+        if bound in facts and node.raw(exclusive) is True:  # as it was written before 3.1
+            facts[exclusive] = facts.pop(bound)
     return facts
 
 
@@ -76,20 +107,36 @@ def _add_parts(node: Node, schema: Json) -> list[tuple[Node, Json]]:
         parts.append((part, _outline(part)))
         return parts[-1][1]
 
-    properties = {name: node["properties"][name] for name in node["properties"].names()}
-    read_only = {name for name, part in properties.items() if part.raw("readOnly") is True}
+    def all_of(members: list[Node]) -> Json:
+        return outlined(members[0]) if len(members) == 1 else {"allOf": [*map(outlined, members)]}
+
+    layers = _layers(node)
+    properties = defaultdict[str, list[Node]](list)
+    for layer in layers:
+        for name in layer["properties"].names():
+            properties[name].append(layer["properties"][name])
+    read_only = {name for name, parts in properties.items() if any(map(_is_read_only, parts))}
     if properties:
-        schema["properties"] = {n: outlined(p) for n, p in properties.items() if n not in read_only}
-    required = [name.value for name in node["required"] if isinstance(name.value, str)]
+        schema["properties"] = {n: all_of(p) for n, p in properties.items() if n not in read_only}
+    required = [n.value for layer in layers for n in layer["required"] if isinstance(n.value, str)]
     if required := [name for name in dict.fromkeys(required) if name not in read_only]:
         schema["required"] = required
     for key in ("items", "additionalProperties"):
-        if node[key].names():
-            schema[key] = outlined(node[key])
+        if members := [layer[key] for layer in layers if layer[key].names()]:
+            schema[key] = all_of(members)
     for key in ("allOf", "anyOf", "oneOf", "prefixItems"):
-        if members := list(node[key]):
-            schema[key] = [outlined(member) for member in members]
+        for layer in layers:
+            if members := list(layer[key]):
+                outlines = [outlined(member) for member in members]
+                if key in schema:
+                    schema.setdefault("allOf", []).append({key: outlines})
+                else:
+                    schema[key] = outlines
     return parts
+
+
+def _is_read_only(node: Node) -> bool:
+    return any(layer.raw("readOnly") is True for layer in _layers(node))
 
 
 def _is_scalar(value: object) -> bool:

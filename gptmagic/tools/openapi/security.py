@@ -1,6 +1,5 @@
 """An operation's security schemes, and the credentials that satisfy them."""
 
-import asyncio
 import base64
 import re
 from collections.abc import Mapping, Sequence
@@ -57,7 +56,7 @@ class Access:
         self._origin = f"{self._url.scheme}://{self._url.netloc.rpartition('@')[2]}".lower()
         ready = (choice for choice in choices if choice and all(map(self._preset, choice)))
         self._schemes = next(ready, choices[0] if choices and all(choices) else ())
-        self._entered: list[str] = []
+        self._sent: list[str] = []
 
     def describe(self) -> str:
         """Words for an approval, which name the credentials without showing them."""
@@ -72,14 +71,14 @@ class Access:
         places = {"query": keys.query, "cookie": keys.cookies}
         for scheme in self._schemes:
             values = self._preset(scheme) or await self._ask(scheme)
+            self._sent += values.values()
             places.get(scheme.place, keys.headers)[scheme.key] = self._encode(scheme, values)
         return keys
 
-    async def forget(self) -> bool:
-        """Drop what came from a form, so that the next call asks again. Was there any?"""
-        for name in self._entered:
-            await asyncio.to_thread(self._call.services.get(CredentialStore).forget, name)
-        return bool(self._entered)
+    async def refused(self, status: int) -> str:
+        """What to tell of the credentials that were sent, now that the answer is `status`."""
+        store = self._call.services.get(CredentialStore)
+        return await store.refused(self._call, status, self._sent)
 
     def _variables(self, scheme: Scheme) -> dict[str, str]:
         """The variable for each field. It names only a host, so plain HTTP does not get it."""
@@ -100,9 +99,7 @@ class Access:
         message = f"{self._origin} needs a credential: {scheme.name}."
         if variables := " and ".join(self._variables(scheme).values()):
             message += f" Enter it here, or set {variables}."
-        values = await ask_for_credential(self._call, name, message, _FIELDS[scheme.kind])
-        self._entered.append(name)
-        return values
+        return await ask_for_credential(self._call, name, message, _FIELDS[scheme.kind])
 
     def _encode(self, scheme: Scheme, values: Mapping[str, str]) -> str:
         """The value to send. Each form that the secret takes on its way is registered."""
