@@ -8,7 +8,15 @@ from inspect import Parameter
 from types import GenericAlias
 from typing import Annotated, Any, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+)
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
@@ -16,6 +24,7 @@ from gptmagic.errors import ToolError
 from gptmagic.models.messages import Json
 from gptmagic.tools.functions.schema import tidy
 from gptmagic.tools.functions.signature import Signature, fixed_keywords
+from gptmagic.tools.functions.tables import with_tables
 from gptmagic.wording import one_line
 
 _CONFIG = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
@@ -23,7 +32,7 @@ _MOST_PROBLEMS = 10
 
 
 class Parameters:
-    """`names` are those that a call can fill. One that is `open` takes any others too."""
+    """What a call can fill. A function that `is_open` takes any other names too."""
 
     def __init__(self, function: Callable[..., object], signature: Signature) -> None:
         self._function = function
@@ -37,26 +46,26 @@ class Parameters:
         self.is_open = rest is not None
         self._rest: Any = rest if self.is_open and _has_schema(rest) else Any
         self._model = self._build_model()
-        self.names = list(self._fields)
-        self.required = [str(f.alias) for f in self._model.model_fields.values() if f.is_required()]
-
-    @property
-    def schema(self) -> Json:
-        return tidy(self._model.model_json_schema())
+        self.schema: Json = tidy(self._model.model_json_schema())
+        fields = dict(zip(self._fields, self._model.model_fields.values(), strict=True))
+        self._offered_as = {name: _offered_name(name, field) for name, field in fields.items()}
+        self.required = [name for name, field in fields.items() if field.is_required()]
 
     def validate(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """`values`, converted to the types of their parameters."""
+        """`values`, converted to the types of their parameters and under those names."""
+        offered = self._offered_as.values()
+        values = {n if n in offered else self._offered_as.get(n, n): v for n, v in values.items()}
         taken = {p.name for p in self._all if p.kind is not p.VAR_KEYWORD}
         taken |= fixed_keywords(self._function)
-        unknown = [n for n in values if n not in self._fields and (n in taken or not self.is_open)]
+        unknown = [n for n in values if n not in offered and (n in taken or not self.is_open)]
         if unknown:
-            known = ", ".join(self.names) or "none"
+            known = ", ".join(offered) or "none"
             raise _invalid([f"{unknown[0]}: no such parameter. The parameters are: {known}"])
         model = validated(TypeAdapter(self._model), values)
         return {
-            str(field.alias): getattr(model, key)
-            for key, field in self._model.model_fields.items()
-            if field.alias in values or self._has_field_default(field.alias)
+            name: getattr(model, key)
+            for name, key in zip(self._fields, self._model.model_fields, strict=True)
+            if key in model.model_fields_set or self._has_field_default(name)
         } | (model.model_extra or {})
 
     def bind(self, values: Mapping[str, Any]) -> Callable[[], object]:
@@ -81,7 +90,7 @@ class Parameters:
             return partial(self._function, value)
         return self.bind(fields)
 
-    def _has_field_default(self, name: str | None) -> bool:
+    def _has_field_default(self, name: str) -> bool:
         return any(p.name == name and isinstance(p.default, FieldInfo) for p in self._all)
 
     def _build_model(self) -> type[BaseModel]:
@@ -123,7 +132,8 @@ def _field(parameter: Parameter, note: str | None) -> tuple[Any, Any] | None:
     if not _has_schema(hint):
         if default is not parameter.empty:
             return None
-        hint = Any
+        hint = with_tables(hint)
+        hint = hint if _has_schema(hint) else Any
     if get_origin(hint) is Annotated:
         note = next((extra for extra in hint.__metadata__ if isinstance(extra, str)), note)
     if parameter.kind is parameter.VAR_POSITIONAL:
@@ -132,6 +142,13 @@ def _field(parameter: Parameter, note: str | None) -> tuple[Any, Any] | None:
         default = _default(default)
     about = Field(alias=parameter.name, description=note) if note else Field(alias=parameter.name)
     return Annotated[hint, about], default
+
+
+def _offered_name(name: str, field: FieldInfo) -> str:
+    """The name in the schema, which a default such as `Field(alias=...)` may have changed."""
+    alias = field.validation_alias
+    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+    return next((choice for choice in choices if isinstance(choice, str)), name)
 
 
 def _default(value: object) -> Any:

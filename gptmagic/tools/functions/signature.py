@@ -2,9 +2,10 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from inspect import Parameter
+from itertools import groupby
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 
@@ -19,7 +20,8 @@ class Signature:
     def __init__(self, function: Callable[..., object]) -> None:
         self._origin = _origin(function)
         docstring = docstring_parser.parse(_docstring(self._origin))
-        self.description = (docstring.description or "").strip()
+        parts = [(docstring.description or "").strip(), *_remarks(docstring)]
+        self.description = "\n\n".join(filter(None, parts))
         self.notes = {p.arg_name.lstrip("*\\"): p.description for p in docstring.params}
         self._documented_types = {p.arg_name: p.type_name or "" for p in docstring.params}
         self.parameters = [p.replace(annotation=self._hint(p)) for p in _open_parameters(function)]
@@ -51,6 +53,14 @@ class Signature:
             return get_type_hints(holder, names, include_extras=True)["hint"]
         except Exception:
             return Any
+
+
+def _remarks(docstring: docstring_parser.Docstring) -> Iterator[str]:
+    """The sections on how to use a function, which the parser takes out of the description."""
+    for title, sections in groupby(docstring.meta, key=lambda section: section.args[0].lower()):
+        if title.removesuffix("s") in {"example", "note", "warning"}:
+            texts = (t for s in sections for t in (getattr(s, "snippet", None), s.description))
+            yield "\n".join([f"{title.capitalize()}:", *filter(None, texts)])
 
 
 def _open_parameters(function: Callable[..., object]) -> list[Parameter]:

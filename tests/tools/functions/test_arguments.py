@@ -186,3 +186,51 @@ def test_a_filter_gets_its_text_rather_than_a_field_of_that_name(program):
 def test_a_failing_context_stops_the_run(program):
     with pytest.raises(GPTScriptError, match=r"(?s)context f stopped the run.*city"):
         program("def f(city): return city", "Context: f")
+
+
+@pytest.mark.parametrize(
+    "parameter",
+    [
+        "size: int = Field(alias='pageSize', ge=1)",
+        "size: int = Field(3, validation_alias=AliasChoices('pageSize', 'n'))",
+    ],
+)
+def test_an_alias_is_offered_and_accepted(use, parameter):
+    imports = "from pydantic import AliasChoices, Field"
+    called = use(f"{imports}\ndef f({parameter}): return size", {"pageSize": "5"})
+    assert list(called.schema["properties"]) == ["pageSize"]
+    assert called.result == "5"
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [
+        "Args:\n    query: What to find.\n\nExamples:\n    >>> f('year:1879')",
+        "Parameters\n----------\nquery\n    What to find.\n\nExamples\n--------\n>>> f('year:1879')",
+        "Example::\n\n    f('year:1879')\n\n:param query: What to find.",
+    ],
+    ids=["google", "numpy", "sphinx"],
+)
+def test_a_description_keeps_its_examples(use, sections):
+    called = use(f"def f(query: str): ...\nf.__doc__ = {'Search.' + 2 * chr(10) + sections!r}")
+    assert called.offered["description"].startswith("Search.\n\nExample")
+    assert called.offered["description"].endswith("f('year:1879')")
+    assert called.schema["properties"]["query"]["description"] == "What to find."
+
+
+@pytest.mark.parametrize(
+    ("hint", "data", "kind"),
+    [
+        ("pandas.DataFrame", [{"a": 1}, {"a": 2}], "DataFrame"),
+        ("pandas.DataFrame | None", {"a": [1, 2]}, "DataFrame"),
+        ("pandas.Series", [1, 2], "Series"),
+        ("numpy.typing.NDArray[numpy.int64]", [1, 2], "ndarray"),
+    ],
+)
+def test_a_parameter_typed_as_a_table_gets_one(use, hint, data, kind):
+    code = (
+        f"import numpy.typing, pandas\ndef f(t: {hint}): return f'{{type(t).__name__}} {{len(t)}}'"
+    )
+    good, bad = use(code, {"t": data}, {"t": 7}).told
+    assert good == f"{kind} 2"
+    assert "a list is needed" in bad
