@@ -11,7 +11,7 @@ from gptmagic.language.parser import first_remark, parse
 from gptmagic.language.printer import print_document, to_json
 from gptmagic.language.reference import parse_reference
 from gptmagic.models.messages import Channel, Reply
-from gptmagic.models.stream import ReplyAssembler
+from gptmagic.models.protocols.chat_stream import ChatAssembler
 
 
 def script(data: bytes) -> None:
@@ -60,7 +60,7 @@ class _Listener:
 
 
 def _assembled(pieces: list[bytes]) -> str | None:
-    assembler = ReplyAssembler("fuzzed", _Listener())
+    assembler = ChatAssembler("fuzzed", _Listener())
     try:
         for piece in pieces:
             assembler.feed(piece)

@@ -1,29 +1,44 @@
-"""An OpenAI-compatible server, reached through the `openai` package."""
+"""A model's server: sends it requests in its protocol, and learns from what it refuses."""
 
 import asyncio
+import hashlib
 import json
 import os
-import ssl
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
-from urllib.parse import urlsplit
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import httpx2
 import openai
 
-from gptmagic.errors import ContextOverflowError, ModelError
+from gptmagic.errors import ContextOverflowError, GPTScriptError, ModelError
 from gptmagic.language.sources import public_url
-from gptmagic.models.messages import Json, Listener, Reply, Request
-from gptmagic.models.protocols.chat import canonical, encode
-from gptmagic.models.quirks import Quirk, quirk_for
-from gptmagic.models.reading import cut_long_error, read_body, read_reply
+from gptmagic.models import network
+from gptmagic.models.messages import Channel, Listener, Reply, Request
+from gptmagic.models.protocols import chat, responses
+from gptmagic.models.protocols.base import (
+    RETRIES,
+    Attempt,
+    HTTPFailure,
+    ReplyFailure,
+    encode,
+    server_error,
+)
+from gptmagic.models.protocols.chat_stream import ChatAssembler
+from gptmagic.models.quirks import USER_MESSAGE, Quirk, prepare, quirk_for
+from gptmagic.models.reading import cut_long_error, read_body, read_reply, time_limits
+from gptmagic.models.replies import MOST_TOOLS, reviewed
 from gptmagic.models.routing import Route
-from gptmagic.models.stream import ReplyAssembler, server_error
 from gptmagic.options import Options
 
-_CONNECT_SECONDS = 10
+if TYPE_CHECKING:
+    from gptmagic.models.protocols.bridge import Bridge
+
+# The statuses that may be about a request's form. A failing chat template gives 500.
+_REFUSALS = frozenset({400, 404, 415, 422, 500, 501})
 
 
 class Endpoint:
@@ -34,27 +49,43 @@ class Endpoint:
         self._route = route
         self._name = public_url(route.base_url)
         self._quirks: defaultdict[str, list[Quirk]] = defaultdict(list)
+        self._http = network.http_client(route.base_url, cut_long_error)
         # The client would fall back on the environment's key if it were given none.
         key = route.api_key or "none"
         self._client = openai.AsyncOpenAI(
-            base_url=route.base_url,
+            base_url=network.without_query(route.compatible_url),
             api_key=key,
             default_headers=None if route.is_default else _only_authorization(key),
-            http_client=_http_client(route.base_url),
+            http_client=self._http,
+            max_retries=RETRIES,
         )
 
     async def complete(
         self, request: Request, model: str, listener: Listener, options: Options
     ) -> Reply:
         """Stream the reply to `request`, and label it `model`."""
-        with self._translated_errors(options.limit("timeout")):
-            response = await self._send(
-                {"model": model, **canonical(request)}, model, listener, options
+        route = self._route
+        origin = hashlib.sha256(ascii((self._name, model)).encode()).hexdigest()[:12]
+        request = prepare(request, origin)
+        attempt = Attempt(request, model, route.protocol, route.takes_default_temperature)
+        if route.needs_user_message:
+            attempt = USER_MESSAGE.apply(attempt)
+        for quirk in self._quirks[model]:
+            attempt = quirk.apply(attempt)
+        if len(request.tools) > MOST_TOOLS and len(request.messages) <= 2:
+            listener.report(
+                f"{len(request.tools)} tools are offered, and many servers take {MOST_TOOLS} at "
+                "most. Name only those that the prompt needs.",
+                Channel.NOTICE,
             )
-            return await read_reply(response, ReplyAssembler(model, listener), options)
+        with self._translated_errors(options.limit("timeout")):
+            reply = await self._negotiate(attempt, listener, options)
+        if reply.opaque or any(call.extra for call in reply.calls):
+            reply = replace(reply, origin=origin)
+        return reviewed(reply, request)
 
     async def list_models(self, options: Options) -> list[str]:
-        with self._translated_errors(options.limit("service_timeout")):
+        with self._translated_errors(options.limit("service_timeout")), _http_failures():
             response = await self._client.get(
                 "/models",
                 cast_to=httpx2.Response,
@@ -73,55 +104,123 @@ class Endpoint:
     async def aclose(self) -> None:
         await self._client.close()
 
-    async def _send(
-        self, request: Json, model: str, listener: Listener, options: Options
-    ) -> httpx2.Response:
-        request = {**request, "stream": True, "stream_options": {"include_usage": True}}
-        timeout = httpx2.Timeout(options.timeout, connect=min(options.timeout, _CONNECT_SECONDS))
-        quirks = self._quirks[model]
-        for known in quirks:
-            request = known.change(request)
+    async def _negotiate(self, attempt: Attempt, listener: Listener, options: Options) -> Reply:
+        """Send `attempt`, changing it for as long as a refusal shows how."""
+        learnt: list[Quirk] = []
+        # What came of the request before a user message was added, on a guess.
+        unguessed: Reply | HTTPFailure | ReplyFailure | None = None
         while True:
-            body = encode(request)
-            listener.announce(request, body, model)
+            outcome: Reply | HTTPFailure | ReplyFailure
             try:
-                # Bytes in and out spare the client its walk of the history and a model per chunk.
-                return await self._client.post(
-                    "/chat/completions",
-                    cast_to=httpx2.Response,
-                    content=body.encode(),
-                    options={"timeout": timeout},
-                    stream=True,
-                )
-            except openai.APIStatusError as error:
-                is_overflow = isinstance(server_error(error.body, ""), ContextOverflowError)
-                quirk = None if is_overflow else quirk_for(str(error.body), request)
-                if quirk is None:
+                outcome = await self._send(attempt, listener, options)
+            except (HTTPFailure, ReplyFailure) as failure:
+                if not _may_be_mended(failure):
                     raise
-                if quirk not in quirks:
-                    quirks.append(quirk)
-                request = quirk.change(request)
+                outcome = failure
+            if isinstance(outcome, Reply) and not _is_empty(outcome):
+                known = self._quirks[attempt.model]
+                known += [quirk for quirk in learnt if quirk not in known]
+                break
+            quirk = quirk_for(outcome.body, attempt) if isinstance(outcome, HTTPFailure) else None
+            if quirk is None and unguessed is None and _may_want_user(attempt, outcome):
+                quirk, unguessed = USER_MESSAGE, outcome
+            if quirk is None:
+                break
+            learnt.append(quirk)
+            attempt = quirk.apply(attempt)
+        if not isinstance(outcome, Reply):
+            if unguessed is not None and not USER_MESSAGE.matches(str(unguessed)):
+                outcome = unguessed  # the guess was wrong, so the first cause is the real one
+            if not isinstance(outcome, Reply):
+                raise outcome
+        return replace(outcome, notices=(*attempt.notices, *outcome.notices))
+
+    async def _send(self, attempt: Attempt, listener: Listener, options: Options) -> Reply:
+        """One request and its whole reply, in any protocol. An error status is an `HTTPFailure`."""
+        if attempt.protocol in {"anthropic", "google"}:
+            return await self._bridge.send(attempt, listener, options)
+        is_chat = attempt.protocol == "chat"
+        protocol: Any = chat if is_chat else responses
+        body = protocol.body(attempt)
+        text = encode(body, protocol.HISTORY)
+        listener.announce(body, text, attempt.model)
+        with _http_failures():
+            # Bytes in and out spare the client its walk of the history and a model per chunk.
+            response = await self._client.post(
+                protocol.PATH,
+                cast_to=httpx2.Response,
+                content=text.encode(),
+                options={"timeout": time_limits(options)},
+                stream=True,
+            )
+        assembler = ChatAssembler if is_chat else responses.ResponsesAssembler
+        return await read_reply(response, assembler(attempt.model, listener), options)
+
+    @cached_property
+    def _bridge(self) -> "Bridge":
+        try:
+            from gptmagic.models.protocols.bridge import Bridge
+
+            return Bridge(self._route, self._http)
+        except ImportError as error:
+            raise ModelError(
+                f"Models from {self._route.protocol} need the extra 'providers' ({error}). "
+                "In a clone of gptmagic, run: pip install '.[providers]'"
+            ) from None
 
     @contextmanager
     def _translated_errors(self, time_limit: str) -> Iterator[None]:
         try:
             yield
-        except openai.APIStatusError as error:
-            failure = server_error(error.body, f"{self._name} answered {error.status_code}")
-            if error.status_code in {401, 403}:
-                failure = ModelError(f"{failure}\nCheck the key in {self._route.key_variable}.")
-            elif (wait := error.response.headers.get("Retry-After", "")).isdecimal():
-                failure = ModelError(f"{failure}\nIt asks you to try again in {wait[:12]} s.")
-            raise failure from None
+        except HTTPFailure as failure:
+            raise self._explained(failure) from None
+        except ReplyFailure as failure:
+            raise ModelError(*failure.args) from None
         except (openai.APITimeoutError, httpx2.TimeoutException):
             raise ModelError(f"{self._name} stayed silent for too long. {time_limit}") from None
-        except openai.APIConnectionError as error:
-            raise ModelError(
-                f"Cannot connect to {self._name} ({error.__cause__}). "
-                "Check the base URL, and that the server is running."
-            ) from None
+        except (openai.APIConnectionError, httpx2.ConnectError, httpx2.ProxyError) as error:
+            advice = network.connection_advice(self._route, error)
+            cause = error.__cause__ or error
+            raise ModelError(f"Cannot connect to {self._name} ({cause}). {advice}") from None
         except httpx2.HTTPError as error:
             raise ModelError(f"The reply from {self._name} broke off ({error}).") from None
+
+    def _explained(self, failure: HTTPFailure) -> GPTScriptError:
+        error = server_error(failure.body, f"{self._name} answered {failure.status}")
+        if advice := network.status_advice(self._route, failure.status, failure.body):
+            return ModelError(f"{error}\n{advice}")
+        if (wait := failure.headers.get("Retry-After", "")).isdecimal():
+            return ModelError(f"{error}\nIt asks you to try again in {wait[:12]} s.")
+        return error
+
+
+@contextmanager
+def _http_failures() -> Iterator[None]:
+    try:
+        yield
+    except openai.APIStatusError as error:
+        raise HTTPFailure(error.status_code, error.response.headers, error.response.text) from None
+
+
+def _may_be_mended(failure: HTTPFailure | ReplyFailure) -> bool:
+    if isinstance(failure, ReplyFailure):
+        return True
+    is_overflow = isinstance(server_error(failure.body, ""), ContextOverflowError)
+    return failure.status in _REFUSALS and not is_overflow
+
+
+def _is_empty(reply: Reply) -> bool:
+    return reply.finish_reason == "stop" and not (reply.text.strip() or reply.calls)
+
+
+def _may_want_user(attempt: Attempt, outcome: Reply | HTTPFailure | ReplyFailure) -> bool:
+    """Whether the lack of a user message, or of one at the start, may explain `outcome`."""
+    if isinstance(outcome, HTTPFailure) and outcome.status == 404:
+        return False
+    if not any(message.role == "user" for message in attempt.request.messages):
+        return True
+    is_mentioned = not isinstance(outcome, Reply) and USER_MESSAGE.matches(str(outcome))
+    return is_mentioned and USER_MESSAGE.change(attempt) != attempt
 
 
 def _only_authorization(key: str) -> dict[str, Any]:
@@ -131,17 +230,3 @@ def _only_authorization(key: str) -> dict[str, Any]:
     names += ["OpenAI-Organization", "OpenAI-Project"]
     omitted = {name: openai.omit for name in names if name.lower() != "authorization"}
     return {**omitted, "Authorization": f"Bearer {key}"}
-
-
-def _is_plain_loopback(url: str) -> bool:
-    parts = urlsplit(url)
-    return parts.scheme == "http" and parts.hostname in {"127.0.0.1", "::1", "localhost"}
-
-
-def _http_client(url: str) -> httpx2.AsyncClient:
-    hooks = {"response": [cut_long_error]}
-    if not _is_plain_loopback(url):
-        return openai.DefaultAsyncHttpxClient(event_hooks=hooks)
-    # No proxy can intercept this one, and it spends no time loading certificates.
-    no_authorities = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    return openai.DefaultAsyncHttpxClient(event_hooks=hooks, trust_env=False, verify=no_authorities)

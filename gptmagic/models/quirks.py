@@ -1,109 +1,253 @@
-"""Changes to a request that some model refuses as it stands, learnt from the refusal."""
+"""Changes that make a request acceptable to servers that differ.
 
+`prepare` makes those that are always right. The others are quirks, learnt from a model's refusal.
+"""
+
+import hashlib
 import json
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
-from gptmagic.models.messages import Json
-
-_REFUSAL = re.compile(
-    r"unsupported|n[o']t (be )?(support|allow|permit|accept)|unknown|unrecognized|deprecated"
-    r"|only|instead|must be '|unavailable|to parse",
-    re.IGNORECASE,
+from gptmagic.models.messages import (
+    Content,
+    File,
+    Image,
+    Json,
+    Message,
+    Part,
+    Reasoning,
+    Request,
+    Text,
+    ToolCall,
+    ToolResult,
 )
+from gptmagic.models.protocols.base import Attempt
+
+Change = Callable[[Attempt], Attempt]
+
+_OPENING = Message("user", (Text("Follow your instructions."),))
+_UNSUPPORTED = (
+    r"(?=.*(unsupported|n[o']t (be )?(support|allow|permit|accept)|unknown|unrecognized|deprecated"
+    r"|only|instead|must be '|unavailable|to parse))"
+)
+_JSON_MODE = (
+    r"response_format|json.(object|schema|mode)|text\.format|output.(format|config)|mime.type"
+)
+_IMAGE = r"image|multimodal|vision|content.{0,40}string"
+_FILE = r"\bfiles?\b|file_data|pdf|document|content.{0,40}(string|type)"
+
+
+def prepare(request: Request, origin: str) -> Request:
+    """`request` for the model `origin`, without what another signed or what servers reject."""
+    messages = tuple(
+        message.derived(_mended if message.origin in {"", origin} else _unsigned)
+        for message in request.messages
+    )
+    tools = tuple(replace(tool, parameters=_as_object(tool.parameters)) for tool in request.tools)
+    request = replace(request, messages=messages, tools=tools)
+    if request.schema is None:
+        return request
+    if request.schema.get("type") == "object":
+        return replace(request, schema=_with_items(request.schema))
+    # Only an object can be enforced. The system message has the schema too.
+    return replace(request, schema=None, json_mode=False)
+
+
+def _mended(message: Message) -> Message:
+    """Some servers parse the calls in the history, even one that the model got wrong."""
+    broken = [call for call in message.calls if not _is_object(call.arguments)]
+    parts = (
+        replace(part, arguments="{}") if isinstance(part, ToolCall) and part in broken else part
+        for part in message.parts
+    )
+    return replace(message, parts=tuple(parts))
+
+
+def _unsigned(message: Message) -> Message:
+    calls = (replace(call, extra={}) for call in _mended(message).calls)
+    return Message(message.role, (*message.content, *calls))
+
+
+def _is_object(arguments: str) -> bool:
+    try:
+        return isinstance(json.loads(arguments), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _as_object(schema: Mapping[str, Any]) -> Json:
+    """A tool's parameters must be one plain object, so alternatives are joined into one."""
+    root: Json = {**_with_items(schema), "type": "object"}
+    for keyword in ("allOf", "anyOf", "oneOf"):
+        for choice in root.pop(keyword, ()):
+            if isinstance(choice, dict):
+                root["properties"] = {**choice.get("properties", {}), **root.get("properties", {})}
+    return root
+
+
+def _with_items(schema: Any) -> Any:
+    """`schema` with `items` in every array, since OpenAI and Gemini refuse one without."""
+    if isinstance(schema, list):
+        return [_with_items(each) for each in schema]
+    if not isinstance(schema, Mapping):
+        return schema
+    mended = dict(schema)
+    for name in ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"):
+        if name in mended:
+            mended[name] = _with_items(mended[name])
+    for name in ("properties", "$defs", "definitions"):
+        if isinstance(mended.get(name), Mapping):
+            mended[name] = {key: _with_items(value) for key, value in mended[name].items()}
+    kind = mended.get("type")
+    if kind == "array" or (isinstance(kind, list) and "array" in kind):
+        mended.setdefault("items", {})
+    return mended
 
 
 @dataclass(frozen=True)
 class Quirk:
-    """`change` helps when a refusal mentions `clue`."""
+    """`change` helps when a refusal matches `clue`. `notice` tells the user what it costs."""
 
     clue: str
-    change: Callable[[Json], Json]
+    change: Change
+    notice: str = ""
+
+    def matches(self, refusal: str) -> bool:
+        return bool(re.match(self.clue, refusal[:5000], re.IGNORECASE | re.DOTALL))
+
+    def apply(self, attempt: Attempt) -> Attempt:
+        changed = self.change(attempt)
+        if self.notice and changed.request != attempt.request:
+            notice = self.notice.format(model=attempt.model)
+            return replace(changed, notices=(*changed.notices, notice))
+        return changed
 
 
-def quirk_for(refusal: str, request: Json) -> Quirk | None:
-    """The first change that may get `request` past `refusal`."""
-    if not _REFUSAL.search(refusal):
-        return None
-    fitting = (q for q in _QUIRKS if re.search(q.clue, refusal, re.IGNORECASE))
-    return next((quirk for quirk in fitting if quirk.change(request) != request), None)
+def quirk_for(refusal: str, attempt: Attempt) -> Quirk | None:
+    """The first change that may get `attempt` past `refusal`."""
+    fitting = (quirk for quirk in _QUIRKS if quirk.matches(refusal))
+    return next((quirk for quirk in fitting if quirk.change(attempt) != attempt), None)
 
 
-def _without(name: str) -> Callable[[Json], Json]:
-    return lambda request: {key: value for key, value in request.items() if key != name}
+def _setting(**changes: Any) -> Change:
+    return lambda attempt: replace(attempt, request=replace(attempt.request, **changes))
 
 
-def _rename_max_tokens(request: Json) -> Json:
-    return {"max_completion_tokens" if k == "max_tokens" else k: v for k, v in request.items()}
+def _omitting(name: str, *protocols: str) -> Change:
+    return lambda a: replace(a, omitted=a.omitted | {name}) if a.protocol in protocols else a
 
 
-def _plain_json_mode(request: Json) -> Json:
-    if "response_format" not in request:
-        return request
-    return {**request, "response_format": {"type": "json_object"}}
+def _each_part(change: Callable[[Part], Part]) -> Change:
+    def in_message(message: Message) -> Message:
+        changed = replace(message, parts=tuple(map(change, message.parts)))
+        return message if changed == message else changed
+
+    return lambda a: _setting(messages=tuple(map(in_message, a.request.messages)))(a)
 
 
-def _split(message: Json) -> tuple[str, list[Json]]:
-    parts = message.get("content")
-    if not isinstance(parts, list):
-        return parts or "", []
-    text = "".join(part.get("text", "") for part in parts)
-    return text, [part for part in parts if part["type"] == "image_url"]
+def _to_responses(attempt: Attempt) -> Attempt:
+    return replace(attempt, protocol="responses") if attempt.protocol == "chat" else attempt
 
 
-def _images_from_user(request: Json) -> Json:
-    """Move the images of tool results into a user message after those results."""
-    messages: list[Json] = []
-    waiting: list[Json] = []
-    for message in request["messages"]:
-        if waiting and message["role"] != "tool":
-            messages.append({"role": "user", "content": waiting})
+def _without_temperature(attempt: Attempt) -> Attempt:
+    return replace(_setting(temperature=None)(attempt), default_temperature=False)
+
+
+def _plain_json_mode(attempt: Attempt) -> Attempt:
+    has_schema = attempt.request.schema is not None
+    return _setting(schema=None, json_mode=True)(attempt) if has_schema else attempt
+
+
+def _with_user_message(attempt: Attempt) -> Attempt:
+    messages = attempt.request.messages
+    start = int(bool(messages) and messages[0].role == "system")
+    if messages[start:] and messages[start].role == "user":
+        return attempt
+    return _setting(messages=(*messages[:start], _OPENING, *messages[start:]))(attempt)
+
+
+def _attachments_from_user(attempt: Attempt) -> Attempt:
+    """Move the images and files of tool results into a user message after those results."""
+    messages: list[Message] = []
+    waiting: list[Content] = []
+    for message in attempt.request.messages:
+        if waiting and message.role != "tool":
+            messages.append(Message("user", tuple(waiting)))
             waiting = []
-        text, images = _split(message)
-        if images and message["role"] == "tool":
-            message = {**message, "content": f"{text}\n[The image follows.]".strip()}
-            waiting += images
+        attached = [part for part in message.content if not isinstance(part, Text)]
+        if attached and (result := message.result):
+            note = Text(f"{message.text}\n[The attachment follows.]".strip())
+            message = Message("tool", (ToolResult(result.call_id, (note,)),))
+            waiting += attached
         messages.append(message)
     if waiting:
-        messages.append({"role": "user", "content": waiting})
-    return {**request, "messages": messages}
+        messages.append(Message("user", tuple(waiting)))
+    return _setting(messages=tuple(messages))(attempt)
 
 
-def _without_images(request: Json) -> Json:
-    def describe(message: Json) -> Json:
-        text, images = _split(message)
-        note = f"{text}\n[An image that this model cannot see.]".strip()
-        return {**message, "content": note} if images else message
+def _replacing(kind: type[Content], note: str) -> Change:
+    def change(part: Any) -> Any:
+        if isinstance(part, ToolResult):
+            return replace(part, content=tuple(map(change, part.content)))
+        return Text(note) if isinstance(part, kind) else part
 
-    return {**request, "messages": [describe(message) for message in request["messages"]]}
-
-
-def _without_broken_arguments(request: Json) -> Json:
-    """Some servers parse the calls in the history, even one that the model got wrong."""
-
-    def mend(call: Json) -> Json:
-        try:
-            json.loads(call["function"]["arguments"])
-        except ValueError:
-            return {**call, "function": {**call["function"], "arguments": "{}"}}
-        return call
-
-    messages = [
-        {**m, "tool_calls": [mend(call) for call in m["tool_calls"]]} if "tool_calls" in m else m
-        for m in request["messages"]
-    ]
-    return {**request, "messages": messages}
+    return _each_part(change)
 
 
+def _without_reasoning(part: Part) -> Part:
+    return Reasoning(part.text) if isinstance(part, Reasoning) else part
+
+
+def _with_short_id(part: Part) -> Part:
+    """Mistral takes only ids of nine letters and digits, which every server takes."""
+
+    def shorten(call_id: str) -> str:
+        is_short = re.fullmatch(r"[A-Za-z0-9]{9}", call_id)
+        return call_id if is_short else hashlib.sha256(ascii(call_id).encode()).hexdigest()[:9]
+
+    if isinstance(part, ToolCall):
+        return replace(part, id=shorten(part.id))
+    return replace(part, call_id=shorten(part.call_id)) if isinstance(part, ToolResult) else part
+
+
+def _without_empty_text(attempt: Attempt) -> Attempt:
+    def filled(message: Message) -> Message:
+        if message.calls or any(not isinstance(p, Text) or p.text.strip() for p in message.content):
+            return message
+        note, result = (Text("(empty)"),), message.result
+        return Message(message.role, (ToolResult(result.call_id, note),) if result else note)
+
+    return _setting(messages=tuple(map(filled, attempt.request.messages)))(attempt)
+
+
+USER_MESSAGE = Quirk(r".*(\buser\b|alternat)", _with_user_message)
+# fmt: off
 _QUIRKS = (
-    Quirk("temperature", _without("temperature")),
-    Quirk("max_tokens", _rename_max_tokens),
-    Quirk("max_completion_tokens", _without("max_completion_tokens")),
-    Quirk("stream_options", _without("stream_options")),
-    Quirk("response_format|json_schema", _plain_json_mode),
-    Quirk("response_format|json_object", _without("response_format")),
-    Quirk("image|multimodal|vision", _images_from_user),
-    Quirk("image|multimodal|vision", _without_images),
-    Quirk("arguments", _without_broken_arguments),
+    Quirk(r".*(/responses|responses (api|endpoint))", _to_responses),
+    Quirk(f"{_UNSUPPORTED}.*temperature", _without_temperature,
+          "{model} takes no temperature, so it was left out."),
+    Quirk(f"{_UNSUPPORTED}.*max_tokens", _omitting("max_tokens", "chat")),
+    Quirk(f"{_UNSUPPORTED}.*max_(completion|output)_tokens", _setting(max_tokens=None),
+          "{model} takes no limit on its reply, so Max Tokens was left out."),
+    Quirk(r".*stream_options", _omitting("stream_options", "chat")),
+    Quirk(r".*cache_control", _omitting("cache_control", "anthropic")),
+    Quirk(r".*(reasoning\.summary|reasoning summar)", _omitting("summary", "responses")),
+    Quirk(r".*(encrypted.content.*not supported|\Winclude\W)", _omitting("include", "responses")),
+    Quirk(f"{_UNSUPPORTED}(?!.*value).*(reasoning.effort|support (thinking|reasoning))",
+          _setting(reasoning=None), "{model} has no levels of reasoning, so that was left out."),
+    Quirk(rf"{_UNSUPPORTED}.*\breasoning\b", _omitting("summary", "responses")),
+    Quirk(f".*({_JSON_MODE})", _plain_json_mode),
+    Quirk(f".*({_JSON_MODE})", _setting(json_mode=False)),
+    Quirk(f".*({_IMAGE}|{_FILE})", _attachments_from_user),
+    Quirk(f".*({_FILE})", _replacing(File, "[A file that this model cannot read.]"),
+          "{model} refused a file, so it got a note in its place."),
+    Quirk(f".*({_IMAGE})", _replacing(Image, "[An image that this model cannot see.]"),
+          "{model} refused an image, so it got a note in its place."),
+    Quirk(r".*(tool.(call|use)s?(\W\d+\W)?.id|call_id)", _each_part(_with_short_id)),
+    Quirk(r".*(empty|blank|must have)", _without_empty_text),
+    Quirk(r"(?!.*passed back).*(reasoning|thinking|signature|encrypted|extra|additional prop"
+          r"|(unknown|unrecognized|unexpected) (field|key|prop))", _each_part(_without_reasoning)),
 )
+# fmt: on

@@ -50,10 +50,11 @@ def test_only_legal_names_go_back_in_the_history(client, scripted):
     assert "no tool 'sys.ls'" in tool_results(model)[0]
 
 
-def test_broken_arguments_leave_the_history_if_the_server_chokes_on_them(client, scripted):
-    model = scripted(calling(("ping", '{"a')), refusal("Failed to parse tool call arguments"), "ok")
+def test_the_history_has_no_broken_arguments_and_no_empty_text(client, scripted):
+    model = scripted(calling(("ping", '{"a')), "ok")
     assert client.evaluate(PING).text() == "ok"
-    assert model.requests[2]["messages"][1]["tool_calls"][0]["function"]["arguments"] == "{}"
+    asked = model.requests[1]["messages"][1]
+    assert (asked["content"], asked["tool_calls"][0]["function"]["arguments"]) == (None, "{}")
 
 
 def test_json_mode_gets_the_word_json(client, scripted):

@@ -1,7 +1,5 @@
 """OpenAI's Chat Completions, which most servers speak."""
 
-import json
-from functools import cached_property
 from typing import Any
 
 from gptmagic.models.messages import (
@@ -17,17 +15,26 @@ from gptmagic.models.messages import (
     ToolSpec,
     as_text,
 )
+from gptmagic.models.protocols.base import Attempt, Encoded, with_extra
 from gptmagic.models.serialization import from_json, to_json
+
+PATH = "/chat/completions"
+HISTORY = "messages"
 
 _CALL_FIELDS = frozenset({"id", "type", "function"})
 
 
-class _Encoded(dict[str, Any]):
-    """One message of a body. It never changes, so is encoded once however often it is sent."""
-
-    @cached_property
-    def text(self) -> str:
-        return json.dumps(self)
+def body(attempt: Attempt) -> Json:
+    request, omitted = attempt.request, attempt.omitted
+    messages = [message.derived(_sent_message) for message in request.messages]
+    written = {"model": attempt.model, "messages": messages, **_settings(request), "stream": True}
+    if request.temperature is None and not attempt.default_temperature:
+        del written["temperature"]
+    if request.max_tokens and "max_tokens" in omitted:
+        written["max_completion_tokens"] = written.pop("max_tokens")
+    if "stream_options" not in omitted:
+        written["stream_options"] = {"include_usage": True}
+    return with_extra(written, request.extra)
 
 
 def canonical(request: Request) -> Json:
@@ -36,23 +43,31 @@ def canonical(request: Request) -> Json:
     Cache keys are digests of this, so a change to it, even of order, loses every recording.
     """
     messages = [message.derived(canonical_message) for message in request.messages]
-    body: Json = {"messages": messages, "temperature": request.temperature or 0}
+    return {
+        "messages": messages,
+        **_settings(request),
+        **({"extra": request.extra} if request.extra else {}),
+    }
+
+
+def _settings(request: Request) -> Json:
+    settings: Json = {"temperature": request.temperature or 0}
     if request.tools:
-        body["tools"] = [_tool(tool) for tool in request.tools]
+        settings["tools"] = [_tool(tool) for tool in request.tools]
     if request.max_tokens:
-        body["max_tokens"] = request.max_tokens
+        settings["max_tokens"] = request.max_tokens
     if request.schema is not None:
         schema = {"name": "answer", "schema": request.schema}
-        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        settings["response_format"] = {"type": "json_schema", "json_schema": schema}
     elif request.json_mode:
-        body["response_format"] = {"type": "json_object"}
+        settings["response_format"] = {"type": "json_object"}
     if request.reasoning:
-        body["reasoning_effort"] = request.reasoning
-    return {**body, **request.extra}
+        settings["reasoning_effort"] = request.reasoning
+    return settings
 
 
 def canonical_message(message: Message) -> Json:
-    written = _Encoded(role=message.role)
+    written = Encoded(role=message.role)
     if result := message.result:
         written["tool_call_id"] = result.call_id
     written["content"] = _content(message.content)
@@ -76,11 +91,11 @@ def read_message(written: Any) -> Message:
     return from_json(Message, to_json(message))  # which checks the type of every field
 
 
-def encode(body: Json) -> str:
-    """The JSON of a request's body."""
-    settings = json.dumps({name: value for name, value in body.items() if name != "messages"})
-    messages = (m.text if isinstance(m, _Encoded) else json.dumps(m) for m in body["messages"])
-    return f'{settings.removesuffix("}")}, "messages": [{", ".join(messages)}]}}'
+def _sent_message(message: Message) -> Json:
+    written = Encoded(canonical_message(message), **message.opaque.get("chat", {}))
+    if message.calls and not message.text.strip():
+        written["content"] = None  # gateways to Claude refuse empty text
+    return written
 
 
 def _content(parts: tuple[Content, ...]) -> str | list[Json]:

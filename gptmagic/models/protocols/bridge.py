@@ -1,0 +1,323 @@
+"""Anthropic's and Google's own protocols, through the model layer of pydantic-ai.
+
+Their clients send through `_Relay`, so that the trace, the limits and the errors are those of
+the other protocols.
+"""
+
+import json
+import warnings
+from collections.abc import AsyncIterator
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any
+
+import httpx2
+from pydantic_ai import exceptions
+from pydantic_ai import messages as ai
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.tools import ToolDefinition
+
+from gptmagic.errors import LimitError, ModelError, OptionError
+from gptmagic.models.messages import (
+    Channel,
+    Content,
+    Json,
+    Listener,
+    Message,
+    Reply,
+    Text,
+    ToolCall,
+    Usage,
+)
+from gptmagic.models.network import without_query
+from gptmagic.models.protocols.base import (
+    RETRIES,
+    Attempt,
+    HTTPFailure,
+    ReplyFailure,
+    server_error,
+    with_extra,
+)
+from gptmagic.models.reading import bounded, time_limits
+from gptmagic.models.routing import Route
+from gptmagic.options import Options
+
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_SIGNED_FIELDS = ("signature", "id", "provider_name", "provider_details")
+
+# A setting that a model does not take becomes a notice, in `Bridge.send`.
+warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
+
+
+@dataclass
+class _Exchange:
+    """The request under way in one task. `failure` is kept since the clients wrap or drop it."""
+
+    attempt: Attempt
+    listener: Listener
+    options: Options
+    sent: str = ""
+    progress: int = 0
+    failure: Exception | None = None
+
+
+_current: ContextVar[_Exchange] = ContextVar("exchange")
+
+
+class Bridge:
+    """The models of one server and key."""
+
+    def __init__(self, route: Route, http: httpx2.AsyncClient) -> None:
+        self._route = route
+        self._http = httpx2.AsyncClient(transport=_Relay(http), timeout=None, trust_env=False)
+        self._models: dict[str, Model] = {}
+
+    async def send(self, attempt: Attempt, listener: Listener, options: Options) -> Reply:
+        if attempt.model not in self._models:
+            self._models[attempt.model] = self._connect(attempt.model)
+        model, exchange = self._models[attempt.model], _Exchange(attempt, listener, options)
+        settings = _settings(attempt)
+        token = _current.set(exchange)
+        try:
+            async with model_request_stream(
+                model,
+                _history(attempt.request.messages, model.system),
+                model_settings=settings,
+                model_request_parameters=_parameters(attempt, model),
+                instrument=False,
+            ) as stream:
+                async for event in stream:
+                    exchange.progress += 1
+                    _report(event, listener)
+                response = stream.get()
+        except Exception as error:
+            raise exchange.failure or _translated(error, attempt.model) from None
+        finally:
+            _current.reset(token)
+        reply = _reply(response, attempt.model)
+        if attempt.request.temperature is not None and '"temperature"' not in exchange.sent:
+            notice = f"{attempt.model} takes no temperature here, so it was left out."
+            return replace(reply, notices=(notice,))
+        return reply
+
+    def _connect(self, name: str) -> Model:
+        # The clients would fall back on the environment's key if they were given none.
+        key, url = self._route.api_key or "none", without_query(self._route.base_url)
+        if self._route.protocol == "anthropic":
+            from pydantic_ai.models.anthropic import AnthropicModel
+            from pydantic_ai.providers.anthropic import AnthropicProvider
+
+            anthropic = AnthropicProvider(api_key=key, base_url=url, http_client=self._http)
+            return AnthropicModel(name, provider=anthropic)
+        from pydantic_ai.models.google import GoogleModel
+        from pydantic_ai.providers.google import GoogleProvider
+
+        google = GoogleProvider(api_key=key, base_url=url, http_client=self._http)
+        return GoogleModel(name, provider=google)
+
+
+class _Relay(httpx2.AsyncBaseTransport):
+    """Announces each request, and passes it on to the endpoint's own HTTP client."""
+
+    def __init__(self, http: httpx2.AsyncClient) -> None:
+        self._http = http
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        exchange = _current.get()
+        body = with_extra(json.loads(await request.aread()), exchange.attempt.request.extra)
+        exchange.sent, exchange.failure = json.dumps(body), None
+        exchange.listener.announce(body, exchange.sent, exchange.attempt.model)
+        del request.headers["Content-Length"]
+        outgoing = self._http.build_request(
+            request.method,
+            request.url,
+            content=exchange.sent,
+            headers=request.headers,
+            timeout=time_limits(exchange.options),
+        )
+        try:
+            # A redirect would carry the key, which is not in `Authorization`, to another host.
+            response = await self._http.send(outgoing, stream=True, follow_redirects=False)
+            if not response.is_success:
+                await response.aread()
+                exchange.failure = HTTPFailure(
+                    response.status_code, response.headers, response.text
+                )
+        except httpx2.HTTPError as error:
+            exchange.failure = error
+            raise
+        headers = httpx2.Headers(response.headers)
+        for name in ("Content-Encoding", "Content-Length"):  # the body is passed on decompressed
+            headers.pop(name, None)
+        return httpx2.Response(
+            response.status_code, headers=headers, stream=_Body(response, exchange)
+        )
+
+
+class _Body(httpx2.AsyncByteStream):
+    def __init__(self, response: httpx2.Response, exchange: _Exchange) -> None:
+        self._response = response
+        self._exchange = exchange
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        exchange = self._exchange
+        try:
+            async for data in bounded(self._response, exchange.options, lambda: exchange.progress):
+                yield data
+        except (LimitError, httpx2.HTTPError) as error:
+            exchange.failure = error
+            raise
+        finally:
+            await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._response.aclose()
+
+
+def _settings(attempt: Attempt) -> Any:
+    request = attempt.request
+    settings: Json = {"max_retries": RETRIES, "thinking_summary": True}
+    if attempt.protocol == "anthropic" and "cache_control" not in attempt.omitted:
+        settings |= {"anthropic_cache_instructions": True, "anthropic_cache_messages": True}
+    if request.temperature is not None:
+        settings["temperature"] = request.temperature
+    if request.max_tokens:
+        settings["max_tokens"] = request.max_tokens
+    if request.reasoning:
+        if request.reasoning not in _EFFORTS:
+            raise OptionError(f"For {attempt.model}, reasoning is one of {', '.join(_EFFORTS)}.")
+        settings["thinking"] = request.reasoning != "none" and request.reasoning
+    return settings
+
+
+def _parameters(attempt: Attempt, model: Model) -> ModelRequestParameters:
+    """Where a model cannot enforce JSON, the system message still asks for it."""
+    request = attempt.request
+    parameters = ModelRequestParameters(
+        function_tools=[
+            ToolDefinition(
+                name=tool.name,
+                description=tool.description,
+                parameters_json_schema=dict(tool.parameters),
+                strict=False,
+            )
+            for tool in request.tools
+        ]
+    )
+    if request.schema is not None and model.profile.get("supports_json_schema_output"):
+        answer = OutputObjectDefinition(json_schema=dict(request.schema), name="answer")
+        return replace(parameters, output_mode="native", output_object=answer)
+    if request.json_mode and model.profile.get("supports_json_object_output"):
+        return replace(parameters, output_mode="prompted", prompted_output_template=False)
+    return parameters
+
+
+def _history(messages: tuple[Message, ...], system: str) -> list[ai.ModelMessage]:
+    history: list[ai.ModelMessage] = []
+    names: dict[str, str] = {}
+    for message in messages:
+        if message.role == "assistant":
+            names.update((call.id, call.name) for call in message.calls)
+            history.append(ai.ModelResponse(_said(message), provider_name=system))
+            continue
+        content: Any = message.text
+        if not all(isinstance(part, Text) for part in message.content):
+            content = [_content(part) for part in message.content]
+        part: ai.ModelRequestPart
+        if result := message.result:
+            part = ai.ToolReturnPart(names.get(result.call_id, ""), content, result.call_id)
+        elif message.role == "system":
+            part = ai.SystemPromptPart(message.text)
+        else:
+            part = ai.UserPromptPart(content)
+        # The results of one reply's calls must come in one message.
+        earlier = history.pop().parts if history and history[-1].kind == "request" else ()
+        history.append(ai.ModelRequest([*earlier, part]))  # type: ignore[list-item]
+    return history
+
+
+def _content(part: Content) -> str | ai.BinaryContent:
+    return part.text if isinstance(part, Text) else ai.BinaryContent.from_data_uri(part.url)
+
+
+def _said(message: Message) -> list[ai.ModelResponsePart]:
+    """The parts of a reply, in their order and with their signatures if this model wrote it."""
+    calls = list(message.calls)
+    unsigned = [{"kind": "text", "content": message.text}, *[{"kind": "tool-call"}] * len(calls)]
+    parts: list[ai.ModelResponsePart] = []
+    for stored in message.opaque.get("bridge", unsigned):
+        signed = {name: stored[name] for name in _SIGNED_FIELDS if name in stored}
+        if stored["kind"] == "thinking":
+            parts.append(ai.ThinkingPart(stored["content"], **signed))
+        elif stored["kind"] == "text" and (stored["content"].strip() or signed):
+            parts.append(ai.TextPart(stored["content"], **signed))
+        elif stored["kind"] == "tool-call" and calls:
+            call = calls.pop(0)
+            parts.append(ai.ToolCallPart(call.name, call.arguments, call.id, **signed))
+    return parts
+
+
+def _report(event: object, listener: Listener) -> None:
+    match event:
+        case (
+            ai.PartStartEvent(part=ai.TextPart(content=text))
+            | ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text))
+        ):
+            listener.report(text)
+        case (
+            ai.PartStartEvent(part=ai.ThinkingPart(content=thought))
+            | ai.PartDeltaEvent(delta=ai.ThinkingPartDelta(content_delta=str(thought)))
+        ):
+            listener.report(thought, Channel.REASONING)
+
+
+def _reply(response: ai.ModelResponse, model: str) -> Reply:
+    if not (response.finish_reason or (response.provider_details or {}).get("finish_reason")):
+        raise ModelError(f"The reply of {model} broke off before its end. Try again.")
+    if response.finish_reason == "error":
+        cause = (response.provider_details or {}).get("finish_reason", "no cause given")
+        raise ReplyFailure(f"{model} failed: {cause}")
+    parts = [
+        part
+        for part in response.parts
+        if isinstance(part, ai.TextPart | ai.ThinkingPart | ai.ToolCallPart)
+    ]
+    # An id that pydantic-ai made up is random. Without one, the engine numbers the call.
+    calls = tuple(
+        ToolCall(
+            "" if call.tool_call_id.startswith("pyd_ai_") else call.tool_call_id,
+            call.tool_name,
+            call.args if isinstance(call.args, str) and call.args else call.args_as_json_str(),
+        )
+        for call in response.tool_calls
+    )
+    is_signed = any(p.part_kind == "thinking" or p.provider_details for p in parts)
+    usage, reason = response.usage, response.finish_reason
+    return Reply(
+        model,
+        "".join(part.content for part in parts if isinstance(part, ai.TextPart)),
+        "".join(part.content for part in parts if isinstance(part, ai.ThinkingPart)),
+        calls,
+        reason if reason in {"length", "content_filter"} else "tool_calls" if calls else "stop",
+        Usage(
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.total_tokens,
+            usage.cache_read_tokens,
+            usage.cache_write_tokens,
+            usage.output_reasoning_tokens,
+        ),
+        opaque={"bridge": [_stored(part) for part in parts]} if is_signed else {},
+    )
+
+
+def _stored(part: ai.TextPart | ai.ThinkingPart | ai.ToolCallPart) -> Json:
+    values = ((name, getattr(part, name, None)) for name in ("content", *_SIGNED_FIELDS))
+    return {"kind": part.part_kind, **{name: value for name, value in values if value is not None}}
+
+
+def _translated(error: Exception, model: str) -> ModelError:
+    body = error.body if isinstance(error, exceptions.ModelHTTPError) else None
+    return server_error(body or str(error) or repr(error), f"{model} failed", ReplyFailure)

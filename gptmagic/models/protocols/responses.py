@@ -1,0 +1,168 @@
+"""OpenAI's Responses API, used without state on the server: each request has the whole history."""
+
+import re
+
+from gptmagic.models.messages import Content, File, Image, Json, Listener, Message, Text, ToolCall
+from gptmagic.models.protocols.base import (
+    Assembler,
+    Attempt,
+    Encoded,
+    joined,
+    read_usage,
+    with_extra,
+)
+
+PATH = "/responses"
+HISTORY = "input"
+
+_CANNOT_REASON = re.compile(r"(ft:)?(chat)?gpt-[34]")
+_FINISH_REASONS = {"max_output_tokens": "length", "content_filter": "content_filter"}
+
+
+def body(attempt: Attempt) -> Json:
+    request = attempt.request
+    written: Json = {
+        "model": attempt.model,
+        "input": [item for message in request.messages for item in message.derived(_items)],
+        "stream": True,
+        "store": False,
+    }
+    if request.tools:
+        # Left out, `strict` is on, and makes every optional parameter required.
+        written["tools"] = [
+            {
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+                "strict": False,
+            }
+            for tool in request.tools
+        ]
+    if request.temperature is not None:
+        written["temperature"] = request.temperature
+    if request.max_tokens:
+        written["max_output_tokens"] = request.max_tokens
+    if request.schema is not None:
+        schema = {"name": "answer", "schema": request.schema, "strict": False}
+        written["text"] = {"format": {"type": "json_schema", **schema}}
+    elif request.json_mode:
+        written["text"] = {"format": {"type": "json_object"}}
+    reasoning = {"effort": request.reasoning} if request.reasoning else {}
+    if not _CANNOT_REASON.match(attempt.model):
+        if "summary" not in attempt.omitted:
+            reasoning["summary"] = "auto"
+        if "include" not in attempt.omitted:
+            written["include"] = ["reasoning.encrypted_content"]
+    if reasoning:
+        written["reasoning"] = reasoning
+    return with_extra(written, request.extra)
+
+
+def _items(message: Message) -> list[Json]:
+    if result := message.result:
+        output = _content(message)
+        return [Encoded(type="function_call_output", call_id=result.call_id, output=output)]
+    if message.role != "assistant":
+        return [Encoded(role=message.role, content=_content(message))]
+    calls: list[Json] = [
+        {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments}
+        for c in message.calls
+    ]
+    said = [{"role": "assistant", "content": message.text}] if message.text else []
+    # The model's own items go back in their order, since reasoning belongs to what follows it.
+    items = [
+        {**item, **calls.pop(0)} if item["type"] == "function_call" else item
+        for item in message.opaque.get("responses", ())
+        if calls or item["type"] != "function_call"
+    ]
+    if not any(item["type"] == "message" for item in items):
+        items += said
+    return [Encoded(item) for item in (*items, *calls)]
+
+
+def _content(message: Message) -> str | list[Json]:
+    if all(isinstance(part, Text) for part in message.content):
+        return message.text
+    return [_part(part) for part in message.content]
+
+
+def _part(part: Content) -> Json:
+    match part:
+        case Text(text):
+            return {"type": "input_text", "text": text}
+        case Image(url):
+            return {"type": "input_image", "image_url": url, "detail": "auto"}
+        case File(url, name):
+            return {"type": "input_file", "filename": name, "file_data": url}
+
+
+class ResponsesAssembler(Assembler):
+    def __init__(self, model: str, listener: Listener) -> None:
+        super().__init__(model, listener)
+        self._items: list[Json] = []
+        self._calls: list[ToolCall] = []
+
+    def _read_event(self, event: Json) -> None:
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                self._text.append(str(event["delta"]))
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                self._reasoning.append(str(event["delta"]))
+            case "response.reasoning_summary_part.added" if self._reasoning:
+                self._reasoning.append("\n\n")
+            case "response.function_call_arguments.delta" | "response.output_item.added":
+                self._other_pieces += 1
+            case "response.output_item.done":
+                self._read_item(event["item"])
+            case "response.completed" | "response.incomplete":
+                self._read_end(event["response"])
+            case "response.failed":
+                self._read_error(event["response"].get("error") or {"message": "no cause given"})
+            case "error":
+                self._read_error(event)
+            case None if "output" in event:  # the server does not stream
+                self._read_end(event)
+
+    def _read_item(self, item: Json) -> None:
+        match item["type"]:
+            case "function_call":
+                arguments = joined([item.get("arguments") or ""]).strip() or "{}"
+                call_id = str(item.get("call_id") or "")
+                self._calls.append(ToolCall(call_id, joined([item["name"]]), arguments))
+                self._items.append({key: item[key] for key in ("type", "id") if key in item})
+            case "message":
+                parts = item.get("content") or ()
+                self._is_refusal |= any(part.get("type") == "refusal" for part in parts)
+                if not self._text:
+                    self._text += [str(p.get("text") or p.get("refusal") or "") for p in parts]
+                self._items.append(item)
+            case "reasoning" if item.get("encrypted_content") or item.get("content"):
+                # One that has only an id would be looked up on the server, which stores nothing.
+                self._items.append({k: v for k, v in item.items() if v is not None})
+
+    def _read_end(self, response: Json) -> None:
+        if not self._items:
+            for item in response.get("output") or ():
+                self._read_item(item)
+        self._usage = read_usage(response.get("usage") or {}, "input", "output")
+        if reason := (response.get("incomplete_details") or {}).get("reason"):
+            self._finish_reason = _FINISH_REASONS.get(reason, "length")
+        else:
+            self._finish_reason = "tool_calls" if self._calls else "stop"
+
+    def _finished_calls(self) -> tuple[ToolCall, ...]:
+        return tuple(self._calls)
+
+    def _opaque(self) -> Json:
+        has_reasoning = any(item["type"] == "reasoning" for item in self._items)
+        if has_reasoning:
+            return {"responses": self._items}
+        # Without its reasoning, an item that has an id is refused. Its phase still counts.
+        phased = [
+            {"type": "message", "role": "assistant", "content": text, "phase": item["phase"]}
+            for item in self._items
+            if item.get("phase")
+            if (text := "".join(str(part.get("text", "")) for part in item.get("content") or ()))
+        ]
+        return {"responses": phased} if phased else {}

@@ -1,0 +1,89 @@
+"""What a user should know about a reply, and the JSON within its text."""
+
+import json
+import re
+from dataclasses import replace
+
+from gptmagic.errors import ModelError
+from gptmagic.models.messages import Message, Reply, Request
+
+MOST_TOOLS = 128
+
+_WITHHELD = {
+    "content_filter": "The provider's content filter stopped the reply of {model}.",
+    "refusal": "{model} refused to answer.",
+}
+_FAILED = frozenset({"error", "insufficient_system_resource", "abort"})
+_SMALLEST_CONTEXT = 250
+# No tokenizer in use joins two of these into one token, but for a rare pair.
+_AT_LEAST_A_TOKEN = re.compile(r"[^\W\d_]+|\d{1,3}")
+_THOUGHT = re.compile(r".*?(</(think|thinking|reasoning|thought)>|\[/THINK\])", re.DOTALL)
+_FENCED = re.compile(r"```[\w ]*\n(.*?)```", re.DOTALL)
+_OPENER = re.compile(r"[{\[]")
+_MOST_FALSE_STARTS = 100
+_decode = json.JSONDecoder().raw_decode
+
+
+def reviewed(reply: Reply, request: Request) -> Reply:
+    """`reply` with a notice for each fault. Raises `ModelError` if nothing of it is usable."""
+    if reply.finish_reason in _FAILED:
+        raise ModelError(
+            f"{reply.model} ended its reply with {reply.finish_reason!r}, and gave no cause. "
+            "Try again."
+        )
+    faults = []
+    if withheld := _WITHHELD.get(reply.finish_reason, "").format(model=reply.model):
+        if not reply.text.strip():
+            raise ModelError(withheld)
+        faults.append(withheld)
+        reply = replace(reply, calls=())
+    if (read := reply.usage.prompt_tokens) >= _SMALLEST_CONTEXT:
+        least = sum(message.derived(_least_tokens) for message in request.messages)
+        if read < 0.9 * least:
+            faults.append(
+                f"The server seems to have cut the prompt: {reply.model} read {read:,} tokens of "
+                f"at least {least:,}. Raise its context length (for Ollama, "
+                "OLLAMA_CONTEXT_LENGTH), or shorten the input."
+            )
+    return replace(reply, notices=(*reply.notices, *faults), is_faulty=True) if faults else reply
+
+
+def _least_tokens(message: Message) -> int:
+    return len(_AT_LEAST_A_TOKEN.findall(message.text))
+
+
+def find_json(answer: str) -> str:
+    """The JSON in `answer`, without thinking tags, a fence or prose. Else `answer` itself."""
+    text = answer.strip()
+    if _is_json(text):
+        return text
+    # Some templates open the thought in the prompt, so only its end is there to find.
+    if thought := _THOUGHT.match(text):
+        text = text[thought.end() :].strip()
+    fenced = (block.strip() for block in reversed(_FENCED.findall(text)))
+    return next(filter(_is_json, (text, *fenced)), None) or _longest_json(text) or text
+
+
+def _longest_json(text: str) -> str:
+    """The longest object or array, since prose may hold a short one such as "[1]"."""
+    longest, position, false_starts = "", 0, 0
+    while false_starts < _MOST_FALSE_STARTS and (opener := _OPENER.search(text, position)):
+        try:
+            position = _decode(text, opener.start())[1]
+            longest = max(text[opener.start() : position], longest, key=len)
+        except json.JSONDecodeError as error:
+            # A value within broken or unfinished JSON is only a part of the answer.
+            if '"' in text[opener.start() : error.pos + 1] or error.pos >= len(text):
+                return ""
+            position, false_starts = max(error.pos, opener.end()), false_starts + 1
+        except (ValueError, RecursionError):
+            return ""
+    return longest
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
