@@ -53,7 +53,9 @@ def test_a_chat_goes_on_with_its_whole_history(cell, shell, scripted, name):
     flags = "--chat-state chat.json --save-chat-state-file chat.json --input 'Go on.' --out said"
     cell(f"%%gptscript {flags}\n{CHAT}")
     assert shell.user_ns["said"] == "Next."
-    assert model.requests[0]["messages"] == stored(f"chat-{name}-next-messages")
+    # The release sent empty text beside calls, which is now null.
+    sent = [{**each, "content": each["content"] or ""} for each in model.requests[0]["messages"]]
+    assert sent == stored(f"chat-{name}-next-messages")
 
 
 def test_a_sub_chat_returns_to_its_caller(client, scripted):

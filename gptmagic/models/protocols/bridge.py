@@ -234,7 +234,7 @@ def _history(messages: tuple[Message, ...], system: str) -> list[ai.ModelMessage
             part = ai.UserPromptPart(content)
         # The results of one reply's calls must come in one message.
         earlier = history.pop().parts if history and history[-1].kind == "request" else ()
-        history.append(ai.ModelRequest([*earlier, part]))  # type: ignore[list-item]
+        history.append(ai.ModelRequest([*earlier, part]))
     return history
 
 
