@@ -1,5 +1,6 @@
 """What one cell started: a run and, for a chat, the turns that follow it."""
 
+import uuid
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import ExitStack, contextmanager
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from gptmagic.engine.events import RunState
-from gptmagic.notebook.kernel import uninterrupted
+from gptmagic.notebook.kernel import Origin, uninterrupted
 from gptmagic.options import variables
 from gptmagic.sdk.flags import check_writable, write_text
 from gptmagic.sdk.run import Run
@@ -49,14 +50,28 @@ class CellSettings:
         )
 
 
+@dataclass
+class SavedTurn:
+    """A turn as the cell of `origin` shows it. One that `is_unsaved` is missing from its output."""
+
+    html: str
+    text: str
+    origin: Origin
+    has_failed: bool
+    is_unsaved: bool = False
+    id: str = field(default_factory=lambda: f"gm-{uuid.uuid4().hex[:12]}")
+
+
 @dataclass(eq=False)
 class Chat:
-    """`run` is the latest turn. `on_turn` is told of each new one."""
+    """`run` is the latest turn, and `message` started it. `on_turn` is told of each new one."""
 
     run: Run
     settings: CellSettings
     namespace: MutableMapping[str, object]
     on_turn: Callable[["Chat"], None]
+    message: str = ""
+    turns: list[SavedTurn] = field(default_factory=list)
 
     @property
     def is_chat(self) -> bool:
@@ -70,8 +85,20 @@ class Chat:
     def send(self, message: str, **options: Any) -> Run:
         """Start the next turn. After a failed or stopped one, this starts from the turn before."""
         self.run = self.run.next_chat(message, **options)
+        self.message = message
         self.on_turn(self)
         return self.run
+
+    def take_turns(self, origin: Origin) -> list[SavedTurn]:
+        """Move to this cell the turns that no output has: unsaved, or erased as it runs again."""
+        taken = [
+            turn
+            for turn in self.turns
+            if turn.is_unsaved or (origin.reruns(turn.origin) and not turn.has_failed)
+        ]
+        for turn in taken:
+            turn.origin, turn.is_unsaved = origin, False
+        return taken
 
     def bind_run(self) -> None:
         if self.settings.run:

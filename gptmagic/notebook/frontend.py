@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
 
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
@@ -13,15 +12,13 @@ from gptmagic.engine.trace import Trace
 from gptmagic.notebook.batch import Batch
 from gptmagic.notebook.chat import Chat
 from gptmagic.notebook.kernel import Kernel
+from gptmagic.notebook.widget.cell import CellView, Output
 from gptmagic.sdk.answering import answer_from_input, answer_unattended
 from gptmagic.sdk.follower import Follower
 from gptmagic.views import page
 from gptmagic.views.repeatable import make_repeatable
 from gptmagic.views.terminal import TerminalView
 from gptmagic.views.turn import TurnView
-
-if TYPE_CHECKING:
-    from gptmagic.notebook.widgets.cell import CellView
 
 
 class Frontend:
@@ -30,7 +27,7 @@ class Frontend:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
         self._kernel = Kernel(shell)
-        self._live: dict[CellView, tuple[str | None, str | None]] = {}
+        self._live: list[CellView] = []
 
     def show(self, chat: Chat, questions: str) -> None:
         """Show the chat's latest turn and answer its questions, until it has ended."""
@@ -38,27 +35,31 @@ class Frontend:
             if not self._kernel.has_kernel:
                 _show_in_terminal(chat)
             elif self._kernel.is_attended:
-                self._show_live(chat, questions)
+                with self._cell_view(chat, questions) as view:
+                    view.follow()
             else:
                 self._show_unattended(chat)
+
+    def reopen(self, chat: Chat, questions: str) -> None:
+        """Move the chat's message box, and its unsaved turns, to this cell. Nothing is sent."""
+        if self._kernel.has_kernel and self._kernel.is_attended:
+            with self._cell_view(chat, questions):
+                pass
 
     def show_batch(self, batch: Batch, questions: str) -> None:
         """Show the progress and the questions of `batch` until it has ended, then remove them."""
         with _brief_interrupt():
-            if not self._kernel.has_kernel:
-                batch.follow(partial(batch.answer_all, answer_from_input))
-            elif self._kernel.is_attended:
-                from gptmagic.notebook.widgets.batch import BatchView
-
-                BatchView(batch, self._publisher, self._kernel_for(questions)).follow()
+            if self._kernel.has_kernel and self._kernel.is_attended:
+                self._show_live_batch(batch, questions)
             else:
-                batch.follow(partial(batch.answer_all, answer_unattended))
+                ask = answer_unattended if self._kernel.has_kernel else answer_from_input
+                Follower(batch.run, partial(ask, answers=batch.answers)).follow()
 
     def display(self, html: str, text: str) -> None:
         """Show a static piece in the style of the trace, or its `text` in a terminal.
 
-        `html` is trusted: build it with `render.markup` (`escape`, `markdown`, `code_block`) and
-        `render.blocks`. Inside the class `gm-prose`, tables and headings look as in an answer.
+        `html` is trusted: build it with `views.markup` (`escape`, `markdown`, `code_block`) and
+        `views.blocks`. Inside the class `gm-prose`, tables and headings look as in an answer.
         """
         if not self._kernel.has_kernel:
             print(text)
@@ -73,31 +74,36 @@ class Frontend:
     def _kernel_for(self, questions: str) -> Kernel | None:
         return self._kernel if questions == "auto" and self._kernel.can_listen else None
 
-    def _show_live(self, chat: Chat, questions: str) -> None:
-        from gptmagic.notebook.widgets.cell import CellView
-
-        self._release_views(chat)
-        view = CellView(chat, self._publisher, self._kernel_for(questions))
+    @contextmanager
+    def _cell_view(self, chat: Chat, questions: str) -> Iterator[CellView]:
+        """A view in this cell. It ends those that `chat` moves on from, or whose cell this is."""
+        origin = self._kernel.origin
+        for earlier in self._live:
+            if origin.reruns(earlier.origin):
+                earlier.close()
+            elif earlier.chat is chat:
+                earlier.hand_over()
+        view = CellView(chat, self._publisher, self._kernel_for(questions), origin)
         try:
-            view.follow()
+            yield view
         finally:
-            if self._shell.display_pub is not self._publisher:
+            if self._shell.display_pub is self._publisher:
+                view.settle()
+            else:
                 self._shell.display_pub.publish(view.withdraw())
-            elif chat.is_open:
-                view.offer_next_turn()
-            if view.is_live:
-                self._live[view] = self._kernel.cell
+            self._live = [each for each in (*self._live, view) if each.is_live]
 
-    def _release_views(self, chat: Chat) -> None:
-        """Close the views that `chat` has moved on from, or whose cell is being run again."""
-        cell, execution = self._kernel.cell
-        for view, (its_cell, its_execution) in list(self._live.items()):
-            if cell and cell == its_cell and execution != its_execution:
-                view.close()
-            elif view.chat is chat:
-                view.hand_over()
-            if not view.is_live:
-                del self._live[view]
+    def _show_live_batch(self, batch: Batch, questions: str) -> None:
+        from gptmagic.notebook.widget.live import LiveBatch
+        from gptmagic.notebook.widget.surface import Surface
+
+        output, surface = Output(self._publisher), Surface()
+        try:
+            output.show(*surface.output(""))
+            LiveBatch(batch, surface, self._kernel_for(questions)).follow()
+        finally:
+            output.clear()
+            surface.close()
 
     def _show_unattended(self, chat: Chat) -> None:
         run, settings = chat.run, chat.settings
@@ -112,10 +118,8 @@ class Frontend:
 
 def _show_in_terminal(chat: Chat) -> None:
     run, settings = chat.run, chat.settings
-    ask, log = (
-        partial(answer_from_input, answers=settings.answers),
-        None if settings.quiet else sys.stdout,
-    )
+    ask = partial(answer_from_input, answers=settings.answers)
+    log = None if settings.quiet else sys.stdout
     TerminalView(run, ask, sys.stdout, log, stream=True).follow()
 
 

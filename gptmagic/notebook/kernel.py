@@ -8,6 +8,8 @@ and not the cell's own, so that Stop works while one of the user's functions is 
 
 import _thread
 import asyncio
+import builtins
+import getpass
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -19,8 +21,6 @@ from IPython.core import completer
 from IPython.core.interactiveshell import InteractiveShell
 
 WIDGET_PREFIX = "gptmagic-"
-# Held while widgets are made: the page may answer one before it has its callbacks.
-WIDGET_LOCK = threading.Lock()
 Message = dict[str, Any]
 
 _POLL_MILLISECONDS = 20
@@ -30,6 +30,16 @@ _STREAM_PARTS = ("_handle_events", "_init_io_state", "_rebuild_io_state", "_run_
 # A page that is reloaded needs these answered before it shows any widget.
 _GREETINGS = frozenset({"kernel_info_request", "comm_info_request"})
 _WIDGET_CONTROL = "jupyter.widget.control"
+
+
+class Origin(NamedTuple):
+    """The id of a cell, if the front end gives one, and of one execution of it."""
+
+    cell: str | None
+    execution: str | None
+
+    def reruns(self, earlier: "Origin") -> bool:
+        return bool(self.cell) and self.cell == earlier.cell and self != earlier
 
 
 class Kernel:
@@ -50,10 +60,10 @@ class Kernel:
         return bool(self._request.get("content", {}).get("allow_stdin", True))
 
     @property
-    def cell(self) -> tuple[str | None, str | None]:
-        """The id of the running cell, if the front end gives one, and of this execution of it."""
-        request = self._request
-        return request.get("metadata", {}).get("cellId"), request.get("header", {}).get("msg_id")
+    def origin(self) -> Origin:
+        """The cell that is running."""
+        metadata, header = (self._request.get(part, {}) for part in ("metadata", "header"))
+        return Origin(metadata.get("cellId"), header.get("msg_id"))
 
     @property
     def can_listen(self) -> bool:
@@ -92,6 +102,25 @@ class Kernel:
         """Do `work` as if it were a cell: on the main thread, busy, and open to Interrupt."""
         loop = self._kernel.io_loop
         loop.add_callback(loop.call_later, seconds, self._run_as_cell, work)
+
+    @contextmanager
+    def input_from(self, read: Callable[[str, bool], str]) -> Iterator[None]:
+        """Have `read(prompt, is_password)` answer `input()`, which between cells has no page."""
+
+        def request(prompt: str, _ident: object, _parent: object, password: bool = False) -> str:
+            return read(prompt, password)
+
+        kernel = self._kernel
+        with ExitStack() as cleanup:
+            for owner, name, value in (
+                (kernel, "_allow_stdin", True),
+                (kernel, "_input_request", request),
+                (builtins, "input", kernel.raw_input),
+                (getpass, "getpass", kernel.getpass),
+            ):
+                cleanup.callback(setattr, owner, name, getattr(owner, name))
+                setattr(owner, name, value)
+            yield
 
     def _run_as_cell(self, work: Callable[[], None]) -> None:
         if self._is_listening:  # a function is turning the loop in the middle of a run
@@ -173,8 +202,7 @@ class _Listener:
         try:
             senders, parts = kernel.session.feed_identities(frames, copy=False)
             message = kernel.session.deserialize(parts, copy=False)  # checks the signature
-            with WIDGET_LOCK:
-                self._deliver(senders, message)
+            self._deliver(senders, message)
         except Exception:
             kernel.log.exception("gptmagic could not deliver a message.")
             return

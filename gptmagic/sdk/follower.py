@@ -19,7 +19,7 @@ class Follower:
         self.trace = Trace()
         self._ask = ask
         self._asked: set[str] = set()
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
 
     def follow(self) -> None:
         """Block until the run has ended. An interrupt stops it."""
@@ -39,7 +39,7 @@ class Follower:
 
     def look(self) -> None:
         """Catch up, and ask the new questions. Only the thread that waits for the run calls it."""
-        with self._lock:
+        with self.lock:
             self.catch_up()
             new = [q for q in self.trace.questions.values() if q.id not in self._asked]
         for question in new:
@@ -49,7 +49,7 @@ class Follower:
 
     def catch_up(self) -> None:
         """Apply and show the events so far. Any thread may call it."""
-        with self._lock:
+        with self.lock:
             for event in self.run.events(self.trace.position):
                 self.show(event, self.trace.apply(event))
 

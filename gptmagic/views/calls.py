@@ -45,10 +45,11 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 60 else f"{seconds // 60:.0f} min {int(seconds % 60)} s"
 
 
-def line(call: CallRecord) -> str:
-    """What follows the call's name: its arguments, facts and state."""
+def summary(call: CallRecord) -> str:
+    """The call's line: its name, arguments, facts and state."""
     word = "" if call.has_succeeded else f" {call.state}"
     parts = (
+        element("b", escape(title(call))),
         element("code", escape(call.short_arguments), "gm-arguments"),
         element("small", " · ".join(facts(call)), "gm-facts"),
         element("span", f"{SIGNS[call.state]}{word}", f"gm-state gm-{call.state}"),

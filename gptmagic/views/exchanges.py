@@ -36,7 +36,8 @@ def _heading(number: int, exchange: Exchange) -> str:
 
 
 def _changes(request: Json, earlier: Json) -> Iterator[str]:
-    yield from _messages(request.get("messages", []), earlier.get("messages", []))
+    messages = request.get("messages", [])
+    yield from _messages(messages, earlier["messages"]) if earlier else _first_messages(messages)
     tools = request.get("tools", [])
     if tools != earlier.get("tools", []):
         yield from map(_tool, tools) if tools else [note("No tools.")]
@@ -44,6 +45,17 @@ def _changes(request: Json, earlier: Json) -> Iterator[str]:
         yield note("The same tools.")
     if (settings := _settings(request)) != _settings(earlier):
         yield labelled("Settings", _json(settings))
+
+
+def _first_messages(messages: list[Json]) -> Iterator[str]:
+    """A call that starts with replies goes on with a chat, whose earlier turns showed them."""
+    roles = [message.get("role") for message in messages]
+    end = max((n + 1 for n, role in enumerate(roles) if role == "assistant"), default=0)
+    start = int(roles[:1] == ["system"])
+    if end:
+        yield from map(_message, messages[:start])
+        yield note(f"{count(end - start, 'message')} of earlier turns.")
+    yield from map(_message, messages[end:])
 
 
 def _messages(messages: list[Json], earlier: list[Json]) -> Iterator[str]:

@@ -4,9 +4,12 @@ import html
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+from xml.etree.ElementTree import Element
 
 import nh3
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from pygments import token
 from pygments.lexers import get_lexer_by_name
@@ -25,6 +28,17 @@ _ATTRIBUTES = {
     "ol": {"start"},
     "td": {"colspan", "rowspan"},
     "th": {"colspan", "rowspan"},
+}
+# A single $ follows Pandoc's rule, so that "$5 and $7" stays money.
+_MATHS = re.compile(
+    r"\\\[(?P<display>.{1,4000}?)\\\]|\$\$(?P<dollars>[^$`]{1,4000})\$\$|\\\((.{1,1000}?)\\\)"
+    r"|(?<![\w$])\$(?!\s)([^$`\n]{1,1000})(?<![\s\\])\$(?![\w$({])",
+    re.DOTALL,
+)
+_TEX_MACRO = re.compile(r"\\(?:def|(?:re)?new(?:command|environment)|DeclareMathOperator)")
+_MATHML_ATTRIBUTES = {
+    *("accent", "columnalign", "display", "displaystyle", "fence", "form", "linethickness"),
+    *("mathvariant", "maxsize", "minsize", "movablelimits", "scriptlevel", "stretchy", "width"),
 }
 _TOKEN_CLASSES = {
     token.Comment: "gm-c",
@@ -161,7 +175,56 @@ def _anchor(url: str) -> str:
     return f'<a href="{html.escape(url)}" target="_blank" rel="noopener noreferrer">'
 
 
+def _inline_maths(state: StateInline, silent: bool) -> bool:
+    if not (found := _MATHS.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.push("maths", "", 0).meta["found"] = found
+    state.pos = found.end()
+    return True
+
+
+def _block_maths(state: StateBlock, first: int, end: int, silent: bool) -> bool:
+    """Maths on lines of its own, where a line such as `=` or `- b` is not Markdown."""
+    if not state.src.startswith(("\\[", "$$"), state.bMarks[first] + state.tShift[first]):
+        return False
+    last = next((n for n in range(first, min(end, first + 100)) if state.isEmpty(n)), first + 100)
+    text = state.getLines(first, min(last, end), state.blkIndent, False).lstrip()
+    if not (found := _MATHS.match(text)) or text[found.end() :].partition("\n")[0].strip():
+        return False
+    if not silent:
+        state.line = first + found[0].count("\n") + 1
+        block = state.push("maths", "", 0)
+        block.map, block.meta["found"] = [first, state.line], found
+    return True
+
+
+def _render_maths(_renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -> str:
+    """TeX as MathML, which browsers typeset with no script. What cannot be read stays as typed."""
+    from latex2mathml.converter import convert_to_element
+
+    found = tokens[index].meta["found"]
+    tex, display = found[found.lastindex], "block" if found.lastgroup else "inline"
+    if _TEX_MACRO.search(tex):  # one can expand without end
+        return escape(found[0])
+    try:
+        maths = "".join(map(_mathml, convert_to_element(tex, display=display)))
+    except Exception:  # the library's errors have no common class
+        return escape(found[0])
+    source = f'<annotation encoding="application/x-tex">{escape(found[0])}</annotation>'
+    return f'<math display="{display}"><semantics>{maths}{source}</semantics></math>'
+
+
+def _mathml(node: Element) -> str:
+    kept = (f' {k}="{html.escape(v)}"' for k, v in node.items() if k in _MATHML_ATTRIBUTES)
+    content = escape(html.unescape(node.text or "")) + "".join(map(_mathml, node))
+    return f"<{node.tag}{''.join(kept)}>{content}</{node.tag}>"
+
+
 _MARKDOWN = MarkdownIt("js-default", {"html": False, "breaks": True, "maxNesting": 20})
+_MARKDOWN.inline.ruler.before("escape", "maths", _inline_maths)
+_MARKDOWN.block.ruler.before("fence", "maths", _block_maths, {"alt": ["paragraph"]})
+_MARKDOWN.add_render_rule("maths", _render_maths)
 _MARKDOWN.add_render_rule("fence", _render_code)
 _MARKDOWN.add_render_rule("link_open", _render_link)
 _MARKDOWN.add_render_rule("image", _render_image)

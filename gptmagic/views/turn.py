@@ -38,6 +38,7 @@ class TurnView:
             self.notices(),
             self.console(),
             self.speaker(),
+            *map(remark, self.remarks),
             element("div", self._answer(), "gm-prose gm-answer"),
             element("p", self.error and f"✗ {escape(self.error)}", "gm-callout gm-error"),
             self.footer(),
@@ -49,18 +50,38 @@ class TurnView:
         trace, plan = self.trace, self.trace.plan
         message = f"You: {trace.input}" if self.is_chat and trace.input else ""
         steps = [*map(_text_row, trace.walk()), *(f"! {text}" for text in self._notices)]
-        answer = f"{self._speaker}: {trace.answer}" if self._speaker else trace.answer
+        answer = f"{self._speaker}: {self.answer}" if self._speaker else self.answer
         parts = [
             message,
             plan_text(plan.plan, plan.code) if plan and not self.quiet else "",
             "" if self.quiet else "\n".join(steps),
             "".join(plan.stdout).rstrip("\n") if plan else "",
+            *self.remarks,
             answer.rstrip("\n"),
             self.error,
             "" if self.quiet else footer(trace),
             _FINISHED if self._ends_chat else "",
         ]
         return visible("\n\n".join(filter(None, parts)))
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the models that speak to the user said before they called a tool."""
+        if self.quiet:
+            return []
+        speakers = (call for call in self.trace.calls.values() if call.speaks)
+        said = ("".join(e.text) for c in speakers for e in c.exchanges if e.reply and e.reply.calls)
+        return [text.strip() for text in said if text.strip()]
+
+    @property
+    def answer(self) -> str:
+        """The answer so far, unless it has turned out to be a remark."""
+        trace = self.trace
+        if trace.speaker and not (self.quiet or (trace.finish and trace.finish.error is None)):
+            replies = [exchange.reply for exchange in trace.speaker.exchanges[-1:]]
+            if any(reply and reply.calls for reply in replies):
+                return ""
+        return trace.answer
 
     def message(self) -> str:
         """What the user said."""
@@ -105,7 +126,7 @@ class TurnView:
 
     def _answer(self) -> str:
         """A model writes Markdown. JSON, and what a command prints, keep their layout."""
-        answer = self.trace.answer
+        answer = self.answer
         if _is_json(answer):
             return text_block(answer.strip(), "json")
         return text_block(answer) if is_printout(self.trace) else markdown(answer)
@@ -126,15 +147,19 @@ class TurnView:
         return fold(summary, element("div", rows, "gm-many"), is_open=is_open)
 
     def _row(self, call: CallRecord) -> str:
-        summary = f"<b>{escape(calls.title(call))}</b> {calls.line(call)}"
         body = element("blockquote", "\n".join(calls.sections(call)), "gm-body")
         children = element("blockquote", self._rows(call.children), "gm-children")
-        return fold(summary, body, is_open=call.id in self.opened) + calls.preview(call) + children
+        line = fold(calls.summary(call), body, is_open=call.id in self.opened)
+        return line + calls.preview(call) + children
 
 
 def is_printout(trace: Trace) -> bool:
     """Whether the answer is what a command printed, or what a plan computed."""
     return bool(trace.roots) and trace.roots[0].kind in {CallKind.COMMAND, CallKind.PLAN}
+
+
+def remark(text: str) -> str:
+    return element("div", markdown(text), "gm-prose gm-answer gm-remark")
 
 
 def reasoning(trace: Trace) -> list[str]:

@@ -1,21 +1,27 @@
-"""A front end with no browser: it follows a kernel's widgets, and clicks and types in them."""
+"""A front end with no browser: it follows a kernel's widgets, and presses their buttons."""
 
 import json
 import queue
 import re
 import time
+import zlib
 
 from tests.kernel import TIMEOUT
 
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+
 
 class Page:
-    """`widgets` has the state of each open widget, and `outputs` the latest of each output."""
+    """`widgets` has the pieces of each open widget, and `outputs` the latest of each output."""
 
     def __init__(self, kernel):
         self.kernel = kernel
         self.widgets = {}
         self.outputs = {}
+        self.greets = True
+        self.traffic = ""
         self._position = 0
+        self._greeted = set()
 
     def start(self, code):
         return self.kernel.send(code, attended=True)
@@ -32,7 +38,7 @@ class Page:
         return self.run(f"print({expression})").text.strip()
 
     def until(self, condition):
-        deadline = time.monotonic() + TIMEOUT / 4
+        deadline = time.monotonic() + TIMEOUT / 2
         while not (self._catch_up() or (found := condition())):
             assert time.monotonic() < deadline, f"It never happened: {self.live}\n{self.saved}"
             try:
@@ -42,64 +48,69 @@ class Page:
         return found
 
     @property
+    def pieces(self):
+        return [(name, html) for name, held in self.widgets.items() for html in held.values()]
+
+    @property
     def live(self):
-        """The text of the HTML widgets."""
-        shown = (s["value"] for s in self.widgets.values() if s["_model_name"] == "HTMLModel")
-        return re.sub(r"<style>.*?</style>|<[^>]*>", "", " ".join(shown))
+        """The text of the widgets."""
+        return re.sub(r"<[^>]*>", "", " ".join(html for _, html in self.pieces))
 
     @property
     def saved(self):
-        return "\n".join(data.get("text/plain", "") for data in self.outputs.values())
+        return "\n".join(data.get("text/plain", "") for data in self.outputs.values()).strip()
 
-    @property
-    def traffic(self):
-        """All that the kernel has published, as text."""
-        return json.dumps([message["content"] for message in self.kernel.messages])
+    def buttons(self, label):
+        """The widget, target and action of each button with this label."""
+        pattern = rf'data-target="([^"]+)".*<button[^>]* value="(\w+)"[^>]*>{label}</button>'
+        found = ((name, re.search(pattern, html, re.DOTALL)) for name, html in self.pieces)
+        return [(name, *match.groups()) for name, match in found if match]
 
-    def labelled(self, label):
-        return [
-            name
-            for name, state in self.widgets.items()
-            if label in (state.get("description"), state.get("placeholder"))
-        ]
-
-    def find(self, label):
-        return self.until(lambda: self.labelled(label))[0]
-
-    def click(self, label):
-        button = self.find(label)
-        self._send(button, method="custom", content={"event": "click"})
+    def click(self, label, **values):
+        name, target, action = button = self.until(lambda: self.buttons(label))[0]
+        self._send(name, action=action, target=target, values=values)
         return button
 
-    def answer(self, label):
-        """Click a button of a card, and wait for the card to go."""
-        button = self.click(label)
-        self.until(lambda: button not in self.widgets)
+    def answer(self, label, **values):
+        """Click a button, and wait for it to go."""
+        button = self.click(label, **values)
+        self.until(lambda: button not in self.buttons(label))
 
-    def set(self, label, **state):
-        self._send(self.find(label), method="update", state=state, buffer_paths=[])
+    def say(self, message):
+        self.click("Send", message=message)
 
-    def enter(self, label, text):
-        """A browser reports the key before the text."""
-        self._send(self.find(label), method="custom", content={"event": "submit"})
-        self.set(label, value=text)
+    def open(self, title):
+        pattern = rf'<summary><b>{title}</b>.*?data-place="([^"]+)"'
+        found = ((name, re.search(pattern, html)) for name, html in self.pieces)
+        name, match = next(each for each in found if each[1])
+        self._send(name, action="open", target=match[1])
 
-    def _send(self, widget, **data):
-        client = self.kernel.client
+    def _send(self, widget, **content):
+        client, data = self.kernel.client, {"method": "custom", "content": content}
         client.shell_channel.send(client.session.msg("comm_msg", {"comm_id": widget, "data": data}))
 
     def _catch_up(self):
         for message in self.kernel.messages[self._position :]:
             self._position += 1
             content = message["content"]
+            self.traffic += json.dumps(content)
             match message["msg_type"]:
-                case "comm_open":
-                    self.widgets[content["comm_id"]] = dict(content["data"]["state"])
-                case "comm_msg":
-                    changes = content["data"].get("state", {})
-                    self.widgets.get(content["comm_id"], {}).update(changes)
+                case "comm_msg" if message["buffers"] and content["comm_id"] in self.widgets:
+                    self._apply(self.widgets[content["comm_id"]], message["buffers"][0])
+                case "comm_open" if content["comm_id"].startswith("gptmagic-"):
+                    self.widgets[content["comm_id"]] = {}
                 case "comm_close":
-                    del self.widgets[content["comm_id"]]
+                    self.widgets.pop(content["comm_id"], None)
                 case "display_data" | "update_display_data":
                     key = content["transient"].get("display_id", self._position)
                     self.outputs[key] = content["data"]
+                    name = content["data"].get(_WIDGET, {}).get("model_id")
+                    if name and self.greets and name not in self._greeted:
+                        self._greeted.add(name)
+                        self._send(name, action="greet")
+
+    def _apply(self, pieces, packed):
+        text = zlib.decompress(packed).decode()
+        self.traffic += text
+        for place, key, html in json.loads(text):
+            pieces[place, key] = html

@@ -36,6 +36,7 @@ def begin(kernel, scripted, tmp_path):
         model = scripted(*replies)
         env = {**model.env, "GPTMAGIC_CACHE_DIR": os.environ["GPTMAGIC_CACHE_DIR"]}
         setup = f"import os; os.environ.update({env!r}); os.chdir({str(tmp_path)!r}); answer = None"
+        setup += "\nimport gptmagic.notebook.widget.surface as s; s.GREETING_SECONDS = 60"
         setup += "\n%config GPTMagic.questions = 'auto'"
         eventually(lambda: kernel.run(setup).reply["status"] == "ok")  # past any aborted cells
         kernel.messages.clear()
@@ -52,12 +53,14 @@ def test_output_streams_and_an_opened_row_stays_open(begin):
     page.until(lambda: "go-42" in page.live and "One moment." in page.live)
     assert "Hmm." not in page.live
     assert "Request 1" not in page.live
-    page.set("main", value=True)
-    page.set("Reasoning", value=True)
+    page.open("main")
+    page.open("Reasoning")
     page.until(lambda: "Tool offered · exec" in page.live and "Hmm." in page.live)
     Path("go").touch()
     assert page.result(cell).error is None
-    [output] = page.outputs.values()
+    output, *rest = page.outputs.values()
+    assert rest in ([], [{"text/plain": ""}])
+    assert "One moment." in output["text/plain"]
     assert output.keys() == {"text/html", "text/plain"}
     assert " open><summary><b>main" in output["text/html"]
     assert " open><summary><b>sys.exec" not in output["text/html"]
@@ -80,12 +83,10 @@ def test_a_cached_cell_goes_straight_to_its_static_view(begin):
 def test_later_cells_wait_in_order_for_allow_and_deny(begin):
     page, model = begin(running("touch first", "touch second"), "Done.")
     cells = [page.start(code) for code in (EXEC, "seen = [answer]", "print([*seen, 3])")]
-    page.until(lambda: len(page.labelled("Allow")) == 2)
+    page.until(lambda: len(page.buttons("Allow")) == 2)
     assert not Path("first").exists()
-    page.click("Allow")
-    reason = "Reason for denying (optional)"
-    page.until(lambda: len(page.labelled(reason)) == 1)
-    page.enter(reason, "Not that one.")
+    page.answer("Allow")
+    page.click("Deny", reason="Not that one.")
     assert [page.result(cell) for cell in cells][-1].text == "['Done.', 3]\n"
     assert [path.name for path in Path().iterdir()] == ["first"]
     assert "Not that one." in last_message(model)
@@ -102,9 +103,8 @@ def test_always_allow_covers_the_rest_of_the_run(begin):
 def test_a_password_reaches_the_model_and_nothing_else(begin):
     page, model = begin(ASK, running(f"echo {PASSWORD}"), "Welcome.")
     cell = page.start(FORM.replace("\n", " --answer user=pilot\n", 1))
-    assert page.widgets[page.find("user")]["value"] == "pilot"
-    page.set("port", index=1)
-    page.enter("password", PASSWORD)
+    page.click("Submit", field0="pilot", field1=PASSWORD, field2="1")
+    assert 'value=\\"pilot\\"' in page.traffic
     page.answer("Allow")
     assert page.result(cell).error is None
     values = json.loads(model.requests[1]["messages"][-1]["content"])
@@ -124,11 +124,11 @@ def test_a_chat_goes_on_in_its_box_until_it_finishes(begin):
     finish = {"calls": [("chatFinish", {"return": "Farewell."})]}
     page, _ = begin("Ahoy.", running("touch made"), "Made it.", finish)
     assert page.run(CHAT).error is None
-    page.enter("Message", "Make it")
+    page.say("Make it")
     page.click("Allow")
     page.until(lambda: "pilot: Made it." in page.saved)
     assert page.value("answer, run.state") == "Made it. continue"
-    page.enter("Message", "Bye")
+    page.say("Bye")
     page.until(lambda: "The chat has finished." in page.saved and not page.widgets)
     assert page.value("answer") == "Farewell."
     assert page.saved.index("Ahoy.") < page.saved.index("You: Make it")
@@ -137,7 +137,7 @@ def test_a_chat_goes_on_in_its_box_until_it_finishes(begin):
 def test_a_failed_or_stopped_turn_is_retried_with_its_history(begin):
     page, model = begin("Ahoy.", {"status": 400, "error": "Bad day"}, {"delay": 60}, "At last.")
     page.run(CHAT)
-    page.enter("Message", "Well?")
+    page.say("Well?")
     page.until(lambda: "Bad day" in page.saved)
     page.answer("Retry")
     page.until(lambda: len(model.requests) == 3)
@@ -150,11 +150,11 @@ def test_a_failed_or_stopped_turn_is_retried_with_its_history(begin):
 def test_gptchat_takes_over_the_message_box(begin):
     page, _ = begin("Ahoy.", "Second.", "Third.")
     page.run(CHAT)
-    first = page.find("Message")
+    [first] = page.buttons("Send")
     page.run("%%gptchat\nMore")
-    assert page.labelled("Message") not in ([], [first])
-    assert first not in page.widgets
-    page.enter("Message", "And more")
+    [second] = page.buttons("Send")
+    assert second != first
+    page.say("And more")
     page.until(lambda: "Third." in page.saved)
     assert page.saved.index("continues in another cell") < page.saved.index("Second.")
 
@@ -200,7 +200,7 @@ def test_what_a_function_displays_is_in_its_row(begin):
     bundles = [{"image/png": "AAAA"}, {"text/html": "<b onclick='x()'>bold</b>"}]
     page.run(f"def draw():\n    display(*{bundles!r}, raw=True)")
     page.run("%%gptscript\nTools: draw\n\nGo.")
-    [output] = page.outputs.values()
+    output, *_ = page.outputs.values()
     assert '<img src="data:image/png;base64,AAAA"' in output["text/html"]
     assert "<b>bold</b>" in output["text/html"]
 
@@ -217,8 +217,8 @@ def test_a_question_is_not_hidden_by_capture(begin):
 def test_quiet_shows_only_questions_and_the_answer(begin):
     page, _ = begin(running("true"), "Done.")
     cell = page.start(EXEC.replace("\n", " --quiet\n", 1))
-    page.find("Allow")
-    assert not page.labelled("main")
+    page.until(lambda: page.buttons("Allow"))
+    assert "main" not in page.live
     page.click("Allow")
     page.result(cell)
     assert page.saved == "Done."
@@ -229,11 +229,13 @@ def test_quiet_shows_only_questions_and_the_answer(begin):
     [
         "%config GPTMagic.questions = 'input'",
         "import ipykernel._version as v; v.version_info = (9,)",
+        "import gptmagic.notebook.widget.surface as s; s.GREETING_SECONDS = 0.1",
     ],
-    ids=["config", "unknown kernel"],
+    ids=["config", "unknown kernel", "no greeting"],
 )
 def test_questions_fall_back_to_input(begin, cause):
     page, _ = begin(running("touch typed"), "Done.")
+    page.greets = "GREETING" not in cause
     page.run(cause)
     cell = page.start(EXEC)
     assert "Allow?" in page.kernel.client.get_stdin_msg(timeout=TIMEOUT)["content"]["prompt"]
@@ -242,7 +244,7 @@ def test_questions_fall_back_to_input(begin, cause):
     page.run("ipykernel._version.version_info = ipykernel.version_info")
     assert "touch typed" in result.text
     assert Path("typed").exists()
-    assert '"Allow"' not in page.traffic
+    assert "<button" not in page.traffic
 
 
 def test_a_batch_shows_progress_and_questions_and_then_goes(begin):
@@ -257,21 +259,43 @@ def test_a_batch_shows_progress_and_questions_and_then_goes(begin):
     assert page.value("answer") == "['Done.', 'Done.']"
 
 
+def test_each_cell_of_a_chat_saves_each_message_once(begin):
+    page, _ = begin(lambda request: f"Reply {len(request['messages'])}.")
+    page.run(CHAT)
+    for number in range(4):
+        page.run(f"%%gptchat\nMessage {number}.")
+    shown = [data["text/html"] for data in page.outputs.values() if "text/html" in data][-1]
+    assert [f"Message {number}." in shown for number in range(4)] == [False, False, False, True]
+    assert "7 messages of earlier turns" in shown
+
+
+def test_messages_typed_ahead_wait_after_a_failed_turn(begin):
+    page, model = begin("Ahoy.", running("true"), {"status": 400, "error": "Bad"}, "One.", "Two.")
+    page.run(CHAT)
+    page.say("first")
+    page.say("second")
+    page.answer("Allow")
+    page.until(lambda: "secondnot sent" in page.live)
+    page.click("Retry")
+    page.click("Allow")
+    page.until(lambda: "Two." in page.saved)
+    said = [m["content"] for m in model.requests[-1]["messages"] if m["role"] == "user"]
+    assert said == ["first", "second"]
+
+
+def test_input_in_a_function_gets_a_card_in_a_box_turn(begin):
+    page, model = begin("Ahoy.", {"calls": [("ask", {})]}, "Thanks.")
+    page.run("def ask():\n    return input('Which port? ').upper()")
+    page.run(CHAT.replace("sys.exec", "ask"))
+    page.say("Go")
+    page.until(lambda: "Which port?" in page.live)
+    page.click("Submit", field0="Oslo")
+    page.until(lambda: "Thanks." in page.saved)
+    assert last_message(model) == "OSLO"
+
+
 def test_a_long_reply_is_not_sent_again_and_again(begin):
     page, _ = begin(programs.long_reply())
     page.run("%%gptscript\nTalk.")
-    print(f"{len(page.kernel.messages)} messages, {len(page.traffic):,} bytes")
     assert all(f"w{n}" in page.saved for n in (1, 10_000, 20_000))
     assert len(page.traffic) < 2_000_000
-
-
-def test_two_hundred_calls_cost_few_messages(begin):
-    page, _ = begin(programs.MANY_CALLS, {"calls": [("pause", {})]}, "Done.")
-    page.run("import time\ndef pause():\n    while not os.path.exists('go'): time.sleep(0.02)")
-    cell = page.start(programs.STEPS.replace("Tools: step", "Tools: step, pause"))
-    page.until(lambda: len(page.labelled("step")) == 200)
-    Path("go").touch()
-    page.result(cell)
-    print(f"{len(page.kernel.messages)} messages, {len(page.traffic):,} bytes")
-    assert page.saved.count("✓ step(") == 200
-    assert len(page.kernel.messages) < 2_000

@@ -77,6 +77,26 @@ def test_an_answer_has_tables_and_highlighted_code():
     assert '<span class="gm-k">def</span>' in html
 
 
+@pytest.mark.parametrize(
+    ("text", "part"),
+    [
+        (r"So \(a*b*c\).", "<mi>a</mi><mo>*</mo><mi>b</mi><mo>*</mo><mi>c</mi>"),
+        (r"\[ \frac{a}{b} \]", '<math display="block"><semantics><mrow><mfrac>'),
+        ("Sum:\n$$\na\n=\n- b\n$$\nDone", "<mi>a</mi><mo>=</mo>"),
+        ("Let $x^2$ be", "<msup>"),
+        ("$5 and $7, or $5-$7 in $HOME/$USER", "<p>$5 and $7, or $5-$7 in $HOME/$USER</p>"),
+        (r"`\(a\)` and \(a^*^b\)", r"<code>\(a\)</code> and \(a^*^b\)"),
+    ],
+)
+def test_maths_is_typeset_and_the_rest_stays_as_typed(text, part):
+    assert part in markup.markdown(text)
+
+
+def test_maths_cannot_link_or_style():
+    tex = r"\(\href{javascript:x}{a} \style{color:red}{b} \text{<img src=x>}\)"
+    assert not re.search(r"<img|<[^>]*(href|style=)", markup.markdown(tex))
+
+
 def test_a_filter_shows_before_and_after(scripted, client):
     scripted("quiet")
     loud = "Name: loud\nParam: output: Text\n\n#!/bin/sh\necho $OUTPUT!"

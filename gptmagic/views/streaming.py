@@ -1,6 +1,5 @@
 """An answer while it streams. Its start is settled piece by piece, and only its end is resent."""
 
-from gptmagic.notebook.widgets.kit import Kit, Pile
 from gptmagic.views.blocks import text_block
 from gptmagic.views.markup import markdown, markdown_blocks
 
@@ -11,25 +10,22 @@ _HEADING_LINES = {"fence": 1, "table_open": 2}
 
 
 class StreamedAnswer:
-    def __init__(self, kit: Kit) -> None:
-        self._pile = Pile(kit, "gm-prose gm-answer")
+    def __init__(self) -> None:
         self._text = ""
         self._settled: list[str] = []
         self._tail = ""
-        self.widget = self._pile.widget
 
-    def show(self, text: str, *, is_markdown: bool) -> None:
-        if text == self._text:
-            return
+    def pieces(self, text: str, is_printout: bool) -> list[str]:
+        """The HTML of `text`, of which all but the last piece stay as they are while it grows."""
         if not text.startswith(self._text):  # the model has begun another reply
             self._text, self._settled, self._tail = "", [], ""
         self._tail += text[len(self._text) :]
         self._text = text
-        render, split = (markdown, _split_markdown) if is_markdown else (text_block, _split_text)
+        render, split = (text_block, _split_text) if is_printout else (markdown, _split_markdown)
         if len(self._tail) > _SETTLE_AFTER:
             settled, self._tail = split(self._tail)
             self._settled += [render(settled)] if settled else []
-        self._pile.show([*self._settled, render(self._tail)], together=1)
+        return [*self._settled, render(self._tail)]
 
 
 def _split_markdown(text: str) -> tuple[str, str]:

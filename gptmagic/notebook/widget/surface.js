@@ -1,0 +1,311 @@
+// The page's half of surface.py. It places HTML, sends actions and guards input.
+
+/** @typedef {import("@anywidget/types").AnyModel<{is_asking: boolean}>} Model */
+/** @typedef {{whole: boolean, handled: string | null}} Patch */
+
+const STILL_MILLISECONDS = 500;
+const TICK_MILLISECONDS = 100;
+const TICKS_BEFORE_FLOATING = 10;
+const DISCONNECTED = "jupyter-widgets-disconnected";
+
+/** @type {(root: Element, selector: string) => HTMLElement[]} */
+const all = (root, selector) => Array.from(root.querySelectorAll(selector));
+
+/**
+ * Gives `node` the content of `model`. Focus, typed text, open folds and inner places stay.
+ * @param {Node} node
+ * @param {Node} model
+ */
+function morph(node, model) {
+  const wanted = [...model.childNodes];
+  while (node.childNodes.length > wanted.length) node.lastChild?.remove();
+  wanted.forEach((next, index) => {
+    const old = node.childNodes[index];
+    if (!old) node.appendChild(next);
+    else if (!(old instanceof HTMLElement && next instanceof HTMLElement)) {
+      if (!old.isEqualNode(next)) old.replaceWith(next);
+    } else if (identity(old) !== identity(next)) old.replaceWith(next);
+    else if (!old.dataset.place) {
+      old.className = next.className;
+      morph(old, next);
+    }
+  });
+}
+
+/** @param {HTMLElement} element */
+function identity(element) {
+  const own = [...element.attributes].filter((a) => !/^(class|open|aria-disabled)$/.test(a.name));
+  return JSON.stringify([element.tagName, own.map((a) => [a.name, a.value])]);
+}
+
+/** Where `element` is on the screen, and in the document. @param {Element} element */
+function position(element) {
+  const { top, left } = element.getBoundingClientRect();
+  let scrolled = 0;
+  for (let up = element.parentElement; up; up = up.parentElement) scrolled += up.scrollTop;
+  return { left, onScreen: top, inDocument: top + scrolled };
+}
+
+class View {
+  /** @type {WeakMap<Element, Map<string, {node: HTMLElement, html: string}>>} */
+  drawn = new WeakMap();
+  /** @type {Map<Element, ReturnType<typeof position> & {since: number}>} */
+  cards = new Map();
+  /** @type {WeakMap<Element, number>} */
+  missingSince = new WeakMap();
+  /** @type {Map<string, Element>} */
+  echoes = new Map();
+  isFollowing = false;
+
+  /** @param {Model} model @param {Map<string, Map<string, string>>} places @param {Element} host */
+  constructor(model, places, host) {
+    this.model = model;
+    this.places = places;
+    const root = (this.root = host.appendChild(document.createElement("div")));
+    root.className = "gm gm-live mathjax_ignore tex2jax_ignore";
+    Object.assign(root.dataset, { place: "root", lmSuppressShortcuts: "true" });
+    Object.assign(root, { tabIndex: -1, role: "region", ariaLabel: "Live run" });
+    root.addEventListener("click", (event) => this.onClick(event));
+    root.addEventListener("keydown", (event) => this.onKey(event));
+    root.addEventListener("toggle", (event) => this.onToggle(event), true);
+    this.listeners = new AbortController();
+    for (const type of ["wheel", "touchmove", "pointerdown"]) {
+      const options = { signal: this.listeners.signal, passive: true, capture: true };
+      document.addEventListener(type, () => (this.isFollowing = false), options);
+    }
+    this.cardList = root.getElementsByClassName("gm-card");
+    this.copyList = root.getElementsByClassName("gm-copy");
+    this.draw(root);
+    this.send("greet");
+  }
+
+  close() {
+    this.listeners.abort();
+    this.root.remove();
+  }
+
+  /** @param {string} action @param {string} [target] @param {Record<string, string>} [values] */
+  send(action, target, values) {
+    const id = String(Math.random());
+    try {
+      this.model.send({ id, action, target, values });
+    } catch {
+      this.root.parentElement?.classList.add(DISCONNECTED); // the kernel was shut down
+    }
+    return id;
+  }
+
+  /** @param {Set<string>} changed @param {Patch} patch */
+  update(changed, { whole, handled }) {
+    const { root } = this;
+    const hadFocus = root.contains(document.activeElement);
+    const hadCards = this.cardList.length > 0;
+    const atEnd = all(root, ".gm-scroller").filter(
+      (s) => s.scrollHeight - s.scrollTop - s.clientHeight < 30 && !s.querySelector("[open]"),
+    );
+    for (const place of [root, ...all(root, "[data-place]")]) {
+      if (whole || changed.has(place.dataset.place ?? "")) this.draw(place);
+    }
+    this.echoes.get(handled ?? "")?.remove();
+    this.echoes.delete(handled ?? "");
+    for (const scroller of atEnd) scroller.scrollTop = scroller.scrollHeight;
+    if (hadFocus && !root.contains(document.activeElement)) {
+      const next = [".gm-editor", ".gm-card", "textarea"].flatMap((kind) => all(root, kind));
+      (next[0] ?? root).focus({ preventScroll: true });
+    }
+    const { top, bottom } = root.getBoundingClientRect();
+    if (!hadCards && top < innerHeight && bottom > 0) {
+      this.cardList[0]?.scrollIntoView({ block: "nearest" });
+    }
+    this.tick();
+  }
+
+  /** @param {HTMLElement} place */
+  draw(place) {
+    const pieces = this.places.get(place.dataset.place ?? "") ?? new Map();
+    const drawn = this.drawn.get(place) ?? new Map();
+    this.drawn.set(place, drawn);
+    for (const [key, { node }] of drawn) {
+      if (!pieces.has(key) && drawn.delete(key)) node.remove();
+    }
+    let cursor = place.firstChild;
+    for (const [key, html] of pieces) {
+      const piece = drawn.get(key) ?? { node: document.createElement("div"), html: "" };
+      drawn.set(key, piece);
+      if (piece.node === cursor) cursor = piece.node.nextSibling;
+      else place.insertBefore(piece.node, cursor);
+      if (piece.html === html) continue;
+      piece.html = html;
+      const template = Object.assign(document.createElement("template"), { innerHTML: html });
+      const inner = Array.from(template.content.querySelectorAll("[data-place]"));
+      morph(piece.node, template.content);
+      for (const added of inner) {
+        if (added instanceof HTMLElement && piece.node.contains(added)) this.draw(added);
+      }
+    }
+  }
+
+  tick() {
+    if (this.isFollowing) this.root.scrollIntoView({ block: "end" });
+    this.guardCards();
+    for (const copy of this.copyList) this.checkSaved(/** @type {HTMLElement} */ (copy));
+  }
+
+  /** A card takes a click only once it has been still long enough to be seen. */
+  guardCards() {
+    const now = performance.now();
+    const cards = [...this.cardList];
+    if ([...this.cards.keys()].some((card) => !cards.includes(card))) this.cards.clear();
+    for (const card of cards) {
+      const [was, is] = [this.cards.get(card), position(card.lastElementChild ?? card)];
+      // Scrolling changes only one of the two, and so does content that grows off the screen.
+      const hasMoved =
+        !was ||
+        was.left !== is.left ||
+        (Math.abs(was.onScreen - is.onScreen) > 2 && Math.abs(was.inDocument - is.inDocument) > 2);
+      const since = hasMoved ? now : was.since;
+      this.cards.set(card, { ...is, since });
+      for (const button of all(card, "button")) {
+        button.ariaDisabled = now - since < STILL_MILLISECONDS ? "true" : null;
+      }
+    }
+  }
+
+  /** Shows the copy of a turn where the cell's saved output lacks it. @param {HTMLElement} copy */
+  checkSaved(copy) {
+    const { target = "" } = copy.dataset;
+    const outputs = this.root.closest(".jp-OutputArea") ?? document;
+    const isSaved = outputs.getElementsByClassName(target).length > 0;
+    const since = isSaved ? Infinity : (this.missingSince.get(copy) ?? performance.now());
+    this.missingSince.set(copy, since);
+    const isMissing = performance.now() - since > STILL_MILLISECONDS;
+    if (isMissing !== copy.parentElement?.classList.contains("gm-unsaved")) {
+      copy.parentElement?.classList.toggle("gm-unsaved", isMissing);
+      this.send(isMissing ? "missing" : "found", target);
+    }
+  }
+
+  /** @param {MouseEvent} event */
+  onClick(event) {
+    const button = /** @type {Element} */ (event.target).closest("button");
+    this.guardCards();
+    const isByKey = event.detail === 0;
+    if (button && (isByKey || (event.detail === 1 && !button.ariaDisabled))) this.press(button);
+  }
+
+  /** @param {KeyboardEvent} event */
+  onKey(event) {
+    if (event.key !== "Escape") event.stopPropagation(); // the notebook's own shortcuts
+    const field = /** @type {HTMLElement} */ (event.target);
+    if (event.key !== "Enter" || event.isComposing) return;
+    if (event.repeat) event.preventDefault();
+    else if (field.dataset.enter && !event.shiftKey) {
+      event.preventDefault();
+      const selector = `button[value="${field.dataset.enter}"]`;
+      const button = field.closest("[data-target]")?.querySelector(selector);
+      if (button instanceof HTMLButtonElement) this.press(button);
+    }
+  }
+
+  /** @param {Event} event */
+  onToggle({ target: fold }) {
+    if (!(fold instanceof HTMLDetailsElement)) return;
+    const [body] = all(fold, ":scope > [data-place]");
+    if (body) this.send(fold.open ? "open" : "close", body.dataset.place);
+  }
+
+  /** @param {HTMLButtonElement} button */
+  press(button) {
+    const form = button.closest("[data-target]");
+    if (!(form instanceof HTMLElement)) return;
+    const fields = /** @type {HTMLInputElement[]} */ (all(form, "input, select, textarea"));
+    const values = Object.fromEntries(fields.map((field) => [field.name, field.value]));
+    const id = this.send(button.value, form.dataset.target, values);
+    // A message leaves its box at once, and shows as queued even while the kernel cannot listen.
+    const echo = form.querySelector("template")?.content.firstElementChild?.cloneNode(true);
+    if (echo instanceof Element && fields[0].value.trim()) {
+      echo.prepend(fields[0].value);
+      this.echoes.set(id, echo);
+      form.parentElement?.parentElement?.before(echo);
+      fields[0].value = "";
+      fields[0].focus({ preventScroll: true });
+      this.isFollowing = true;
+    }
+  }
+}
+
+/** @param {DataView} packed @returns {Promise<[string, string, string][]>} */
+function unpack(packed) {
+  const blob = new Blob([/** @type {BlobPart} */ (packed)]);
+  return new Response(blob.stream().pipeThrough(new DecompressionStream("deflate"))).json();
+}
+
+export default function widget() {
+  /** @type {Map<string, Map<string, string>>} */
+  const places = new Map();
+  /** @type {Set<View>} */
+  const views = new Set();
+
+  /** @param {{model: Model, el: Element}} context */
+  function render({ model, el }) {
+    const view = new View(model, places, el);
+    views.add(view);
+    return () => {
+      views.delete(view);
+      view.close();
+    };
+  }
+
+  /** @param {Patch} patch @param {DataView} packed */
+  async function apply(patch, packed) {
+    const pieces = await unpack(packed);
+    if (patch.whole) places.clear();
+    for (const [name, key, html] of pieces) {
+      const place = places.get(name) ?? new Map();
+      if (html) place.set(key, html);
+      else place.delete(key);
+      if (place.size) places.set(name, place);
+      else places.delete(name);
+    }
+    const changed = new Set(pieces.map(([name]) => name));
+    for (const view of views) view.update(changed, patch);
+  }
+
+  /** @param {{model: Model}} context */
+  function initialize({ model }) {
+    let queue = Promise.resolve();
+    model.on("msg:custom", (patch, [packed]) => {
+      queue = queue.then(() => apply(patch, packed)).catch(console.error);
+    });
+
+    // A question whose cell is not on the page, as after a reload, floats above the notebook.
+    const panel = Object.assign(document.createElement("div"), { className: "gm-floating" });
+    /** @type {(() => void) | undefined} */
+    let closeFloating;
+    let ticksUnseen = 0;
+    let hasKernel = true;
+    model.on("comm_live_update", () => (hasKernel = false));
+    const unfloat = () => {
+      closeFloating?.();
+      closeFloating = undefined;
+      panel.remove();
+    };
+    const timer = setInterval(() => {
+      for (const view of views) view.tick();
+      const isSeen = (/** @type {View} */ { root }) =>
+        root.parentElement !== panel && root.getClientRects().length > 0;
+      const isUnseen = hasKernel && model.get("is_asking") && ![...views].some(isSeen);
+      ticksUnseen = isUnseen ? ticksUnseen + 1 : 0;
+      if (!isUnseen) unfloat();
+      else if (ticksUnseen === TICKS_BEFORE_FLOATING) {
+        closeFloating = render({ model, el: document.body.appendChild(panel) });
+      }
+    }, TICK_MILLISECONDS);
+    return () => {
+      clearInterval(timer);
+      unfloat();
+    };
+  }
+
+  return { initialize, render };
+}
