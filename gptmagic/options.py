@@ -52,6 +52,7 @@ class Options:
     confirm: bool | Literal["risky"] = False
     prompt: bool = False
     logins: Logins = field(default_factory=Logins)
+    sample: int = 0  # equal runs with different numbers do not share their stored replies
 
     # fmt: off
     default_model: str | None = _option(
@@ -72,6 +73,9 @@ class Options:
     cache_dir: Location | None = _option(
         None, str, "The folder of stored replies.",
         "--cache-dir", variable="GPTMAGIC_CACHE_DIR", metavar="FOLDER")
+    recording: Location | None = _option(
+        None, str, "A folder of replies that is only read; new ones go to the cache.",
+        "--recording", metavar="FOLDER")
     replay: bool = _option(
         False, bool, "Answer from stored replies only, and never contact a model.",
         "--replay", variable="GPTMAGIC_REPLAY")
@@ -127,6 +131,9 @@ class Options:
     max_source_size: int = _option(
         20_000_000, int, "Bytes of one script, text or API description.",
         "--max-source-size", variable="GPTMAGIC_MAX_SOURCE_SIZE")
+    max_cache_size: int = _option(
+        500_000_000, int, "Bytes of the general cache; past that its oldest replies go.",
+        "--max-cache-size", variable="GPTMAGIC_MAX_CACHE_SIZE")
     max_sources: int = _option(
         1_000, int, "Files and URLs that one program loads.",
         "--max-sources", variable="GPTMAGIC_MAX_SOURCES")

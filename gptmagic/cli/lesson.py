@@ -1,7 +1,6 @@
 """A notebook file: running it with nobody there, and what it needs of a recording."""
 
 import asyncio
-import hashlib
 import json
 import os
 import re
@@ -18,10 +17,11 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 
 from gptmagic.errors import GPTScriptError, OptionError
+from gptmagic.models.cache import short_digest
 from gptmagic.runtime.files import replacing
 from gptmagic.wording import one_line
 
-_CACHE_OPTION = re.compile(r"cache[_-]dir", re.IGNORECASE)
+_CACHE_OPTION = re.compile(r"cache[_-]dir|--recording|recording\s*=", re.IGNORECASE)
 _nbformat: Any = nbformat  # its functions have no annotations
 
 
@@ -91,7 +91,7 @@ class Lesson:
         metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
         metadata.pop("widgets", None)
         for cell in self._cells:
-            cell.metadata.pop("run_context", None)
+            cell.metadata.pop("execution", None)
         metadata.gptmagic = {
             "version": 1,
             "code": self._code_digest,
@@ -102,7 +102,7 @@ class Lesson:
 
     @property
     def _code_digest(self) -> str:
-        return hashlib.sha256(self.code.encode(errors="replace")).hexdigest()[:20]
+        return short_digest(self.code)
 
     def _failure(self, number: int, reason: str) -> GPTScriptError:
         source = [cell.source for cell in self._cells if cell.source.strip()][number - 1]

@@ -11,7 +11,7 @@ from pathlib import Path
 from gptmagic.cli.lesson import Lesson
 from gptmagic.cli.recording import Recording
 from gptmagic.errors import GPTScriptError
-from gptmagic.models.cache import Draft
+from gptmagic.models.replay import Draft
 
 __all__ = ["record"]
 

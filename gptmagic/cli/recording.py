@@ -8,8 +8,7 @@ from pathlib import Path
 from gptmagic.cli.lesson import Lesson, names_cache
 from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.models.cache import entries_by_request
-from gptmagic.models.gateway import cache_folder
-from gptmagic.options import Options
+from gptmagic.models.replay import general_folder
 from gptmagic.runtime.files import replacing
 from gptmagic.wording import count
 
@@ -22,7 +21,7 @@ class Recording:
         self._lessons = [lesson for lesson in lessons if folder in lesson.requests]
         self._asked = {digest for lesson in self._lessons for digest in lesson.requests[folder]}
         self._old, self._new = entries_by_request(folder), entries_by_request(draft)
-        self._is_general = folder in _general_folders()
+        self._is_general = folder in {general_folder(env).resolve() for env in ({}, os.environ)}
         recorded = {lesson.file for lesson in lessons}
         self._needs = {
             path: set(self._old) if requests is None else requests
@@ -66,7 +65,7 @@ class Recording:
         else:
             report += (
                 ". Nothing was removed, as others may use this folder. For a recording, "
-                'write %config GPTMagic.cache_dir = "recordings/NAME" in the notebook.'
+                'write %config GPTMagic.recording = "recordings/NAME" in the notebook.'
             )
         if missing := self._asked - answered:
             report += (
@@ -92,11 +91,6 @@ class Recording:
                 yield from (file for file in files if file.name not in names)
             elif digest not in needed:
                 yield from files
-
-
-def _general_folders() -> set[Path]:
-    settings = (Options(), Options.resolve({}, os.environ))
-    return {cache_folder(options).resolve() for options in settings}
 
 
 def _sharers(cache: Path, lessons: list[Lesson]) -> Iterator[tuple[Path, set[str] | None]]:

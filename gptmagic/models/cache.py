@@ -1,134 +1,286 @@
-"""The response cache: one readable JSON file for each request.
+"""A folder of stored replies, with one readable JSON file for each request.
 
-A file's name is `REQUEST-MODEL.json`, two digests. The first leaves the model out, so a
-recording can be found by someone who has another model, or none.
+A file's name is `REQUEST-MODEL.json`, two digests. The first leaves the model out, so a recording
+can be found by someone who has another model, or none. A file holds only what its request adds to
+the one before it in the conversation. A reply needs no other file to be played.
 """
 
 import hashlib
+import itertools
 import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from gptmagic.models.messages import Json, Reply
+from gptmagic.models.messages import Json, Message, Reply, Request
+from gptmagic.models.protocols.chat import canonical, canonical_message
 from gptmagic.models.serialization import from_json, to_json
 from gptmagic.runtime.files import replacing
-from gptmagic.runtime.masking import map_texts
+from gptmagic.runtime.masking import Secrets, map_texts
 
-VERSION = 1
+VERSION = 2
 ENTRY_PATTERN = f"{'[0-9a-f]' * 20}-{'[0-9a-f]' * 8}.json"
+_DAMAGE = (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A `request`, the fields that were `adapted` before it was sent, and the `reply`."""
+
+    path: Path
+    request: Json
+    adapted: Json
+    reply: Reply
+    version: int = VERSION
+
+    @property
+    def sent(self) -> Json:
+        return {k: v for k, v in (self.request | self.adapted).items() if v is not None}
+
+    @property
+    def continued(self) -> Json:
+        """The request with the reply added, which is where the next one starts."""
+        answer = canonical_message(self.reply.as_message())
+        return {**self.request, "messages": [*self.request["messages"], answer]}
+
+
+@dataclass
+class _Memo:
+    """What is remembered of a message, so that later rounds neither hash nor store it again."""
+
+    encoded: bytes
+    before: bytes = b""  # the digest of the messages that it last followed
+    hash: Any = None  # the state of the hash after those and this one
+    entry: Entry | None = None  # of the request that ended with it
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A `request`, what was `sent` once it had been adapted to the model, and the `reply`."""
+class Places:
+    """This machine's `paths`, longest first, each with the name under which it is stored."""
 
-    request: Json
-    sent: Json
-    reply: Reply
+    paths: tuple[tuple[str, str], ...]
 
+    @classmethod
+    def of(cls, named: Mapping[str, Path]) -> "Places":
+        paths = ((f"<gptmagic:{name}>", str(path)) for name, path in named.items() if path.name)
+        return cls(tuple(sorted(paths, key=lambda place: -len(place[1]))))
 
-class Cache:
-    """The entries in `folder`. `places` are this machine's paths, which are stored by name."""
+    def __call__(self, message: Message) -> _Memo:
+        """For `Message.derived`, which shares the result among all runs with equal places."""
+        return _Memo(json.dumps(map_texts(message.derived(canonical_message), self.name)).encode())
 
-    def __init__(self, folder: Path, places: Mapping[str, Path]) -> None:
-        self.folder = folder
-        self._places = {
-            f"<gptmagic:{name}>": str(path) for name, path in places.items() if path.name
-        }
-
-    def get(self, request: Json, model_id: str) -> Entry | None:
-        return self._read(self._path(request, model_id))
-
-    def from_any_model(self, request: Json) -> list[Entry]:
-        return list(self._read_all(f"{self.request_digest(request)}-*.json"))
-
-    def entries(self) -> Iterator[Entry]:
-        return self._read_all(ENTRY_PATTERN)
-
-    def put(self, entry: Entry, model_id: str) -> None:
-        """Store `entry` so that no reader ever sees half of it. Raises `OSError`."""
-        reply = to_json(entry.reply)
-        del reply["cached"]
-        # Only what differs is kept of `sent`; None marks a field that was left out.
-        names = {**entry.request, **entry.sent}
-        changes = {n: entry.sent.get(n) for n in names if entry.sent.get(n) != entry.request.get(n)}
-        stored = {"version": VERSION, "request": entry.request, "adapted": changes, "reply": reply}
-        text = json.dumps(self._portable(stored), indent=1, ensure_ascii=False) + "\n"
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with replacing(self._path(entry.request, model_id)) as partial:
-            partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
-
-    def remove(self, request: Json, model_id: str) -> None:
-        with suppress(OSError):
-            self._path(request, model_id).unlink()
-
-    def request_digest(self, request: Json) -> str:
-        return _digest(json.dumps(self._portable(request)))[:20]
-
-    def _path(self, request: Json, model_id: str) -> Path:
-        return self.folder / f"{self.request_digest(request)}-{_digest(model_id)[:8]}.json"
-
-    def _read_all(self, pattern: str) -> Iterator[Entry]:
-        return filter(None, map(self._read, sorted(self.folder.glob(pattern))))
-
-    def _read(self, path: Path) -> Entry | None:
-        try:
-            stored = map_texts(json.loads(path.read_bytes()), self._restore_places)
-            if stored["version"] != VERSION:
-                return None
-            sent = {
-                k: v for k, v in (stored["request"] | stored["adapted"]).items() if v is not None
-            }
-            reply = from_json(Reply, stored["reply"])
-            return Entry(stored["request"], sent, replace(reply, cached=True))
-        except (OSError, ValueError, TypeError, LookupError, RecursionError):
-            return None
-
-    def _portable(self, value: Json) -> Json:
-        portable: Json = map_texts(value, self._name_places)
-        return portable
-
-    def _name_places(self, text: str) -> str:
-        for name, path in sorted(self._places.items(), key=lambda place: -len(place[1])):
+    def name(self, text: str) -> str:
+        for name, path in self.paths:
             if path in text:
                 text = re.sub(rf"(?<![\w.-]){re.escape(path)}(?![\w-])", name, text)
         return text
 
-    def _restore_places(self, text: str) -> str:
-        for name, path in self._places.items():
+    def restore(self, text: str) -> str:
+        for name, path in self.paths:
             text = text.replace(name, path)
         return text
 
 
-class Draft:
-    """Where a kernel under `gptmagic record` leaves its replies, until its notebook has run."""
+class Key:
+    """What identifies a request. Equal requests get replies of their own by their `sample`."""
 
-    VARIABLE = "GPTMAGIC_RECORD_DRAFT"
+    def __init__(self, request: Request, places: Places, sample: int = 0) -> None:
+        self.request, self.places, self.sample = request, places, sample
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self._log = root / "requests.jsonl"
+    @cached_property
+    def body(self) -> Json:
+        return canonical(self.request)
 
-    def stand_in(self, folder: Path) -> Path:
-        """The folder that takes the place of the cache `folder`."""
-        return self.root / _digest(str(folder.resolve()))[:20]
+    @cached_property
+    def memos(self) -> list[_Memo]:
+        return [message.derived(self.places) for message in self.request.messages]
 
-    def note(self, folder: Path, request_digest: str) -> None:
-        with self._log.open("a", encoding="ascii") as log:
-            log.write(json.dumps([str(folder.resolve()), request_digest]) + "\n")
+    @cached_property
+    def digest(self) -> str:
+        """The SHA-256 of the body's JSON, as in version 1, but with each message hashed once."""
+        hash = hashlib.sha256(b'{"messages": [')
+        for position, memo in enumerate(self.memos):
+            if memo.before != (before := hash.digest()):
+                memo.before, memo.hash = before, hash.copy()
+                memo.hash.update(b", " + memo.encoded if position else memo.encoded)
+            hash = memo.hash
+        settings = {name: value for name, value in self.body.items() if name != "messages"}
+        end = f"], {json.dumps(map_texts(settings, self.places.name))[1:]}{self.sample or ''}"
+        hash = hash.copy()
+        hash.update(end.encode())
+        return hash.hexdigest()[:20]
 
-    def take_notes(self) -> dict[Path, set[str]]:
-        """The requests that were noted for each cache folder since the last call."""
-        requests = defaultdict(set)
-        if self._log.exists():
-            for folder, digest in map(json.loads, self._log.read_bytes().splitlines()):
-                requests[Path(folder)].add(digest)
-            self._log.unlink()
-        return dict(requests)
+    @cached_property
+    def previous(self) -> "Key | None":
+        """The request that the conversation's latest reply answered, as far as this one tells."""
+        messages = self.request.messages
+        for count in range(len(messages) - 1, 0, -1):
+            if messages[count].role == "assistant":
+                earlier = replace(self.request, messages=messages[:count])
+                return Key(earlier, self.places, self.sample)
+        return None
+
+    def remember(self, entry: Entry) -> Entry:
+        if self.memos:
+            self.memos[-1].entry = entry
+        return entry
+
+    @property
+    def remembered(self) -> Entry | None:
+        """The entry that was last played or stored for the request before this one."""
+        previous = self.previous
+        return previous.request.messages[-1].derived(self.places).entry if previous else None
+
+
+class Cache:
+    """The entries in `folder`. With a `limit` in bytes, the oldest go when it is passed."""
+
+    def __init__(self, folder: Path, places: Places, limit: int | None = None) -> None:
+        self.folder = folder
+        self._places = places
+        self._limit = limit
+
+    def path(self, key: Key, model_id: str) -> Path:
+        return self.folder / f"{key.digest}-{short_digest(model_id, 8)}.json"
+
+    def get(self, key: Key, model_id: str) -> Entry | None:
+        return self._read(self.path(key, model_id), key)
+
+    def from_any_model(self, key: Key) -> list[Entry]:
+        paths = sorted(self.folder.glob(f"{key.digest}-*.json"))
+        return [entry for path in paths if (entry := self._read(path, key))]
+
+    def entries(self) -> Iterator[Entry]:
+        """All entries whose whole request can be read."""
+        known: dict[Path, Entry] = {}
+        for path in sorted(self.folder.glob(ENTRY_PATTERN)):
+            with suppress(*_DAMAGE):
+                yield self._rebuild(path, known)
+
+    def put(self, key: Key, model_id: str, sent: Json, reply: Reply, secrets: Secrets) -> None:
+        """Store the exchange, unless it holds a secret. Raises `OSError`."""
+        path, body = self.path(key, model_id), key.body
+        # None marks a field that was left out.
+        adapted = {name: sent.get(name) for name in body | sent if sent.get(name) != body.get(name)}
+        earlier = key.remembered or (key.previous and self.get(key.previous, model_id))
+        if earlier and not (earlier.path.parent == self.folder and earlier.path.exists()):
+            earlier = None
+        changes = _abridge(adapted, earlier.adapted) if earlier else adapted
+        names = {text: name for name, text in _quotable(body).items()}
+        stored = {
+            "version": VERSION,
+            **({"sample": key.sample} if key.sample else {}),
+            **({"after": earlier.path.stem} if earlier else {}),
+            "request": _abridge(body, earlier.continued) if earlier else body,
+            "adapted": map_texts(changes, lambda text: names.get(text, text)),
+            "reply": to_json(reply),
+        }
+        if secrets.found_in(json.dumps(stored)):
+            return
+        text = json.dumps(map_texts(stored, self._places.name), indent=1, ensure_ascii=False)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as partial:
+            partial.write_text(f"{text}\n", "utf-8", errors="backslashreplace", newline="\n")
+        key.remember(Entry(path, body, adapted, reply))
+        # Listing a large folder is slow. With the digest as a die, it is done about once for each
+        # fiftieth of the limit that is written, by however many processes.
+        if self._limit and int(key.digest, 16) % (self._limit // 50 + 1) < len(text):
+            shrink(self.folder, self._limit * 9 // 10)
+
+    def _read(self, path: Path, key: Key) -> Entry | None:
+        try:
+            stored = self._load(path)
+            reply = replace(from_json(Reply, stored["reply"]), cached=True)
+        except _DAMAGE:
+            return None
+        adapted: Json = {}  # without the earlier files, the trace shows the request unadapted
+        with suppress(*_DAMAGE):
+            known = {earlier.path: earlier} if (earlier := key.remembered) else {}
+            adapted = self._rebuild(path, known, stored).adapted
+        return Entry(path, key.body, adapted, reply, stored["version"])
+
+    def _rebuild(self, path: Path, known: dict[Path, Entry], stored: Json | None = None) -> Entry:
+        """The whole entry at `path`. It and those before it are added to `known`."""
+        chain = {path: stored or self._load(path)}
+        while (after := chain[path].get("after")) and path.with_stem(after) not in known:
+            if (path := path.with_stem(after)) in chain:
+                raise ValueError("the entries follow each other in a circle")
+            chain[path] = self._load(path)
+        earlier = known[path.with_stem(after)] if after else None
+        for path, stored in reversed(chain.items()):
+            request, adapted = dict(stored["request"]), dict(stored["adapted"])
+            if earlier:
+                request = _expand(request, earlier.continued)
+            texts = _quotable(request)
+            adapted = map_texts(adapted, lambda text: texts.get(text, text))  # noqa: B023
+            if earlier:
+                adapted = _expand(adapted, earlier.adapted)
+            reply = from_json(Reply, stored["reply"])
+            earlier = known[path] = Entry(path, request, adapted, reply, stored["version"])
+        return known[path]
+
+    def _load(self, path: Path) -> Json:
+        stored: Json = map_texts(json.loads(path.read_bytes()), self._places.restore)
+        if stored["version"] not in {1, VERSION} or "model" not in stored["reply"]:
+            raise ValueError("not an entry that this version reads")
+        return stored
+
+
+def _quotable(request: Json) -> dict[str, str]:
+    """The longer texts of `request`, by the names that stand for them in its adapted form."""
+    texts = enumerate(message["content"] for message in request["messages"])
+    return {f"<gptmagic:message {n}>": t for n, t in texts if isinstance(t, str) and len(t) > 40}
+
+
+def _abridge(body: Json, earlier: Json) -> Json:
+    """`body` with `{"same": N}` for each N list items in a row that are as in `earlier`."""
+
+    def abridged(items: list[Any], old: list[Any]) -> Iterator[Any]:
+        pairs = zip(items, itertools.chain(old, itertools.repeat(object())), strict=False)
+        for is_same, group in itertools.groupby(pairs, lambda p: p[0] is p[1] or p[0] == p[1]):
+            run = [item for item, _ in group]
+            yield from [{"same": len(run)}] if is_same else run
+
+    return body | {
+        name: list(abridged(body[name], earlier[name])) for name in _lists(body, earlier)
+    }
+
+
+def _expand(body: Json, earlier: Json) -> Json:
+    expanded: Json = {name: [] for name in _lists(body, earlier)}
+    for name, items in expanded.items():
+        for item in body[name]:
+            if isinstance(item, dict) and item.keys() == {"same"}:
+                items += earlier[name][len(items) : len(items) + item["same"]]
+            else:
+                items.append(item)
+    return body | expanded
+
+
+def _lists(body: Json, earlier: Json) -> list[str]:
+    return [n for n in body if isinstance(body[n], list) and isinstance(earlier.get(n), list)]
+
+
+def sizes(folder: Path) -> dict[Path, int]:
+    """The bytes of each entry in `folder`, newest first."""
+    found = {}
+    for path in folder.glob(ENTRY_PATTERN):
+        with suppress(OSError):  # another process has just removed it
+            found[path] = path.stat()
+    return {p: found[p].st_size for p in sorted(found, key=lambda p: -found[p].st_mtime_ns)}
+
+
+def shrink(folder: Path, size: int) -> None:
+    """Remove the oldest entries, until the rest take at most `size` bytes."""
+    entries = sizes(folder)
+    for path, total in zip(entries, itertools.accumulate(entries.values()), strict=True):
+        if total > size or not size:
+            path.unlink(missing_ok=True)
 
 
 def entries_by_request(folder: Path) -> dict[str, list[Path]]:
@@ -139,5 +291,5 @@ def entries_by_request(folder: Path) -> dict[str, list[Path]]:
     return dict(files)
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+def short_digest(text: str, length: int = 20) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:length]

@@ -1,22 +1,18 @@
 """The one way to a model: through the cache, to an endpoint or the embedded model."""
 
 import asyncio
-import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import platformdirs
-
 from gptmagic.errors import ModelError
 from gptmagic.language.sources import public_url
 from gptmagic.models import local
-from gptmagic.models.cache import Cache, Draft, Entry
+from gptmagic.models.cache import Entry
 from gptmagic.models.messages import Channel, Json, Listener, Reply, Request
-from gptmagic.models.protocols.chat import canonical
-from gptmagic.models.replay import replay_miss
+from gptmagic.models.protocols.base import encode
+from gptmagic.models.replay import StoredReplies
 from gptmagic.models.routing import OPENAI_URL, Route, choose_route
 from gptmagic.options import Options
 from gptmagic.runtime.masking import Secrets
@@ -79,43 +75,45 @@ class Gateway:
         self._options = options
         self._connections = connections
         self._slots = slots
-        self._secrets = secrets
-        self._folder = folder = cache_folder(options)
-        self._draft = Draft(Path(root)) if (root := os.environ.get(Draft.VARIABLE)) else None
-        if self._draft and not options.replay:
-            folder = self._draft.stand_in(folder)
-        self._cache = Cache(folder, places)
+        self._stored = StoredReplies(options, secrets, places)
         self._routes: dict[str, Route] = {}
-        self._cache_is_writable = True
 
     async def complete(
         self, request: Request, script_model: str, listener: Listener, *, cache: bool = True
     ) -> Reply:
-        """The reply to `request`, which does not yet name a model."""
-        key = canonical(request)
-        if self._draft:
-            self._draft.note(self._folder, self._cache.request_digest(key))
-        if self._options.replay:
-            route = choose_route(script_model, self._options)
-            if entry := self._recorded(key, route, any_model=True):
-                return _play(entry, listener)
-            raise replay_miss(self._cache, key, route.label if route.is_named else None)
-        route = await self.route(script_model)
+        stored, key = self._stored, self._stored.key(request)
+        stored.note(key)
         cache = cache and self._options.cache
-        if cache and (entry := self._recorded(key, route, any_model=route.is_fallback)):
-            return _play(entry, listener)
-        witness = _Witness(listener, key)
+        route = self._routes.get(script_model) or choose_route(script_model, self._options)
+        if self._options.replay:
+            if entry := stored.find(key, route, no_model=True):
+                return _play(entry, listener)
+            raise stored.miss(key, route, "To ask a model, drop --replay and GPTMAGIC_REPLAY.")
+        try:
+            route = await self.route(script_model)
+            no_model = route.is_fallback or bool(route.missing)
+            if cache and (entry := stored.find(key, route, no_model=no_model)):
+                return _play(entry, listener)
+            route.require_set_up()
+            if route.is_local and not local.is_installed():
+                await local.serve(route.model, listener.report)  # which says how to install it
+        except ModelError as error:
+            if not (cache and stored.has_recording):
+                raise
+            if entry := stored.find(key, route, no_model=True):
+                return _play(entry, listener)
+            raise stored.miss(key, route, f"No model can be asked:\n{error}") from None
+        witness = _Witness(listener, key.body)
         async with self._slots:
             reply = await self._ask(request, route, witness)
         if cache and not reply.is_faulty:
-            self._store(Entry(key, witness.sent, reply), route, listener)
+            stored.add(key, route, witness.sent, reply, listener)
         return reply
 
     def forget(self, request: Request, script_model: str) -> None:
         """Remove the reply to `request` from the cache, so that the next run asks again."""
-        route = self._routes.get(script_model)
-        if route and self._options.cache and not self._draft:
-            self._cache.remove(canonical(request), _model_id(route))
+        if self._options.cache and (route := self._routes.get(script_model)):
+            self._stored.remove(self._stored.key(request), route)
 
     async def route(self, script_model: str = "") -> Route:
         """Where requests go, with the server asked for its model if none is named."""
@@ -154,41 +152,9 @@ class Gateway:
         # Its call ids are random. Without them the engine numbers the calls, the same each time.
         return replace(reply, calls=tuple(replace(call, id="") for call in reply.calls))
 
-    def _recorded(self, request: Json, route: Route, *, any_model: bool) -> Entry | None:
-        entry = self._cache.get(request, _model_id(route))
-        if entry or not any_model:
-            return entry
-        others = self._cache.from_any_model(request)
-        same = [entry for entry in others if entry.reply.model == route.label]
-        return next(iter(same if same or route.is_named else others), None)
-
-    def _store(self, entry: Entry, route: Route, listener: Listener) -> None:
-        reply = entry.reply
-        said = [reply.text, reply.reasoning, *(call.arguments for call in reply.calls)]
-        if not self._cache_is_writable or self._secrets.found_in(json.dumps([entry.request, said])):
-            return
-        try:
-            self._cache.put(entry, _model_id(route))
-        except OSError as error:
-            self._cache_is_writable = False
-            listener.report(
-                f"Replies are not cached: {error.strerror}. Choose a folder with --cache-dir.",
-                Channel.NOTICE,
-            )
-
-
-def cache_folder(options: Options) -> Path:
-    if options.cache_dir:
-        return Path(options.cache_dir).expanduser().absolute()
-    return platformdirs.user_cache_path("gptmagic") / "replies"
-
-
-def _model_id(route: Route) -> str:
-    return f"{route.model} {public_url(route.base_url).rstrip('/')}"
-
 
 def _play(entry: Entry, listener: Listener) -> Reply:
-    listener.announce(entry.sent, json.dumps(entry.sent), entry.reply.model)
+    listener.announce(entry.sent, encode(entry.request, "messages"), entry.reply.model)
     listener.report(entry.reply.reasoning, Channel.REASONING)
     listener.report(entry.reply.text)
     return entry.reply

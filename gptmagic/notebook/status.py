@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from gptmagic.errors import OptionError
 from gptmagic.language.sources import public_url
 from gptmagic.models import local
-from gptmagic.models.gateway import cache_folder
+from gptmagic.models.replay import cache_folder
 from gptmagic.notebook.chat import CellSettings
 from gptmagic.notebook.flags import COMMANDS
 from gptmagic.notebook.login import CREDENTIAL_NAME, Login

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import platformdirs
 
-from gptmagic.models.gateway import cache_folder
+from gptmagic.models.replay import cache_folder
 from gptmagic.options import Options
 
 VERSION = 1

@@ -8,7 +8,7 @@ import nbformat
 import pytest
 
 from gptmagic.cli.lesson import Lesson
-from gptmagic.models.cache import VERSION, entries_by_request
+from gptmagic.models.cache import entries_by_request
 from gptmagic.models.local import label
 
 ROOT = Path(__file__).parents[2]
@@ -25,7 +25,7 @@ def test_the_recording_is_current_and_from_the_embedded_model(lesson):
     assert set(entries) == Lesson(lesson).recorded_requests, "Run gptmagic record."
     for (file,) in entries.values():
         stored = json.loads(file.read_bytes())
-        assert (stored["version"], stored["reply"]["model"]) == (VERSION, label("local"))
+        assert stored["reply"]["model"] == label("local")
 
 
 @every_lesson

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gptmagic import GPTScriptError
+from gptmagic import GPTScriptError, ToolDef
 from gptmagic.testing import ScriptedModel
 from tests.support import calling
 
@@ -28,7 +28,7 @@ def test_a_second_run_is_answered_from_one_readable_file(client, scripted):
     assert second.calls[0].exchanges[0].request == model.requests[0]
     [path] = entries()
     text = path.read_text("utf-8")
-    assert json.loads(text)["version"] == 1
+    assert json.loads(text)["version"] == 2
     assert "Name a berry." in text
     assert "Blåbær" in text
     assert "scripted-key" not in text
@@ -50,7 +50,7 @@ def test_these_ask_the_model_again(client, scripted, script, options):
         lambda text: text[:40],
         lambda text: "[]",
         lambda text: text.replace('"first"', "7"),
-        lambda text: text.replace('"version": 1', '"version": 99'),
+        lambda text: text.replace('"version": 2', '"version": 99'),
     ],
 )
 def test_a_damaged_entry_is_a_miss(client, scripted, damage):
@@ -131,3 +131,97 @@ def test_a_cached_run_does_not_import_openai(client, scripted):
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == "hello False\n"
+
+
+def page(number: int) -> str:
+    return f"page {number} " * 500
+
+
+def read_pages(rounds):
+    def answer(request):
+        done = sum(message["role"] == "tool" for message in request["messages"])
+        return calling(("page", {"number": done})) if done < rounds else "Read."
+
+    return answer
+
+
+def test_each_message_is_stored_once_even_if_the_context_changes(client, scripted):
+    scripted(read_pages(12))
+    ticks = iter(range(100))
+
+    def clock() -> int:
+        return next(ticks)
+
+    reader = ToolDef(tools=["page"], context=["clock"], instructions="Read.")
+    client.evaluate([reader, page, clock]).text()
+    stored = "".join(path.read_text() for path in entries())
+    assert [stored.count(page(number)) for number in range(12)] == [1] * 12
+
+
+def test_a_chat_that_is_resumed_from_its_state_stores_each_message_once(client, scripted):
+    scripted("One.", "Two.", "Three.")
+    state = None
+    for message in ("Alpha", "Beta", "Gamma"):
+        run = client.evaluate("Chat: true\n\nTalk.", input=message, chat_state=state)
+        run.text()
+        state = run.chat_state
+    stored = "".join(path.read_text() for path in entries())
+    assert [stored.count(text) for text in ("Talk.", "Alpha", "One.", "Beta")] == [1] * 4
+    earlier = client.evaluate("Chat: true\n\nTalk.", input="Alpha", replay=True)
+    with pytest.raises(GPTScriptError, match=r"-user: Gamma\n\+user: Delta"):
+        earlier.next_chat("Beta").next_chat("Delta").text()
+
+
+def test_a_replay_shows_the_requests_as_sent_and_survives_a_lost_entry(client, scripted):
+    model = scripted("One.", "Two.", "Three.")
+    first = client.evaluate("Chat: true\n\nTalk.", input="Alpha")
+    first.text()
+    [oldest] = entries()
+    first.next_chat("Beta").next_chat("Gamma").text()
+    again = client.evaluate("Chat: true\n\nTalk.", chat_state=first.chat_state, input="Beta")
+    assert again.text() == "Two."
+    assert again.calls[0].exchanges[0].request == model.requests[1]
+    oldest.unlink()
+    again = client.evaluate("Chat: true\n\nTalk.", chat_state=first.chat_state, input="Beta")
+    assert (again.next_chat("Gamma").text(), len(model.requests)) == ("Three.", 3)
+
+
+def test_the_general_cache_keeps_to_its_size_and_no_other_folder_does(client, scripted):
+    scripted(lambda _: "word " * 200)
+    for number in range(8):
+        for folder in (None, "own"):
+            client.evaluate(f"Task {number}.", max_cache_size=5000, cache_dir=folder).text()
+    assert 2500 < sum(path.stat().st_size for path in entries()) <= 5000
+    assert any("Task 7." in path.read_text() for path in entries())
+    assert len(list(Path("own").iterdir())) == 8
+
+
+def test_a_recording_is_only_read(client, scripted):
+    scripted("Nile", "Como")
+    client.evaluate("Name a river.", cache_dir="tape").text()
+    assert client.evaluate("Name a river.", recording="tape").text() == "Nile"
+    assert client.evaluate("Name a lake.", recording="tape").text() == "Como"
+    assert (len(list(Path("tape").iterdir())), len(entries())) == (1, 1)
+    with pytest.raises(GPTScriptError, match=r"\+system: Name a lake"):
+        client.evaluate("Name a lake.", recording="tape", replay=True).text()
+
+
+@pytest.mark.parametrize("option", ["cache_dir", "recording"])
+@pytest.mark.parametrize("named", ["model", "endpoint", "nothing"])
+def test_a_lesson_replays_with_nothing_set_and_an_edit_is_shown(client, monkeypatch, option, named):
+    monkeypatch.setattr("gptmagic.models.local.startup._EXTRA_MODULES", ("not_installed",))
+    with ScriptedModel(["Glomma"], environ=False) as model:
+        own = {"model": {"model": "beta"}, "endpoint": {"base_url": model.base_url}}.get(named, {})
+        teacher = {"OPENAI_BASE_URL": model.base_url}
+        client.evaluate("Name a river.", cache_dir="tape", env=teacher, **own).text()
+        model._server.models.append("another")  # so the endpoint cannot say which to use
+        own[option] = "tape"
+        assert client.evaluate("Name a river.", **own).text() == "Glomma"
+        with pytest.raises(GPTScriptError, match=r"-system: Name a river.\n\+system: Name a lake"):
+            client.evaluate("Name a lake.", **own).text()
+
+
+def test_each_sample_keeps_a_reply_of_its_own(client, scripted):
+    scripted("Heads", "Tails")
+    answers = [client.evaluate("Toss a coin.", sample=n).text() for n in (0, 1, 1, 0)]
+    assert answers == ["Heads", "Tails", "Tails", "Heads"]
