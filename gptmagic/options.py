@@ -1,5 +1,6 @@
 """Every option, declared once for the cell, `%config`, the command line and the SDK."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from os import PathLike, fspath
@@ -67,6 +68,12 @@ class Options:
     api_key: str | None = _option(
         None, str, "The endpoint's API key.",
         "--openai-api-key", variable="OPENAI_API_KEY", metavar="KEY")
+    reasoning: str | None = _option(
+        None, str, "How hard models think: none, minimal, low, medium, high, xhigh or max.",
+        "--reasoning", metavar="LEVEL")
+    request: Mapping[str, Any] | None = _option(
+        None, dict, "Add a field, such as stop or seed, to each request to a model.",
+        "--request", metavar="KEY=JSON")
     cache: bool = _option(
         True, bool, "Whether replies are stored and reused; the flag turns that off.",
         "--disable-cache")
@@ -199,11 +206,27 @@ def is_on(text: str) -> bool:
     return text.strip().lower() not in {"", "0", "false", "no", "off"}
 
 
+def _json_fields(given: Environment, option: str) -> dict[str, Any]:
+    """A mapping that JSON can hold, or one made from `KEY=JSON` texts."""
+    try:
+        if not isinstance(given, Mapping):
+            pairs = (item.split("=", 1) for item in ([given] if isinstance(given, str) else given))
+            given = {key.strip(): json.loads(text) for key, text in pairs}
+        return dict(json.loads(json.dumps(dict(given), allow_nan=False)))
+    except (TypeError, ValueError, AttributeError, RecursionError):
+        raise OptionError(
+            f"{option} takes fields whose values are JSON, where text is in double quotes. Write "
+            f"""--{option} seed=7 --{option} 'stop=["END"]', or {option}={{"seed": 7}}."""
+        ) from None
+
+
 def _convert(value: Any, spec: Spec, name: str) -> object:
     if spec.kind is bool:
         return is_on(value) if isinstance(value, str) else bool(value)
     if spec.kind is list:
         return (value,) if isinstance(value, str) else tuple(value)
+    if spec.kind is dict:
+        return _json_fields(value, name)
     if spec.kind is str:
         if not isinstance(value, str | PathLike):
             raise OptionError(f"{name} must be text, not {type(value).__name__}.")

@@ -62,6 +62,8 @@ def build_request(
         json_mode=definition.json_response,
         # A server that enforces a schema on every token leaves the model no way to call a tool.
         schema=answer_format.schema if answer_format and not tools else None,
+        reasoning=options.reasoning and options.reasoning.lower(),
+        extra=options.request or {},
     )
 
 

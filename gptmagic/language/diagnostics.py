@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from gptmagic.language.directives import SPELLINGS
 from gptmagic.language.document import ToolDef
@@ -25,6 +25,14 @@ from gptmagic.wording import suggestion
 _KEY = re.compile(r"\s*([A-Za-z][A-Za-z _-]{1,24}):(?!//)")
 _PLACEHOLDER = re.compile(r"\$\{([\w.-]+)\}")
 _ALWAYS_GIVEN = frozenset({"input", "output", "chat", "continuation"})
+# Fields of a request that people take for directives, and the flag that sets each.
+_REQUEST_FIELDS = {
+    "stop": """--request 'stop=["END"]'""",
+    "seed": "--request seed=7",
+    "topp": "--request top_p=0.9",
+    "reasoning": "--reasoning low",
+    "reasoningeffort": "--reasoning low",
+}
 
 
 @dataclass(frozen=True, order=True)
@@ -56,7 +64,8 @@ def _in_tool(block: Block, tool: ToolDef) -> Iterator[ScriptWarning]:
     for line in header:
         if not directive_of(line.text):
             key = line.text.partition(":")[0]
-            advice = _nearest_directive(key) or " If it is part of the prompt, put === above it."
+            advice = _flag_for(key) or _nearest_directive(key)
+            advice = advice or " If it is part of the prompt, put === above it."
             yield ScriptWarning(
                 line.number,
                 f"{key!r} is not a directive, so this line is ignored.{advice}",
@@ -76,6 +85,7 @@ def _in_tool(block: Block, tool: ToolDef) -> Iterator[ScriptWarning]:
 
 
 def _stray_directives(prose: list[Line]) -> Iterator[ScriptWarning]:
+    opening = len(list(takewhile(lambda line: _KEY.match(line.text), prose)))
     for index, line in enumerate(prose):
         key = _KEY.match(line.text)
         if key and directive_of(line.text):
@@ -83,6 +93,9 @@ def _stray_directives(prose: list[Line]) -> Iterator[ScriptWarning]:
                 "This is read as part of the prompt, which began above. Move it up to make it a "
                 "directive, or put === before the prompt to keep it as text."
             )
+            yield ScriptWarning(line.number, reason, line.text)
+        elif key and index < opening and (flag := _flag_for(key[1])):
+            reason = f"{key[1]!r} is not a directive, so this is read as part of the prompt.{flag}"
             yield ScriptWarning(line.number, reason, line.text)
         elif key and index == 0 and (nearest := _nearest_directive(key[1])):
             reason = f"{key[1]!r} is not a directive, so the prompt begins here.{nearest}"
@@ -146,7 +159,15 @@ def _outside_fences(lines: list[Line]) -> Iterator[Line]:
             yield line
 
 
+def _folded(key: str) -> str:
+    return re.sub(r"[\s_-]", "", key).lower()
+
+
+def _flag_for(key: str) -> str:
+    flag = _REQUEST_FIELDS.get(_folded(key))
+    return f" To set it, use the option {flag}." if flag else ""
+
+
 def _nearest_directive(key: str) -> str:
-    folded = re.sub(r"[\s_-]", "", key).lower()
-    nearest = difflib.get_close_matches(folded, SPELLINGS, n=1, cutoff=0.75)
+    nearest = difflib.get_close_matches(_folded(key), SPELLINGS, n=1, cutoff=0.75)
     return f" Did you mean {SPELLINGS[nearest[0]].label!r}?" if nearest else ""

@@ -5,23 +5,23 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from gptmagic.engine.trace import CallRecord, Exchange
-from gptmagic.models.messages import Json
+from gptmagic.models.messages import File, Image, Json, Text, ToolCall
+from gptmagic.models.protocols.outline import Outline, Piece, answered_call, outline, pieces, role
 from gptmagic.views.blocks import fold, labelled, note, text_block
 from gptmagic.views.markup import element, escape, image
 from gptmagic.wording import count
 
-_SHOWN_APART = frozenset({"model", "messages", "tools"})
-
 
 def exchange_sections(call: CallRecord) -> Iterator[str]:
-    earlier: Json = {}
+    earlier = outline({})
     for number, exchange in enumerate(call.exchanges, 1):
         heading = element("p", _heading(number, exchange), "gm-heading")
-        parts = [heading, *_changes(exchange.request, earlier)]
+        request = outline(exchange.request)
+        parts = [heading, *_changes(request, earlier)]
         if exchange.reply and not call.speaks and (reasoning := exchange.reply.reasoning):
             parts.append(fold("Reasoning", text_block(reasoning)))
         yield element("div", "".join(parts), "gm-request")
-        earlier = exchange.request
+        earlier = request
     if call.exchanges and call.has_ended:
         yield _last_reply(call)
 
@@ -35,21 +35,22 @@ def _heading(number: int, exchange: Exchange) -> str:
     return f"<b>Request {number}</b> <small>{escape(' · '.join(facts))}</small>"
 
 
-def _changes(request: Json, earlier: Json) -> Iterator[str]:
-    messages = request.get("messages", [])
-    yield from _messages(messages, earlier["messages"]) if earlier else _first_messages(messages)
-    tools = request.get("tools", [])
-    if tools != earlier.get("tools", []):
-        yield from map(_tool, tools) if tools else [note("No tools.")]
-    elif tools:
+def _changes(request: Outline, earlier: Outline) -> Iterator[str]:
+    if earlier.messages:
+        yield from _messages(request.messages, earlier.messages)
+    else:
+        yield from _first_messages(request.messages)
+    if request.tools != earlier.tools:
+        yield from map(_tool, request.tools) if request.tools else [note("No tools.")]
+    elif request.tools:
         yield note("The same tools.")
-    if (settings := _settings(request)) != _settings(earlier):
-        yield labelled("Settings", _json(settings))
+    if request.settings != earlier.settings:
+        yield labelled("Settings", _json(request.settings))
 
 
 def _first_messages(messages: list[Json]) -> Iterator[str]:
     """A call that starts with replies goes on with a chat, whose earlier turns showed them."""
-    roles = [message.get("role") for message in messages]
+    roles = list(map(role, messages))
     end = max((n + 1 for n, role in enumerate(roles) if role == "assistant"), default=0)
     start = int(roles[:1] == ["system"])
     if end:
@@ -70,32 +71,26 @@ def _messages(messages: list[Json], earlier: list[Json]) -> Iterator[str]:
 
 
 def _message(message: Json) -> str:
-    rest = dict(message)
-    label = " · ".join(filter(None, [rest.pop("role", ""), rest.pop("tool_call_id", "")]))
-    content = _content(rest.pop("content", None) or "")
-    calls = "".join(map(_tool_call, rest.pop("tool_calls", ())))
-    return labelled(label, content + calls + (_json(rest) if rest else "") or note("Empty."))
+    label = " · ".join(filter(None, [role(message), answered_call(message)]))
+    return labelled(label, "".join(map(_piece, pieces(message))) or note("Empty."))
 
 
-def _content(content: str | list[Json]) -> str:
-    if isinstance(content, str):
-        return text_block(content)
-    return "".join(
-        text_block(part.get("text", ""))
-        or image(part.get("image_url", {}).get("url", ""))
-        or _json(part)
-        for part in content
-    )
-
-
-def _tool_call(call: Json) -> str:
-    function = call["function"]
-    return text_block(f"{call['id']}: {function['name']}({function['arguments']})")
+def _piece(piece: Piece) -> str:
+    match piece:
+        case Text(text):
+            return text_block(text)
+        case Image(url):
+            return image(url) or text_block(url)
+        case File(_, name):
+            return note(f"A file: {name}")
+        case ToolCall(call_id, name, arguments):
+            return text_block(f"{call_id}: {name}({arguments})")
+    return _json(piece)
 
 
 def _tool(tool: Json) -> str:
-    function = dict(tool["function"])
-    return labelled(f"Tool offered · {function.pop('name')}", _json(function))
+    rest = dict(tool)
+    return labelled(f"Tool offered · {rest.pop('name', rest.get('type', ''))}", _json(rest))
 
 
 def _last_reply(call: CallRecord) -> str:
@@ -105,10 +100,6 @@ def _last_reply(call: CallRecord) -> str:
     lines = ["".join(exchange.text), *(f"{each.name}({each.arguments})" for each in asked)]
     text = "\n".join(lines).strip()
     return "" if text == call.output.strip() else labelled("Reply", text_block(text))
-
-
-def _settings(request: Json) -> Json:
-    return {name: value for name, value in request.items() if name not in _SHOWN_APART}
 
 
 def _json(value: Json) -> str:

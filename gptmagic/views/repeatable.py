@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gptmagic.engine.trace import CallRecord, Trace
-from gptmagic.models.messages import Json
+from gptmagic.models.protocols.outline import number_ids, outline
 from gptmagic.runtime.masking import map_texts
 
 _LOOPBACK_PORT = r"(?:(?<=//127\.0\.0\.1:)|(?<=//localhost:))\d+"
@@ -53,14 +53,6 @@ def _scrub_call(call: CallRecord, scrub: _Scrubber) -> None:
     for exchange in call.exchanges:
         exchange.request = map_texts(exchange.request, scrub)
         exchange.text = [scrub("".join(exchange.text))]
-        _number_tool_calls(exchange.request, ids)
+        number_ids(outline(exchange.request).messages, ids)
         if exchange.reply:
             exchange.reply = replace(map_texts(exchange.reply, scrub), cached=False)
-
-
-def _number_tool_calls(request: Json, ids: dict[str, str]) -> None:
-    for message in request.get("messages", ()):
-        for call in message.get("tool_calls", ()):
-            call["id"] = ids.setdefault(call["id"], f"call {len(ids) + 1}")
-        if "tool_call_id" in message:
-            message["tool_call_id"] = ids.get(message["tool_call_id"], "")

@@ -9,6 +9,10 @@ from gptmagic.language.diagnostics import find_warnings
         ("Name: a\nTols: sys.ls\n\nGo.", 2, "Did you mean 'Tools'"),
         ("temprature: 1\nGo.", 1, "Did you mean 'Temperature'"),
         ("Max_Tokens: 5\nGo.", 1, "Did you mean 'Max Tokens'"),
+        ("Name: a\nStop: END\n\nGo.", 2, "'Stop' is not a directive"),
+        ("Task: count\nSeed: 1\n\nGo.", 2, "--request seed=7"),
+        ("top_p: 0.5\nGo.", 1, "--request top_p"),
+        ("seed: 1\nGo.", 1, "--request seed=7"),
         ("question: why?\nAnswer.", 1, "is ignored"),
         ("Go.\n\nTools: sys.ls", 3, "part of the prompt"),
         ("Param: city: a city\n\nDescribe ${citty}.", 3, "Did you mean 'city'"),
@@ -29,6 +33,7 @@ def test_each_silent_mistake_gets_one_warning(text, line, words):
     "text",
     [
         "Question: what is the tallest tree?",
+        "Grow a story.\nSeed: a lost key",
         "===\nName: a prompt that says so\nTools: still the prompt",
         "Fill in:\n```\nName: ${name}\n```",
         "#!/bin/sh\necho ${HOME}\nName: x",
