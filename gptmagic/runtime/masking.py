@@ -1,20 +1,43 @@
 """Keeps passwords, credentials and API keys out of everything that is shown or stored."""
 
+import html
 import json
+import os
 import re
-from collections.abc import Callable, Mapping
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from enum import Enum
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote, quote_plus, unquote
 
 MASK = "••••••"
 # The metadata of a dataclass field that `hide` leaves alone, such as an identifier.
 VERBATIM = {"verbatim": True}
 _SHORTEST = 4
+# A variable with a shorter value holds a switch, or a stand-in such as "ollama".
+_SHORTEST_KEY = 8
+_SHORTEST_PASSWORD = 6
+_SHORTEST_PIECE = 16  # many keys share a shorter start, such as sk-ant-api03-
 _DEEPEST_JSON = 3  # a request that holds a filter's input, which holds a tool's arguments
 T = TypeVar("T")
 E = TypeVar("E", bound=Exception)
+
+_SECRET_WORD = re.compile(
+    r"(API|ACCESS|SECRET|PRIVATE|LICENSE|MASTER|APP)?KEYS?|PASS|PAT|CREDENTIALS?"
+    r"|[A-Z]*(APIKEY|TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE)"
+)
+# A name with one of these endings tells of a secret, and holds none.
+_HARMLESS_ENDING = re.compile(r"_(FILE|PATH|DIR|NAME|URL|URI|ENDPOINT|TYPE|BUDGET|LIMIT|BACKEND)$")
+_URL_ENDINGS = ("URL", "URI", "DSN", "PROXY", "proxy")
+_PASSWORD_IN_URL = re.compile(rf"://[^/:@\s]*:([^/\s]{{{_SHORTEST_PASSWORD},}})@")
+_ASSIGNMENT = re.compile(r"""^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*("[^"]*"|'[^']*'|\S+)""", re.M)
+
+_lock = threading.Lock()
+_of_all_clients: "weakref.WeakSet[Secrets]" = weakref.WeakSet()
 
 
 class Secrets:
@@ -22,24 +45,48 @@ class Secrets:
 
     def __init__(self) -> None:
         self._masks: dict[str, str] = {}
+        with _lock:
+            _of_all_clients.add(self)
 
     def add(self, secret: str) -> None:
-        """Remember `secret`, as it reads in plain text, in a `repr` and inside JSON."""
+        """Remember `secret`, as it reads in plain text, a `repr`, HTML, a URL and JSON."""
         secret = secret.strip()
         if not secret or secret in self._masks:
             return
         # Masking every "a" would wreck all text, so a tiny secret counts only in quotes.
         plain, mask = (secret, MASK) if len(secret) >= _SHORTEST else (f'"{secret}"', f'"{MASK}"')
         forms = {plain, repr(f'{plain}"')[1:-2]}  # beside a ", a repr escapes each '
-        masks = self._masks | dict.fromkeys(forms, mask)
+        if len(secret) >= _SHORTEST:
+            forms.update(_encoded(secret))
+        masks = dict.fromkeys(forms, mask)
         for _ in range(_DEEPEST_JSON):
             forms = {_escape(form, ascii_only) for form in forms for ascii_only in (False, True)}
             mask = _escape(mask, ascii_only=False)
             masks |= dict.fromkeys(forms, mask)
-        self._masks = dict(sorted(masks.items(), key=lambda item: -len(item[0])))
+        with _lock:
+            masks = self._masks | masks
+            self._masks = dict(sorted(masks.items(), key=lambda item: -len(item[0])))
+
+    def add_variables(self, variables: Mapping[str, str]) -> None:
+        """Remember the values that are named like a secret, and the passwords in URLs."""
+        for name in variables:
+            if is_secret_name(name):
+                value = variables.get(name, "").strip()
+                shortest = _SHORTEST_PASSWORD if "PASS" in name.upper() else _SHORTEST_KEY
+                if len(value) >= shortest and not _is_path(value):
+                    self.add(value)
+            elif name.endswith(_URL_ENDINGS):
+                for password in _PASSWORD_IN_URL.findall(variables.get(name, "")):
+                    self.add(password)
+                    self.add(unquote(password))
+
+    def add_dotenv(self, text: str) -> None:
+        """Remember the secrets among the variables that the text of a `.env` file sets."""
+        for name, value in _ASSIGNMENT.findall(text):
+            self.add_variables({name: value.strip("\"'")})
 
     def found_in(self, text: str) -> bool:
-        return any(secret in text for secret in self._masks)
+        return self._hide_text(text) != text
 
     def hide(self, value: T) -> T:
         """`value` with the secrets in all of its texts masked."""
@@ -63,7 +110,43 @@ class Secrets:
     def _hide_text(self, text: str) -> str:
         for secret, mask in self._masks.items():
             text = text.replace(secret, mask)
+        if self._masks and any(ellipsis in text for ellipsis in ("...", "…", r"\u2026")):
+            for secret in self._masks:
+                text = _hide_pieces(secret, text)
         return text
+
+
+@cache
+def is_secret_name(name: str) -> bool:
+    """Whether a variable is named as `STRIPE_KEY`, `GITHUB_TOKEN_RO` or `PGPASSWORD` is."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).upper()
+    words = re.findall(r"[A-Z]+", name)
+    is_named_so = any(map(_SECRET_WORD.fullmatch, words)) or name.endswith("_PWD")
+    return is_named_so and not _HARMLESS_ENDING.search(name)
+
+
+# Half a secret would not be recognised, so text is cut only through the next three functions.
+# They go by the secrets of every client, so that code which cuts need not know whose text it is.
+def start_of(text: str, length: int) -> str:
+    """The first `length` characters, or fewer if that would cut through a secret."""
+    while span := _secret_across(text, length):
+        length = span.start
+    return text[:length]
+
+
+def end_of(text: str, length: int) -> str:
+    """The last `length` characters, or fewer if that would cut through a secret."""
+    cut = max(len(text) - length, 0)
+    while span := _secret_across(text, cut):
+        cut = span.stop
+    return text[cut:]
+
+
+def masked(text: str) -> str:
+    """`text` with its secrets masked, after which it is safe to cut or reshape in any way."""
+    for secrets in _all_secrets():
+        text = secrets.hide(text)
+    return text
 
 
 def map_texts(value: Any, change: Callable[[str], str]) -> Any:
@@ -85,6 +168,44 @@ def map_texts(value: Any, change: Callable[[str], str]) -> Any:
 @cache
 def _maskable_fields(kind: type) -> list[str]:
     return [f.name for f in fields(kind) if f.metadata != VERBATIM] if is_dataclass(kind) else []
+
+
+def _is_path(value: str) -> bool:
+    """Whether `value` is where a key is kept, as that of GOOGLE_APPLICATION_CREDENTIALS is."""
+    return Path(value).is_absolute() and os.access(value, os.F_OK)
+
+
+def _all_secrets() -> list[Secrets]:
+    with _lock:
+        return list(_of_all_clients)
+
+
+def _secret_across(text: str, cut: int) -> range | None:
+    for secret in (secret for secrets in _all_secrets() for secret in secrets._masks):
+        start = text.find(secret, max(cut - len(secret) + 1, 0), cut + len(secret) - 1)
+        if start >= 0:
+            return range(start, start + len(secret))
+    return None
+
+
+def _hide_pieces(secret: str, text: str) -> str:
+    """Mask the start or end of `secret` beside an ellipsis, as pandas and pydantic leave them."""
+    first, last = secret[:_SHORTEST_PIECE], secret[-_SHORTEST_PIECE:]
+    if not (first in text or last in text):
+        return text
+    more = rf"\S{{0,{len(secret)}}}?"
+    start = rf"{re.escape(first)}{more}(?=\.\.\.|…|\\u2026)"
+    end = rf"(?:(?<=\.\.\.)|(?<=…)){more}{re.escape(last)}"
+    return re.sub(f"{start}|{end}", lambda piece: MASK if piece[0] in secret else piece[0], text)
+
+
+def _encoded(secret: str) -> Iterator[str]:
+    """`secret` as the html module, pandas and Jinja escape it, and as a URL holds it."""
+    tags_escaped = html.escape(secret, quote=False)
+    yield from (html.escape(secret), tags_escaped, tags_escaped.replace("  ", "&nbsp;&nbsp;"))
+    yield tags_escaped.replace('"', "&#34;").replace("'", "&#39;")
+    data = secret.encode(errors="replace")
+    yield from (quote(data), quote(data, safe=""), quote_plus(data))
 
 
 def _escape(text: str, ascii_only: bool) -> str:

@@ -13,6 +13,7 @@ from numbers import Real
 from typing import Any
 
 from gptmagic.errors import ToolError
+from gptmagic.runtime.masking import masked
 from gptmagic.runtime.tables import Table, is_instance, is_table
 from gptmagic.wording import count, one_line
 
@@ -233,4 +234,4 @@ def _text(data: Any) -> str:
 
 
 def _clipped(data: Any, width: int = 60) -> Any:
-    return data if len(text := _text(data)) <= width else one_line(text, width)
+    return data if len(text := _text(data)) <= width else one_line(masked(text), width)

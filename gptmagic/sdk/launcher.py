@@ -38,7 +38,13 @@ class Launcher:
         weakref.finalize(self, _close_soon, self.services, engine_loop()).atexit = False
 
     def options(self, given: Mapping[str, Any]) -> Options:
-        return Options.resolve(self.combine(self.defaults, given), self._environment)
+        """The `given` options over the defaults. The secrets in them are masked from now on."""
+        options = Options.resolve(self.combine(self.defaults, given), self._environment)
+        for key in api_keys(options):
+            self.secrets.add(key)
+        self.secrets.add_variables(options.env)
+        self.secrets.add_variables(os.environ)  # which functions can read, whatever `env` is
+        return options
 
     @staticmethod
     def combine(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,8 +70,6 @@ class Launcher:
     def models(self, given: Mapping[str, Any]) -> Gateway:
         """A gateway for questions about models, outside any run."""
         options = self.options(given)
-        for key in api_keys(options):
-            self.secrets.add(key)
         connections = self.services.get(Connections)
         return Gateway(options, connections, asyncio.Semaphore(), self.secrets, {})
 

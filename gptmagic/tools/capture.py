@@ -10,10 +10,12 @@ from tempfile import SpooledTemporaryFile
 from gptmagic.errors import ToolError
 from gptmagic.models.messages import Channel, split_images
 from gptmagic.options import Options
+from gptmagic.runtime.masking import end_of, start_of
 from gptmagic.tools.base import Invocation
 
 _ROOM_FOR_IMAGES = 4_000_000
 _ROOM_IN_MEMORY = 1_000_000
+_MARGIN = 8192  # kept beyond each cut, to tell whether it goes through a secret
 
 
 class Capture:
@@ -45,9 +47,12 @@ class Capture:
 
     def add(self, data: bytes) -> None:
         if self._channel and (shown := self._options.max_tool_output - self._size) > 0:
-            self._call.report(self._decoder.decode(data[:shown]), self._channel)
+            text = self._decoder.decode(data[:shown])
+            if beyond := data[shown : shown + _MARGIN].decode(errors="ignore"):
+                text = f"{start_of(text + beyond, len(text))}…"
+            self._call.report(text, self._channel)
         self._size += len(data)
-        half = self._options.max_tool_output // 2 or 1
+        half = self._options.max_tool_output // 2 + _MARGIN
         self._tail += data[-half:]
         del self._tail[:-half]
         self._head += data[: half - len(self._head)]
@@ -109,5 +114,10 @@ def _abridged(head: bytes, tail: bytes, size: int, options: Options, note: str =
         return f"\n\n[... {left_out:,} bytes omitted. {reason} ...]\n\n"
 
     half = max(options.max_tool_output - len(marker(size)), options.max_tool_output // 2, 2) // 2
-    start, end = (part.decode(errors="ignore") for part in (head[:half], tail[-half:]))
-    return start + marker(size - 2 * half) + end
+    start = start_of(_decoded(head[: half + _MARGIN]), len(_decoded(head[:half])))
+    end = end_of(_decoded(tail[-half - _MARGIN :]), len(_decoded(tail[-half:])))
+    return start + marker(size - len((start + end).encode())) + end
+
+
+def _decoded(data: bytes) -> str:
+    return data.decode(errors="ignore")

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from gptmagic.errors import ToolError
 from gptmagic.language.sources import is_url, public_url
-from gptmagic.runtime.masking import Secrets
+from gptmagic.runtime.masking import Secrets, start_of
 from gptmagic.tools.base import Invocation, JsonText
 from gptmagic.tools.capture import Capture
 
@@ -168,10 +168,9 @@ async def _follow(
 
 
 async def _refusal(name: str, response: "httpx2.Response", secrets: Secrets) -> StatusError:
-    # Masked before it is cut, since half a secret would not be recognised.
     excerpt = secrets.hide(await anext(response.aiter_text(2 * _ERROR_EXCERPT), ""))
     error = StatusError(
-        f"{name} answered {response.status_code}.\n{excerpt[:_ERROR_EXCERPT]}".strip()
+        f"{name} answered {response.status_code}.\n{start_of(excerpt, _ERROR_EXCERPT)}".strip()
     )
     error.status = response.status_code
     return error

@@ -254,10 +254,8 @@ def test_the_keywords_of_3_0_become_json_schema(body_schema, written, meant):
 
 
 def test_keywords_beside_a_ref_apply_from_3_1_on(body_schema):
-    text = (
-        BODY
-        % "{$ref: '#/x/A', properties: {b: {$ref: '#/x/B', maximum: 20, minimum: 1}}, required: [b]}"
-    )
+    inner = "{$ref: '#/x/B', maximum: 20, minimum: 1}"
+    text = BODY % f"{{$ref: '#/x/A', properties: {{b: {inner}}}, required: [b]}}"
     text += "x: {A: {properties: {a: {}}, required: [a]}, B: {maximum: 9, minimum: 0}}"
     assert body_schema(HEAD + text) == {"properties": {"a": {}}, "required": ["a"]}
     assert body_schema(HEAD.replace("3.0.0", "3.1.0") + text) == {

@@ -12,6 +12,7 @@ from typing import Any
 from gptmagic.errors import ContextOverflowError, ModelError
 from gptmagic.models.messages import Channel, Json, Listener, Reply, Request, ToolCall, Usage
 from gptmagic.models.providers import ProtocolName
+from gptmagic.runtime.masking import start_of
 
 # How often a provider's client repeats a request that met a passing fault.
 RETRIES = 2
@@ -82,7 +83,7 @@ def server_error(body: object, prefix: str, kind: type[ModelError] = ModelError)
     """The error that a server describes in `body`, whichever shape it chose."""
     if _OVERFLOW.search(str(body)[:5000]):
         kind = ContextOverflowError
-    return kind(f"{prefix}: {_cause(body).strip()[:1000]}")
+    return kind(f"{prefix}: {start_of(_cause(body).strip(), 1000)}")
 
 
 def _cause(detail: object, depth: int = 0) -> str:
@@ -222,5 +223,5 @@ class Assembler(ABC):
             except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
                 raise ModelError(
                     f"The server of {self._model} sent something that is not a chat reply: "
-                    f"{data[:200]!r}. Check the base URL, which usually ends in /v1."
+                    f"{start_of(data, 200)!r}. Check the base URL, which usually ends in /v1."
                 ) from None

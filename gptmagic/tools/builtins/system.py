@@ -1,10 +1,10 @@
 """Built-ins for the shell, the environment and the clock."""
 
-import re
 import sys
 from datetime import datetime
 
 from gptmagic.errors import ToolError
+from gptmagic.runtime.masking import is_secret_name
 from gptmagic.tools.base import Approval, Invocation
 from gptmagic.tools.builtins.builtin import Arguments, builtin
 from gptmagic.tools.builtins.files import locate, shown_path
@@ -12,7 +12,6 @@ from gptmagic.tools.command import run_command
 from gptmagic.tools.environment import credentials_note
 
 _SHELL = ["cmd.exe", "/c"] if sys.platform == "win32" else ["/bin/sh", "-c"]
-_SECRET_NAME = re.compile(r"(API_?KEY|TOKEN|SECRET|PASSWORD|SECRET_\w*KEY)$", re.IGNORECASE)
 
 
 def _execution(call: Invocation, arguments: Arguments) -> Approval:
@@ -48,7 +47,7 @@ async def getenv(call: Invocation, arguments: Arguments) -> str:
     if name == "GPTSCRIPT_WORKSPACE_DIR":
         return str(call.workspace())
     value = call.env.get(name, "")
-    if _SECRET_NAME.search(name):
+    if is_secret_name(name):  # however short it is
         call.secrets.add(value)
     return value or f"{name} is not set, or is empty."
 

@@ -3,6 +3,7 @@
 import traceback
 from pathlib import Path
 
+from gptmagic.runtime.masking import end_of, start_of
 from gptmagic.runtime.values import without_addresses
 
 _PACKAGE = Path(__file__).parents[2]
@@ -19,7 +20,7 @@ def message(error: BaseException) -> str:
     """The exception in a few words, which are the same on every run."""
     words = without_addresses(str(error))
     if len(words) > _LONGEST_MESSAGE:
-        words = f"{words[:_LONGEST_MESSAGE]}…"
+        words = f"{start_of(words, _LONGEST_MESSAGE)}…"
     if isinstance(error, RuntimeError) and any(sign in words for sign in _LOOP_IS_BUSY):
         words = f"{words}. {_NESTING_HINT}"
     return f"{type(error).__name__}: {words}".removesuffix(": ")
@@ -31,4 +32,5 @@ def user_traceback(error: BaseException) -> str:
     report.stack[:] = [f for f in report.stack if not Path(f.filename).is_relative_to(_PACKAGE)]
     text = "".join(report.format())
     half = _LONGEST_TRACEBACK // 2
-    return text if len(text) <= _LONGEST_TRACEBACK else f"{text[:half]}\n…\n{text[-half:]}"
+    is_short = len(text) <= _LONGEST_TRACEBACK
+    return text if is_short else f"{start_of(text, half)}\n…\n{end_of(text, half)}"

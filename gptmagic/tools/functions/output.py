@@ -1,6 +1,7 @@
 """Sends what a function prints and displays to its own call, and leaves other output alone."""
 
 import asyncio
+import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +12,7 @@ from itertools import groupby
 from typing import Any, ClassVar, Protocol, TextIO
 
 from gptmagic.models.messages import Channel
+from gptmagic.runtime.masking import start_of
 from gptmagic.tools.base import Invocation
 
 _STREAMS = {"stdout": Channel.OUTPUT, "stderr": Channel.STDERR}
@@ -27,6 +29,9 @@ class Screen(Protocol):
         """`value` by MIME type, leaving out plain text."""
 
     def show(self, bundle: Mapping[str, str]) -> None: ...
+
+    def mask_cell(self) -> None:
+        """Mask what the cell prints, since a function's subprocesses and threads write there."""
 
 
 class Output:
@@ -49,13 +54,21 @@ class Output:
         output = _current.get()
         return output if output in _capturing else None
 
+    @staticmethod
+    def is_capturing() -> bool:
+        """Whether any function is running."""
+        return bool(_capturing)
+
     @contextmanager
     def capture(self) -> Iterator[None]:
+        if self.screen:
+            self.screen.mask_cell()
         token = _current.set(self)
         try:
             _start_routing(self)
             yield
         finally:
+            self._call.secrets.add_variables(os.environ)  # the function may have loaded a .env
             _stop_routing(self)
             _current.reset(token)
 
@@ -66,7 +79,8 @@ class Output:
             self.report(text, channel)
         elif room >= 0:
             limit = self._call.options.limit("max_tool_output")
-            self.report(f"{text[:room]}\n[... The rest is omitted. {limit} ...]\n", channel)
+            marker = f"\n[... The rest is omitted. {limit} ...]\n"
+            self.report(start_of(text, room) + marker, channel)
 
     def report(self, text: str, channel: Channel) -> None:
         """Like `write`, but for text that is shown however much has been printed."""
@@ -86,6 +100,7 @@ class Output:
     def _flush(self) -> None:
         with self._lock:
             pending, self._pending = self._pending, []
+        self._call.secrets.add_variables(os.environ)
         for channel, pieces in groupby(pending, key=lambda piece: piece[0]):
             self._call.report("".join(text for _, text in pieces), channel)
 

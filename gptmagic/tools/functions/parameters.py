@@ -22,6 +22,7 @@ from pydantic_core import to_jsonable_python
 
 from gptmagic.errors import ToolError
 from gptmagic.models.messages import Json
+from gptmagic.runtime.masking import masked
 from gptmagic.tools.functions.schema import tidy
 from gptmagic.tools.functions.signature import Signature, fixed_keywords
 from gptmagic.tools.functions.tables import with_tables
@@ -122,7 +123,7 @@ def validated(adapter: TypeAdapter[Any], values: Mapping[str, Any]) -> Any:
 
 
 def _invalid(problems: Iterable[str]) -> ToolError:
-    lines = [one_line(problem, 400) for problem in problems][:_MOST_PROBLEMS]
+    lines = [one_line(masked(problem), 400) for problem in problems][:_MOST_PROBLEMS]
     return ToolError("\n".join(["The arguments are not valid.", *lines]))
 
 

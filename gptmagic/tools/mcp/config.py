@@ -12,12 +12,12 @@ from gptmagic.errors import OptionError, ToolError
 from gptmagic.language.sources import is_url
 from gptmagic.models.messages import Json
 from gptmagic.options import variables
+from gptmagic.runtime.masking import is_secret_name
 from gptmagic.tools.base import Invocation
 from gptmagic.tools.environment import command_environment, credential_variables
 
 _EXAMPLE = '{"command": "python", "args": ["server.py"]} or {"url": "https://HOST/mcp"}'
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -70,7 +70,7 @@ def address_of(settings: Json, call: Invocation) -> Address:
         name = match[1]
         if name not in known:
             raise ToolError(f"#!mcp uses ${{{name}}}, which is not set. Set it, or a Credential.")
-        if _SECRET_NAME.search(name):
+        if is_secret_name(name):
             call.secrets.add(known[name])
         used.append(known[name])
         return known[name]

@@ -17,6 +17,7 @@ from mcp.types import jsonrpc_message_adapter
 
 from gptmagic.errors import ToolError
 from gptmagic.options import Options
+from gptmagic.runtime.masking import start_of
 from gptmagic.runtime.processes import Process, running
 from gptmagic.tools.mcp.config import HttpConfig, Program
 
@@ -82,7 +83,8 @@ class Pipes(Transport):
 
     @property
     def evidence(self) -> str:
-        output = (self._other_output + self._line[:_KEPT_OUTPUT]).decode(errors="replace")
+        unfinished = start_of(self._line.decode(errors="replace"), _KEPT_OUTPUT)
+        output = self._other_output.decode(errors="replace") + unfinished
         output = _TERMINAL_CODE.sub("", output).strip()
         return f"{self._fate}\nIt wrote:\n{output}".strip() if output else self._fate
 

@@ -206,7 +206,7 @@ def test_an_alias_is_offered_and_accepted(use, parameter):
     "sections",
     [
         "Args:\n    query: What to find.\n\nExamples:\n    >>> f('year:1879')",
-        "Parameters\n----------\nquery\n    What to find.\n\nExamples\n--------\n>>> f('year:1879')",
+        "Parameters\n----------\nquery\n  What to find.\n\nExamples\n--------\n>>> f('year:1879')",
         "Example::\n\n    f('year:1879')\n\n:param query: What to find.",
     ],
     ids=["google", "numpy", "sphinx"],
