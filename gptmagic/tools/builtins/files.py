@@ -1,6 +1,7 @@
 """Built-ins that read and change files."""
 
 import asyncio
+import codecs
 import difflib
 import errno
 import os
@@ -73,8 +74,11 @@ def _removal(call: Invocation, arguments: Arguments) -> Approval:
 async def read(call: Invocation, arguments: Arguments) -> str:
     """Read a text file."""
     name = arguments["filename"]
-    text = await Capture(call).read(_chunks(locate(call, name), name))
-    return text.removeprefix("\ufeff") or f"{name} is empty."
+    path = locate(call, name)
+    text = (await Capture(call).read(_chunks(path, name))).removeprefix("\ufeff")
+    if path.name.startswith(".env") or path.suffix == ".env":
+        call.secrets.add_dotenv(text)
+    return text or f"{name} is empty."
 
 
 @builtin(
@@ -133,12 +137,16 @@ async def find(call: Invocation, arguments: Arguments) -> str:
     if not top.is_dir():
         raise FileNotFoundError(errno.ENOENT, "No such folder", str(top))
     found: list[str] = []
+    has_skipped = False
     for folder, folders, files in os.walk(top):
         shown = Path(os.path.normpath(Path(arguments["directory"], Path(folder).relative_to(top))))
         for names, ending in ((folders, "/"), (files, "")):
             found += [f"{shown / n}{ending}" for n in names if fnmatchcase(n, arguments["pattern"])]
+        has_skipped |= any(name.startswith(".") for name in folders)
+        folders[:] = [name for name in folders if not name.startswith(".")]
         await asyncio.sleep(0)
-    return "\n".join(sorted(found)) or "No file matches."
+    note = " Dot folders were left out; give one as the directory." if has_skipped else ""
+    return "\n".join(sorted(found)) or f"No file matches.{note}"
 
 
 @builtin(
@@ -165,13 +173,19 @@ def _put(call: Invocation, arguments: Arguments, mode: str) -> str:
 
 
 async def _chunks(path: Path, name: str) -> AsyncIterator[bytes]:
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    refusal = ToolError(f"{name} is not UTF-8 text. If it is text, save it as UTF-8.")
     with _not_a_pipe(path).open("rb", buffering=0) as file:
         if path.is_char_device():
             os.set_blocking(file.fileno(), False)
-        while chunk := file.read(_CHUNK):
-            if b"\0" in chunk:
-                raise ToolError(f"{name} is not UTF-8 text.")
-            yield chunk
+        try:
+            while chunk := file.read(_CHUNK):
+                if "\0" in decoder.decode(chunk):
+                    raise refusal
+                yield chunk
+            decoder.decode(b"", final=True)
+        except UnicodeDecodeError:
+            raise refusal from None
 
 
 def _not_a_pipe(path: Path) -> Path:

@@ -25,8 +25,10 @@ def _submission(call: Invocation, arguments: Arguments) -> Approval:
 
 
 def _saving(call: Invocation, arguments: Arguments) -> Approval:
-    name = arguments["location"]
-    place = shown_path(call, name) if name else "the workspace"
+    name = _destination(call, arguments)
+    place = (
+        shown_path(call, name) if arguments["location"] else f"{Path(name).name} in the workspace"
+    )
     replacing = ", replacing it" if _overrides(arguments) and locate(call, name).is_file() else ""
     return Approval(f"Download this URL to {place}{replacing}", arguments["url"])
 
@@ -74,8 +76,7 @@ async def post(call: Invocation, arguments: Arguments) -> str:
 )
 async def download(call: Invocation, arguments: Arguments) -> str:
     """Download a URL to a file, and return the file's path."""
-    url, name = arguments["url"], arguments["location"]
-    name = name or str(call.workspace() / (Path(urlsplit(url).path).name or "download"))
+    url, name = arguments["url"], _destination(call, arguments)
     path = locate(call, name)
     if path.exists() and not _overrides(arguments):
         raise ToolError(f"{name} exists already. Set override to true to replace it.")
@@ -89,6 +90,11 @@ async def download(call: Invocation, arguments: Arguments) -> str:
                     file.write(chunk)
     call.report(count(path.stat().st_size, "byte"))
     return name
+
+
+def _destination(call: Invocation, arguments: Arguments) -> str:
+    file_name = Path(urlsplit(arguments["url"]).path).name or "download"
+    return arguments["location"] or str(call.workspace() / file_name)
 
 
 def _content_type(arguments: Arguments) -> str:
