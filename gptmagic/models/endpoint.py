@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import httpx2
@@ -32,6 +32,7 @@ from gptmagic.models.quirks import USER_MESSAGE, Quirk, prepare, quirk_for
 from gptmagic.models.reading import cut_long_error, read_body, read_reply, time_limits
 from gptmagic.models.replies import MOST_TOOLS, reviewed
 from gptmagic.models.routing import Route
+from gptmagic.models.throttle import Throttle, requested_wait
 from gptmagic.options import Options
 
 if TYPE_CHECKING:
@@ -44,12 +45,13 @@ _REFUSALS = frozenset({400, 404, 415, 422, 500, 501})
 class Endpoint:
     """One server and key. It remembers what each of its models has refused."""
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: Route, throttle: Throttle) -> None:
         self.turn = asyncio.Lock()  # for a server that takes one request at a time
         self._route = route
+        self._throttle = throttle
         self._name = public_url(route.base_url)
         self._quirks: defaultdict[str, list[Quirk]] = defaultdict(list)
-        self._http = network.http_client(route.base_url, cut_long_error)
+        self._http = network.http_client(route.base_url, _on_response)
         # The client would fall back on the environment's key if it were given none.
         key = route.api_key or "none"
         self._client = openai.AsyncOpenAI(
@@ -111,8 +113,9 @@ class Endpoint:
         unguessed: Reply | HTTPFailure | ReplyFailure | None = None
         while True:
             outcome: Reply | HTTPFailure | ReplyFailure
+            send = partial(self._send, attempt, listener, options)
             try:
-                outcome = await self._send(attempt, listener, options)
+                outcome = await self._throttle.send(send, listener, options.timeout)
             except (HTTPFailure, ReplyFailure) as failure:
                 if not _may_be_mended(failure):
                     raise
@@ -189,9 +192,15 @@ class Endpoint:
         error = server_error(failure.body, f"{self._name} answered {failure.status}")
         if advice := network.status_advice(self._route, failure.status, failure.body):
             return ModelError(f"{error}\n{advice}")
-        if (wait := failure.headers.get("Retry-After", "")).isdecimal():
-            return ModelError(f"{error}\nIt asks you to try again in {wait[:12]} s.")
+        if (wait := requested_wait(failure)) >= 1:
+            return ModelError(f"{error}\nIt asks you to try again in {wait:.0f} s.")
         return error
+
+
+async def _on_response(response: httpx2.Response) -> None:
+    await cut_long_error(response)
+    if response.status_code == 429 and response.request.method == "POST":
+        response.headers["X-Should-Retry"] = "false"  # the throttle does, for all requests together
 
 
 @contextmanager

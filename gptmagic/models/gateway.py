@@ -1,7 +1,7 @@
 """The one way to a model: through the cache, to an endpoint or the embedded model."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,8 @@ from gptmagic.models.cache import Entry
 from gptmagic.models.messages import Channel, Json, Listener, Reply, Request
 from gptmagic.models.protocols.base import encode
 from gptmagic.models.replay import StoredReplies
-from gptmagic.models.routing import OPENAI_URL, Route, choose_route
+from gptmagic.models.routing import Route, choose_route
+from gptmagic.models.throttle import Throttle
 from gptmagic.options import Options
 from gptmagic.runtime.masking import Secrets
 
@@ -25,19 +26,21 @@ class Connections:
     """The endpoints that a client has used."""
 
     def __init__(self) -> None:
-        self._endpoints: dict[tuple[str, str], Endpoint] = {}
+        self._endpoints: dict[Hashable, Endpoint] = {}
+        self._throttles: dict[tuple[str, str], Throttle] = {}
 
     def endpoint(self, route: Route) -> "Endpoint":
-        from gptmagic.models.endpoint import Endpoint  # openai is slow to import
+        # Both import openai, which is slow.
+        from gptmagic.models import network
+        from gptmagic.models.endpoint import Endpoint
 
-        if route.base_url == OPENAI_URL and not route.api_key:
-            raise ModelError(
-                f"No endpoint is set for the model {route.model!r}. Set {route.key_variable} for "
-                "OpenAI, or OPENAI_BASE_URL for another server, or name the model 'local'."
-            )
-        key = (route.base_url, route.api_key)
+        route.require_set_up()
+        # The key's source counts too, since an error names it.
+        account = (route.base_url, route.api_key)
+        key = (account, route.provider, route.key_variable, route.key_source, network.settings())
         if key not in self._endpoints:
-            self._endpoints[key] = Endpoint(route)
+            throttle = self._throttles.setdefault(account, Throttle(public_url(route.base_url)))
+            self._endpoints[key] = Endpoint(route, throttle)
         return self._endpoints[key]
 
     async def aclose(self) -> None:

@@ -101,11 +101,9 @@ def path_advice(url: str) -> str:
     """What may be wrong with the path of a plain endpoint's URL; empty if it looks right."""
     url = public_url(url).rstrip("/")
     shortened = re.sub(r"/(chat/completions|completions|responses|models)$", "", url)
-    if shortened != url:
-        return f"A base URL stops before the operation. Try {shortened}."
     if not re.search(r"/v\d", urlsplit(url).path):
-        return f"A base URL usually ends in /v1. Try {url}/v1."
-    return ""
+        return f"A base URL usually ends in /v1. Try {shortened}/v1."
+    return f"A base URL stops before the operation. Try {shortened}." if shortened != url else ""
 
 
 def _key_advice(route: Route) -> str:

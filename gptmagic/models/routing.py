@@ -46,6 +46,12 @@ class Route:
         return local.label(self.model) if self.is_local else self.model
 
     @property
+    def destination(self) -> str:
+        """Its server, in words that show no secret."""
+        url = public_url(self.base_url)
+        return f"{self.provider.title} at {url}" if self.provider else url
+
+    @property
     def protocol(self) -> ProtocolName:
         return self.provider.protocol if self.provider else "chat"
 
@@ -156,6 +162,14 @@ def api_keys(options: Options) -> list[str]:
     return [key.strip() for key in keys if len(key.strip()) >= 8]
 
 
+def checked_key(key: str, source: str) -> str:
+    """`key` without the space around it, if a header can carry it."""
+    key = key.strip()
+    if not (key.isascii() and key.isprintable()):
+        raise OptionError(f"The key from {source} has a character that no key has. Copy it again.")
+    return key
+
+
 def _given(name: str, options: Options) -> str:
     """An option's value, unless it only repeats its environment variable."""
     value = getattr(options, name) or ""
@@ -222,10 +236,8 @@ def _with_key(route: Route, variables: Iterable[str], options: Options) -> Route
     if route.is_default:
         candidates.insert(0, ("the option api_key", _given("api_key", options)))
         candidates.insert(2, (LOGIN, logins.get("")))
-    source, key = next(((source, key.strip()) for source, key in candidates if key), ("", ""))
-    if not (key.isascii() and key.isprintable()):
-        raise OptionError(f"The key from {source} has a character that no key has. Copy it again.")
-    return replace(route, api_key=key, key_source=source)
+    source, key = next(((source, key) for source, key in candidates if key), ("", ""))
+    return replace(route, api_key=checked_key(key, source), key_source=source)
 
 
 def _first_set(variables: Iterable[str], options: Options) -> tuple[str, str]:

@@ -151,9 +151,9 @@ class _Relay(httpx2.AsyncBaseTransport):
         headers = httpx2.Headers(response.headers)
         for name in ("Content-Encoding", "Content-Length"):  # the body is passed on decompressed
             headers.pop(name, None)
-        return httpx2.Response(
-            response.status_code, headers=headers, stream=_Body(response, exchange)
-        )
+        # Google's client would repeat a 429 by itself, and that is the throttle's job.
+        status = 400 if response.status_code == 429 else response.status_code
+        return httpx2.Response(status, headers=headers, stream=_Body(response, exchange))
 
 
 class _Body(httpx2.AsyncByteStream):

@@ -1,0 +1,171 @@
+"""Rate limits: when a server answers 429, all requests to it slow down, and speed up again."""
+
+import asyncio
+import math
+import re
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+from gptmagic.errors import ModelError
+from gptmagic.models.messages import Channel, Listener, Reply
+from gptmagic.models.protocols.base import HTTPFailure, server_error
+
+# Most limits are counted by the minute, so a server that refuses for longer will not recover.
+_PATIENCE_SECONDS = 60
+_LONGEST_WAIT_SECONDS = 120
+_FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.25, 15
+
+_HOPELESS = re.compile(
+    r"insufficient[_ ](quota|balance|credit|funds)|credit balance|out of credit|limit: 0\b"
+    r"|(spend(ing)?|hard)[_ ](limit|cap)|budget[_ ](has been )?exceeded|request too large",
+    re.IGNORECASE,
+)
+# Google says this of its limits per minute too, but then it names a wait.
+_QUOTA = re.compile(
+    r"exceeded your (current )?quota|quota[_ ](is |has been )?(exceeded|exhausted|spent)",
+    re.IGNORECASE,
+)
+_SHORT_PERIOD = re.compile(r"per[-_ ]?(minute|second)", re.IGNORECASE)
+_LONG_PERIOD = re.compile(r"per[-_ ]?(day|month)|daily|monthly", re.IGNORECASE)
+_WAIT_IN_WORDS = re.compile(
+    r'(?:try again in|retry in|retry after|retryDelay": ?") ?(\d+(?:\.\d+)?) ?(ms|s)', re.IGNORECASE
+)
+
+
+class Throttle:
+    """Limits the requests under way at one endpoint, to as many as it has been seen to take.
+
+    A refusal lowers the limit to the number that the server is still working on, which may be
+    none, and holds it there for the wait that the server names. Then it grows, ever faster.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._limit = math.inf
+        self._active = 0
+        self._queue: deque[asyncio.Future[None]] = deque()
+        self._hold: asyncio.TimerHandle | None = None
+        self._backoff = _FIRST_BACKOFF_SECONDS
+        self._step = 1
+        self._answers_at_limit = 0
+        self._progressed_at = -math.inf
+
+    async def send(
+        self, request: Callable[[], Awaitable[Reply]], listener: Listener, timeout: float
+    ) -> Reply:
+        """The reply to `request`, which is repeated for as long as the server makes progress."""
+        started = time.monotonic()
+        is_repeat = False
+        while True:
+            await self._enter(listener, is_repeat)
+            try:
+                reply = await request()
+            except HTTPFailure as failure:
+                if failure.status != 429:
+                    raise
+                wait = requested_wait(failure)
+                stalled = time.monotonic() - max(started, self._progressed_at)
+                if reason := self._reason_to_give_up(failure, wait, stalled, timeout):
+                    error = server_error(failure.body, f"{self._name} answered 429")
+                    raise ModelError(f"{error}\n{reason}") from None
+                wait = wait or _FIRST_BACKOFF_SECONDS
+                self._slow_down(wait)
+            else:
+                self._speed_up()
+                return reply
+            finally:
+                self._active -= 1
+                self._admit()
+            listener.report(self._waiting(wait), Channel.STATUS)
+            await asyncio.sleep(wait)
+            is_repeat = True
+
+    async def _enter(self, listener: Listener, is_repeat: bool) -> None:
+        if self._active < self._limit:
+            self._active += 1
+            return
+        listener.report(self._waiting(), Channel.STATUS)
+        turn = asyncio.get_running_loop().create_future()
+        self._queue.insert(0 if is_repeat else len(self._queue), turn)
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():  # its turn came just as it was stopped
+                self._active -= 1
+                self._admit()
+            raise
+
+    def _admit(self) -> None:
+        while self._queue and self._active < self._limit:
+            if not (turn := self._queue.popleft()).cancelled():
+                self._active += 1
+                turn.set_result(None)
+
+    def _slow_down(self, wait: float) -> None:
+        loop = asyncio.get_running_loop()
+        self._limit = min(self._limit, self._active - 1)
+        self._step, self._answers_at_limit = 1, 0
+        until = loop.time() + wait
+        if self._hold:
+            until = max(until, self._hold.when())
+            self._hold.cancel()
+        else:
+            until = max(until, loop.time() + self._backoff)
+            self._backoff = min(2 * self._backoff, _LONGEST_BACKOFF_SECONDS)
+        self._hold = loop.call_at(until, self._end_hold)
+
+    def _end_hold(self) -> None:
+        self._hold = None
+        self._limit += 1
+        self._admit()
+
+    def _speed_up(self) -> None:
+        self._progressed_at, self._backoff = time.monotonic(), _FIRST_BACKOFF_SECONDS
+        if not self._hold:
+            self._answers_at_limit += 1
+            if self._answers_at_limit >= self._limit:
+                self._limit += self._step
+                self._step, self._answers_at_limit = 2 * self._step, 0
+
+    def _reason_to_give_up(
+        self, failure: HTTPFailure, wait: float, stalled: float, timeout: float
+    ) -> str:
+        if _is_spent(failure):
+            return "A short wait will not help. Check your plan's quota, or use another model."
+        if wait > min(timeout, _LONGEST_WAIT_SECONDS):
+            return f"It asks you to try again in {wait:.0f} s."
+        if stalled > min(timeout, _PATIENCE_SECONDS) and self._active == 1:
+            return f"It has refused every request for {stalled:.0f} s. Try again later."
+        return ""
+
+    def _waiting(self, wait: float = 0) -> str:
+        if self._hold and not self._limit:
+            wait = max(wait, self._hold.when() - asyncio.get_running_loop().time())
+        how_long = f"{math.ceil(wait)} s" if wait else "for a turn"
+        return f"Rate limit at {self._name}: waiting {how_long}."
+
+
+def requested_wait(failure: HTTPFailure) -> float:
+    """The seconds after which the server wants to be asked again, or 0 if it does not say."""
+    after = failure.headers.get("Retry-After", "")
+    for text, unit in ((failure.headers.get("Retry-After-Ms", ""), 0.001), (after, 1)):
+        if re.fullmatch(r"\d{1,12}(\.\d+)?", text):
+            return float(text) * unit
+    with suppress(ValueError, OverflowError):
+        return max(parsedate_to_datetime(after).timestamp() - time.time(), 0)
+    if words := _WAIT_IN_WORDS.search(failure.body):
+        return float(words[1]) * (0.001 if words[2].lower() == "ms" else 1)
+    return 0
+
+
+def _is_spent(failure: HTTPFailure) -> bool:
+    if _HOPELESS.search(failure.body):
+        return True
+    # The wait that Google names in its text is short even when the day's quota is gone.
+    if _LONG_PERIOD.search(failure.body):
+        return "Retry-After" not in failure.headers
+    is_passing = requested_wait(failure) or _SHORT_PERIOD.search(failure.body)
+    return bool(_QUOTA.search(failure.body)) and not is_passing
