@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, get_origin
 
 from gptmagic.errors import GPTScriptError
 from gptmagic.language.directives import DIRECTIVES, Value, find_directive
+from gptmagic.models.providers import PROVIDERS
 from gptmagic.notebook import flags
 from gptmagic.notebook.kernel import Matches, add_matcher
 
@@ -56,7 +57,7 @@ def _candidates(magics: "GPTMagic", cell: str, line: str) -> Matches:
         if word.startswith("-"):
             return Matches(word, "param", getattr(flags, magic[1])().flags)
         if magic[1] == "gptmagic":
-            return Matches(word, "keyword", flags.COMMANDS)
+            return Matches(word, "keyword", PROVIDERS if " login " in line else flags.COMMANDS)
     elif cell.lstrip().startswith("%%gptscript"):
         key, colon, value = line.partition(":")
         if not colon and key.strip():

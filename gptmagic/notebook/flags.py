@@ -9,7 +9,11 @@ from functools import cache
 from gptmagic.errors import OptionError
 from gptmagic.sdk.flags import FlagParser, add_chat_flags, add_run_flags
 
-COMMANDS = ("models", "tools", "login", "credentials", "forget")
+COMMANDS = ("models", "tools", "login", "doctor", "credentials", "forget")
+COMMAND_FORMS = (
+    "models, tools, login [PROVIDER or URL], doctor [MODEL], credentials, "
+    "or credentials forget [NAME ...]"
+)
 
 
 def parse(parser: FlagParser, line: str) -> argparse.Namespace:
@@ -75,7 +79,7 @@ def gptmagic() -> FlagParser:
         "words",
         nargs=argparse.REMAINDER,
         metavar="COMMAND",
-        help="models, tools, login, credentials, or credentials forget [NAME ...].",
+        help=f"{COMMAND_FORMS}.",
     )
     return parser
 

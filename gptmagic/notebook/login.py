@@ -1,22 +1,127 @@
 """`%gptmagic login`: takes an API key through a password form, so that no cell holds it."""
 
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
 from gptmagic.engine.program import ask_user
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.errors import OptionError
+from gptmagic.language.sources import public_url
+from gptmagic.models import local
+from gptmagic.models.routing import (
+    LOGIN,
+    Route,
+    checked_key,
+    choose_route,
+    route_to,
+    split_provider,
+)
+from gptmagic.notebook.chat import CellSettings
+from gptmagic.options import Logins, Options
 from gptmagic.sdk.task import Task
 from gptmagic.tools.base import PromptField
 
-CREDENTIAL_NAME = "api-key"
+if TYPE_CHECKING:
+    from gptmagic.notebook.session import Session
+
+_LOOKS_LIKE_A_KEY = re.compile(r"sk-[\w-]+|[\w-]{20,}")
+# The settings that outrank a login, from the strongest down.
+_RIVAL_SETTINGS = ("default_model", "default_model_provider", "base_url")
 
 
-class Login(Task):
-    api_key: str | None = None
+@dataclass(repr=False)
+class _KeyForm(Task):
+    """Asks for the key of `route`. Without a `place`, that is the default endpoint."""
+
+    route: Route
+    place: str
+    key: str = ""
 
     async def run(self, run_context: RunContext) -> Outcome:
+        provider = self.route.provider
+        is_optional = not provider.is_hosted if provider else bool(self.place)
+        message = f"Enter your API key. It will go to {self.route.destination}"
+        message += " alone." if self.place else ", or to the base URL if you set another."
+        if is_optional:
+            message += " Leave it empty if the server needs none."
         field = PromptField("key", "API key", sensitive=True)
-        values = await ask_user(run_context, "Enter the API key of your model's endpoint.", [field])
-        if not values.get("key", "").strip():
-            raise OptionError("No key was entered. Run %gptmagic login again.")
-        self.api_key = values["key"]
-        return Outcome("The key is in this kernel's memory until the kernel ends.")
+        values = await ask_user(run_context, message, [field])
+        self.key = checked_key(values.get("key", ""), "the form")
+        if self.key:
+            return Outcome("The key is in this kernel's memory until the kernel ends.")
+        if is_optional:
+            return Outcome("No key was entered.")
+        raise OptionError(f"No key was entered. Run {LOGIN} again.")
+
+
+def log_in(session: "Session", wanted: str) -> None:
+    """Take the key of `[MODEL from] PROVIDER_OR_URL`, and make that the kernel's default."""
+    if _LOOKS_LIKE_A_KEY.fullmatch(wanted):
+        raise OptionError(
+            f"A key in a cell is saved with the notebook. Remove it, and run {LOGIN} "
+            "[PROVIDER or URL], which asks for the key in a form."
+        )
+    options = session.default_options
+    model, place = split_provider(wanted)
+    if not place:
+        model, place = "", wanted or _current_place(options)
+    target = route_to(place, options)
+    if not target.base_url:
+        raise OptionError(f"{place} has no address of its own. {target.missing}")
+    form = _KeyForm(target, place)
+    session.start(form, {"prompt": True, "quiet": True}, CellSettings())
+    url = target.base_url.rstrip("/")
+    keys = {other: key for other, key in options.logins.keys.items() if other != url}
+    keys[url if place else ""] = form.key
+    session.logins = Logins(keys, options.logins.default)
+    if model or not _leads_to(target, session.default_options):
+        model = model or _portable_model(target, options)
+        session.logins = Logins(keys, f"{model} from {place}".strip())
+        for name in _RIVAL_SETTINGS:
+            is_overruled = not _leads_to(target, session.default_options, model)
+            if is_overruled and getattr(session.config, name):
+                setattr(session.config, name, None)
+                print(f"This replaces %config GPTMagic.{name}.")
+    model = choose_route("", session.default_options).model
+    used = f"{model} from {target.destination}" if model else target.destination
+    print(f"Cells now use {used}. To try it, run %gptmagic doctor")
+
+
+def login_names(logins: Logins) -> dict[str, str]:
+    """The URL of each login, by its name among the credentials."""
+    return {f"api-key:{public_url(url)}" if url else "api-key": url for url in logins.keys}
+
+
+def log_out(session: "Session", url: str) -> None:
+    """Forget the key of `url`, and that it was the default."""
+    logins, default = session.logins, session.logins.default
+    place = split_provider(default)[1]
+    if place and route_to(place, session.default_options).base_url.rstrip("/") == url:
+        default = ""
+    session.logins = Logins({k: key for k, key in logins.keys.items() if k != url}, default)
+
+
+def _current_place(options: Options) -> str:
+    route = choose_route("", options)
+    if route.is_local:
+        return "" if route.is_fallback else options.base_url or "openai"
+    if route.is_default:
+        return ""
+    return route.provider.name if route.provider else route.base_url
+
+
+def _leads_to(target: Route, options: Options, model: str = "") -> bool:
+    try:
+        route = choose_route("", options)
+    except OptionError:
+        return False
+    return route.base_url.rstrip("/") == target.base_url.rstrip("/") and model in {"", route.model}
+
+
+def _portable_model(target: Route, options: Options) -> str:
+    """The model that is already named, if `target` has no default and no other server has it."""
+    model, place = split_provider(options.default_model or "")
+    is_taken = place or options.base_url or options.default_model_provider or local.is_local(model)
+    return "" if is_taken or (target.provider and target.provider.default_model) else model

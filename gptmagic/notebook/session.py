@@ -15,6 +15,7 @@ from gptmagic.notebook.chat import CellSettings, Chat, owning
 from gptmagic.notebook.definitions import Definitions
 from gptmagic.notebook.frontend import Frontend
 from gptmagic.notebook.variables import look_up
+from gptmagic.options import Logins, Options
 from gptmagic.sdk.flags import run_options
 from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
@@ -40,13 +41,19 @@ class Session:
         return KnownTools(self.definitions.tools, self.shell.user_ns)
 
     @property
-    def api_key(self) -> str | None:
-        """The key from `%gptmagic login`. Open chats take a new one too, and lose an old one."""
-        return self.launcher.defaults.get("api_key")
+    def logins(self) -> Logins:
+        """What `%gptmagic login` has set. Open chats take a new key too, and lose an old one."""
+        logins: Logins = self.launcher.defaults.get("logins", Logins())
+        return logins
 
-    @api_key.setter
-    def api_key(self, key: str | None) -> None:
-        self.launcher.defaults["api_key"] = key
+    @logins.setter
+    def logins(self, logins: Logins) -> None:
+        self.launcher.defaults["logins"] = logins
+
+    @property
+    def default_options(self) -> Options:
+        """The options of a cell that has no flags."""
+        return self.launcher.options(self.config.defaults)
 
     def options(self, flags: Namespace) -> dict[str, Any]:
         """The options of a new run: its flags, over the defaults from `%config`."""

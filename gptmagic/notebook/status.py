@@ -2,15 +2,18 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-from gptmagic.errors import OptionError
+from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.language.sources import public_url
 from gptmagic.models import local
+from gptmagic.models.providers import PROVIDERS
 from gptmagic.models.replay import cache_folder
-from gptmagic.notebook.chat import CellSettings
-from gptmagic.notebook.flags import COMMANDS
-from gptmagic.notebook.login import CREDENTIAL_NAME, Login
+from gptmagic.models.routing import LOGIN, Route, choose_route, route_to
+from gptmagic.notebook.flags import COMMAND_FORMS, COMMANDS
+from gptmagic.notebook.login import log_in, log_out, login_names
+from gptmagic.options import Options
 from gptmagic.tools.builtins import BUILTINS
 from gptmagic.tools.credentials import CredentialStore
 from gptmagic.tools.functions import named_functions
@@ -20,6 +23,8 @@ from gptmagic.wording import one_line, suggestion, visible
 
 if TYPE_CHECKING:
     from gptmagic.notebook.session import Session
+
+_LISTING_SECONDS = 3
 
 
 def run_command(session: "Session", flags: Namespace) -> None:
@@ -31,18 +36,24 @@ def run_command(session: "Session", flags: Namespace) -> None:
             print(*map(one_line, session.launcher.wait_for(models.list_models())), sep="\n")
         case ["tools"]:
             _show_tools(session)
-        case ["login"]:
-            login = Login()
-            session.start(login, {"prompt": True, "quiet": True}, CellSettings())
-            session.api_key = login.api_key
+        case ["login", *words]:
+            log_in(session, " ".join(words))
+        case ["doctor", *words]:
+            from gptmagic.notebook.doctor import examine  # pydantic is slow to import
+
+            settings = session.config.defaults | (
+                {"default_model": " ".join(words)} if words else {}
+            )
+            print(*_describe_model(session, settings), sep="\n")
+            examine(session, settings)
         case ["credentials"]:
             print(visible("\n".join(_credentials(session))) or "There are no credentials.")
         case ["credentials", "forget", *names]:
             _forget(session, names)
         case [word, *_]:
             raise OptionError(
-                f"%gptmagic takes models, tools, login, credentials or credentials forget [NAME], "
-                f"not {' '.join(flags.words)!r}.{suggestion(word, set(COMMANDS) - {word})}"
+                f"%gptmagic takes {COMMAND_FORMS}, not {' '.join(flags.words)!r}."
+                f"{suggestion(word, set(COMMANDS) - {word})}"
             )
 
 
@@ -60,18 +71,57 @@ def available_tools(session: "Session") -> Iterator[tuple[str, str, str]]:
 
 
 def _show_status(session: "Session") -> None:
+    """People run this to find out what is wrong, so a fault is one of its lines."""
+    print(f"gptmagic {VERSION}")
+    try:
+        for line in _describe_model(session, session.config.defaults):
+            print(line)
+        options = session.default_options
+        print(f"Keys:    {', '.join(_visible_keys(options)) or 'none'}")
+        print(f"Cache:   {_describe_cache(options)}")
+    except (GPTScriptError, OSError, RuntimeError) as error:  # the last two: a folder's name
+        print(f"Problem: {visible(str(error))}")
+
+
+def _describe_model(session: "Session", settings: dict[str, Any]) -> list[str]:
     launcher = session.launcher
-    options = launcher.options(session.config.defaults)
-    route = launcher.wait_for(launcher.models(session.config.defaults).route())
+    options = launcher.options(settings)
+    route = Route("")
+    try:
+        route = choose_route("", options)
+        route.require_set_up()
+        if not (route.model or options.replay):
+            models = launcher.models({**settings, "service_timeout": _LISTING_SECONDS})
+            route = launcher.wait_for(models.route())
+        problems = []
+    except GPTScriptError as error:
+        problems = [f"Problem: {visible(str(error))}"]
+    if not route.reason:
+        return problems
     if route.is_local:
         place = "embedded" if local.is_installed() else "embedded, but the local extra is missing"
     else:
-        place = f"at {public_url(route.base_url)}, {'with' if route.api_key else 'without'} a key"
-    cache = "replay only, from " if options.replay else "" if options.cache else "off; it is "
-    print(f"gptmagic {VERSION}")
-    print(f"Model:   {one_line(route.label)} ({place})")
-    print(f"Because: {route.reason}")
-    print(f"Cache:   {cache}{options.cache_dir or cache_folder(options)}")
+        key = f"with a key from {route.key_source}" if route.api_key else "without a key"
+        place = f"{'' if route.provider else 'at '}{route.destination}, {key}"
+    reason = route.reason if route.model else "no model is named, so the server is asked"
+    model = one_line(route.label) or "unknown"
+    return [f"Model:   {model} ({place})", f"Because: {reason}", *problems]
+
+
+def _visible_keys(options: Options) -> Iterator[str]:
+    """Each provider or URL that has a key, and where that key is."""
+    logged_in = [url for url, key in options.logins.keys.items() if key]
+    for name in PROVIDERS:
+        with suppress(OptionError):  # a fault in its settings shows when it is used
+            if (route := route_to(name, options)).api_key:
+                yield f"{name} ({route.key_source})"
+                logged_in = [url for url in logged_in if url != route.base_url.rstrip("/")]
+    yield from (f"{public_url(url)} ({LOGIN})" for url in logged_in if url)
+
+
+def _describe_cache(options: Options) -> str:
+    state = "replay only, from " if options.replay else "" if options.cache else "off; it is "
+    return f"{state}{options.cache_dir or cache_folder(options)}"
 
 
 def _show_tools(session: "Session") -> None:
@@ -84,16 +134,16 @@ def _show_tools(session: "Session") -> None:
 
 def _credentials(session: "Session") -> list[str]:
     stored = session.launcher.services.get(CredentialStore).names()
-    return [CREDENTIAL_NAME, *stored] if session.api_key else stored
+    return [*login_names(session.logins), *stored]
 
 
 def _forget(session: "Session", names: list[str]) -> None:
-    known = _credentials(session)
+    known, logins = _credentials(session), login_names(session.logins)
     for name in names:
         if name not in known:
             raise OptionError(f"There is no credential {name!r}.{suggestion(name, known)}")
     for name in names or known:
-        if name == CREDENTIAL_NAME:
-            session.api_key = None
+        if name in logins:
+            log_out(session, logins[name])
         session.launcher.services.get(CredentialStore).forget(name)
         print(visible(f"Forgot {name}."))

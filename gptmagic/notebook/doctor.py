@@ -1,0 +1,84 @@
+"""`%gptmagic doctor`: tries a model with the three kinds of request that cells make."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pydantic
+
+from gptmagic.engine.program import KnownTools
+from gptmagic.errors import GPTScriptError, ModelError
+from gptmagic.language.document import ToolDef
+from gptmagic.notebook.chat import owning
+from gptmagic.notebook.schema import Schema
+from gptmagic.sdk.run import Run
+from gptmagic.sdk.task import Turn
+from gptmagic.wording import one_line, visible
+
+if TYPE_CHECKING:
+    from gptmagic.notebook.session import Session
+
+Ask = Callable[[Turn], Run]
+
+# An answer from the cache or a recording would prove nothing.
+_FRESH = {"cache": False, "replay": False, "max_rounds": 3}
+_HIGH_TIDE = "14:05"
+
+
+class _Capital(pydantic.BaseModel):
+    city: str
+
+
+def examine(session: "Session", options: dict[str, Any]) -> None:
+    """Print what works. If a plain request fails, the others are not tried."""
+    ask = partial(_ask, session, options | _FRESH)
+    checks = {"A plain request": _plain, "A tool call": _tool_call, "A typed answer": _typed}
+    for name, check in checks.items():
+        started = time.monotonic()
+        try:
+            check(ask)
+        except GPTScriptError as error:
+            print(f"{name} fails: {visible(str(error))}")
+            if check is _plain:
+                print("Until that works, nothing else is tried.")
+                return
+        else:
+            print(f"{name} works ({time.monotonic() - started:.1f} s).")
+
+
+def _ask(session: "Session", options: dict[str, Any], turn: Turn) -> Run:
+    with owning(lambda: session.launcher.start(turn, options)) as run:
+        run.text()
+    return run
+
+
+def _plain(ask: Ask) -> None:
+    if not ask(Turn([ToolDef(instructions="Say hello.")])).text().strip():
+        raise ModelError("The model answered with nothing.")
+
+
+def _tool_call(ask: Ask) -> None:
+    calls = []
+
+    def tide(harbour: str) -> str:
+        """Time of the next high tide in a harbour."""
+        calls.append(harbour)
+        return _HIGH_TIDE
+
+    question = ToolDef(tools=["tide"], instructions="When is high tide in Bergen?")
+    answer = ask(Turn([question], KnownTools(namespace={"tide": tide}))).text()
+    if not calls:
+        raise ModelError(
+            f"The model did not call the tool, and said {one_line(answer)!r}. Choose a model that "
+            "supports tools, and see that its server has tool calling switched on."
+        )
+    if not any(form in answer for form in (_HIGH_TIDE, "2:05", "14.05")):
+        raise ModelError(
+            f"The model called the tool, but ignored its result, and said {one_line(answer)!r}."
+        )
+
+
+def _typed(ask: Ask) -> None:
+    question = ToolDef(instructions="Which city is the capital of Norway?")
+    ask(Turn([question], answer_format=Schema("Capital", _Capital)))
