@@ -177,7 +177,7 @@ class CellView:
             remarks.append(_MOVED)
         elif self.chat.is_open:
             remarks.append(f"Until its kernel ends, %%gptchat continues this chat. {self._later}")
-        html = [element("div", turn.html, turn.id) for turn in self._turns]
+        html = [element("div", turn.html, f"gm-saved {turn.id}") for turn in self._turns]
         if self._has_box and self._surface:
             ended = f"This chat ended with its kernel. {self._later}"
             html.append(self._surface.if_gone(ended if self._surface.is_greeted else remarks[-1]))

@@ -1,6 +1,6 @@
 // The page's half of surface.py. It places HTML, sends actions and guards input.
 
-/** @typedef {import("@anywidget/types").AnyModel<{is_asking: boolean}>} Model */
+/** @typedef {import("@anywidget/types").AnyModel<{comm_id: string, is_asking: boolean}>} Model */
 /** @typedef {{whole: boolean, handled: string | null}} Patch */
 
 const STILL_MILLISECONDS = 500;
@@ -87,11 +87,7 @@ class View {
   /** @param {string} action @param {string} [target] @param {Record<string, string>} [values] */
   send(action, target, values) {
     const id = String(Math.random());
-    try {
-      this.model.send({ id, action, target, values });
-    } catch {
-      this.root.parentElement?.classList.add(DISCONNECTED); // the kernel was shut down
-    }
+    this.model.send({ id, action, target, values });
     return id;
   }
 
@@ -148,7 +144,10 @@ class View {
   tick() {
     if (this.isFollowing) this.root.scrollIntoView({ block: "end" });
     this.guardCards();
-    for (const copy of this.copyList) this.checkSaved(/** @type {HTMLElement} */ (copy));
+    if (!this.copyList.length) return;
+    const outputs = this.root.closest(".jp-OutputArea") ?? document.body;
+    const saved = new Set(all(outputs, ".gm-saved").flatMap((turn) => [...turn.classList]));
+    for (const copy of this.copyList) this.checkSaved(/** @type {HTMLElement} */ (copy), saved);
   }
 
   /** A card takes a click only once it has been still long enough to be seen. */
@@ -171,12 +170,14 @@ class View {
     }
   }
 
-  /** Shows the copy of a turn where the cell's saved output lacks it. @param {HTMLElement} copy */
-  checkSaved(copy) {
+  /**
+   * Shows the copy of a turn where the cell's saved output lacks it.
+   * @param {HTMLElement} copy
+   * @param {Set<string>} saved
+   */
+  checkSaved(copy, saved) {
     const { target = "" } = copy.dataset;
-    const outputs = this.root.closest(".jp-OutputArea") ?? document;
-    const isSaved = outputs.getElementsByClassName(target).length > 0;
-    const since = isSaved ? Infinity : (this.missingSince.get(copy) ?? performance.now());
+    const since = saved.has(target) ? Infinity : (this.missingSince.get(copy) ?? performance.now());
     this.missingSince.set(copy, since);
     const isMissing = performance.now() - since > STILL_MILLISECONDS;
     if (isMissing !== copy.parentElement?.classList.contains("gm-unsaved")) {
@@ -240,6 +241,20 @@ function unpack(packed) {
   return new Response(blob.stream().pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
+/**
+ * A function that tells whether the kernel has gone. JupyterLab does not tell a widget of every
+ * restart, crash or shutdown, but its connection forgets the widget's comm.
+ * @param {Model} model
+ */
+function watchKernel(model) {
+  const manager = /** @type {{kernel?: {hasComm?: (id: string) => boolean}}} */ (
+    /** @type {unknown} */ (model.widget_manager)
+  );
+  const hasComm = () => manager?.kernel?.hasComm?.(model.get("comm_id"));
+  const hadComm = hasComm();
+  return () => Boolean(hadComm && !hasComm());
+}
+
 export default function widget() {
   /** @type {Map<string, Map<string, string>>} */
   const places = new Map();
@@ -283,18 +298,22 @@ export default function widget() {
     /** @type {(() => void) | undefined} */
     let closeFloating;
     let ticksUnseen = 0;
-    let hasKernel = true;
-    model.on("comm_live_update", () => (hasKernel = false));
+    const hasLostKernel = watchKernel(model);
     const unfloat = () => {
       closeFloating?.();
       closeFloating = undefined;
       panel.remove();
     };
     const timer = setInterval(() => {
+      if (hasLostKernel()) {
+        for (const { root } of views) root.parentElement?.classList.add(DISCONNECTED);
+        unfloat();
+        return;
+      }
       for (const view of views) view.tick();
       const isSeen = (/** @type {View} */ { root }) =>
         root.parentElement !== panel && root.getClientRects().length > 0;
-      const isUnseen = hasKernel && model.get("is_asking") && ![...views].some(isSeen);
+      const isUnseen = model.get("is_asking") && ![...views].some(isSeen);
       ticksUnseen = isUnseen ? ticksUnseen + 1 : 0;
       if (!isUnseen) unfloat();
       else if (ticksUnseen === TICKS_BEFORE_FLOATING) {

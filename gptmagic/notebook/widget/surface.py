@@ -35,6 +35,7 @@ class _Widget(anywidget.AnyWidget):
     _esm = Path(__file__).with_name("surface.js").read_text("utf-8")
     _css = page.STYLES + Path(__file__).with_name("surface.css").read_text("utf-8")
     # Pieces and what is typed travel as messages, so that saved widget state holds neither.
+    comm_id = traitlets.Unicode().tag(sync=True)
     is_asking = traitlets.Bool().tag(sync=True)
 
 
@@ -59,7 +60,7 @@ class Surface:
         self._flushes = self._greetings = 0
         self._greeted = threading.Event()
         self._patience = GREETING_SECONDS
-        self._widget = _Widget(model_id=self.id)
+        self._widget = _Widget(model_id=self.id, comm_id=self.id)
         self._widget.on_msg(self._receive)
         floating = element("p", escape(_FLOATING), "gm-callout gm-if-floating")
         dock = element("div", place(STATUS) + place(QUEUE) + place(FOOT), f"gm-dock {self.id}")
