@@ -6,6 +6,8 @@ from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, get_origin
 
+from IPython.core.interactiveshell import InteractiveShell
+
 from gptmagic.errors import GPTScriptError
 from gptmagic.language.directives import DIRECTIVES, Value, find_directive
 from gptmagic.models.providers import PROVIDERS
@@ -13,7 +15,10 @@ from gptmagic.notebook import flags
 from gptmagic.notebook.kernel import Matches, add_matcher
 
 if TYPE_CHECKING:
-    from gptmagic.notebook.magics import GPTMagic
+    from gptmagic.notebook.session import Session
+
+# A session is slow to start, so Tab starts one only when it needs its tools or variables.
+GetSession = Callable[[], "Session"]
 
 _MAGIC = re.compile(r"\s*%%?(gptscript|gptchat|gptmagic|agentscript)\s")
 _FLAG_VALUE = re.compile(r"\s(--[\w-]+)(?: +|=)(?!-)(?:\S*,)?([^\s,]*)$")
@@ -36,24 +41,26 @@ _VARIABLE_FLAGS: dict[str, Callable[[object], bool]] = {
 }
 
 
-def add_completer(magics: "GPTMagic") -> None:
-    add_matcher(magics.shell, partial(_complete, magics))
+def add_completer(shell: InteractiveShell, session: GetSession) -> None:
+    add_matcher(shell, partial(_complete, session))
 
 
-def _complete(magics: "GPTMagic", cell: str, line: str) -> Matches:
-    typed, kind, names = _candidates(magics, cell, line)
+def _complete(session: GetSession, cell: str, line: str) -> Matches:
+    typed, kind, names = _candidates(session, cell, line)
     return Matches(typed, kind, sorted({n for n in names if n.lower().startswith(typed.lower())}))
 
 
-def _candidates(magics: "GPTMagic", cell: str, line: str) -> Matches:
+def _candidates(session: GetSession, cell: str, line: str) -> Matches:
     """All that may stand at the end of `line`, whatever has been typed of it."""
     word = re.split(r"[\s,]", line)[-1]
     if magic := _MAGIC.match(line):
         flag, value = match.groups() if (match := _FLAG_VALUE.search(line)) else ("", "")
         if flag == "--tools":
-            return Matches(value, "function", _tool_names(magics, cell, value))
+            return Matches(value, "function", _tool_names(session, cell, value))
         if flag in _VARIABLE_FLAGS:
-            return Matches(value, "instance", _variable_names(magics, value, _VARIABLE_FLAGS[flag]))
+            return Matches(
+                value, "instance", _variable_names(session, value, _VARIABLE_FLAGS[flag])
+            )
         if word.startswith("-"):
             return Matches(word, "param", getattr(flags, magic[1])().flags)
         if magic[1] == "gptmagic":
@@ -65,26 +72,26 @@ def _candidates(magics: "GPTMagic", cell: str, line: str) -> Matches:
         directive = find_directive(key)
         word = re.split(r"[\s,]", value)[-1]
         if directive and directive.value in {Value.LIST, Value.ITEM}:
-            return Matches(word, "function", _tool_names(magics, cell, word))
+            return Matches(word, "function", _tool_names(session, cell, word))
         if directive and directive.value is Value.BOOLEAN:
             return Matches(word, "keyword", ["true", "false"])
     return Matches(word, "", [])
 
 
-def _tool_names(magics: "GPTMagic", cell: str, word: str) -> list[str]:
+def _tool_names(session: GetSession, cell: str, word: str) -> list[str]:
     from gptmagic.notebook.status import available_tools
     from gptmagic.tools.functions import method_names
 
     names = re.findall(r"(?im)^name\s*:\s*(.*\S)", cell)
-    names += [name for _, name, _ in available_tools(magics.session)]
-    return names + method_names(word, magics.shell.user_ns)
+    names += [name for _, name, _ in available_tools(session())]
+    return names + method_names(word, session().shell.user_ns)
 
 
-def _variable_names(magics: "GPTMagic", word: str, fits: Callable[[object], bool]) -> list[str]:
+def _variable_names(session: GetSession, word: str, fits: Callable[[object], bool]) -> list[str]:
     """The user's own variables or, after a dot, the attributes that an object has stored."""
     from gptmagic.notebook.variables import look_up
 
-    namespace, hidden = magics.shell.user_ns, magics.shell.user_ns_hidden
+    namespace, hidden = session().shell.user_ns, session().shell.user_ns_hidden
     owner, dot, _ = word.rpartition(".")
     if dot:
         try:

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -12,6 +12,7 @@ from gptmagic.engine.program import KnownTools
 from gptmagic.errors import OptionError
 from gptmagic.notebook.capture import capture_displays
 from gptmagic.notebook.chat import CellSettings, Chat, owning
+from gptmagic.notebook.config import Config
 from gptmagic.notebook.definitions import Definitions
 from gptmagic.notebook.frontend import Frontend
 from gptmagic.notebook.variables import look_up
@@ -21,18 +22,16 @@ from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Task
 
-if TYPE_CHECKING:
-    from gptmagic.notebook.magics import GPTMagic
-
 
 class Session:
-    def __init__(self, shell: InteractiveShell, config: "GPTMagic") -> None:
+    def __init__(self, shell: InteractiveShell, config: Config) -> None:
         self.shell = shell
         self.config = config
         self.launcher = Launcher()
         self.frontend = Frontend(shell)
         self.definitions = Definitions()
         self._settings: WeakKeyDictionary[Run, CellSettings] = WeakKeyDictionary()
+        self._chats: WeakSet[Chat] = WeakSet()
         self._latest_chat: Chat | None = None
         capture_displays(shell)
 
@@ -60,9 +59,14 @@ class Session:
         confirm = False if self.config.yes else self.config.confirm or "risky"
         return Launcher.combine(self.config.defaults, run_options(flags, confirm))
 
-    def continue_chat(self, flags: Namespace, message: str) -> None:
+    def continue_chat(self, flags: Namespace, message: str | None) -> None:
+        """Send `message` or, if there is none, show the chat's message box."""
         chat = self._chat_named(flags.chat)
         chat.settings = chat.settings.updated(flags)
+        if message is None:
+            self._remember(chat)
+            self.frontend.reopen(chat, self.config.questions)
+            return
         options = run_options(flags, confirm=None)
         with owning(lambda: chat.send(message.rstrip("\r\n"), **options)):
             self._follow(chat)
@@ -91,6 +95,7 @@ class Session:
     def _remember(self, chat: Chat) -> None:
         if chat.is_chat:
             self._settings[chat.run] = chat.settings
+            self._chats.add(chat)
             self._latest_chat = chat
 
     def _chat_named(self, name: str | None) -> Chat:
@@ -102,6 +107,5 @@ class Session:
         run = look_up(name, self.shell.user_ns)
         if not isinstance(run, Run):
             raise OptionError(f"{name} is not a run. Bind one with %%gptscript --run {name}.")
-        if latest and latest.run is run:
-            return latest
-        return self.chat(run, self._settings.get(run, CellSettings()))
+        at_that_turn = next((chat for chat in self._chats if chat.run is run), None)
+        return at_that_turn or self.chat(run, self._settings.get(run, CellSettings()))
