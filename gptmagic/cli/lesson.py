@@ -8,8 +8,9 @@ import signal
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import nbformat
 from jupyter_client.kernelspec import NATIVE_KERNEL_NAME
@@ -18,11 +19,21 @@ from nbclient.exceptions import CellExecutionError, DeadKernelError
 
 from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.models.cache import short_digest
+from gptmagic.models.serialization import from_json, to_json
 from gptmagic.runtime.files import replacing
 from gptmagic.wording import one_line
 
 _CACHE_OPTION = re.compile(r"cache[_-]dir|--recording|recording\s*=", re.IGNORECASE)
 _nbformat: Any = nbformat  # its functions have no annotations
+
+
+@dataclass(frozen=True)
+class _Metadata:
+    """What a recorded notebook holds: the digests of its code and of its requests."""
+
+    version: Literal[1]
+    code: str
+    requests: list[str]
 
 
 class Lesson:
@@ -47,10 +58,11 @@ class Lesson:
     @property
     def recorded_requests(self) -> set[str] | None:
         """What it asked when it was last recorded, unless its code has changed since."""
-        match self._notebook.metadata.get("gptmagic"):
-            case {"version": 1, "code": self._code_digest, "requests": list(requests)}:
-                return set(map(str, requests))
-        return None
+        try:
+            saved = from_json(_Metadata, self._notebook.metadata.get("gptmagic"))
+        except ValueError:
+            return None
+        return set(saved.requests) if saved.code == self._code_digest else None
 
     def run(self, env: Mapping[str, str]) -> None:
         client = NotebookClient(
@@ -92,11 +104,8 @@ class Lesson:
         metadata.pop("widgets", None)
         for cell in self._cells:
             cell.metadata.pop("execution", None)
-        metadata.gptmagic = {
-            "version": 1,
-            "code": self._code_digest,
-            "requests": sorted(set().union(*self.requests.values())),
-        }
+        requests = sorted(set().union(*self.requests.values()))
+        metadata.gptmagic = to_json(_Metadata(1, self._code_digest, requests))
         with replacing(self.file) as partial:
             partial.write_bytes(f"{_nbformat.v4.writes(self._notebook)}\n".encode(errors="replace"))
 

@@ -1,9 +1,8 @@
 """Where a chat stands between two turns, and the JSON that carries that to another process."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 from gptmagic.errors import OptionError
 from gptmagic.models.messages import Json, Message
@@ -11,8 +10,6 @@ from gptmagic.models.protocols import chat
 from gptmagic.models.serialization import from_json, to_json
 
 VERSION = 2
-_MessageReader = Callable[[object], Message]
-_READERS: dict[int, _MessageReader] = {1: chat.read_message, 2: partial(from_json, Message)}
 
 
 @dataclass(frozen=True)
@@ -41,15 +38,35 @@ class Frame:
     messages: tuple[Message, ...] = ()
     sub_calls: tuple[SubCall, ...] = ()
 
+    def __post_init__(self) -> None:
+        if self.sub_calls and not any(call.outcome.frame for call in self.sub_calls):
+            raise ValueError("none of the sub-calls is paused")
+
+    @property
+    def innermost(self) -> "Frame":
+        """The frame that gets the next message."""
+        paused = (call.outcome.frame for call in self.sub_calls if call.outcome.frame)
+        return next((frame.innermost for frame in paused), self)
+
     @property
     def speaker(self) -> str:
         """The name of the tool that gets the next message."""
-        paused = (call.outcome.frame for call in self.sub_calls if call.outcome.frame)
-        return next((frame.speaker for frame in paused), self.tool)
+        return self.innermost.tool
+
+    @property
+    def last_said(self) -> str:
+        return next((message.text for message in reversed(self.innermost.messages)), "")
+
+
+def count_messages(frame: Frame | None) -> int:
+    """The length of a chat, with the chats that it has handed over to."""
+    if frame is None:
+        return 0
+    return len(frame.messages) + sum(count_messages(call.outcome.frame) for call in frame.sub_calls)
 
 
 def dump_state(frame: Frame) -> Json:
-    return {"version": VERSION, "frame": _frame_json(frame)}
+    return {"version": VERSION, "frame": to_json(frame)}
 
 
 def load_state(state: str | Mapping[str, object] | None) -> Frame | None:
@@ -58,48 +75,29 @@ def load_state(state: str | Mapping[str, object] | None) -> Frame | None:
     try:
         while isinstance(value, str):
             value = json.loads(value.strip() or "null")
-        if isinstance(value, Mapping) and "done" in value:
-            value = value.get("state")
         match value:
-            case None:
+            case {"done": _, "state": wrapped}:
+                return load_state(wrapped)
+            case None | {"done": _, "content": _}:
                 return None
-            case {"version": int(version), "frame": frame} if version in _READERS:
-                return _read_frame(frame, _READERS[version])
+            case {"version": 1, "frame": frame}:
+                return from_json(Frame, _from_version_1(frame))
+            case {"version": 2, "frame": frame}:
+                return from_json(Frame, frame)
             case {"version": int(version)} if version > VERSION:
                 raise OptionError(
                     f"This chat state has version {version}. Upgrade gptmagic to open it."
                 )
-    except (ValueError, RecursionError):
+    except (ValueError, TypeError, LookupError, RecursionError):
         pass
     raise OptionError("This chat state is damaged, or gptmagic did not write it. Start a new chat.")
 
 
-def _frame_json(frame: Frame) -> Json:
+def _from_version_1(frame: Json) -> Json:
+    """Version 1 had OpenAI's form of a message, and a sub-call's outcome among its own fields."""
     calls = [
-        {
-            "id": call.id,
-            "name": call.name,
-            "text": call.outcome.text,
-            "frame": call.outcome.frame and _frame_json(call.outcome.frame),
-        }
-        for call in frame.sub_calls
+        {**c, "outcome": {"text": c["text"], "frame": c["frame"] and _from_version_1(c["frame"])}}
+        for c in frame["sub_calls"]
     ]
-    messages = [message.derived(to_json) for message in frame.messages]
-    return {"tool": frame.tool, "input": frame.input, "messages": messages, "sub_calls": calls}
-
-
-def _read_frame(value: object, read_message: _MessageReader) -> Frame:
-    match value:
-        case {"tool": str(tool), "input": str(text), "messages": list(said), "sub_calls": list(c)}:
-            calls = tuple(_read_sub_call(call, read_message) for call in c)
-            if not calls or any(call.outcome.frame for call in calls):
-                return Frame(tool, text, tuple(map(read_message, said)), calls)
-    raise ValueError("not a frame")
-
-
-def _read_sub_call(value: object, read_message: _MessageReader) -> SubCall:
-    match value:
-        case {"id": str(call_id), "name": str(name), "text": str(text), "frame": frame}:
-            paused = _read_frame(frame, read_message) if frame else None
-            return SubCall(call_id, name, Outcome(text, paused))
-    raise ValueError("not a sub-call")
+    messages = [chat.read_message(message) for message in frame["messages"]]
+    return {**frame, "messages": messages, "sub_calls": calls}

@@ -2,7 +2,8 @@
 
 A file's name is `REQUEST-MODEL.json`, two digests. The first leaves the model out, so a recording
 can be found by someone who has another model, or none. A file holds only what its request adds to
-the one before it in the conversation. A reply needs no other file to be played.
+the one before it in the conversation, and only the digest of an image or a document. A reply needs
+no other file to be played.
 """
 
 import hashlib
@@ -10,22 +11,34 @@ import itertools
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Final, Literal
 
-from gptmagic.models.messages import Json, Message, Reply, Request
+from gptmagic.models.messages import File, Image, Json, Message, Reply, Request
 from gptmagic.models.protocols.chat import canonical, canonical_message
 from gptmagic.models.serialization import from_json, to_json
 from gptmagic.runtime.files import replacing
 from gptmagic.runtime.masking import Secrets, map_texts
 
-VERSION = 2
+VERSION: Final = 2
 ENTRY_PATTERN = f"{'[0-9a-f]' * 20}-{'[0-9a-f]' * 8}.json"
 _DAMAGE = (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+
+@dataclass(frozen=True)
+class _StoredEntry:
+    """An entry's file. With `after`, its lists are abridged against the entry of that name."""
+
+    version: Literal[1, 2]
+    sample: int = field(default=0, kw_only=True, repr=False)
+    after: str = field(default="", kw_only=True, repr=False)
+    request: Json
+    adapted: Json
+    reply: Reply
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +67,7 @@ class _Memo:
     """What is remembered of a message, so that later rounds neither hash nor store it again."""
 
     encoded: bytes
+    attachments: dict[str, str]  # the data of its images and documents, by a short name
     before: bytes = b""  # the digest of the messages that it last followed
     hash: Any = None  # the state of the hash after those and this one
     entry: Entry | None = None  # of the request that ended with it
@@ -72,7 +86,8 @@ class Places:
 
     def __call__(self, message: Message) -> _Memo:
         """For `Message.derived`, which shares the result among all runs with equal places."""
-        return _Memo(json.dumps(map_texts(message.derived(canonical_message), self.name)).encode())
+        encoded = json.dumps(map_texts(message.derived(canonical_message), self.name)).encode()
+        return _Memo(encoded, dict(_attachments(message)))
 
     def name(self, text: str) -> str:
         for name, path in self.paths:
@@ -114,6 +129,14 @@ class Key:
         hash = hash.copy()
         hash.update(end.encode())
         return hash.hexdigest()[:20]
+
+    @cached_property
+    def attachments(self) -> dict[str, str]:
+        return {name: data for memo in self.memos for name, data in memo.attachments.items()}
+
+    def restore(self, text: str) -> str:
+        """A stored `text` with this request's paths and attachments in place of their names."""
+        return self.attachments.get(text) or self.places.restore(text)
 
     @cached_property
     def previous(self) -> "Key | None":
@@ -158,9 +181,10 @@ class Cache:
     def entries(self) -> Iterator[Entry]:
         """All entries whose whole request can be read."""
         known: dict[Path, Entry] = {}
+        restore = self._places.restore
         for path in sorted(self.folder.glob(ENTRY_PATTERN)):
             with suppress(*_DAMAGE):
-                yield self._rebuild(path, known)
+                yield _rebuild(path, _load(path, restore), known, restore)
 
     def put(self, key: Key, model_id: str, sent: Json, reply: Reply, secrets: Secrets) -> None:
         """Store the exchange, unless it holds a secret. Raises `OSError`."""
@@ -170,16 +194,17 @@ class Cache:
         earlier = key.remembered or (key.previous and self.get(key.previous, model_id))
         if earlier and not (earlier.path.parent == self.folder and earlier.path.exists()):
             earlier = None
+        request = _abridge(body, earlier.continued) if earlier else body
         changes = _abridge(adapted, earlier.adapted) if earlier else adapted
-        names = {text: name for name, text in _quotable(body).items()}
-        stored = {
-            "version": VERSION,
-            **({"sample": key.sample} if key.sample else {}),
-            **({"after": earlier.path.stem} if earlier else {}),
-            "request": _abridge(body, earlier.continued) if earlier else body,
-            "adapted": map_texts(changes, lambda text: names.get(text, text)),
-            "reply": to_json(reply),
-        }
+        entry = _StoredEntry(
+            VERSION,
+            with_names(request, key.attachments),
+            with_names(changes, key.attachments | _quotable(body)),
+            reply,
+            sample=key.sample,
+            after=earlier.path.stem if earlier else "",
+        )
+        stored = to_json(entry)
         if secrets.found_in(json.dumps(stored)):
             return
         text = json.dumps(map_texts(stored, self._places.name), indent=1, ensure_ascii=False)
@@ -187,48 +212,63 @@ class Cache:
         with replacing(path) as partial:
             partial.write_text(f"{text}\n", "utf-8", errors="backslashreplace", newline="\n")
         key.remember(Entry(path, body, adapted, reply))
-        # Listing a large folder is slow. With the digest as a die, it is done about once for each
-        # fiftieth of the limit that is written, by however many processes.
+        # Listing a large folder is slow. The digest serves as a random number, so that it is listed
+        # about once for each fiftieth of the limit that is written, by however many processes.
         if self._limit and int(key.digest, 16) % (self._limit // 50 + 1) < len(text):
             shrink(self.folder, self._limit * 9 // 10)
 
     def _read(self, path: Path, key: Key) -> Entry | None:
         try:
-            stored = self._load(path)
-            reply = replace(from_json(Reply, stored["reply"]), cached=True)
+            stored = _load(path, key.restore)
         except _DAMAGE:
             return None
         adapted: Json = {}  # without the earlier files, the trace shows the request unadapted
         with suppress(*_DAMAGE):
             known = {earlier.path: earlier} if (earlier := key.remembered) else {}
-            adapted = self._rebuild(path, known, stored).adapted
-        return Entry(path, key.body, adapted, reply, stored["version"])
+            adapted = _rebuild(path, stored, known, key.restore).adapted
+        return Entry(path, key.body, adapted, replace(stored.reply, cached=True), stored.version)
 
-    def _rebuild(self, path: Path, known: dict[Path, Entry], stored: Json | None = None) -> Entry:
-        """The whole entry at `path`. It and those before it are added to `known`."""
-        chain = {path: stored or self._load(path)}
-        while (after := chain[path].get("after")) and path.with_stem(after) not in known:
-            if (path := path.with_stem(after)) in chain:
-                raise ValueError("the entries follow each other in a circle")
-            chain[path] = self._load(path)
-        earlier = known[path.with_stem(after)] if after else None
-        for path, stored in reversed(chain.items()):
-            request, adapted = dict(stored["request"]), dict(stored["adapted"])
-            if earlier:
-                request = _expand(request, earlier.continued)
-            texts = _quotable(request)
-            adapted = map_texts(adapted, lambda text: texts.get(text, text))  # noqa: B023
-            if earlier:
-                adapted = _expand(adapted, earlier.adapted)
-            reply = from_json(Reply, stored["reply"])
-            earlier = known[path] = Entry(path, request, adapted, reply, stored["version"])
-        return known[path]
 
-    def _load(self, path: Path) -> Json:
-        stored: Json = map_texts(json.loads(path.read_bytes()), self._places.restore)
-        if stored["version"] not in {1, VERSION} or "model" not in stored["reply"]:
-            raise ValueError("not an entry that this version reads")
-        return stored
+def _load(path: Path, restore: Callable[[str], str]) -> _StoredEntry:
+    return from_json(_StoredEntry, map_texts(json.loads(path.read_bytes()), restore))
+
+
+def _rebuild(
+    path: Path, stored: _StoredEntry, known: dict[Path, Entry], restore: Callable[[str], str]
+) -> Entry:
+    """The whole entry that is `stored` at `path`. It and those before it are added to `known`."""
+    chain = {path: stored}
+    while (after := chain[path].after) and path.with_stem(after) not in known:
+        if (path := path.with_stem(after)) in chain:
+            raise ValueError("the entries follow each other in a circle")
+        chain[path] = _load(path, restore)
+    earlier = known[path.with_stem(after)] if after else None
+    for path, link in reversed(chain.items()):
+        request = _expand(link.request, earlier.continued) if earlier else link.request
+        changes = _substitute(link.adapted, _quotable(request))
+        adapted = _expand(changes, earlier.adapted) if earlier else changes
+        earlier = known[path] = Entry(path, request, adapted, link.reply, link.version)
+    return known[path]
+
+
+def with_names(body: Json, texts: Mapping[str, str]) -> Json:
+    """`body` with each of the `texts` replaced by its name."""
+    return _substitute(body, {text: name for name, text in texts.items()})
+
+
+def _substitute(body: Json, replacements: Mapping[str, str]) -> Json:
+    substituted: Json = map_texts(body, lambda text: replacements.get(text, text))
+    return substituted
+
+
+def _attachments(message: Message) -> Iterator[tuple[str, str]]:
+    """A name for each attachment, in each form in which a protocol sends it."""
+    for part in message.content:
+        if isinstance(part, Image | File):
+            digest, data = short_digest(part.url), part.url.partition(",")[2]
+            yield f"<gptmagic:base64url {digest}>", data.replace("+", "-").replace("/", "_")
+            yield f"<gptmagic:base64 {digest}>", data
+            yield f"<gptmagic:attachment {digest}>", part.url
 
 
 def _quotable(request: Json) -> dict[str, str]:

@@ -43,8 +43,14 @@ class Listener(Protocol):
     def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None: ...
 
 
+def _tag(name: str) -> Any:
+    """The field that tells the kinds of part apart where they are stored."""
+    return field(default=name, kw_only=True, repr=False)
+
+
 @dataclass(frozen=True)
 class Text:
+    type: Literal["text"] = _tag("text")
     text: str
 
 
@@ -52,6 +58,7 @@ class Text:
 class Image:
     """A picture, as a base64 `data:` URL."""
 
+    type: Literal["image"] = _tag("image")
     url: str
 
 
@@ -59,6 +66,7 @@ class Image:
 class File:
     """A document such as a PDF, as a base64 `data:` URL."""
 
+    type: Literal["file"] = _tag("file")
     url: str
     name: str
 
@@ -70,6 +78,7 @@ class Reasoning:
     `opaque` is what its server wants back, such as signatures. Only that protocol reads it.
     """
 
+    type: Literal["reasoning"] = _tag("reasoning")
     text: str = ""
     opaque: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
@@ -78,6 +87,7 @@ class Reasoning:
 class ToolCall:
     """A call that a model asks for. `extra` has the fields that its server wants back."""
 
+    type: Literal["call"] = _tag("call")
     id: str
     name: str
     arguments: str
@@ -91,6 +101,7 @@ Content = Text | Image | File
 class ToolResult:
     """What the call with the id `call_id` returned."""
 
+    type: Literal["result"] = _tag("result")
     call_id: str
     content: tuple[Content, ...] = ()
 

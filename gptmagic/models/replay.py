@@ -11,13 +11,14 @@ from pathlib import Path
 
 import platformdirs
 
-from gptmagic.errors import ModelError
+from gptmagic.errors import ModelError, OptionError
 from gptmagic.language.sources import public_url
-from gptmagic.models.cache import Cache, Entry, Key, Places, short_digest
+from gptmagic.models.cache import Cache, Entry, Key, Places, short_digest, shrink, sizes, with_names
 from gptmagic.models.messages import Channel, Json, Listener, Reply, Request
 from gptmagic.models.routing import Route
 from gptmagic.options import Location, Options
 from gptmagic.runtime.masking import Secrets
+from gptmagic.wording import count
 
 _MOST_LINES = 30
 _WIDEST_LINE = 300
@@ -122,7 +123,7 @@ class StoredReplies:
         store = self._recording or self._cache
         model = route.label if route.is_named else ""
         words = cache(lambda line: frozenset(line.split()))
-        wanted = list(_outline(key.body, model))
+        wanted = list(_outline(with_names(key.body, key.attachments), model))
 
         def distance(lines: list[str]) -> int:
             ours, theirs = set(wanted) - set(lines), set(lines) - set(wanted)
@@ -148,6 +149,25 @@ def general_folder(env: Mapping[str, str]) -> Path:
     if named := env.get("GPTMAGIC_CACHE_DIR", "").strip():
         return _absolute(named)
     return platformdirs.user_cache_path("gptmagic") / "replies"
+
+
+def describe_cache(options: Options) -> str:
+    folder = general_folder(options.env)
+    entries = sizes(folder)
+    return (
+        f"{folder} holds {count(len(entries), 'answered request')}: "
+        f"{sum(entries.values()) / 1e6:,.1f} MB of at most {options.max_cache_size / 1e6:,g} MB."
+    )
+
+
+def clear_cache(options: Options) -> str:
+    """Remove the replies of the general cache, and say what is left."""
+    folder = general_folder(options.env)
+    try:
+        shrink(folder, 0)
+    except OSError as error:
+        raise OptionError(f"Cannot clear {folder}: {error.strerror}.") from None
+    return f"{describe_cache(options)} Recordings were not touched."
 
 
 def cache_folder(options: Options) -> Path:

@@ -1,3 +1,4 @@
+import base64
 import json
 import os
 import subprocess
@@ -225,3 +226,17 @@ def test_each_sample_keeps_a_reply_of_its_own(client, scripted):
     scripted("Heads", "Tails")
     answers = [client.evaluate("Toss a coin.", sample=n).text() for n in (0, 1, 1, 0)]
     assert answers == ["Heads", "Tails", "Tails", "Heads"]
+
+
+def test_an_image_is_stored_as_its_digest_and_a_replay_shows_it(client, scripted):
+    model = scripted("A wave.", "Blue.")
+    data = base64.b64encode(bytes(range(256)) * 40).decode()
+    look = {"input": f"What is it?\ndata:image/png;base64,{data}", "cache_dir": "tape"}
+    client.evaluate("Chat: true\n\nLook.", **look).next_chat("Its colour?").text()
+    assert sum(path.stat().st_size for path in Path("tape").iterdir()) < len(data) / 4
+    again = client.evaluate("Chat: true\n\nLook.", **look, replay=True).next_chat("Its colour?")
+    assert again.text() == "Blue."
+    assert again.calls[0].exchanges[0].request == model.requests[1]
+    look["input"] = look["input"].replace(",AAEC", ",BBEC")
+    with pytest.raises(GPTScriptError, match=r"(?s)-user.*<gptmagic:attachment.*\+user"):
+        client.evaluate("Chat: true\n\nLook.", **look, replay=True).text()

@@ -23,7 +23,7 @@ CALL = ToolCall("a", "draw", '{"what', {"extra_content": {"sign": "x"}})
 REQUEST = Request(
     (
         Message("user", (Text("Tegn på"), DOT)),
-        Message("assistant", (Reasoning("Hm.", {"signature": "s"}), CALL), origin="somewhere"),
+        Message("assistant", (Reasoning("\ud83d", {"signature": "s"}), CALL), origin="somewhere"),
         Message("tool", (ToolResult("a", (DOT,)),)),
     ),
     (ToolSpec("draw", "", {"type": "object"}),),
@@ -31,7 +31,13 @@ REQUEST = Request(
     json_mode=True,
 )
 REPLY = Reply(
-    "m", "Hi", "Hm.", (CALL,), usage=Usage(5, 2, 7, 3, 1, 1, 0.5), opaque={"a": 1}, notices=("!",)
+    "m",
+    "\ud83d",
+    "Hm.",
+    (CALL,),
+    usage=Usage(5, 2, 7, 3, 1, 1, 0.5),
+    opaque={"a": 1},
+    notices=("!",),
 )
 
 

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from gptmagic.errors import GPTScriptError
+from gptmagic.models.serialization import from_json
 from gptmagic.tools.credentials.credential import Credential
 
 if TYPE_CHECKING:
@@ -25,13 +26,17 @@ def is_usable() -> bool:
 
 
 def names() -> list[str]:
-    return list(_read(*_INDEX).get("names", ()))
+    try:
+        return from_json(list[str], _read(*_INDEX).get("names"))
+    except ValueError:
+        return []
 
 
 def load(name: str) -> Credential | None:
+    entry = _read(_SERVICE, name)
     try:
-        return Credential(**_read(_SERVICE, name)["credential"])
-    except (KeyError, TypeError):
+        return from_json(Credential, stored) if (stored := entry.get("credential")) else None
+    except ValueError:
         return None
 
 
