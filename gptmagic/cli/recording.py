@@ -21,7 +21,8 @@ class Recording:
         self._lessons = [lesson for lesson in lessons if folder in lesson.requests]
         self._asked = {digest for lesson in self._lessons for digest in lesson.requests[folder]}
         self._old, self._new = entries_by_request(folder), entries_by_request(draft)
-        self._is_general = folder in {general_folder(env).resolve() for env in ({}, os.environ)}
+        general = general_folder({}), general_folder(os.environ)
+        self._is_general = folder in {path.resolve() for path in general}
         recorded = {lesson.file for lesson in lessons}
         self._needs = {
             path: set(self._old) if requests is None else requests

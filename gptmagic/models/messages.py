@@ -43,14 +43,9 @@ class Listener(Protocol):
     def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None: ...
 
 
-def _tag(name: str) -> Any:
-    """The field that tells the kinds of part apart where they are stored."""
-    return field(default=name, kw_only=True, repr=False)
-
-
 @dataclass(frozen=True)
 class Text:
-    type: Literal["text"] = _tag("text")
+    type: Literal["text"] = field(default="text", kw_only=True, repr=False)
     text: str
 
 
@@ -58,7 +53,7 @@ class Text:
 class Image:
     """A picture, as a base64 `data:` URL."""
 
-    type: Literal["image"] = _tag("image")
+    type: Literal["image"] = field(default="image", kw_only=True, repr=False)
     url: str
 
 
@@ -66,7 +61,7 @@ class Image:
 class File:
     """A document such as a PDF, as a base64 `data:` URL."""
 
-    type: Literal["file"] = _tag("file")
+    type: Literal["file"] = field(default="file", kw_only=True, repr=False)
     url: str
     name: str
 
@@ -78,7 +73,7 @@ class Reasoning:
     `opaque` is what its server wants back, such as signatures. Only that protocol reads it.
     """
 
-    type: Literal["reasoning"] = _tag("reasoning")
+    type: Literal["reasoning"] = field(default="reasoning", kw_only=True, repr=False)
     text: str = ""
     opaque: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
@@ -87,7 +82,7 @@ class Reasoning:
 class ToolCall:
     """A call that a model asks for. `extra` has the fields that its server wants back."""
 
-    type: Literal["call"] = _tag("call")
+    type: Literal["call"] = field(default="call", kw_only=True, repr=False)
     id: str
     name: str
     arguments: str
@@ -101,7 +96,7 @@ Content = Text | Image | File
 class ToolResult:
     """What the call with the id `call_id` returned."""
 
-    type: Literal["result"] = _tag("result")
+    type: Literal["result"] = field(default="result", kw_only=True, repr=False)
     call_id: str
     content: tuple[Content, ...] = ()
 

@@ -9,7 +9,7 @@ from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.language.sources import public_url
 from gptmagic.models import local
 from gptmagic.models.providers import PROVIDERS
-from gptmagic.models.replay import cache_folder
+from gptmagic.models.replay import cache_folder, clear_cache, describe_cache
 from gptmagic.models.routing import LOGIN, Route, choose_route, route_to
 from gptmagic.notebook.flags import COMMAND_FORMS, COMMANDS
 from gptmagic.notebook.login import log_in, log_out, login_names
@@ -46,6 +46,10 @@ def run_command(session: "Session", flags: Namespace) -> None:
             )
             print(*_describe_model(session, settings), sep="\n")
             examine(session, settings)
+        case ["cache"]:
+            print(describe_cache(session.launcher.options(session.config.defaults)))
+        case ["cache", "clear"]:
+            print(clear_cache(session.launcher.options(session.config.defaults)))
         case ["credentials"]:
             print(visible("\n".join(_credentials(session))) or "There are no credentials.")
         case ["credentials", "forget", *names]:

@@ -240,3 +240,14 @@ def test_an_image_is_stored_as_its_digest_and_a_replay_shows_it(client, scripted
     look["input"] = look["input"].replace(",AAEC", ",BBEC")
     with pytest.raises(GPTScriptError, match=r"(?s)-user.*<gptmagic:attachment.*\+user"):
         client.evaluate("Chat: true\n\nLook.", **look, replay=True).text()
+
+
+def test_the_magic_shows_and_clears_the_general_cache_only(cell, scripted, capsys):
+    scripted("Nile", "Como")
+    cell("%%gptscript\nName a river.")
+    cell("%config GPTMagic.cache_dir = 'tape'")
+    cell("%%gptscript\nName a lake.")
+    cell("%gptmagic cache")
+    assert "1 answered request: 0.0 MB of at most 500 MB" in capsys.readouterr().out
+    cell("%gptmagic cache clear")
+    assert (entries(), len(list(Path("tape").iterdir()))) == ([], 1)
