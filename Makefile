@@ -3,12 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 FIRST_LESSON := 01-first-cell.ipynb
+BUNDLE := labextension/prebuilt/static
 
-.PHONY: setup model demo lab test lint bench fuzz lock
+.PHONY: setup labextension model demo lab test lint bench fuzz lock
 
 setup: $(READY)
 
-$(READY): pyproject.toml requirements.lock
+# An editable install copies the bundle, so a new one is installed again.
+$(READY): pyproject.toml requirements.lock $(wildcard $(BUNDLE)/*)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirements requirements.lock --editable .
@@ -36,11 +38,24 @@ $(VENV)/ipykernel6: | $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --target $@ \
 		ipykernel==6.31.0 nest-asyncio==1.6.0
 
-lint: $(READY)
+lint: $(READY) node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx tsc
+	npx eslint
+	node labextension/build.js node_modules/.cache/bundle
+	@diff --recursive --brief node_modules/.cache/bundle $(BUNDLE) \
+		|| { echo "The bundle is not that of its source. Run: make labextension"; exit 1; }
+
+# The bundle is committed, so that only those who change or lint it need Node.js.
+labextension: node_modules
+	node labextension/build.js $(BUNDLE)
+
+node_modules: package.json package-lock.json
+	npm clean-install --ignore-scripts --no-audit --no-fund
+	touch $@
 
 bench: $(READY)
 	$(PYTHON) -m venv .venv-bench

@@ -26,6 +26,9 @@ def test_a_wheel_holds_every_file_and_runs_a_cell(scripted, tmp_path):
         packed = set(wheel.namelist())
     sources = (path for path in (ROOT / "gptmagic").rglob("*") if path.is_file())
     assert {str(path.relative_to(ROOT)) for path in sources if path.suffix != ".pyc"} <= packed
+    prebuilt = ROOT / "labextension/prebuilt"
+    shipped = {name.partition("/share/jupyter/labextensions/gptmagic/")[2] for name in packed}
+    assert {path.relative_to(prebuilt).as_posix() for path in prebuilt.rglob("*.*")} <= shipped
 
     scripted("The Nile.")
     env = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
