@@ -10,7 +10,8 @@ from gptmagic.language.program import Link, Tool
 from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models import local
 from gptmagic.models.messages import Json
-from gptmagic.models.protocols import chat
+from gptmagic.models.protocols import chat, responses
+from gptmagic.models.quirks import first_attempt
 from gptmagic.models.routing import choose_route
 from gptmagic.options import Options
 from gptmagic.tools.bodies import body_of
@@ -62,8 +63,11 @@ def first_request(
         answer_format,
     )
     route = choose_route(tool.definition.model_name, options)
-    body = chat.canonical(local.adapt(request) if route.is_local else request)
-    return {"model": route.label or "<the server's only model>", **body}
+    model = route.label or "<the server's only model>"
+    attempt = first_attempt(local.adapt(request) if route.is_local else request, route, model)
+    # What Anthropic's and Google's clients would write is known only once they send it.
+    body = (responses if route.protocol == "responses" else chat).body(attempt)
+    return {name: value for name, value in body.items() if not name.startswith("stream")}
 
 
 def edges(entry: Tool) -> Iterator[Edge]:

@@ -1,7 +1,6 @@
 """A model's server: sends it requests in its protocol, and learns from what it refuses."""
 
 import asyncio
-import hashlib
 import json
 import os
 from collections import defaultdict
@@ -14,10 +13,11 @@ from typing import TYPE_CHECKING, Any
 import httpx2
 import openai
 
-from gptmagic.errors import ContextOverflowError, GPTScriptError, ModelError
+from gptmagic.errors import GPTScriptError, ModelError
 from gptmagic.language.sources import public_url
 from gptmagic.models import network
 from gptmagic.models.messages import Channel, Listener, Reply, Request
+from gptmagic.models.negotiation import negotiate
 from gptmagic.models.protocols import chat, responses
 from gptmagic.models.protocols.base import (
     RETRIES,
@@ -28,7 +28,7 @@ from gptmagic.models.protocols.base import (
     server_error,
 )
 from gptmagic.models.protocols.chat_stream import ChatAssembler
-from gptmagic.models.quirks import USER_MESSAGE, Quirk, prepare, quirk_for
+from gptmagic.models.quirks import Quirk, first_attempt, origin_of
 from gptmagic.models.reading import cut_long_error, read_body, read_reply, time_limits
 from gptmagic.models.replies import MOST_TOOLS, reviewed
 from gptmagic.models.routing import Route
@@ -37,9 +37,6 @@ from gptmagic.options import Options
 
 if TYPE_CHECKING:
     from gptmagic.models.protocols.bridge import Bridge
-
-# The statuses that may be about a request's form. A failing chat template gives 500.
-_REFUSALS = frozenset({400, 404, 415, 422, 500, 501})
 
 
 class Endpoint:
@@ -66,24 +63,22 @@ class Endpoint:
         self, request: Request, model: str, listener: Listener, options: Options
     ) -> Reply:
         """Stream the reply to `request`, and label it `model`."""
-        route = self._route
-        origin = hashlib.sha256(ascii((self._name, model)).encode()).hexdigest()[:12]
-        request = prepare(request, origin)
-        attempt = Attempt(request, model, route.protocol, route.takes_default_temperature)
-        if route.needs_user_message:
-            attempt = USER_MESSAGE.apply(attempt)
-        for quirk in self._quirks[model]:
-            attempt = quirk.apply(attempt)
-        if len(request.tools) > MOST_TOOLS and len(request.messages) <= 2:
+        attempt = first_attempt(request, self._route, model)
+        if len(request.tools) > MOST_TOOLS and not any(m.calls for m in request.messages):
             listener.report(
                 f"{len(request.tools)} tools are offered, and many servers take {MOST_TOOLS} at "
                 "most. Name only those that the prompt needs.",
                 Channel.NOTICE,
             )
+
+        async def send(attempt: Attempt) -> Reply:
+            once = partial(self._send, attempt, listener, options)
+            return await self._throttle.send(once, listener, options.timeout)
+
         with self._translated_errors(options.limit("timeout")):
-            reply = await self._negotiate(attempt, listener, options)
+            reply = await negotiate(attempt, self._quirks[model], send)
         if reply.opaque or any(call.extra for call in reply.calls):
-            reply = replace(reply, origin=origin)
+            reply = replace(reply, origin=origin_of(self._route, model))
         return reviewed(reply, request)
 
     async def list_models(self, options: Options) -> list[str]:
@@ -105,38 +100,6 @@ class Endpoint:
 
     async def aclose(self) -> None:
         await self._client.close()
-
-    async def _negotiate(self, attempt: Attempt, listener: Listener, options: Options) -> Reply:
-        """Send `attempt`, changing it for as long as a refusal shows how."""
-        learnt: list[Quirk] = []
-        # What came of the request before a user message was added, on a guess.
-        unguessed: Reply | HTTPFailure | ReplyFailure | None = None
-        while True:
-            outcome: Reply | HTTPFailure | ReplyFailure
-            send = partial(self._send, attempt, listener, options)
-            try:
-                outcome = await self._throttle.send(send, listener, options.timeout)
-            except (HTTPFailure, ReplyFailure) as failure:
-                if not _may_be_mended(failure):
-                    raise
-                outcome = failure
-            if isinstance(outcome, Reply) and not _is_empty(outcome):
-                known = self._quirks[attempt.model]
-                known += [quirk for quirk in learnt if quirk not in known]
-                break
-            quirk = quirk_for(outcome.body, attempt) if isinstance(outcome, HTTPFailure) else None
-            if quirk is None and unguessed is None and _may_want_user(attempt, outcome):
-                quirk, unguessed = USER_MESSAGE, outcome
-            if quirk is None:
-                break
-            learnt.append(quirk)
-            attempt = quirk.apply(attempt)
-        if not isinstance(outcome, Reply):
-            if unguessed is not None and not USER_MESSAGE.matches(str(unguessed)):
-                outcome = unguessed  # the guess was wrong, so the first cause is the real one
-            if not isinstance(outcome, Reply):
-                raise outcome
-        return replace(outcome, notices=(*attempt.notices, *outcome.notices))
 
     async def _send(self, attempt: Attempt, listener: Listener, options: Options) -> Reply:
         """One request and its whole reply, in any protocol. An error status is an `HTTPFailure`."""
@@ -209,27 +172,6 @@ def _http_failures() -> Iterator[None]:
         yield
     except openai.APIStatusError as error:
         raise HTTPFailure(error.status_code, error.response.headers, error.response.text) from None
-
-
-def _may_be_mended(failure: HTTPFailure | ReplyFailure) -> bool:
-    if isinstance(failure, ReplyFailure):
-        return True
-    is_overflow = isinstance(server_error(failure.body, ""), ContextOverflowError)
-    return failure.status in _REFUSALS and not is_overflow
-
-
-def _is_empty(reply: Reply) -> bool:
-    return reply.finish_reason == "stop" and not (reply.text.strip() or reply.calls)
-
-
-def _may_want_user(attempt: Attempt, outcome: Reply | HTTPFailure | ReplyFailure) -> bool:
-    """Whether the lack of a user message, or of one at the start, may explain `outcome`."""
-    if isinstance(outcome, HTTPFailure) and outcome.status == 404:
-        return False
-    if not any(message.role == "user" for message in attempt.request.messages):
-        return True
-    is_mentioned = not isinstance(outcome, Reply) and USER_MESSAGE.matches(str(outcome))
-    return is_mentioned and USER_MESSAGE.change(attempt) != attempt
 
 
 def _only_authorization(key: str) -> dict[str, Any]:

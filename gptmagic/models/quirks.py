@@ -1,6 +1,6 @@
 """Changes that make a request acceptable to servers that differ.
 
-`prepare` makes those that are always right. The others are quirks, learnt from a model's refusal.
+`first_attempt` makes those that are always right. The others are quirks, learnt from a refusal.
 """
 
 import hashlib
@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gptmagic.language.sources import public_url
 from gptmagic.models.messages import (
     Content,
     File,
@@ -23,23 +24,44 @@ from gptmagic.models.messages import (
     ToolCall,
     ToolResult,
 )
-from gptmagic.models.protocols.base import Attempt
+from gptmagic.models.protocols import chat
+from gptmagic.models.protocols.base import NO_LEVELS, NO_TEMPERATURE, Attempt, check_extra
+from gptmagic.models.routing import Route
 
 Change = Callable[[Attempt], Attempt]
 
 _OPENING = Message("user", (Text("Follow your instructions."),))
 _UNSUPPORTED = (
+    r"(?!.*(below min|above max|too (large|high|big)|(less|greater) than|range))"
     r"(?=.*(unsupported|n[o']t (be )?(support|allow|permit|accept)|unknown|unrecognized|deprecated"
     r"|only|instead|must be '|unavailable|to parse))"
 )
 _JSON_MODE = (
     r"response_format|json.(object|schema|mode)|text\.format|output.(format|config)|mime.type"
 )
+_MISSING_REASONING = r"passed back|reasoning_content\W+is missing|missing\W+reasoning_content"
+_LEVEL = r"value|\b(none|minimal|low|medium|x?high)\b"
+_ECHO = re.compile(r'"input": ?"(\\.|[^"\\])*"')  # pydantic's errors quote what they refuse
 _IMAGE = r"image|multimodal|vision|content.{0,40}string"
 _FILE = r"\bfiles?\b|file_data|pdf|document|content.{0,40}(string|type)"
 
 
-def prepare(request: Request, origin: str) -> Request:
+def origin_of(route: Route, model: str) -> str:
+    """Marks what `model` signs, without telling a chat state where the model is."""
+    return hashlib.sha256(ascii((public_url(route.base_url), model)).encode()).hexdigest()[:12]
+
+
+def first_attempt(request: Request, route: Route, model: str) -> Attempt:
+    check_extra(request.extra)
+    request = _prepared(request, origin_of(route, model))
+    attempt = Attempt(request, model, route.protocol, route.takes_default_temperature)
+    if route.needs_user_message:
+        attempt = _with_user_message(attempt)
+    # pydantic-ai leaves out an empty message, which would end the history with the model's turn.
+    return _without_empty_text(attempt) if route.protocol in {"anthropic", "google"} else attempt
+
+
+def _prepared(request: Request, origin: str) -> Request:
     """`request` for the model `origin`, without what another signed or what servers reject."""
     messages = tuple(
         message.derived(_mended if message.origin in {"", origin} else _unsigned)
@@ -72,7 +94,8 @@ def _unsigned(message: Message) -> Message:
 
 def _is_object(arguments: str) -> bool:
     try:
-        return isinstance(json.loads(arguments), dict)
+        # Python reads NaN and Infinity, which JSON lacks. As integers they fail.
+        return isinstance(json.loads(arguments, parse_constant=int), dict)
     except (ValueError, RecursionError):
         return False
 
@@ -108,25 +131,32 @@ def _with_items(schema: Any) -> Any:
 
 @dataclass(frozen=True)
 class Quirk:
-    """`change` helps when a refusal matches `clue`. `notice` tells the user what it costs."""
+    """`change` helps when a refusal matches `clue`. `notice` tells the user what it costs.
+
+    One that may be needed for a single request alone, such as for a damaged image, does not last.
+    """
 
     clue: str
     change: Change
     notice: str = ""
+    is_lasting: bool = True
 
     def matches(self, refusal: str) -> bool:
         return bool(re.match(self.clue, refusal[:5000], re.IGNORECASE | re.DOTALL))
 
-    def apply(self, attempt: Attempt) -> Attempt:
+    def apply(self, attempt: Attempt, cause: str = "") -> Attempt:
         changed = self.change(attempt)
         if self.notice and changed.request != attempt.request:
-            notice = self.notice.format(model=attempt.model)
+            notice = self.notice.format(model=attempt.model, cause=cause)
             return replace(changed, notices=(*changed.notices, notice))
         return changed
 
 
 def quirk_for(refusal: str, attempt: Attempt) -> Quirk | None:
     """The first change that may get `attempt` past `refusal`."""
+    # A clue must not be found in a name such as "llama-vision", nor in the request's own words.
+    name = rf"(?<![\w-]){re.escape(attempt.model)}(?![\w-])"
+    refusal = re.sub(name, "", _ECHO.sub("", refusal[:20_000]))
     fitting = (quirk for quirk in _QUIRKS if quirk.matches(refusal))
     return next((quirk for quirk in fitting if quirk.change(attempt) != attempt), None)
 
@@ -197,7 +227,22 @@ def _replacing(kind: type[Content], note: str) -> Change:
 
 
 def _without_reasoning(part: Part) -> Part:
+    if isinstance(part, ToolCall):
+        return replace(part, extra={})
     return Reasoning(part.text) if isinstance(part, Reasoning) else part
+
+
+def _with_reasoning(attempt: Attempt) -> Attempt:
+    """DeepSeek wants reasoning even beside a call that was made without any, or by another."""
+    if attempt.protocol != "chat":
+        return attempt
+    messages = (
+        replace(each, parts=(chat.NO_REASONING, *each.parts))
+        if each.calls and not each.opaque
+        else each
+        for each in attempt.request.messages
+    )
+    return _setting(messages=tuple(messages))(attempt)
 
 
 def _with_short_id(part: Part) -> Part:
@@ -226,28 +271,33 @@ USER_MESSAGE = Quirk(r".*(\buser\b|alternat)", _with_user_message)
 # fmt: off
 _QUIRKS = (
     Quirk(r".*(/responses|responses (api|endpoint))", _to_responses),
-    Quirk(f"{_UNSUPPORTED}.*temperature", _without_temperature,
-          "{model} takes no temperature, so it was left out."),
+    Quirk(f"{_UNSUPPORTED}.*temperature", _without_temperature, NO_TEMPERATURE),
     Quirk(f"{_UNSUPPORTED}.*max_tokens", _omitting("max_tokens", "chat")),
     Quirk(f"{_UNSUPPORTED}.*max_(completion|output)_tokens", _setting(max_tokens=None),
           "{model} takes no limit on its reply, so Max Tokens was left out."),
     Quirk(r".*stream_options", _omitting("stream_options", "chat")),
+    Quirk(r".*(verified to stream|\bstream(ing)?\W+(is )?not supported)",
+          _omitting("stream", "chat", "responses")),
     Quirk(r".*cache_control", _omitting("cache_control", "anthropic")),
     Quirk(r".*(reasoning\.summary|reasoning summar)", _omitting("summary", "responses")),
     Quirk(r".*(encrypted.content.*not supported|\Winclude\W)", _omitting("include", "responses")),
-    Quirk(f"{_UNSUPPORTED}(?!.*value).*(reasoning.effort|support (thinking|reasoning))",
-          _setting(reasoning=None), "{model} has no levels of reasoning, so that was left out."),
+    Quirk(f"{_UNSUPPORTED}(?!.*({_LEVEL})).*(reasoning.effort|support (thinking|reasoning))",
+          _setting(reasoning=None), NO_LEVELS),
     Quirk(rf"{_UNSUPPORTED}.*\breasoning\b", _omitting("summary", "responses")),
     Quirk(f".*({_JSON_MODE})", _plain_json_mode),
     Quirk(f".*({_JSON_MODE})", _setting(json_mode=False)),
     Quirk(f".*({_IMAGE}|{_FILE})", _attachments_from_user),
     Quirk(f".*({_FILE})", _replacing(File, "[A file that this model cannot read.]"),
-          "{model} refused a file, so it got a note in its place."),
+          "{model} refused a file, so it got a note in its place. {cause}", is_lasting=False),
     Quirk(f".*({_IMAGE})", _replacing(Image, "[An image that this model cannot see.]"),
-          "{model} refused an image, so it got a note in its place."),
+          "{model} refused an image, so it got a note in its place. {cause}", is_lasting=False),
     Quirk(r".*(tool.(call|use)s?(\W\d+\W)?.id|call_id)", _each_part(_with_short_id)),
     Quirk(r".*(empty|blank|must have)", _without_empty_text),
-    Quirk(r"(?!.*passed back).*(reasoning|thinking|signature|encrypted|extra|additional prop"
-          r"|(unknown|unrecognized|unexpected) (field|key|prop))", _each_part(_without_reasoning)),
+    Quirk(f".*({_MISSING_REASONING})", _with_reasoning),
+    Quirk(r".*(invalid\W+(thought.)?signature|corrupted thought|could not be (verified|decrypted))",
+          _each_part(_without_reasoning), is_lasting=False),
+    Quirk(f"(?!.*({_MISSING_REASONING})).*(reasoning|thinking|signature|encrypted|extra"
+          r"|additional prop|(unknown|unrecognized|unexpected) (field|key|prop))",
+          _each_part(_without_reasoning)),
 )
 # fmt: on

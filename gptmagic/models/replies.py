@@ -13,12 +13,13 @@ _WITHHELD = {
     "content_filter": "The provider's content filter stopped the reply of {model}.",
     "refusal": "{model} refused to answer.",
 }
-_FAILED = frozenset({"error", "insufficient_system_resource", "abort"})
 _SMALLEST_CONTEXT = 250
+_BYTES_PER_TOKEN = 4
 # No tokenizer in use joins two of these into one token, but for a rare pair.
 _AT_LEAST_A_TOKEN = re.compile(r"[^\W\d_]+|\d{1,3}")
-_THOUGHT = re.compile(r".*?(</(think|thinking|reasoning|thought)>|\[/THINK\])", re.DOTALL)
-_FENCED = re.compile(r"```[\w ]*\n(.*?)```", re.DOTALL)
+_TAG = r"(think|thinking|reasoning|thought)"
+_THOUGHT = re.compile(rf".*?(</{_TAG}>|\[/THINK\])|\s*<{_TAG}>.*", re.DOTALL)
+_FENCED = re.compile(r"```[\w ]*\r?\n(.*?)```", re.DOTALL)
 _OPENER = re.compile(r"[{\[]")
 _MOST_FALSE_STARTS = 100
 _decode = json.JSONDecoder().raw_decode
@@ -26,30 +27,42 @@ _decode = json.JSONDecoder().raw_decode
 
 def reviewed(reply: Reply, request: Request) -> Reply:
     """`reply` with a notice for each fault. Raises `ModelError` if nothing of it is usable."""
-    if reply.finish_reason in _FAILED:
-        raise ModelError(
-            f"{reply.model} ended its reply with {reply.finish_reason!r}, and gave no cause. "
-            "Try again."
-        )
     faults = []
     if withheld := _WITHHELD.get(reply.finish_reason, "").format(model=reply.model):
         if not reply.text.strip():
             raise ModelError(withheld)
         faults.append(withheld)
         reply = replace(reply, calls=())
-    if (read := reply.usage.prompt_tokens) >= _SMALLEST_CONTEXT:
-        least = sum(message.derived(_least_tokens) for message in request.messages)
-        if read < 0.9 * least:
-            faults.append(
-                f"The server seems to have cut the prompt: {reply.model} read {read:,} tokens of "
-                f"at least {least:,}. Raise its context length (for Ollama, "
-                "OLLAMA_CONTEXT_LENGTH), or shorten the input."
-            )
+    if _was_cut(request, reply.usage.prompt_tokens):
+        faults.append(
+            f"The server seems to have cut the prompt: {reply.model} read only "
+            f"{reply.usage.prompt_tokens:,} tokens. Raise its context length (for Ollama, "
+            "OLLAMA_CONTEXT_LENGTH), or shorten the input."
+        )
     return replace(reply, notices=(*reply.notices, *faults), is_faulty=True) if faults else reply
 
 
-def _least_tokens(message: Message) -> int:
-    return len(_AT_LEAST_A_TOKEN.findall(message.text))
+def _was_cut(request: Request, tokens_read: int) -> bool:
+    """Whether the count is below any tokenizer's, or is a context's size and below the usual."""
+    if tokens_read < _SMALLEST_CONTEXT:
+        return False
+    sizes = [message.derived(_words_and_bytes) for message in request.messages]
+    if tokens_read < 0.9 * sum(words for words, _ in sizes):
+        return True
+    is_round = tokens_read % 1024 in {0, 1023}
+    return is_round and tokens_read < sum(size for _, size in sizes) / _BYTES_PER_TOKEN
+
+
+def _words_and_bytes(message: Message) -> tuple[int, int]:
+    text = message.text
+    return len(_AT_LEAST_A_TOKEN.findall(text)), len(text.encode(errors="replace"))
+
+
+def without_thought(answer: str) -> str:
+    """`answer` without the reasoning that some models write in tags before it."""
+    # Some templates open the thought in the prompt, so only its end is there to find.
+    thought = _THOUGHT.match(answer)
+    return answer[thought.end() :] if thought else answer
 
 
 def find_json(answer: str) -> str:
@@ -57,11 +70,9 @@ def find_json(answer: str) -> str:
     text = answer.strip()
     if _is_json(text):
         return text
-    # Some templates open the thought in the prompt, so only its end is there to find.
-    if thought := _THOUGHT.match(text):
-        text = text[thought.end() :].strip()
+    text = without_thought(text).strip()
     fenced = (block.strip() for block in reversed(_FENCED.findall(text)))
-    return next(filter(_is_json, (text, *fenced)), None) or _longest_json(text) or text
+    return next(filter(_is_json, (text, *fenced)), None) or _longest_json(text) or answer
 
 
 def _longest_json(text: str) -> str:

@@ -9,19 +9,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from gptmagic.errors import ContextOverflowError, ModelError
+from gptmagic.errors import ContextOverflowError, ModelError, OptionError
 from gptmagic.models.messages import Channel, Json, Listener, Reply, Request, ToolCall, Usage
 from gptmagic.models.providers import ProtocolName
 from gptmagic.runtime.masking import start_of
 
 # How often a provider's client repeats a request that met a passing fault.
 RETRIES = 2
+NO_TEMPERATURE = "{model} takes no temperature, so it was left out."
+NO_LEVELS = "{model} has no levels of reasoning, so that was left out."
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context|context (length|size|window)|prompt is too long"
     r"|exceeds the (maximum|available)[^.]*(context|tokens)",
     re.IGNORECASE,
 )
+_OWN_FIELDS = frozenset({"model", "messages", "input", "contents", "tools"})
 decode_json = json.JSONDecoder().raw_decode
 
 
@@ -64,6 +67,14 @@ def encode(body: Json, history: str) -> str:
     settings = json.dumps({name: value for name, value in body.items() if name != history})
     items = (item.text if isinstance(item, Encoded) else json.dumps(item) for item in body[history])
     return f'{settings.removesuffix("}")}, "{history}": [{", ".join(items)}]}}'
+
+
+def check_extra(extra: Mapping[str, Any]) -> None:
+    """Refuse those of the user's own fields that no run could work with."""
+    if taken := sorted(extra.keys() & _OWN_FIELDS):
+        raise OptionError(f"The option request cannot set {taken[0]!r}, which the program decides.")
+    if extra.get("n") not in (None, 1):
+        raise OptionError("The option request cannot set 'n', since a request has one reply.")
 
 
 def with_extra(body: Json, extra: Mapping[str, Any]) -> Json:

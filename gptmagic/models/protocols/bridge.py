@@ -4,9 +4,11 @@ Their clients send through `_Relay`, so that the trace, the limits and the error
 the other protocols.
 """
 
+import asyncio
 import json
+import re
 import warnings
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
@@ -33,6 +35,8 @@ from gptmagic.models.messages import (
 )
 from gptmagic.models.network import without_query
 from gptmagic.models.protocols.base import (
+    NO_LEVELS,
+    NO_TEMPERATURE,
     RETRIES,
     Attempt,
     HTTPFailure,
@@ -45,10 +49,12 @@ from gptmagic.models.routing import Route
 from gptmagic.options import Options
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_THINKING_FIELD = re.compile(r'"thinking(Config)?": {')
 _SIGNED_FIELDS = ("signature", "id", "provider_name", "provider_details")
 
-# A setting that a model does not take becomes a notice, in `Bridge.send`.
+# A setting that a model does not take becomes a notice, in `_left_out`.
 warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
+warnings.filterwarnings("ignore", "Sampling parameters", module="pydantic_ai")
 
 
 @dataclass
@@ -73,10 +79,13 @@ class Bridge:
         self._route = route
         self._http = httpx2.AsyncClient(transport=_Relay(http), timeout=None, trust_env=False)
         self._models: dict[str, Model] = {}
+        self._connecting = asyncio.Lock()
 
     async def send(self, attempt: Attempt, listener: Listener, options: Options) -> Reply:
-        if attempt.model not in self._models:
-            self._models[attempt.model] = self._connect(attempt.model)
+        async with self._connecting:
+            if attempt.model not in self._models:
+                # A client takes seconds to import, in which other runs and Stop must go on.
+                self._models[attempt.model] = await asyncio.to_thread(self._connect, attempt.model)
         model, exchange = self._models[attempt.model], _Exchange(attempt, listener, options)
         settings = _settings(attempt)
         token = _current.set(exchange)
@@ -96,11 +105,7 @@ class Bridge:
             raise exchange.failure or _translated(error, attempt.model) from None
         finally:
             _current.reset(token)
-        reply = _reply(response, attempt.model)
-        if attempt.request.temperature is not None and '"temperature"' not in exchange.sent:
-            notice = f"{attempt.model} takes no temperature here, so it was left out."
-            return replace(reply, notices=(notice,))
-        return reply
+        return replace(_reply(response, attempt.model), notices=tuple(_left_out(exchange)))
 
     def _connect(self, name: str) -> Model:
         # The clients would fall back on the environment's key if they were given none.
@@ -174,6 +179,15 @@ class _Body(httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._response.aclose()
+
+
+def _left_out(exchange: _Exchange) -> Iterator[str]:
+    """A notice for each setting that pydantic-ai knows the model not to take."""
+    request, model = exchange.attempt.request, exchange.attempt.model
+    if request.temperature is not None and '"temperature":' not in exchange.sent:
+        yield NO_TEMPERATURE.format(model=model)
+    if request.reasoning not in (None, "none") and not _THINKING_FIELD.search(exchange.sent):
+        yield NO_LEVELS.format(model=model)
 
 
 def _settings(attempt: Attempt) -> Any:

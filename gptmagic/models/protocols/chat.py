@@ -8,6 +8,7 @@ from gptmagic.models.messages import (
     Image,
     Json,
     Message,
+    Reasoning,
     Request,
     Text,
     ToolCall,
@@ -20,6 +21,7 @@ from gptmagic.models.serialization import from_json, to_json
 
 PATH = "/chat/completions"
 HISTORY = "messages"
+NO_REASONING = Reasoning("", {"chat": {"reasoning_content": " "}})
 
 _CALL_FIELDS = frozenset({"id", "type", "function"})
 
@@ -32,7 +34,9 @@ def body(attempt: Attempt) -> Json:
         del written["temperature"]
     if request.max_tokens and "max_tokens" in omitted:
         written["max_completion_tokens"] = written.pop("max_tokens")
-    if "stream_options" not in omitted:
+    if "stream" in omitted:
+        del written["stream"]
+    elif "stream_options" not in omitted:
         written["stream_options"] = {"include_usage": True}
     return with_extra(written, request.extra)
 

@@ -84,12 +84,13 @@ def _typed(part: Json) -> tuple[Content | ToolCall | None, tuple[str, ...]]:
         case (
             {"source": {"media_type": str(kind), "data": str(data)}}
             | {"inlineData": {"mimeType": str(kind), "data": str(data)}}
+            | {"inline_data": {"mime_type": str(kind), "data": str(data)}}
             | {"inlineData": {"mime_type": str(kind), "data": str(data)}}
         ):
             # Google's client writes the URL-safe alphabet.
             url = f"data:{kind};base64,{data.replace('-', '+').replace('_', '/')}"
-            is_image = kind.startswith("image/")
-            return Image(url) if is_image else File(url, kind), ("source", "inlineData")
+            content = Image(url) if kind.startswith("image/") else File(url, kind)
+            return content, ("source", "inlineData", "inline_data")
         case {"id": str(call_id), "function": {"name": str(name), "arguments": str(arguments)}}:
             return ToolCall(call_id, name, arguments), ("id", "function")
         case {"call_id": str(call_id), "name": str(name), "arguments": str(arguments)}:

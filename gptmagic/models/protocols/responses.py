@@ -16,7 +16,6 @@ PATH = "/responses"
 HISTORY = "input"
 
 _CANNOT_REASON = re.compile(r"(ft:)?(chat)?gpt-[34]")
-_FINISH_REASONS = {"max_output_tokens": "length", "content_filter": "content_filter"}
 
 
 def body(attempt: Attempt) -> Json:
@@ -24,7 +23,7 @@ def body(attempt: Attempt) -> Json:
     written: Json = {
         "model": attempt.model,
         "input": [item for message in request.messages for item in message.derived(_items)],
-        "stream": True,
+        "stream": "stream" not in attempt.omitted,
         "store": False,
     }
     if request.tools:
@@ -78,6 +77,8 @@ def _items(message: Message) -> list[Json]:
     ]
     if not any(item["type"] == "message" for item in items):
         items += said
+    while not calls and items and items[-1].get("type") == "reasoning":
+        items.pop()  # the reply was cut short, and reasoning with nothing after it is refused
     return [Encoded(item) for item in (*items, *calls)]
 
 
@@ -102,15 +103,19 @@ class ResponsesAssembler(Assembler):
         super().__init__(model, listener)
         self._items: list[Json] = []
         self._calls: list[ToolCall] = []
+        self._has_streamed = False
 
     def _read_event(self, event: Json) -> None:
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
                 self._text.append(str(event["delta"]))
+                self._has_streamed = True
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self._reasoning.append(str(event["delta"]))
             case "response.reasoning_summary_part.added" if self._reasoning:
                 self._reasoning.append("\n\n")
+            case "response.output_item.added" if self._text and event["item"]["type"] == "message":
+                self._text.append("\n\n")
             case "response.function_call_arguments.delta" | "response.output_item.added":
                 self._other_pieces += 1
             case "response.output_item.done":
@@ -134,12 +139,15 @@ class ResponsesAssembler(Assembler):
             case "message":
                 parts = item.get("content") or ()
                 self._is_refusal |= any(part.get("type") == "refusal" for part in parts)
-                if not self._text:
+                if not self._has_streamed:
                     self._text += [str(p.get("text") or p.get("refusal") or "") for p in parts]
                 self._items.append(item)
             case "reasoning" if item.get("encrypted_content") or item.get("content"):
                 # One that has only an id would be looked up on the server, which stores nothing.
                 self._items.append({k: v for k, v in item.items() if v is not None})
+                if not self._reasoning:
+                    thoughts = item.get("summary") or item.get("content") or ()
+                    self._reasoning += [str(thought.get("text", "")) for thought in thoughts]
 
     def _read_end(self, response: Json) -> None:
         if not self._items:
@@ -147,7 +155,7 @@ class ResponsesAssembler(Assembler):
                 self._read_item(item)
         self._usage = read_usage(response.get("usage") or {}, "input", "output")
         if reason := (response.get("incomplete_details") or {}).get("reason"):
-            self._finish_reason = _FINISH_REASONS.get(reason, "length")
+            self._finish_reason = reason if reason == "content_filter" else "length"
         else:
             self._finish_reason = "tool_calls" if self._calls else "stop"
 

@@ -1,0 +1,81 @@
+"""Changes a request until its server takes it, and remembers what helped."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from gptmagic.errors import ContextOverflowError
+from gptmagic.models.messages import Reply, Usage
+from gptmagic.models.protocols.base import Attempt, HTTPFailure, ReplyFailure, server_error
+from gptmagic.models.quirks import USER_MESSAGE, Quirk, quirk_for
+
+Send = Callable[[Attempt], Awaitable[Reply]]
+_Outcome = Reply | HTTPFailure | ReplyFailure
+
+# The statuses that may be about a request's form. A failing chat template gives 500.
+_REFUSALS = frozenset({400, 404, 415, 422, 500, 501})
+
+
+async def negotiate(attempt: Attempt, known: list[Quirk], send: Send) -> Reply:
+    """The reply to `attempt`. The model's `known` quirks are applied first, and added to."""
+    for each in known:
+        attempt = each.apply(attempt)
+    tried: list[Quirk] = []
+    without_user: _Outcome | None = None  # what came before a user message was added on a guess
+    while not _is_answer(outcome := await _outcome(attempt, send)):
+        quirk = quirk_for(_refusal(outcome), attempt)
+        if not quirk and _may_want_user(attempt, outcome):
+            quirk, without_user = USER_MESSAGE, outcome
+        if not quirk or quirk in tried:
+            break
+        tried.append(quirk)
+        attempt = quirk.apply(attempt, _cause(outcome))
+    else:
+        known += [quirk for quirk in tried if quirk.is_lasting and quirk not in known]
+    if not isinstance(outcome, Reply):
+        if without_user and not USER_MESSAGE.matches(_refusal(without_user)):
+            outcome, without_user = without_user, None  # a wrong guess must not hide the cause
+        if not isinstance(outcome, Reply):
+            raise outcome
+    wasted = without_user.usage if isinstance(without_user, Reply) else Usage()
+    return replace(
+        outcome, usage=outcome.usage + wasted, notices=(*attempt.notices, *outcome.notices)
+    )
+
+
+async def _outcome(attempt: Attempt, send: Send) -> _Outcome:
+    """Raises the failures that no change to the request would mend."""
+    try:
+        return await send(attempt)
+    except ReplyFailure as failure:
+        return failure
+    except HTTPFailure as failure:
+        is_overflow = isinstance(server_error(failure.body, ""), ContextOverflowError)
+        if is_overflow or failure.status not in _REFUSALS:
+            raise
+        return failure
+
+
+def _is_answer(outcome: _Outcome) -> bool:
+    return isinstance(outcome, Reply) and bool(
+        outcome.text.strip() or outcome.calls or outcome.finish_reason != "stop"
+    )
+
+
+def _refusal(outcome: _Outcome) -> str:
+    if isinstance(outcome, HTTPFailure):
+        return outcome.body
+    return "" if isinstance(outcome, Reply) else str(outcome)
+
+
+def _cause(outcome: _Outcome) -> str:
+    return str(server_error(_refusal(outcome), "The server said"))
+
+
+def _may_want_user(attempt: Attempt, outcome: _Outcome) -> bool:
+    """Whether the lack of a user message, or of one at the start, may explain `outcome`."""
+    if isinstance(outcome, HTTPFailure) and outcome.status == 404:
+        return False
+    if USER_MESSAGE.change(attempt) == attempt:
+        return False
+    has_none = not any(message.role == "user" for message in attempt.request.messages)
+    return has_none or USER_MESSAGE.matches(_refusal(outcome))

@@ -1,0 +1,36 @@
+import json
+
+import pytest
+
+from gptmagic.models.replies import find_json
+
+
+@pytest.mark.parametrize(
+    ("answer", "value"),
+    [
+        ('{"a": "</think> ```"}', {"a": "</think> ```"}),
+        ('<think>Perhaps {"a": 0, "b": 0}.</think>\n{"a": 1}', {"a": 1}),
+        ("The template opened it: [0, 0].</think>[1]", [1]),
+        ('[THINK]{"a": 10}[/THINK]{"a": 1}', {"a": 1}),
+        ("Here:\r\n```json\r\n42\r\n```\r\nAnything else?", 42),
+        ('As [1] says, {braces} aside, it is {"a": [1, 2]}. Enjoy!', {"a": [1, 2]}),
+        ('```json {"a": 1}```', {"a": 1}),
+    ],
+)
+def test_json_is_found(answer, value):
+    assert json.loads(find_json(answer)) == value
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "No idea.",
+        '{"a": [1, 2], "b":',
+        '{"a": [1], oops}',
+        '<think>Perhaps {"a": 1}, or',
+        "[" * 9999,
+    ],
+    ids=lambda answer: answer[:20],
+)
+def test_a_part_of_broken_json_or_of_a_thought_is_no_answer(answer):
+    assert find_json(answer) == answer
