@@ -7,11 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
-from gptmagic.language.directives import SPELLINGS
-from gptmagic.language.document import ToolDef
+from gptmagic.language.directives import SPELLINGS, Value, find_directive
+from gptmagic.language.document import Line, ToolDef
 from gptmagic.language.parser import (
     Block,
-    Line,
     directive_of,
     parse,
     split_blocks,
@@ -24,6 +23,14 @@ from gptmagic.wording import suggestion
 
 _KEY = re.compile(r"\s*([A-Za-z][A-Za-z _-]{1,24}):(?!//)")
 _PLACEHOLDER = re.compile(r"\$\{([\w.-]+)\}")
+_REFERENCE = r"\S*[^\s.?!:]( (from|as|with) .*[^.?!])?"
+_VALUE_SHAPES = {
+    Value.BOOLEAN: r"(?i)true|false",
+    Value.INTEGER: r"\d+",
+    Value.NUMBER: r"[\d.]+",
+    Value.PARAMETER: r"\S+:.*",
+    Value.PROSE: r"[A-Z].*",
+}
 _ALWAYS_GIVEN = frozenset({"input", "output", "chat", "continuation"})
 # Fields of a request that people take for directives, and the flag that sets each.
 _REQUEST_FIELDS = {
@@ -48,18 +55,19 @@ class ScriptWarning:
 def find_warnings(text: str, *, is_library: bool = False) -> list[ScriptWarning]:
     """The warnings for `text`, by line. The tools of a library need not be used in it."""
     tools = {tool.line: tool for tool in parse(text).tools}
+    names = {tool.name.lower() for tool in tools.values()}
     blocks = list(split_blocks(text))
     found: list[ScriptWarning] = []
     for block in blocks:
         if not block.is_text:
-            found += _in_tool(block, tools.get(block.start, ToolDef()))
+            found += _in_tool(block, tools.get(block.start, ToolDef()), names)
     found += _split_by_rules(blocks, tools, split_lines(text))
     if not is_library:
         found += _unused(blocks, tools)
     return sorted(found)
 
 
-def _in_tool(block: Block, tool: ToolDef) -> Iterator[ScriptWarning]:
+def _in_tool(block: Block, tool: ToolDef, names: set[str]) -> Iterator[ScriptWarning]:
     header, body = split_header(block.lines)
     for line in header:
         if not directive_of(line.text):
@@ -80,6 +88,7 @@ def _in_tool(block: Block, tool: ToolDef) -> Iterator[ScriptWarning]:
     )
     if not is_marked:
         yield from _stray_directives(prose)
+        yield from _missing_colon(prose[0], names) if prose else ()
     if is_prompt or not tool.instructions:
         yield from _undeclared([*(line for line in header if " with " in line.text), *prose], tool)
 
@@ -100,6 +109,20 @@ def _stray_directives(prose: list[Line]) -> Iterator[ScriptWarning]:
         elif key and index == 0 and (nearest := _nearest_directive(key[1])):
             reason = f"{key[1]!r} is not a directive, so the prompt begins here.{nearest}"
             yield ScriptWarning(line.number, reason, line.text)
+
+
+def _missing_colon(line: Line, names: set[str]) -> Iterator[ScriptWarning]:
+    """Only if the rest reads as a value, since a prompt may start with "Name three rivers"."""
+    words = line.text.replace("=", " ", 1).split()
+    for size in (3, 2, 1):
+        key, rest = " ".join(words[:size]), " ".join(words[size:])
+        if directive := find_directive(key):
+            items = map(str.strip, rest.split(",")) if directive.value is Value.LIST else [rest]
+            shape = _VALUE_SHAPES.get(directive.value, _REFERENCE)
+            if all(re.fullmatch(shape, item) or item.lower() in names - {""} for item in items):
+                reason = f"This is read as the prompt. For a directive, write '{key}: {rest}'."
+                yield ScriptWarning(line.number, reason, line.text)
+            return
 
 
 def _undeclared(lines: list[Line], tool: ToolDef) -> Iterator[ScriptWarning]:

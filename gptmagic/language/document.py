@@ -6,6 +6,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 
+@dataclass(frozen=True)
+class Line:
+    number: int
+    text: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class ToolDef:
     """One tool: a field for each directive, and its body as `instructions`."""
@@ -39,6 +45,7 @@ class ToolDef:
     stdin: bool = False
     metadata: dict[str, str] = field(default_factory=dict)
     line: int = field(default=1, compare=False, repr=False)
+    header: tuple[Line, ...] = field(default=(), compare=False, repr=False)  # for errors to quote
 
     @property
     def parameters(self) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Protocol
 
 from gptmagic.errors import LimitError, LoadError, ScriptError
-from gptmagic.language.document import ToolDef
-from gptmagic.language.parser import directive_of, parse
+from gptmagic.language.document import Line, ToolDef
+from gptmagic.language.parser import find_line, parse, split_lines
 from gptmagic.language.program import SHARES, USES, Link, Tool
 from gptmagic.language.reference import Reference, parse_reference
 from gptmagic.language.sources import InlineSource, Source, UrlSource, decode, is_url
@@ -56,20 +56,17 @@ class _Module:
         hint = suggestion(pattern, (tool.name for tool in self.by_name.values()))
         raise LoadError(f"{self.source.label or 'The script'} has no tool {pattern!r}.{hint}")
 
-    def error(self, reason: str, tool: ToolDef, mention: str = "") -> ScriptError:
-        """An error at the tool's first directive that holds `mention`, or else at its start."""
+    def error(self, reason: str, tool: ToolDef, field: str = "", value: str = "") -> ScriptError:
+        """An error at the line that gives `value` to the tool's `field`, or else at its start."""
+        line = find_line(tool, field, value)
         if not self.text:  # it was defined earlier, or in Python
+            line = line or Line(tool.line, value)
             place = " of ".join(filter(None, [tool.name, self.source.label]))
-            return ScriptError(reason, tool.line, mention, place)
-        lines = list(enumerate(self.text.split("\n"), start=1))[tool.line - 1 :]
-        lines = [(n, line) for n, line in lines if line.strip() and not line.startswith("# ")]
-        named = (
-            (n, line)
-            for n, line in lines
-            if mention in (line.partition(":")[2] if directive_of(line) else line)
-        )
-        number, line = next(named, lines[0] if lines else (tool.line, ""))
-        return ScriptError(reason, number, line, self.source.label)
+            return ScriptError(reason, line.number, line.text, place)
+        lines = (Line(*pair) for pair in enumerate(split_lines(self.text), start=1))
+        own = (x for x in lines if x.number >= tool.line and x.text.strip() and x.text[:2] != "# ")
+        line = line or next(own, Line(tool.line, ""))
+        return ScriptError(reason, line.number, line.text, self.source.label)
 
 
 class Loader:
@@ -115,7 +112,7 @@ class Loader:
                         reference.bind(target.definition.parameters, "")
                         tool.links[name].append(Link(reference, target))
                 except (ValueError, LoadError) as error:
-                    raise module.error(str(error), tool.definition, text) from None
+                    raise module.error(str(error), tool.definition, name, text) from None
 
     async def _resolve(self, reference: Reference, module: _Module) -> list[Tool]:
         name, remote = reference.source, module.source.is_remote
@@ -128,6 +125,9 @@ class Loader:
                 return [native]
         other = await self._open(await self._locate(name, module.source))
         if other is None:
+            for owner in nearby:
+                if tool := owner.by_name.get(name.lower()):
+                    raise LoadError(_not_a_file(tool, reference.sub_tool))
             known = [tool.name for owner in nearby for tool in owner.by_name.values()]
             hint = self._library.advice(name, known, remote=remote)
             raise LoadError(f"There is no tool, function or file {name!r}.{hint}")
@@ -190,7 +190,15 @@ def with_globals(definition: ToolDef, first: ToolDef) -> ToolDef:
         tools=list(dict.fromkeys([*definition.tools, *first.global_tools])),
         global_model_name="",
         global_tools=[],
+        header=definition.header + (first.header if first.global_tools else ()),
     )
+
+
+def _not_a_file(tool: Tool, wanted: str) -> str:
+    reason = f"{tool.name!r} is a tool, and 'from' takes a file. Name {tool.name} alone."
+    if tool.discovers_tools:
+        reason += f' To offer only {wanted}, add "allowedTools": ["{wanted}"] under its #!mcp.'
+    return reason
 
 
 def _check_later_tool(definition: ToolDef, module: _Module) -> None:
@@ -202,6 +210,6 @@ def _check_later_tool(definition: ToolDef, module: _Module) -> None:
         raise module.error(reason, definition)
     if definition.name.lower() in module.by_name:
         reason = f"Two tools are named {definition.name!r}. Rename one."
-        raise module.error(reason, definition, definition.name)
+        raise module.error(reason, definition, "name", definition.name)
     if definition.global_model_name or definition.global_tools:
         raise module.error("Only the first tool may have Global directives.", definition)

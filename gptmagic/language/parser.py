@@ -8,7 +8,7 @@ from typing import Any
 
 from gptmagic.errors import ScriptError
 from gptmagic.language.directives import Directive, Value, find_directive
-from gptmagic.language.document import Document, TextBlock, ToolDef
+from gptmagic.language.document import Document, Line, TextBlock, ToolDef
 
 SEPARATOR = re.compile(r"\s*-{3,}\s*")
 _END_OF_HEADER = re.compile(r"\s*={3,}\s*")
@@ -22,12 +22,6 @@ _SUBSTANCE = frozenset(
     | {"context", "export", "export_context", "export_credentials"}
     | {"export_input_filters", "export_output_filters"}
 )
-
-
-@dataclass(frozen=True)
-class Line:
-    number: int
-    text: str
 
 
 @dataclass(frozen=True)
@@ -95,6 +89,21 @@ def first_remark(text: str) -> Line | None:
     return next((line for line in remarks if not directive_of(line.text)), None)
 
 
+def find_line(tool: ToolDef, field: str, value: str) -> Line | None:
+    """The line of the tool's header that gives `value` to `field`."""
+    fields = (field, "global_tools") if field == "tools" else (field,)
+    lines, directive = [], None
+    for line in tool.header:
+        if opened := directive_of(line.text):
+            directive = opened
+        if directive and directive.field in fields:
+            text = line.text.partition(":")[2] if opened else line.text
+            if value in map(str.strip, [text, *text.split(",")]):
+                return line
+            lines.append(line)
+    return lines[0] if lines else None
+
+
 def directive_of(line: str) -> Directive | None:
     key, colon, _ = line.partition(":")
     return find_directive(key) if colon else None
@@ -142,7 +151,8 @@ def _read_block(block: Block, source: str) -> ToolDef | TextBlock | None:
                 raise ScriptError(str(error), line.number, line.text, source) from None
     if not any(values.get(name) for name in _SUBSTANCE):
         return None
-    return ToolDef(**values, line=block.start)
+    written = block.lines[: len(block.lines) - len(body)]
+    return ToolDef(**values, line=block.start, header=tuple(written))
 
 
 def _assign(values: dict[str, Any], directive: Directive, text: str) -> None:

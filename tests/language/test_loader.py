@@ -65,3 +65,21 @@ def test_a_token_in_a_url_stays_out_of_errors(client):
     with serving({}) as origin, pytest.raises(GPTScriptError, match="404") as caught:
         client.run(f"{origin}/gone.gpt?token=hush").text()
     assert "hush" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("program", "line"),
+    [
+        ("Description: rain\nTools: sys.ls as rain\nContext: rain\nGo.", 3),
+        ("Tools: drain,\n  sys.ls\n# rain\nTools: sys.read,\n  rain\nGo.\n---\nName: drain\nA", 5),
+        ("Name: rainy\rGlobal Tools: rain\rGo.", 2),
+    ],
+)
+def test_an_unknown_name_is_reported_at_the_directive_that_names_it(client, program, line):
+    with pytest.raises(GPTScriptError, match=f"^line {line}: There is no tool"):
+        client.evaluate(program).text()
+
+
+def test_from_with_a_tool_says_what_to_write(client):
+    with pytest.raises(GPTScriptError, match=r'Name calc alone.*"allowedTools": \["add"\]'):
+        client.evaluate("Tools: add from calc\nGo.\n---\nName: calc\n#!mcp\n{}").text()
