@@ -1,5 +1,7 @@
 """The environment variables through which a command gets its input."""
 
+import base64
+import gzip
 import json
 import re
 import shlex
@@ -7,12 +9,14 @@ from collections.abc import Callable, Mapping
 
 from gptmagic.errors import ToolError
 from gptmagic.language.reference import compact_json
+from gptmagic.models.messages import Channel
 from gptmagic.tools.base import Invocation
 
 # Linux refuses a longer variable, name included.
 _LONGEST_VARIABLE = 128 * 1024 - 1
 # macOS refuses more than 1 MiB of variables in all, and Linux usually more than 2.
 _ROOM_FOR_ARGUMENTS = 512 * 1024
+_PACKED = "The context is large, and so is packed. `gptscript getenv GPTSCRIPT_CONTEXT` unpacks it."
 _VARIABLE = re.compile(r"\$\{([^{}]+)\}|\$([A-Za-z_]\w*)")
 _QUOTED_OR_VARIABLE = re.compile(rf"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|{_VARIABLE.pattern}""")
 # These decide which code runs, so a model's argument must never set them.
@@ -63,11 +67,16 @@ def command_environment(call: Invocation) -> dict[str, str]:
                 f"'Stdin: true' to {call.tool.name}, and read the input from standard input."
             )
     context = "\n".join(call.context).strip()
+    is_read = "GPTSCRIPT_CONTEXT" in call.tool.definition.instructions
+    if not _fits("GPTSCRIPT_CONTEXT", context):
+        context = _packed(context)
+        if is_read:
+            call.report(_PACKED, Channel.NOTICE)
     if _fits("GPTSCRIPT_CONTEXT", context):
         env["GPTSCRIPT_CONTEXT"] = context
-    elif "GPTSCRIPT_CONTEXT" in call.tool.definition.instructions:
+    elif is_read:
         raise ToolError(
-            "The context is too large for GPTSCRIPT_CONTEXT. "
+            "The context is too large for GPTSCRIPT_CONTEXT, even packed. "
             "Let the command read it from a file in the workspace."
         )
     return env
@@ -113,6 +122,12 @@ def split_command(line: str, env: Mapping[str, str]) -> list[str]:
         return piece
 
     return shlex.split(_QUOTED_OR_VARIABLE.sub(protect, line))
+
+
+def _packed(text: str) -> str:
+    """`text` in GPTScript's form for a large variable, which its SDKs know how to read."""
+    data = gzip.compress(text.encode(errors="replace"), compresslevel=6, mtime=0)
+    return compact_json({"_gz": base64.b64encode(data).decode()})
 
 
 def _upper(name: str) -> str:

@@ -1,8 +1,10 @@
-"""`gptscript sys.prompt JSON`: hands a form to the run that started this command.
+"""The `gptscript` that a command finds: `sys.prompt JSON` and `getenv NAME [DEFAULT]`.
 
 It runs as a script, with nothing but the standard library.
 """
 
+import base64
+import gzip
 import json
 import os
 import shutil
@@ -12,9 +14,23 @@ from pathlib import Path
 
 
 def main(arguments: list[str]) -> None:
-    if "sys.prompt" not in arguments:
+    if arguments[:1] == ["getenv"] and len(arguments) in (2, 3):
+        print_variable(*arguments[1:])
+    elif "sys.prompt" in arguments:
+        show_form(" ".join(arguments[arguments.index("sys.prompt") + 1 :]))
+    else:
         run_real_gptscript(arguments)
-    form = " ".join(arguments[arguments.index("sys.prompt") + 1 :])
+
+
+def print_variable(name: str, default: str = "") -> None:
+    value = os.fsencode(os.environ.get(name) or default)
+    if value.startswith(b'{"_gz":"'):
+        value = gzip.decompress(base64.b64decode(json.loads(value)["_gz"]))
+    sys.stdout.buffer.write(value)
+
+
+def show_form(form: str) -> None:
+    """Hand `form` to the run that started this command, and print the answer."""
     port, _, token = os.environ["GPTMAGIC_PROMPT"].partition(":")
     try:
         with socket.create_connection(("127.0.0.1", int(port))) as connection:
@@ -31,7 +47,7 @@ def run_real_gptscript(arguments: list[str]) -> None:
     others = (f for f in os.get_exec_path() if not Path(f, "..", "shim_client.py").exists())
     if real := shutil.which("gptscript", path=os.pathsep.join(others)):
         os.execv(real, [real, *arguments])
-    sys.exit("Only `gptscript sys.prompt JSON` works here. Run other programs with `gptmagic`.")
+    sys.exit("Only `sys.prompt` and `getenv` work here. Run other programs with `gptmagic`.")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""What the built-ins for files tell, and what they keep back."""
+"""What the built-ins tell, and what they keep back."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -47,3 +48,18 @@ def test_read_says_that_a_file_is_not_utf_8(use, text, encoding):
 def test_read_takes_a_character_that_lies_across_two_chunks(use):
     Path("a.txt").write_text("x" + "ø" * 200_000, "utf-8")
     assert use("read", filename="a.txt")[0].endswith("øø")
+
+
+def test_sys_context_names_the_agents_of_the_entry(client, scripted):
+    model = scripted("Done.")
+    program = "Agents: Tide Agent\nContext: sys.context\nGo.\n---\nName: Tide Agent\nHelp."
+    client.evaluate(program).text()
+    described = json.loads(model.requests[0]["messages"][0]["content"].split("\n")[-2])
+    assert described["call"]["agentGroup"] == [{"named": "tide", "reference": "Tide Agent"}]
+
+
+def test_a_large_context_is_packed_and_getenv_unpacks_it(client):
+    Path("long.txt").write_text("ø" * 100_000, "utf-8")
+    script = "echo $GPTSCRIPT_CONTEXT | cut -c1-8; gptscript getenv GPTSCRIPT_CONTEXT"
+    run = client.evaluate(f"Context: long.txt\n#!/bin/sh\n{script}")
+    assert run.text() == '{"_gz":"\n' + "ø" * 100_000

@@ -1,6 +1,7 @@
 """Built-ins that describe the calls which led to them."""
 
-from gptmagic.language.program import Tool
+from gptmagic.language.naming import agents_of
+from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import compact_json
 from gptmagic.models.messages import Json, Message, as_text
 from gptmagic.models.protocols.chat import canonical_message
@@ -28,10 +29,17 @@ async def context(call: Invocation, arguments: Arguments) -> str:
         "tool": _describe(caller.tool),
         "input": caller.input,
         "inputContext": [{"content": text} for text in caller.context],
-        "agentGroup": [{"named": link.label} for link in caller.colleagues],
+        "agentGroup": [
+            {"named": link.label, "reference": link.reference.source} for link in _agents(caller)
+        ],
     }
     tools = {tool.name: _describe(tool) for tool in caller.tool.reachable()}
     return compact_json({"call": described, "program": {"toolSet": tools}})
+
+
+def _agents(call: Invocation) -> list[Link]:
+    """The agents that `call` is among, or else those of the program's entry."""
+    return call.colleagues or (_agents(call.parent) if call.parent else agents_of(call.tool))
 
 
 def _conversations(call: Invocation) -> list[Json]:

@@ -86,7 +86,8 @@ class ServerTool(Body):
         text, data = present(result, call), result.structured_content
         if not (call.goes_to_plan and isinstance(data, dict)):
             return text
-        return JsonText(json.dumps(data.get("result") if self._is_wrapped else data))
+        value = data.get("result") if self._is_wrapped else data
+        return JsonText(json.dumps(value, ensure_ascii=False))
 
 
 async def _import_sdk() -> None:
