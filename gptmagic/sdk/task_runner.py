@@ -5,6 +5,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Coroutine, Generator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import FrameType
@@ -33,8 +34,8 @@ _AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 def setup(
     options: object = None,
-    create_actions: Callable[[Any], object] | None = None,
-    build_prompt: Callable[[Any, Any], object] | None = None,
+    create_actions: Callable[..., object] | None = None,
+    build_prompt: Callable[..., object] | None = None,
 ) -> "TaskRunner":
     """Make a task runner, to be called or awaited as `ai(task, context)`.
 
@@ -51,8 +52,25 @@ def setup(
             raise OptionError(f"options must be a dict or an object with {', '.join(_OPTIONS)}.")
         options = {name: getattr(options, name, None) for name in _OPTIONS}
     return TaskRunner(
-        options, create_actions or (lambda _: None), build_prompt or (lambda task, _: task)
+        options,
+        _fitted(create_actions or (lambda _: None), "create_actions", "context"),
+        _fitted(build_prompt or (lambda task, _: task), "build_prompt", "task", "context"),
     )
+
+
+def _fitted(function: Callable[..., object], name: str, *parameters: str) -> Callable[..., object]:
+    """`function`, made to take `parameters` even if it leaves out the last, the context."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # some built-ins have none
+        return function
+    with suppress(TypeError):
+        signature.bind(*parameters)
+        return function
+    with suppress(TypeError):
+        signature.bind(*parameters[:-1])
+        return lambda *given: function(*given[:-1])
+    raise OptionError(f"{name} must take ({', '.join(parameters)}), not {signature}.")
 
 
 class TaskRunner:

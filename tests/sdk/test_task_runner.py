@@ -159,3 +159,11 @@ def test_in_a_shell(scripted, cell, capsys):
     cell("import gptmagic\nai = gptmagic.setup({}, lambda _: {'double': lambda a: a * 2})")
     cell("plain = ai('One.')\nawaited = await ai('Two.')")
     assert capsys.readouterr().out.count("< double 42") == 2
+
+
+def test_the_set_up_functions_may_leave_out_the_context(scripted):
+    model = scripted("Done.")
+    gptmagic.setup({}, lambda: None, lambda task: f"Do {task}.")("sums", "unused")
+    assert model.requests[0]["messages"][-1]["content"] == "Do sums."
+    with pytest.raises(gptmagic.GPTScriptError, match=r"build_prompt must take \(task, context\)"):
+        gptmagic.setup({}, None, lambda: "")
