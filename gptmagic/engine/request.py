@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 from gptmagic.language.document import ToolDef
+from gptmagic.language.naming import description_of
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import (
@@ -19,6 +21,7 @@ from gptmagic.models.messages import (
 from gptmagic.options import Options
 
 _DEFAULT_PARAMETER = "defaultPromptParameter"
+_NO_ARGUMENTS = frozenset({"", "null", "None", "undefined", "[]", "()", '""', '"{}"'})
 
 
 class AnswerFormat(Protocol):
@@ -49,7 +52,8 @@ def build_request(
     if definition.instructions:
         parts.append(definition.instructions.removeprefix("!!"))
     if answer_format:
-        parts.append(f"Answer with JSON alone, in this schema: {json.dumps(answer_format.schema)}")
+        schema = json.dumps(answer_format.schema, ensure_ascii=False)
+        parts.append(f"Answer with JSON alone, in this schema: {schema}")
     elif definition.json_response and not _mentions_json(parts, history):
         parts.append("Answer in JSON.")
     system = "\n".join(parts)
@@ -69,7 +73,7 @@ def build_request(
 
 def tool_specs(offered: Mapping[str, Link]) -> list[ToolSpec]:
     return [
-        ToolSpec(name, link.tool.definition.description, parameter_schema(link.tool))
+        ToolSpec(name, description_of(link), parameter_schema(link.tool))
         for name, link in offered.items()
     ]
 
@@ -88,6 +92,21 @@ def parameter_schema(tool: Tool) -> Json:
         about = "What to tell this tool: a question, a task or the text to work on"
         schema["properties"] = {_DEFAULT_PARAMETER: {"type": "string", "description": about}}
     return schema
+
+
+def tool_input(arguments: str, tool: Tool) -> str | None:
+    """The input for `tool` that a model's `arguments` stand for, or `None` if they are broken."""
+    if arguments.strip() in _NO_ARGUMENTS:
+        return "{}"
+    value: object = arguments
+    with suppress(ValueError, RecursionError):
+        value = json.loads(arguments)
+        if isinstance(value, dict):
+            return arguments
+    text = value if isinstance(value, str) else arguments
+    if text.lstrip().startswith("{"):  # an object that is quoted once more, or is cut short
+        return text if json_fields(text) else None
+    return text if tool.is_prompt else None
 
 
 def _mentions_json(system: Sequence[str], history: Sequence[Message]) -> bool:

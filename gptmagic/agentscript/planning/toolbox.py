@@ -7,7 +7,7 @@ from typing import Any
 
 from gptmagic.agentscript.planning import dates, typescript
 from gptmagic.errors import OptionError, ToolError
-from gptmagic.language.naming import offered_tools
+from gptmagic.language.naming import description_of, offered_tools
 from gptmagic.language.program import Link, Tool
 from gptmagic.models.messages import Json
 from gptmagic.tools.base import CallKind, JsonText
@@ -109,7 +109,8 @@ class PlanTool:
         )
 
     def _notes(self) -> Iterator[str]:
-        yield self._definition.description
+        is_renamed = self.name != self.link.label
+        yield description_of(self.link) if is_renamed else self._definition.description
         for name, schema in self._parameters.items():
             if isinstance(schema, dict) and schema.get("description"):
                 yield f"@param {name} {schema['description']}"
