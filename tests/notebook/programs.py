@@ -16,7 +16,7 @@ _FIELDS = [
     {"name": "port", "options": ["Bergen", "Oslo"]},
 ]
 ASK = {"calls": [("prompt", {"message": "Who are you?", "fields": json.dumps(_FIELDS)})]}
-MANY_CALLS = {"calls": [("step", {"n": str(n)}) for n in range(200)]}
+STORY = {"deltas": [{"content": "Once upon a time.\n\n" * 5}] * 600, "pace": 0.1}  # a minute long
 
 
 def running(*commands):

@@ -9,20 +9,20 @@ import pytest
 
 from tests.kernel import TIMEOUT, Kernel
 from tests.notebook import programs
+from tests.notebook.lab import KERNEL_6
 from tests.notebook.page import Page
 from tests.notebook.programs import ASK, CHAT, EXEC, FORM, PASSWORD, gated, last_message, running
 from tests.support import eventually, require
 
 pytestmark = pytest.mark.xdist_group("widgets")
-_KERNEL_6 = Path(sys.prefix, "ipykernel6")
 
 
 @pytest.fixture(scope="module", params=["6", "7"])
 def kernel(request, tmp_path_factory):
     python = [sys.executable]
     if request.param == "6":
-        require(_KERNEL_6.exists(), "ipykernel 6 is missing: run `make test`.")
-        python = ["env", f"PYTHONPATH={_KERNEL_6}", *python]
+        require(KERNEL_6.exists(), "ipykernel 6 is missing: run `make test`.")
+        python = ["env", f"PYTHONPATH={KERNEL_6}", *python]
     with Kernel(tmp_path_factory.mktemp("kernel"), python) as kernel:
         assert kernel.run("import ipykernel; print(ipykernel.__version__)").text[0] == request.param
         yield kernel

@@ -1,0 +1,60 @@
+"""The main flows in Chromium, on the front ends and kernels that `test_live_view.py` leaves out."""
+
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.notebook.lab import KERNEL_6, Notebook
+from tests.notebook.programs import CHAT, EXEC, STORY, last_message, running
+from tests.support import require
+
+pytestmark = pytest.mark.xdist_group("browser")
+_WITH_WIDGETS = [("lab", "ipykernel6", ""), ("notebook", "python3", "")]
+_WITHOUT = [("notebook", "ipykernel6", "anywidget"), ("lab", "python3", "@jupyter-widgets")]
+
+
+@pytest.fixture(scope="module")
+def notebook(request, lab, context):
+    app, kernel, missing = request.param
+    require(kernel == "python3" or KERNEL_6.exists(), "ipykernel 6 is missing: run `make test`.")
+    page = context.new_page()
+    if missing:
+        page.route(re.compile(f"/extensions/{missing}/"), lambda route: route.abort())
+    notebook = Notebook(lab, page, app, kernel)
+    major = 6 if kernel == "ipykernel6" else 7
+    assert notebook.execute(f"import ipykernel as k; assert k.version_info[0] == {major}") == "ok"
+    yield notebook
+    notebook.close()
+
+
+@pytest.mark.parametrize("notebook", _WITH_WIDGETS, indirect=True, ids=" ".join)
+def test_allow_chat_and_stop(notebook, run_all):
+    replies = [running("touch made"), "Done.", "Ahoy.", STORY, running("true"), "Second."]
+    model = run_all([EXEC, CHAT, "%%gptscript\nTell a story.", "print('too far')"], *replies)
+    notebook.button("Allow").click()
+    notebook.shows(2, "Once upon a time")
+    assert Path("made").exists()
+    notebook.button("Stop").click()
+    notebook.shows(2, "KeyboardInterrupt")
+    notebook.say("Go on")
+    notebook.button("Allow").click()
+    notebook.saves(1, "Second.")
+    assert model.requests[4]["messages"][-1]["content"] == "Go on"
+    expect(notebook.output(3)).to_have_text("")
+
+
+@pytest.mark.parametrize("notebook", _WITHOUT, indirect=True, ids=" ".join)
+def test_a_page_without_the_widget_asks_through_input(notebook, run_all):
+    replies = [running("touch made"), "Done.", "Ahoy.", "Second."]
+    model = run_all([EXEC, CHAT, "%%gptchat\nGo on"], *replies)
+    notebook.shows(0, "Allow? [y]es")
+    notebook.shows(0, "touch made")
+    notebook.page.locator(".jp-Stdin-input").fill("y")
+    notebook.page.keyboard.press("Enter")
+    notebook.shows(0, "Done.")
+    notebook.shows(2, "Second.")
+    notebook.shows(2, "%%gptchat continues this chat")
+    assert Path("made").exists()
+    assert last_message(model) == "Go on"
