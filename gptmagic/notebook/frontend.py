@@ -78,12 +78,12 @@ class Frontend:
     def _cell_view(self, chat: Chat, questions: str) -> Iterator[CellView]:
         """A view in this cell. It ends those that `chat` moves on from, or whose cell this is."""
         origin = self._kernel.origin
+        view = CellView(chat, self._publisher, self._kernel_for(questions), origin)
         for earlier in self._live:
             if origin.reruns(earlier.origin):
                 earlier.close()
             elif earlier.chat is chat:
                 earlier.hand_over()
-        view = CellView(chat, self._publisher, self._kernel_for(questions), origin)
         try:
             yield view
         finally:

@@ -115,8 +115,11 @@ class CellView:
         return self._bundle()
 
     def hand_over(self) -> None:
-        if self._has_box:
+        """Give up the message box, and the copies of turns that another cell has taken."""
+        if self._has_box and self._surface:
             self._has_moved = True
+            for turn in self._turns:
+                self._paint_copy(self._surface, turn)
             self._close_box()
 
     def close(self) -> None:
@@ -155,13 +158,14 @@ class CellView:
             self._paint_copy(self._surface, turn)
 
     def _on_copy(self, surface: "Surface", turn: SavedTurn, action: str, _: object) -> None:
-        turn.is_unsaved = action == "missing" and turn.origin == self.origin
+        if turn.origin == self.origin:
+            turn.is_unsaved = action == "missing"
         self._paint_copy(surface, turn)
 
     def _paint_copy(self, surface: "Surface", turn: SavedTurn) -> None:
         """A page that misses a turn in the cell's output says so, and gets it in the widget."""
         html = ""
-        if turn.is_unsaved:
+        if turn.is_unsaved and turn.origin == self.origin:
             keep = "run %gptchat in a new cell" if self.chat.is_chat else "run the cell again"
             warning = element("p", escape(_UNSAVED.format(f"To keep it, {keep}.")), "gm-callout")
             html = turn.html + warning
