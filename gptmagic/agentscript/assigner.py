@@ -1,4 +1,4 @@
-"""Giving values to variables, properties and patterns."""
+"""Assignment to variables, properties and destructuring patterns."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Sequence

@@ -16,7 +16,7 @@ _CHAINING = {"then", "catch", "finally"}
 
 
 class Concurrency:
-    """`calls` may give a promise; `callbacks` may each time that `map` calls them."""
+    """The ids of the `calls` that may return a promise, and of such `callbacks` of `map`."""
 
     def __init__(self, program: nodes.Node) -> None:
         self.calls: set[int] = set()

@@ -44,7 +44,7 @@ _BYTES_PER_VALUE = 32
 
 
 class NotDataError(ValueError):
-    """A value cannot cross. The message completes "it holds ..."."""
+    """A value is not data. The message completes the sentence "it holds ..."."""
 
 
 class Encoder:
@@ -157,7 +157,7 @@ def decode(data: Json) -> Value:
 
 
 class Exporter:
-    """Turns a program's values into plain Python. What they share stays shared."""
+    """Turns a program's values into plain Python. A value used twice stays one object."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits

@@ -24,7 +24,7 @@ from gptmagic.agentscript.values import UNDEFINED, Function, Thrown, Value
 
 @dataclass
 class Jump(Measured):
-    """A `break`, `continue` or `return` on its way out."""
+    """A `break`, `continue` or `return` that has not reached its target yet."""
 
     keyword: str
     label: str | None = None
@@ -53,7 +53,7 @@ class _Hoisted(NamedTuple):
 
 
 class Interpreter(Evaluator):
-    """Runs one program. `on_line` hears of each top-level statement."""
+    """Runs one program, and calls `on_line` before each top-level statement."""
 
     def __init__(self, program: nodes.Block, on_line: Callable[[int], None]) -> None:
         super().__init__(program)
@@ -144,7 +144,7 @@ class Interpreter(Evaluator):
         return self._run(node.body, self._open(node, scope))
 
     async def _already_declared(self, node: nodes.FunctionDeclaration, scope: Scope) -> None:
-        """`_open` has made the function."""
+        """Do nothing, since the function was hoisted when its scope was opened."""
 
     async def _var(self, node: nodes.Var, scope: Scope) -> None:
         value = await self.evaluate(node.value, scope) if node.value else UNDEFINED

@@ -1,4 +1,4 @@
-"""What a run may use, and the meter that holds it to that."""
+"""The limits of a program's time, steps and memory, and the meter that enforces them."""
 
 import gc
 import sys
@@ -115,7 +115,7 @@ class Meter:
         return separator.join(kept)
 
     def concatenate(self, left: str, right: str) -> str:
-        """`left + right`. A loop of `+=` drops almost all it builds, so only survivors count."""
+        """`left + right`. A loop of `+=` drops most of its strings, so only live ones count."""
         self.check_text(length := len(left) + len(right))
         self.work(length // 65536)
         self._concatenated.append(joined := left + right)
@@ -125,7 +125,7 @@ class Meter:
         return joined
 
     def _count_survivors(self) -> None:
-        """The latest two wait for the next round: one is always the result, one its source."""
+        """Count the strings that are still in use, except the latest two, which always are."""
         batch, self._concatenated = self._concatenated[:-2], self._concatenated[-2:]
         self._concatenated_length = 0
         references = list(map(sys.getrefcount, batch))  # The batch and this call make two.
@@ -140,7 +140,7 @@ class Meter:
         return kept
 
     def check(self, roots: object) -> None:
-        """Apply the limits that are too dear to apply at every step."""
+        """Apply the limits that are too slow to check at every step."""
         self.work(0)
         self._text_since_check = 0
         used = self._allocated + self._steps * _BYTES_PER_STEP

@@ -1,4 +1,4 @@
-"""Finding, before a program runs, the names that it uses and nobody gives it."""
+"""Finds the undefined names in a program before it runs."""
 
 import difflib
 from collections.abc import Collection, Iterator

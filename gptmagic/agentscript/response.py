@@ -45,7 +45,7 @@ def parse_code_response(response: str) -> CodeResponse:
 
 
 def _only_declares(code: str) -> bool:
-    """Some models first repeat the declarations that they were given."""
+    """Whether `code` only repeats declarations, as some models do before the program."""
     try:
         return not parse_script(code).ast
     except ScriptError:

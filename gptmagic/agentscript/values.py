@@ -118,7 +118,7 @@ class Error(dict[str, Value]):
 
 
 class Thrown(Exception, Measured):
-    """A value on its way from `throw` to `catch`: the only exception that a program can see."""
+    """A value that the program has thrown. It is the only exception that `catch` sees."""
 
     def __init__(self, value: Value, place: Node | None = None) -> None:
         self.value = value

@@ -1,4 +1,4 @@
-"""A notebook file: running it with nobody there, and what it needs of a recording."""
+"""Runs a notebook file unattended, and saves its outputs and the list of its requests."""
 
 import asyncio
 import json
@@ -37,7 +37,7 @@ class _Metadata:
 
 
 class Lesson:
-    """`requests` has the digests of what its run asked, for each cache folder."""
+    """A notebook. `requests` has the digests of its run's requests, by cache folder."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -23,7 +23,7 @@ class Source(ABC):
 
     @property
     def publisher(self) -> str:
-        """Whom the user trusts by trusting it: itself, or the repository that it is part of."""
+        """The source or repository that the user is asked to trust."""
         return self.label
 
     @property

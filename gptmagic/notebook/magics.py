@@ -1,6 +1,7 @@
 """The magics. Everything else is imported when a cell needs it."""
 
 import inspect
+import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,10 +17,11 @@ from IPython.core.magic import (
 from gptmagic.notebook import flags
 from gptmagic.notebook.completion import add_completer
 from gptmagic.notebook.config import Config
-from gptmagic.notebook.verbatim import keep_bodies_verbatim
 
 if TYPE_CHECKING:
     from gptmagic.notebook.session import Session
+
+_MAGIC_LINE = re.compile(r"%%(gptscript|gptchat|agentscript)(?:[ \t]+(.*))?\s*")
 
 
 @magics_class
@@ -75,3 +77,20 @@ def install(shell: InteractiveShell) -> None:
         shell.register_magics(magics)
         add_completer(shell, lambda: magics.session)
         keep_bodies_verbatim(shell)
+
+
+class _QuoteBody:
+    # This keeps it out of the terminal's test for a complete cell, which must see the magic.
+    has_side_effects = True
+
+    def __call__(self, lines: list[str]) -> list[str]:
+        start = next((index for index, line in enumerate(lines) if line.strip()), 0)
+        match = _MAGIC_LINE.fullmatch(lines[start]) if lines else None
+        if match is None:
+            return lines
+        arguments = (match[1], (match[2] or "").strip(), "".join(lines[start + 1 :]) or "\n")
+        return [f"get_ipython().run_cell_magic{arguments!r}\n"]
+
+
+def keep_bodies_verbatim(shell: InteractiveShell) -> None:
+    shell.input_transformers_cleanup.insert(0, _QuoteBody())

@@ -37,7 +37,7 @@ class Keys:
             request.headers["Cookie"] = "; ".join([*pairs, *request.headers.get_list("Cookie")])
 
     def detach(self, request: "httpx2.Request") -> None:
-        """The client has dropped the cookies of a redirected request already."""
+        """Remove the keys from a redirected request. The client has removed its cookies."""
         for name in self.headers:
             request.headers.pop(name, None)
         for name, value in self.query.items():
@@ -66,7 +66,7 @@ class Web:
         )
 
     def keep_out_of_log(self, secrets: Secrets) -> None:
-        """The HTTP library logs each URL, with any key that is in it."""
+        """Mask the keys in the URLs that the HTTP library logs."""
         self._secrets = secrets
         logging.getLogger("httpx2").addFilter(self._mask)
 

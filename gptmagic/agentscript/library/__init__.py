@@ -1,4 +1,4 @@
-"""The built-in objects and methods, one module for each type."""
+"""The built-in objects and methods, in a module for each family of types."""
 
 import math
 from collections.abc import Callable
@@ -8,16 +8,12 @@ from gptmagic.agentscript.library import (
     collections,
     console,
     date,
-    errors,
-    function,
     json,
-    maths,
     number,
     objects,
     promise,
     regexp,
     string,
-    uri,
 )
 from gptmagic.agentscript.scheduler import Promise
 from gptmagic.agentscript.values import (
@@ -38,7 +34,7 @@ METHODS: dict[type, Table] = {
     float: number.METHODS,
     Cursor: collections.CURSOR_METHODS,
     Date: date.METHODS,
-    Function: function.METHODS,
+    Function: objects.FUNCTION_METHODS,
     Keyed: collections.SHARED_METHODS,
     Map: collections.MAP_METHODS,
     Set: collections.SET_METHODS,
@@ -56,7 +52,7 @@ def make_globals(log: Callable[[str], None], draw: date.Draw) -> dict[str, Value
         "console": console.make_console(log),
         "Date": date.make_date(draw),
         "JSON": dict(json.FUNCTIONS),
-        "Math": maths.make_math(draw),
+        "Math": number.make_math(draw),
         "Array": array.ARRAY,
         "Boolean": number.BOOLEAN,
         "Map": collections.MAP,
@@ -66,8 +62,8 @@ def make_globals(log: Callable[[str], None], draw: date.Draw) -> dict[str, Value
         "RegExp": regexp.REGEXP,
         "Set": collections.SET,
         "String": string.STRING,
-        **errors.CONSTRUCTORS,
+        **objects.ERRORS,
         **number.GLOBALS,
         **objects.GLOBALS,
-        **uri.GLOBALS,
+        **string.GLOBALS,
     }

@@ -277,7 +277,7 @@ async def to_sorted(items: Array, compare: Value) -> Array:
 
 
 async def _merge_sort(items: Array, compare: Function) -> Array:
-    """Python's own sort cannot wait for a comparison."""
+    """Sort with an async comparison, which Python's own sort cannot await."""
     if len(items) < 2:
         return items
     left = await _merge_sort(items[: len(items) // 2], compare)

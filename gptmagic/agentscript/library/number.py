@@ -1,6 +1,7 @@
-"""Number and Boolean, and the global functions that read numbers."""
+"""Number, Boolean and Math."""
 
 import math
+import random
 import sys
 from collections.abc import Callable
 from decimal import ROUND_HALF_UP, Context, Decimal
@@ -15,8 +16,10 @@ from gptmagic.agentscript.coercion import (
     to_string,
     truthy,
 )
+from gptmagic.agentscript.library.date import Draw
+from gptmagic.agentscript.operators import BINARY
 from gptmagic.agentscript.text import WHITESPACE
-from gptmagic.agentscript.values import UNDEFINED, Constructor, Table, Value, range_error
+from gptmagic.agentscript.values import UNDEFINED, Constructor, Native, Table, Value, range_error
 
 METHODS = Table(float)
 GLOBALS = Table()
@@ -24,6 +27,7 @@ GLOBALS = Table()
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 _CURRENCY_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _EXACT = Context(prec=1100, rounding=ROUND_HALF_UP)
+
 
 GLOBALS.add("isNaN", lambda value: math.isnan(to_number(value)))
 GLOBALS.add("isFinite", lambda value: math.isfinite(to_number(value)))
@@ -156,3 +160,68 @@ def to_locale_string(number: float, _locale: Value, options: Value) -> str:
     whole, _, fraction = f"{_round(amount, most):,f}".partition(".")
     fraction = fraction.rstrip("0").ljust(min(fewest, most), "0")
     return sign + layout.format(f"{whole}.{fraction}".removesuffix("."))
+
+
+_CONSTANTS = {
+    "E": math.e,
+    "LN2": math.log(2),
+    "LN10": math.log(10),
+    "LOG2E": math.log2(math.e),
+    "LOG10E": math.log10(math.e),
+    "PI": math.pi,
+    "SQRT1_2": math.sqrt(0.5),
+    "SQRT2": math.sqrt(2),
+}
+
+
+def _real(apply: Callable[[float], float]) -> Callable[[Value], float]:
+    """Where Python raises, JavaScript answers NaN or an infinity."""
+
+    def total(value: Value) -> float:
+        number = to_number(value)
+        try:
+            return apply(number)
+        except OverflowError:
+            return math.copysign(math.inf, apply(math.copysign(1, number)))
+        except ValueError:
+            return -math.inf if number == 0 else math.nan
+
+    return total
+
+
+def _whole(rounding: Callable[[float], int]) -> Callable[[Value], float]:
+    return _real(lambda n: math.copysign(rounding(n), n) if math.isfinite(n) else n)
+
+
+def _extreme(choose: Callable[..., float], of_nothing: float) -> Callable[..., float]:
+    def extreme(*values: Value) -> float:
+        numbers = [to_number(value) for value in values]
+        if any(map(math.isnan, numbers)):
+            return math.nan
+        return choose(numbers, default=of_nothing, key=lambda n: (n, math.copysign(1, n)))
+
+    return extreme
+
+
+_FUNCTIONS = Table()
+for _function in (
+    *(math.sqrt, math.cbrt, math.exp, math.log, math.log2, math.log10),
+    *(math.sin, math.cos, math.tan, math.asin, math.acos, math.atan),
+    *(math.sinh, math.cosh, math.tanh),
+):
+    _FUNCTIONS.add(_function.__name__, _real(_function))
+_FUNCTIONS.add("abs", _real(abs))
+_FUNCTIONS.add("sign", _real(lambda n: math.copysign(1, n) if abs(n) > 0 else n))
+_FUNCTIONS.add("floor", _whole(math.floor))
+_FUNCTIONS.add("ceil", _whole(math.ceil))
+_FUNCTIONS.add("trunc", _whole(math.trunc))
+_FUNCTIONS.add("round", _whole(lambda n: math.floor(n) + (n - math.floor(n) >= 0.5)))
+_FUNCTIONS.add("min", _extreme(min, math.inf))
+_FUNCTIONS.add("max", _extreme(max, -math.inf))
+_FUNCTIONS.add("pow", BINARY["**"])
+_FUNCTIONS.add("atan2", lambda y, x: math.atan2(to_number(y), to_number(x)))
+_FUNCTIONS.add("hypot", lambda *values: math.hypot(*map(to_number, values)))
+
+
+def make_math(draw: Draw) -> dict[str, Value]:
+    return {**_CONSTANTS, **_FUNCTIONS, "random": Native("random", lambda: draw(random.random))}

@@ -1,4 +1,4 @@
-"""Object, the methods that every value has, and `structuredClone`."""
+"""Object, Function and Error, the methods that every value has, and `structuredClone`."""
 
 from collections.abc import Mapping
 
@@ -6,9 +6,11 @@ from gptmagic.agentscript.coercion import own_entries, to_index, to_list, to_str
 from gptmagic.agentscript.library.collections import to_pairs
 from gptmagic.agentscript.limits import meter
 from gptmagic.agentscript.values import (
+    UNDEFINED,
     Constructor,
     Date,
     Error,
+    Function,
     Instance,
     Keyed,
     Native,
@@ -24,6 +26,7 @@ from gptmagic.agentscript.values import (
 OBJECT_METHODS = Table(object)
 GLOBALS = Table()
 _STATICS = Table()
+FUNCTION_METHODS = Table(Function)
 
 
 def _entries(value: Value) -> list[tuple[str, Value]]:
@@ -123,3 +126,37 @@ def _clone(value: Value, clones: dict[int, Value]) -> Value:
         case _:
             raise type_error(f"A {value.class_name} could not be cloned")
     return clones[id(value)]
+
+
+def _error_constructor(name: str) -> Constructor:
+    def construct(message: Value, options: Value) -> Error:
+        error = Error(name, "" if message is UNDEFINED else to_string(message))
+        if isinstance(options, dict) and "cause" in options:
+            error.details["cause"] = options["cause"]
+        return error
+
+    def recognizes(value: Value) -> bool:
+        return isinstance(value, Error) and name in ("Error", value.class_name)
+
+    return Constructor(name, recognizes, construct, construct)
+
+
+ERRORS = {
+    name: _error_constructor(name)
+    for name in ("Error", "RangeError", "ReferenceError", "SyntaxError", "TypeError", "URIError")
+}
+
+
+@FUNCTION_METHODS.define
+async def call(function: Function, this: Value, *args: Value) -> Value:
+    return await function.invoke(this, args)
+
+
+@FUNCTION_METHODS.define
+async def apply(function: Function, this: Value, args: Value) -> Value:
+    return await function.invoke(this, [] if is_nullish(args) else to_list(args))
+
+
+@FUNCTION_METHODS.define
+def bind(function: Function, this: Value, *first: Value) -> Function:
+    return Native(function.name, lambda *rest: call(function, this, *first, *rest))

@@ -70,7 +70,7 @@ async def finally_(promise: Promise, callback: Value) -> Promise:
 async def _combine(
     source: Value, decides: Callable[[Value], bool], conclude: Callable[[list[Value]], Value] | None
 ) -> Promise:
-    """Settle with the first outcome that `decides`, or else with a conclusion from them all."""
+    """Settle with the first outcome that `decides`, or else with the result of all of them."""
     items, combined = to_list(source), Promise()
     outcomes: list[Value] = [UNDEFINED] * len(items)
     remaining = len(items)

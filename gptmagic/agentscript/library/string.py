@@ -1,10 +1,11 @@
-"""String."""
+"""String, and the global functions that escape text for a URL."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from functools import partial
+from urllib.parse import quote, unquote
 
 from gptmagic.agentscript.coercion import to_int32, to_integer, to_slice, to_string, truthy
 from gptmagic.agentscript.library import array, regexp
@@ -15,8 +16,10 @@ from gptmagic.agentscript.values import (
     UNDEFINED,
     Constructor,
     Cursor,
+    Error,
     Function,
     Table,
+    Thrown,
     Value,
     range_error,
     type_error,
@@ -29,6 +32,7 @@ STRING = Constructor(
 )
 
 _PLACEHOLDER = re.compile(r"(\$(?:[$&`']|[0-9]{1,2}|<\w+>))")
+_UNRESERVED = "!'()*"
 
 
 def _on_characters(change: Callable[[str], str]) -> Callable[[str], str]:
@@ -262,3 +266,33 @@ def _expand(placeholder: str, found: Found, text: str) -> str:
 
 def _group_text(group: Value) -> str:
     return group if isinstance(group, str) else ""
+
+
+def _malformed_uri() -> Thrown:
+    return Thrown(Error("URIError", "URI malformed"))
+
+
+def _encode_uri(value: Value, *, safe: str) -> str:
+    text = to_string(value)
+    meter().work(len(text))
+    try:
+        return quote(from_units(text), safe)
+    except UnicodeError:
+        raise _malformed_uri() from None
+
+
+def _decode_uri(value: Value) -> str:
+    text = to_string(value)
+    meter().work(len(text))
+    if re.search("%(?![0-9a-fA-F]{2})", text):
+        raise _malformed_uri()
+    try:
+        return to_units(unquote(text, errors="strict"))
+    except UnicodeError:
+        raise _malformed_uri() from None
+
+
+GLOBALS = Table()
+GLOBALS.add("encodeURIComponent", partial(_encode_uri, safe=_UNRESERVED))
+GLOBALS.add("encodeURI", partial(_encode_uri, safe=_UNRESERVED + "#$&+,/:;=?@"))
+GLOBALS.add("decodeURIComponent", _decode_uri)

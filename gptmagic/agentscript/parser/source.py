@@ -85,10 +85,10 @@ class SourceText:
 
 
 def _parse(code: bytes) -> Syntax:
-    """Parse a copy of the same length, in which two traps of the grammar are disarmed.
+    """Parse a copy of the same length that avoids two faults of the grammar.
 
-    It can take a less-than sign for the start of a type, so that is shown to it as `>`.
-    It reads `1 + a! * 2` as `(1 + a)! * 2`, so that `!` is blanked out.
+    The grammar can take a less-than sign for the start of a type, so the copy has `>` there. It
+    reads `1 + a! * 2` as `(1 + a)! * 2`, so the copy has a space for that `!`.
     """
     parser = tree_sitter.Parser(_TYPESCRIPT)
     code = re.sub(rb"(?<=\s)<(?=\s)", b">", code)

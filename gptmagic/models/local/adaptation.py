@@ -31,7 +31,7 @@ _PLACEHOLDER = re.compile(r"\$\{([^{}]+)\}")
 
 
 def adapt(request: Request) -> Request:
-    """The result depends on `request` alone, and grows only at its end in a chat."""
+    """The rewritten request. In a chat, each one starts with the one before."""
     messages = [message.derived(_as_text) for message in request.messages]
     instructions, rest = _take("system", messages)
     given, history = _take("user", rest)

@@ -76,9 +76,9 @@ class CredentialStore:
     async def together(
         self, key: Hashable, obtain: Callable[[], Awaitable[Credential]]
     ) -> Credential:
-        """The result or error of `obtain`, shared by all who want `key` while it is at work.
+        """Run `obtain` once for all callers with this `key`, and share its result or error.
 
-        If the caller whose `obtain` is at work is cancelled, the next one tries its own.
+        If the caller whose `obtain` is running is cancelled, the next one tries its own.
         """
         while (attempt := self._attempts.get(key)) and not attempt.done():
             await asyncio.wait([attempt])

@@ -64,7 +64,7 @@ class Arguments:
         return len(required) == 1 and required[0] not in self.schema["properties"]
 
     def _wanted(self, call: Invocation) -> dict[str, Any]:
-        """What a context or filter names, out of all that its caller has to offer."""
+        """The values that a context or filter has parameters for."""
         names = list(self.schema["properties"])
         given = {name: value for name, value in call.arguments.items() if value is not None}
         offered = {}

@@ -1,4 +1,4 @@
-"""What a user says about a function, where its own signature and docstring will not do."""
+"""`gptmagic.tool`, which overrides what a function's signature and docstring say."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -15,7 +15,7 @@ _ATTRIBUTE = "_gptmagic_declaration"
 
 @dataclass(frozen=True)
 class Declaration:
-    """The arguments of `tool`. `None` leaves a matter to the function itself."""
+    """The arguments of `tool`. A field that is `None` is taken from the function."""
 
     name: str | None = None
     description: str | None = None

@@ -50,7 +50,7 @@ class Output:
 
     @staticmethod
     def current() -> "Output | None":
-        """That of the function which this thread or task is running."""
+        """The output of the function that this thread or task is running."""
         output = _current.get()
         return output if output in _capturing else None
 

@@ -1,20 +1,24 @@
 """A function's parameters as a JSON schema, and a call's JSON as its Python arguments."""
 
 import json
+import operator
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 from inspect import Parameter
-from types import GenericAlias
-from typing import Annotated, Any, get_origin
+from types import GenericAlias, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import (
     AliasChoices,
     BaseModel,
     ConfigDict,
     Field,
+    PlainValidator,
     TypeAdapter,
     ValidationError,
+    WithJsonSchema,
     create_model,
 )
 from pydantic.fields import FieldInfo
@@ -25,11 +29,14 @@ from gptmagic.models.messages import Json
 from gptmagic.runtime.masking import masked
 from gptmagic.tools.functions.schema import tidy
 from gptmagic.tools.functions.signature import Signature, fixed_keywords
-from gptmagic.tools.functions.tables import with_tables
 from gptmagic.wording import one_line
 
 _CONFIG = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
 _MOST_PROBLEMS = 10
+_ROWS = {"type": "array", "items": {"type": "object"}}
+_VALUES = {"type": "array", "items": {}}
+_LIBRARIES = {"pandas", "polars", "pyarrow", "numpy"}
+_SCHEMAS = {"DataFrame": _ROWS, "Table": _ROWS, "Series": _VALUES, "ndarray": _VALUES}
 
 
 class Parameters:
@@ -108,7 +115,7 @@ class Parameters:
 
 
 def validated(adapter: TypeAdapter[Any], values: Mapping[str, Any]) -> Any:
-    """Raises `ToolError`, in words from which a model can mend its call."""
+    """The converted arguments. Raises a `ToolError` that tells the model what to correct."""
     try:
         return adapter.validate_json(json.dumps(values))
     except ValidationError as error:
@@ -175,3 +182,38 @@ def _has_schema(hint: Any) -> bool:
     except Exception:  # pydantic has many ways to refuse a type
         return False
     return True
+
+
+def with_tables(hint: Any) -> Any:
+    """`hint`, with each such type in it made from a list of rows or values."""
+    hint = getattr(hint, "__value__", hint) if get_origin(hint) is None else hint
+    origin, arguments = get_origin(hint), get_args(hint)
+    kind = origin or hint
+    if isinstance(kind, type) and _library(kind) in _LIBRARIES and kind.__name__ in _SCHEMAS:
+        schema = WithJsonSchema(_SCHEMAS[kind.__name__])
+        return Annotated[Any, PlainValidator(partial(_build, kind)), schema]
+    if origin is Annotated:
+        return Annotated[with_tables(arguments[0]), *arguments[1:]]
+    if origin in (Union, UnionType):
+        return reduce(operator.or_, map(with_tables, arguments))
+    if origin in (list, tuple, dict):
+        return origin[tuple(map(with_tables, arguments))]
+    return with_tables(origin) if hasattr(origin, "__value__") else hint  # such as NDArray[int]
+
+
+def _library(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
+
+
+def _build(kind: Any, data: object) -> object:
+    """A frame may also be given as an object of columns. A `ValueError` goes to the model."""
+    if not isinstance(data, list | dict):
+        raise ValueError("a list is needed")
+    try:
+        if _library(kind) == "numpy":
+            return sys.modules["numpy"].array(data)
+        if _library(kind) == "pyarrow":
+            return kind.from_pylist(data) if isinstance(data, list) else kind.from_pydict(data)
+        return kind(data)
+    except Exception as error:  # each library has errors of its own
+        raise ValueError(f"this makes no {kind.__name__}: {error}") from None

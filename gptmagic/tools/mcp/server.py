@@ -1,23 +1,69 @@
 """Servers that stay connected from one run to the next, and are connected again if they die."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
 from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from pydantic import ValidationError
 
 from gptmagic.errors import ToolError
 from gptmagic.models.messages import Channel
+from gptmagic.options import Options
 from gptmagic.tools.base import Invocation
 from gptmagic.tools.credentials import CredentialStore
 from gptmagic.tools.http import Web
-from gptmagic.tools.mcp.config import Address, HttpConfig
-from gptmagic.tools.mcp.connection import Connection, reason
+from gptmagic.tools.mcp.config import Address, HttpConfig, Program
+from gptmagic.tools.mcp.transports import Http, Pipes
 
 T = TypeVar("T")
 _Request = Callable[[Client, asyncio.Timeout], Awaitable[T]]
+_SECONDS_TO_CLOSE = 3.0
+
+
+class Connection:
+    """A session, held by a task of its own because one task must both enter and leave it."""
+
+    def __init__(self, address: Address, options: Options) -> None:
+        self.transport = (
+            Pipes(address, options) if isinstance(address, Program) else Http(address, options)
+        )
+        self.failure: Exception | None = None
+        self._client: Client | None = None
+        self._settled = asyncio.Event()
+        self._holder = asyncio.create_task(self._hold())
+        self._holder.add_done_callback(lambda _: self._settled.set())
+
+    @property
+    def is_over(self) -> bool:
+        return self.transport.ended.is_set() or self._holder.done()
+
+    async def client(self) -> Client:
+        """Wait for the handshake."""
+        await self._settled.wait()
+        if self._client is None:
+            raise self.failure or ConnectionError("the connection was closed")
+        return self._client
+
+    async def close(self) -> None:
+        self.transport.ended.set()
+        if self._client:
+            await asyncio.wait([self._holder], timeout=_SECONDS_TO_CLOSE)
+        self._holder.cancel()
+        await asyncio.wait([self._holder], timeout=_SECONDS_TO_CLOSE)
+
+    async def _hold(self) -> None:
+        try:
+            async with Client(
+                self.transport.open(), cache=None, validate_tool_results=False
+            ) as self._client:
+                self._settled.set()
+                await self.transport.ended.wait()
+        except Exception as error:
+            self.failure = error
 
 
 class McpServer:
@@ -58,7 +104,7 @@ class McpServer:
             await self._connection.close()
 
     async def _send(self, call: Invocation, request: _Request[T], *, repeatable: bool) -> T:
-        """A request is sent again only if that cannot make anything happen twice."""
+        """Send a request, and retry it only if that cannot repeat an effect."""
         may_retry = self._connection is not None
         while True:
             connection = await self._connect(call)
@@ -128,3 +174,19 @@ async def _list_tools(client: Client) -> list[types.Tool]:
         page = await client.list_tools(cursor=page.next_cursor)
         tools.update((tool.name, tool) for tool in page.tools)
     return list(tools.values())
+
+
+# Failures are raised. Without a handler, the SDK would print each with a traceback as well.
+for _logger in ("mcp", "client"):
+    logging.getLogger(_logger).addHandler(logging.NullHandler())
+
+
+def reason(error: BaseException) -> str:
+    """The message of a failure, which the SDK's task groups may have wrapped."""
+    if isinstance(error, BaseExceptionGroup):
+        return reason(error.exceptions[0])
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        return f"its answer does not follow the protocol ({place}: {first['msg']})"
+    return str(error).strip().rstrip(".") or type(error).__name__

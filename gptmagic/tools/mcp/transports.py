@@ -54,7 +54,7 @@ class Transport(ABC):
 
 
 class Pipes(Transport):
-    """The SDK's own stdio transport would leave the server running after a killed kernel."""
+    """A server's standard streams. The SDK's transport would outlive a killed kernel."""
 
     def __init__(self, program: Program, options: Options) -> None:
         super().__init__(options)
@@ -138,11 +138,11 @@ class _Input(ObjectSendStream[SessionMessage]):
         self._process.send(f"{line}\n".encode())
 
     async def aclose(self) -> None:
-        """The pipe belongs to the process."""
+        """Do nothing, since the process owns the pipe."""
 
 
 class Http(Transport):
-    """The SDK follows a redirect only within the origin, so the headers go nowhere else."""
+    """Streamable HTTP. Redirects stay within the origin, so the headers go nowhere else."""
 
     def __init__(self, endpoint: HttpConfig, options: Options) -> None:
         super().__init__(options)
@@ -167,7 +167,7 @@ class Http(Transport):
         return self._refusal
 
     async def _inspect(self, response: httpx2.Response) -> None:
-        """The SDK neither names an error's status nor limits an answer that is plain JSON."""
+        """Note an error's status and limit a plain JSON answer. The SDK does neither."""
         if response.request.method == "POST":
             self.status = response.status_code
             status = f"It answered {response.status_code} {response.reason_phrase}."

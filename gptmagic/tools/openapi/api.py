@@ -11,7 +11,7 @@ from gptmagic.models.messages import Json
 from gptmagic.options import Options
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation
 from gptmagic.tools.http import StatusError, fetch
-from gptmagic.tools.openapi.node import Files, Node
+from gptmagic.tools.openapi.node import Files, Node, parse
 from gptmagic.tools.openapi.operation import (
     Operation,
     find_operations,
@@ -20,7 +20,6 @@ from gptmagic.tools.openapi.operation import (
 )
 from gptmagic.tools.openapi.request import build_request
 from gptmagic.tools.openapi.security import Access
-from gptmagic.tools.openapi.syntax import parse
 
 _OPENS_LIKE_AN_API = re.compile(r"""^(\{\s*)?["']?(openapi|swagger)["']?\s*:\s*["']?[23]""", re.M)
 _ROOM_FOR_A_SCHEMA = 40_000

@@ -70,7 +70,7 @@ def find_operations(root: Node) -> Iterator[tuple[str, str]]:
 
 
 def read_operation(root: Node, path: str, method: str, room: int) -> Operation:
-    """`room` is about how many characters its schema may take."""
+    """Read one operation, with a schema of about `room` characters at most."""
     item = root["paths"][path]
     node = item[method]
     security = read_security(root, node)
@@ -153,7 +153,7 @@ def _parameter(node: Node, argument: str, *, is_swagger: bool) -> Parameter:
 
 
 def _schema_of(parameter: Node) -> Node:
-    """In Swagger a parameter is its own schema."""
+    """A parameter's schema. In Swagger that is the parameter itself."""
     contents = (parameter["content"][name]["schema"] for name in parameter["content"].names())
     return parameter["schema"] or next(contents, parameter)
 
@@ -171,7 +171,7 @@ def _body(node: Node) -> tuple[str, _Input | None]:
 
 
 def _encoding(node: Node, name: str) -> Encoding:
-    """A field that has any of the keywords of a style ignores its `contentType`."""
+    """How a form's field is sent. Any keyword of a style overrides its `contentType`."""
     if {"style", "explode", "allowReserved"} & set(node.names()):
         return Encoding(_parameter(node, name, is_swagger=False))
     choices = (choice.strip() for choice in node.text("contentType").split(","))

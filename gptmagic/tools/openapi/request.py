@@ -1,4 +1,4 @@
-"""Turns a model's arguments into a request, in which each value stays where it was put."""
+"""Turns a model's arguments into a request, escaping each value for its place."""
 
 import json
 import re

@@ -48,7 +48,7 @@ def _scheme(name: str, node: Node) -> Scheme:
 
 
 class Access:
-    """The credentials that a call sends to `url`: by choice, those that need no form."""
+    """The credentials that a call sends to `url`. Those that need no form are preferred."""
 
     def __init__(self, call: Invocation, url: str, choices: Sequence[Sequence[Scheme]]) -> None:
         self._call = call
@@ -76,12 +76,12 @@ class Access:
         return keys
 
     async def refused(self, status: int) -> str:
-        """What to tell of the credentials that were sent, now that the answer is `status`."""
+        """Advice on the credentials that were sent, after an answer with this `status`."""
         store = self._call.services.get(CredentialStore)
         return await store.refused(self._call, status, self._sent)
 
     def _variables(self, scheme: Scheme) -> dict[str, str]:
-        """The variable for each field. It names only a host, so plain HTTP does not get it."""
+        """The variable for each field. Its name has only the host, so plain HTTP gets none."""
         stem = re.sub(r"\W", "_", f"GPTSCRIPT_{self._url.hostname}_{scheme.name}").upper()
         is_private = self._url.scheme == "https" or self._url.hostname in _LOOPBACK
         if not is_private or stem.startswith("GPTSCRIPT_PROVIDER_"):  # those are models' keys
@@ -102,7 +102,7 @@ class Access:
         return await ask_for_credential(self._call, name, message, _FIELDS[scheme.kind])
 
     def _encode(self, scheme: Scheme, values: Mapping[str, str]) -> str:
-        """The value to send. Each form that the secret takes on its way is registered."""
+        """The value to send. Every encoding of the secret is registered for masking."""
         if scheme.kind == "basic":
             self._call.secrets.add(values["password"])
             pair = f"{values['username']}:{values['password']}"
