@@ -153,7 +153,7 @@ def _unused(blocks: list[Block], tools: dict[int, ToolDef]) -> Iterator[ScriptWa
     used = {
         name.lower()
         for tool in tools.values()
-        for reference in references(tool)
+        for _, _, reference in references(tool)
         for name in (reference.source, reference.sub_tool)
     }
     entry = min(tools, default=0)
@@ -165,12 +165,12 @@ def _unused(blocks: list[Block], tools: dict[int, ToolDef]) -> Iterator[ScriptWa
             yield ScriptWarning(line.number, reason, line.text)
 
 
-def references(tool: ToolDef) -> Iterator[Reference]:
-    """The well-formed references in a tool's header. The loader reports the others."""
+def references(tool: ToolDef) -> Iterator[tuple[str, str, Reference]]:
+    """Each well-formed reference, after its field and text. The loader reports the others."""
     for field in (*USES, *SHARES, "global_tools"):
         for text in getattr(tool, field):
             with suppress(ValueError):
-                yield parse_reference(text)
+                yield field, text, parse_reference(text)
 
 
 def _outside_fences(lines: list[Line]) -> Iterator[Line]:
