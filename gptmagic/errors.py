@@ -5,7 +5,9 @@ GPTScriptError
 ├── LoadError         something that the program names cannot be read
 ├── OptionError       an option or a saved state is wrong
 ├── ModelError        the model cannot be reached, or refuses
-│   └── ContextOverflowError
+│   ├── ContextOverflowError
+│   ├── UnavailableError
+│   └── ReplayError
 ├── ToolError         a tool failed; a model that called it is told and goes on
 │   └── DeniedError
 ├── QuestionError     nobody could answer a question
@@ -57,6 +59,14 @@ class ModelError(GPTScriptError):
 
 class ContextOverflowError(ModelError):
     """The request is longer than the model can read."""
+
+
+class UnavailableError(ModelError):
+    """The model cannot be used for any request, as with a wrong key or a spent quota."""
+
+
+class ReplayError(ModelError):
+    """The recording has no reply to a request, and no model may be asked."""
 
 
 class ToolError(GPTScriptError):

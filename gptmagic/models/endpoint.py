@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import httpx2
 import openai
 
-from gptmagic.errors import GPTScriptError, ModelError
+from gptmagic.errors import GPTScriptError, ModelError, UnavailableError
 from gptmagic.language.sources import public_url
 from gptmagic.models import network
 from gptmagic.models.messages import Channel, Listener, Reply, Request
@@ -37,6 +37,8 @@ from gptmagic.options import Options
 
 if TYPE_CHECKING:
     from gptmagic.models.protocols.bridge import Bridge
+
+_UNAVAILABLE = {401, 402, 403, 404, 502, 503}
 
 
 class Endpoint:
@@ -147,16 +149,17 @@ class Endpoint:
         except (openai.APIConnectionError, httpx2.ConnectError, httpx2.ProxyError) as error:
             advice = network.connection_advice(self._route, error)
             cause = error.__cause__ or error
-            raise ModelError(f"Cannot connect to {self._name} ({cause}). {advice}") from None
+            raise UnavailableError(f"Cannot connect to {self._name} ({cause}). {advice}") from None
         except httpx2.HTTPError as error:
             raise ModelError(f"The reply from {self._name} broke off ({error}).") from None
 
     def _explained(self, failure: HTTPFailure) -> GPTScriptError:
-        error = server_error(failure.body, f"{self._name} answered {failure.status}")
+        kind = UnavailableError if failure.status in _UNAVAILABLE else ModelError
+        error = server_error(failure.body, f"{self._name} answered {failure.status}", kind)
         if advice := network.status_advice(self._route, failure.status, failure.body):
-            return ModelError(f"{error}\n{advice}")
+            return UnavailableError(f"{error}\n{advice}")
         if (wait := requested_wait(failure)) >= 1:
-            return ModelError(f"{error}\nIt asks you to try again in {wait:.0f} s.")
+            return kind(f"{error}\nIt asks you to try again in {wait:.0f} s.")
         return error
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gptmagic.errors import ModelError
+from gptmagic.errors import ModelError, UnavailableError
 from gptmagic.language.sources import public_url
 from gptmagic.models import local
 from gptmagic.models.cache import Entry
@@ -102,7 +102,7 @@ class Gateway:
                 await local.serve(route.model, listener.report)  # which says how to install it
         except ModelError as error:
             if not (cache and stored.has_recording):
-                raise
+                raise UnavailableError(*error.args) from None
             if entry := stored.find(key, route, no_model=True):
                 return _play(entry, listener)
             raise stored.miss(key, route, f"No model can be asked:\n{error}") from None

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import platformdirs
 
-from gptmagic.errors import ModelError, OptionError
+from gptmagic.errors import OptionError, ReplayError
 from gptmagic.language.sources import public_url
 from gptmagic.models.cache import Cache, Entry, Key, Places, short_digest, shrink, sizes, with_names
 from gptmagic.models.messages import Channel, Json, Listener, Reply, Request
@@ -118,7 +118,7 @@ class StoredReplies:
         store = self._recording or (None if self._is_general else self._cache)
         return bool(store and any(store.entries()))
 
-    def miss(self, key: Key, route: Route, advice: str) -> ModelError:
+    def miss(self, key: Key, route: Route, advice: str) -> ReplayError:
         """An error that shows how the request differs from the nearest recorded one."""
         store = self._recording or self._cache
         model = route.label if route.is_named else ""
@@ -131,17 +131,17 @@ class StoredReplies:
 
         recorded = (list(_outline(e.request, model and e.reply.model)) for e in store.entries())
         if (nearest := min(recorded, key=distance, default=None)) is None:
-            return ModelError(
+            return ReplayError(
                 f"There is no recording to replay in {store.folder}. Choose its folder with "
                 f"--recording or --cache-dir. {advice}"
             )
         if nearest == wanted:
-            return ModelError(f"The recording has this request, but fewer times. {advice}")
+            return ReplayError(f"The recording has this request, but fewer times. {advice}")
         diff = difflib.unified_diff(nearest, wanted, "recorded", "this request", n=1, lineterm="")
         changes = [line for line in diff if not line.startswith("@@")][:_MOST_LINES]
         shown = [line[:_WIDEST_LINE] for line in self._secrets.hide(changes)]
         heading = "The recording has no reply to this request. It differs from the nearest one:"
-        return ModelError("\n".join([heading, *shown, f"Undo the change to replay it. {advice}"]))
+        return ReplayError("\n".join([heading, *shown, f"Undo the change to replay it. {advice}"]))
 
 
 def general_folder(env: Mapping[str, str]) -> Path:

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from gptmagic.errors import ModelError
+from gptmagic.errors import UnavailableError
 from gptmagic.models.messages import Channel, Listener, Reply
 from gptmagic.models.protocols.base import HTTPFailure, server_error
 
@@ -70,7 +70,7 @@ class Throttle:
                 stalled = time.monotonic() - max(started, self._progressed_at)
                 if reason := self._reason_to_give_up(failure, wait, stalled, timeout):
                     error = server_error(failure.body, f"{self._name} answered 429")
-                    raise ModelError(f"{error}\n{reason}") from None
+                    raise UnavailableError(f"{error}\n{reason}") from None
                 wait = wait or _FIRST_BACKOFF_SECONDS
                 self._slow_down(wait)
             else:

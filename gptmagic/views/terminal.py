@@ -1,5 +1,6 @@
 """A run as lines of text, written while it goes."""
 
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from gptmagic.engine.events import (
@@ -13,7 +14,7 @@ from gptmagic.engine.events import (
 )
 from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.language.reference import json_fields
-from gptmagic.models.messages import Channel
+from gptmagic.models.messages import Channel, Reply, Usage
 from gptmagic.sdk.answering import plan_text
 from gptmagic.sdk.follower import Ask, Follower
 from gptmagic.sdk.run import Run
@@ -115,11 +116,16 @@ def _printed(call: CallRecord) -> list[str]:
 def footer(trace: Trace) -> str:
     """The models that answered, and the tokens. It is empty if no model was used."""
     replies = [e.reply for call in trace.calls.values() for e in call.exchanges if e.reply]
+    return replies_footer(replies, trace.models)
+
+
+def replies_footer(replies: Sequence[Reply], models: Iterable[str]) -> str:
     if not replies:
         return ""
-    usage, cached = trace.usage, sum(reply.cached for reply in replies)
+    usage = sum((reply.usage for reply in replies), Usage())
+    cached = sum(reply.cached for reply in replies)
     parts = [
-        ", ".join(trace.models),
+        ", ".join(models),
         f"{usage.prompt_tokens:,} prompt + {usage.completion_tokens:,} completion "
         f"= {count(usage.total_tokens, 'token')}",
     ]

@@ -1,17 +1,26 @@
 """Finds the callable that a name means, without running any of the user's code."""
 
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial, partialmethod, singledispatchmethod
 from types import MemberDescriptorType, ModuleType
+from typing import cast
 
 from gptmagic.errors import OptionError
 from gptmagic.language.program import Tool
-from gptmagic.tools.functions.declaration import declaration_of
+from gptmagic.tools.functions.declaration import Declaration, declaration_of
 from gptmagic.wording import one_line
 
 # Descriptors that only bind a method or read a slot, unlike a property.
 _HARMLESS = (classmethod, partialmethod, singledispatchmethod, MemberDescriptorType)
+
+
+class ToolMaker(ABC):
+    """A callable that makes its own tool, as an agent does."""
+
+    @abstractmethod
+    def as_tool(self, name: str, declaration: Declaration) -> Tool: ...
 
 
 def find_function(name: str, namespace: Mapping[str, object]) -> Tool | None:
@@ -24,6 +33,8 @@ def find_function(name: str, namespace: Mapping[str, object]) -> Tool | None:
         found = _declared_as(name, namespace)
     if not callable(found):
         return None
+    if issubclass(type(found), ToolMaker):
+        return cast(ToolMaker, found).as_tool(name, declaration_of(found))
     from gptmagic.tools.functions.body import Function  # pydantic is slow to import
 
     return Function(found, name, declaration_of(found)).as_tool()
