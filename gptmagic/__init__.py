@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gptmagic.language.document import ToolDef
     from gptmagic.sdk.client import GPTScript
     from gptmagic.sdk.run import Run
+    from gptmagic.sdk.saved import load_run
     from gptmagic.sdk.task_runner import setup
     from gptmagic.tools.functions import tool
 
@@ -25,6 +26,7 @@ __all__ = [
     "RunState",
     "ToolDef",
     "load_ipython_extension",
+    "load_run",
     "setup",
     "tool",
 ]
@@ -36,6 +38,7 @@ _HOMES = {
     "RunEventType": "engine.events",
     "RunState": "engine.events",
     "ToolDef": "language.document",
+    "load_run": "sdk.saved",
     "setup": "sdk.task_runner",
     "tool": "tools.functions",
 }

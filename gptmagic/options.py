@@ -53,6 +53,10 @@ class Options:
     confirm: bool | Literal["risky"] = False
     prompt: bool = False
     logins: Logins = field(default_factory=Logins)
+    resume: object = None  # a file that `save_state` wrote, or a `Run`
+    save_state: Location | None = None
+    step: bool = False
+    break_at: Sequence[str] = ()
     sample: int = 0  # equal runs with different numbers do not share their stored replies
 
     # fmt: off

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from gptmagic.agentscript.calling_thread import CallingThread
-from gptmagic.agentscript.journal import Journal
 from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits
 from gptmagic.agentscript.parser import join_lines
 from gptmagic.agentscript.run import Execution, run_script
+from gptmagic.agentscript.state import PlanState
 from gptmagic.errors import GPTScriptError, OptionError, ToolError
 
 Tools: TypeAlias = Iterable[Callable[..., object]] | Mapping[str, Callable[..., object]]
@@ -31,16 +31,18 @@ def execute(
     call that has finished.
     """
     code = join_lines(code)
-    journal = Journal.from_json(state) if state else Journal.begin(code, variables or {}, limits)
-    if journal.code != code:
+    progress = (
+        PlanState.from_json(state) if state else PlanState.begin(code, variables or {}, limits)
+    )
+    if progress.code != code:
         raise OptionError("The saved run is of another program. Run this one without `state`.")
     functions = _by_name(tools)
     caller = CallingThread()
     host = _PythonHost(functions, caller)
     try:
-        return caller.serve(run_script(journal, host, functions, limits))
+        return caller.serve(run_script(progress, host, functions, limits))
     except BaseException as error:
-        vars(error)["state"] = journal.to_json()
+        vars(error)["state"] = progress.to_json()
         raise
 
 

@@ -1,13 +1,14 @@
 """The world outside a program, and the program's one way to it."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from gptmagic.agentscript.conversion import Encoder, Exporter, Json, NotDataError, decode
-from gptmagic.agentscript.journal import FinishedCall, Journal
 from gptmagic.agentscript.limits import Measured, meter
 from gptmagic.agentscript.scheduler import Promise
+from gptmagic.agentscript.state import FinishedCall, PlanState
 from gptmagic.agentscript.text import from_units, to_units
 from gptmagic.agentscript.values import UNDEFINED, Error, Thrown, Value, type_error
 from gptmagic.errors import OptionError, ToolError
@@ -37,16 +38,18 @@ class _Awaited(NamedTuple):
 
 
 class Outside(Measured):
-    """Takes what the journal has, and asks the host only for the rest.
+    """Takes what the state has, and asks the host only for the rest.
 
-    Results reach the program one at a time, in the journal's order. A second run therefore sees
+    Results reach the program one at a time, in the state's order. A second run therefore sees
     them as the first did, however the calls overlapped.
     """
 
-    def __init__(self, host: Host, journal: Journal) -> None:
+    def __init__(self, host: Host, state: PlanState) -> None:
         self._host = host
-        self._calls, self._draws = journal.calls, journal.draws
-        self._recorded = {call.number for call in journal.calls}
+        self._calls, self._draws = state.calls, state.draws
+        self._recorded = {call.number for call in state.calls}
+        self._expected = deque(state.order[len(state.calls) :])
+        self._early: dict[int, FinishedCall] = {}  # those that ended before their turn
         self._awaited: dict[int, _Awaited] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._news = asyncio.Event()
@@ -105,15 +108,31 @@ class Outside(Measured):
         try:
             self.on_line(line)
             result = _encode_result(call.tool, await self._host.call_tool(call.tool, args))
-            self._calls.append(FinishedCall(number, call.tool, call.args, result))
+            self._early[number] = FinishedCall(number, call.tool, call.args, result)
         except ToolError as error:
-            self._calls.append(FinishedCall(number, call.tool, call.args, error=str(error)))
+            self._early[number] = FinishedCall(number, call.tool, call.args, error=str(error))
         except (Exception, asyncio.CancelledError) as error:
             self._failure = self._failure or error
+        self._line_up()
         self._news.set()
+
+    def _line_up(self) -> None:
+        """Add the calls that have ended to the state, in the expected order while there is one."""
+        while self._expected and self._expected[0] in self._early:
+            self._calls.append(self._early.pop(self._expected.popleft()))
+        if not self._expected:
+            self._calls += self._early.values()
+            self._early.clear()
+
+    def _give_up_order(self) -> None:
+        self._expected.clear()
+        self._line_up()
 
     async def deliver_next(self) -> None:
         """Wait until a call has ended, and settle its promise."""
+        is_due = self._expected and self._delivered == len(self._calls)
+        if is_due and self._expected[0] not in self._awaited:  # the run has taken another course
+            self._give_up_order()
         with meter().waiting():
             while not self._failure and self._delivered == len(self._calls):
                 self._news.clear()
@@ -141,6 +160,7 @@ class Outside(Measured):
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._give_up_order()
 
 
 def _encode_result(tool: str, result: object) -> Json:

@@ -1,4 +1,4 @@
-"""One run of a program, from its journal to its result."""
+"""One run of a program, from its state to its result."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -10,13 +10,13 @@ from gptmagic.agentscript.conversion import Exporter, NotDataError, decode
 from gptmagic.agentscript.functions import Tool
 from gptmagic.agentscript.host import Host, Outside
 from gptmagic.agentscript.interpreter import Interpreter
-from gptmagic.agentscript.journal import Journal
 from gptmagic.agentscript.library import make_globals
 from gptmagic.agentscript.library.console import display
 from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits, Meter
 from gptmagic.agentscript.parser import error_at, parse_script
 from gptmagic.agentscript.scheduler import Promise, Scheduler, unwrap
 from gptmagic.agentscript.scope import Scope
+from gptmagic.agentscript.state import PlanState
 from gptmagic.agentscript.text import from_units
 from gptmagic.agentscript.values import Error, Thrown, Value
 from gptmagic.errors import GPTScriptError, LimitError, OptionError, ToolError
@@ -28,35 +28,35 @@ class Execution:
 
     result: Any
     variables: dict[str, Any]
-    _journal: Journal = field(repr=False, compare=False)
+    _state: PlanState = field(repr=False, compare=False)
 
     @property
     def state(self) -> str:
         """The run as JSON text. Resuming from it calls no tool."""
-        return self._journal.to_json()
+        return self._state.to_json()
 
 
 async def run_script(
-    journal: Journal, host: Host, tools: Collection[str] = (), limits: Limits = DEFAULT_LIMITS
+    state: PlanState, host: Host, tools: Collection[str] = (), limits: Limits = DEFAULT_LIMITS
 ) -> Execution:
-    """Run the journal's program on the current event loop, with the host's `tools`.
+    """Run the state's program on the current event loop, with the host's `tools`.
 
-    The journal grows as the run goes. However the run ends, passing that journal again resumes
+    The state grows as the run goes. However the run ends, passing that state again resumes
     it. A dotted name such as `sys.read` makes the tool a method of an object.
     """
-    if journal.is_masked:
+    if state.is_masked:
         raise OptionError(
             "The saved run held a secret, which was masked, so it cannot go on as it would have. "
             "Start it anew, and give secrets to tools as credentials, not through the program."
         )
-    program = nodes.Block(parse_script(journal.code).ast)
-    outside = Outside(host, journal)
+    program = nodes.Block(parse_script(state.code).ast)
+    outside = Outside(host, state)
     with Meter(limits).installed():
         provided = _library_and_tools(outside, tools)
         given = Scope()
         for name, value in provided.items():
             given.declare(name, value)
-        for name, data in journal.variables.items():
+        for name, data in state.variables.items():
             given.declare(name, decode(data))
         interpreter = Interpreter(program, outside.on_line)
         scope = interpreter.open_program(given)
@@ -67,13 +67,13 @@ async def run_script(
         except Thrown as thrown:
             await outside.close()
             outside.forget_last_failures()
-            raise _uncaught(thrown, journal.code, outside.line) from None
+            raise _uncaught(thrown, state.code, outside.line) from None
         finally:
             await outside.close()
     values = given.variables() | scope.variables()
     own = {name: value for name, value in values.items() if provided.get(name, ...) is not value}
     with Meter(limits).installed():
-        return _finish(own, journal, limits)
+        return _finish(own, state, limits)
 
 
 def _library_and_tools(outside: Outside, tools: Collection[str]) -> dict[str, Value]:
@@ -112,7 +112,7 @@ def _uncaught(thrown: Thrown, code: str, last_line: int) -> GPTScriptError:
     return error_at(code, f"Uncaught {from_units(display(value)[:2000], 'replace')}", line, column)
 
 
-def _finish(values: dict[str, Value], journal: Journal, limits: Limits) -> Execution:
+def _finish(values: dict[str, Value], state: PlanState, limits: Limits) -> Execution:
     exporter = Exporter(limits)
     try:
         result = exporter.export(values.get("result"))
@@ -122,4 +122,4 @@ def _finish(values: dict[str, Value], journal: Journal, limits: Limits) -> Execu
     for name, value in values.items():
         with suppress(NotDataError, LimitError):
             variables[name] = exporter.export(value)
-    return Execution(result, variables, journal)
+    return Execution(result, variables, state)

@@ -70,6 +70,7 @@ def _parser() -> FlagParser:
     add("--list-tools", action="store_true", help="List the built-in tools.")
     add("-v", "--version", action="store_true", help="Show the version.")
     shared.add_chat_flags(parser)
+    shared.add_state_flags(parser)
     shared.add_run_flags(parser)
     return parser
 

@@ -2,158 +2,72 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
+from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.conversation import Conversation
-from gptmagic.engine.events import CallStart, CallState
+from gptmagic.engine.credentials import Attempt, with_credentials
+from gptmagic.engine.edits import make_edit
+from gptmagic.engine.events import CallFinish, CallStart, CallState
 from gptmagic.engine.filters import filter_input, filter_output
-from gptmagic.engine.reporter import Reporter
-from gptmagic.engine.request import AnswerFormat
-from gptmagic.engine.run_context import RunContext
-from gptmagic.engine.state import Frame, Outcome, SubCall
-from gptmagic.errors import DeniedError, GPTScriptError, LimitError, OptionError, ToolError
-from gptmagic.language.naming import agents_of
+from gptmagic.engine.state import Outcome, SubCall
+from gptmagic.engine.steps import tool_step
+from gptmagic.errors import DeniedError, GPTScriptError, LimitError, ToolError
 from gptmagic.language.program import Link
 from gptmagic.language.reference import json_fields
 from gptmagic.language.sharing import Role, links_in_role, sources
-from gptmagic.models.messages import Message
-from gptmagic.tools.base import Body, CallKind, ChatFinished
-from gptmagic.tools.bodies import body_of
+from gptmagic.models.messages import Channel
+from gptmagic.runtime.masking import MASK
+from gptmagic.tools.base import Body, CallKind, ChatFinished, PromptField
 from gptmagic.tools.capture import shorten
+from gptmagic.tools.credentials import Credential
+from gptmagic.tools.credentials.builtins import BuiltinCredential
+from gptmagic.tools.credentials.form import take_remember_choice, with_remember_choice
 from gptmagic.tools.simple import Forward
 
 # A new task has a new stack, so that `max_depth` limits nesting and Python's recursion does not.
-_CALLS_PER_STACK = 32
+_CALLS_PER_STACK = 24
 
 
-class Call(Reporter):
-    """A call of `link`'s tool. With a `frame`, `input` is the next message of a paused call.
-
-    `part` is the kind that the trace shows for a context, filter or credential.
-    """
-
-    def __init__(
-        self,
-        run_context: RunContext,
-        link: Link,
-        input: str,
-        parent: "Call | None" = None,
-        *,
-        frame: Frame | None = None,
-        part: CallKind | None = None,
-        by_model: bool = False,
-        given: frozenset[str] = frozenset(),
-    ) -> None:
-        super().__init__(run_context, link.tool, link.label, input)
-        self.parent = parent
-        self.root_id = parent.root_id if parent else self.id
-        self.frame = frame
-        self.given = given
-        self.options = run_context.options
-        self.services = run_context.services
-        self.secrets = run_context.secrets
-        self.user_thread = run_context.user_thread
-        self.folder = run_context.folder
-        self.env: Mapping[str, str] = parent.env if parent else run_context.options.env
-        self.context: Sequence[str] = ()
-        self.history: list[Message] = list(frame.messages) if frame else []
-        self.answer_format: AnswerFormat | None = None
-        self.depth: int = parent.depth + 1 if parent else 0
-        self.colleagues: list[Link] = self._find_colleagues()
-        self.part = part
-        self.output_filters = links_in_role(self.tool, Role.OUTPUT_FILTER)
-        self._by_model = by_model
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        return json_fields(self.input)
-
-    @property
-    def goes_to_model(self) -> bool:
-        return self._by_model and not self.output_filters
-
-    @property
-    def goes_to_plan(self) -> bool:
-        caller = self.parent and self.parent.tool.native
-        return isinstance(caller, Body) and caller.kind is CallKind.PLAN and not self.part
-
-    @property
-    def ends_chats(self) -> bool:
-        return self.tool.definition.chat or self.parent is None
-
-    def workspace(self, *, create: bool = True) -> Path:
-        return self.run_context.workspace.create() if create else self.run_context.workspace.path
+class Call(CallBase):
+    def child(self, link: Link, input: str, **how: Any) -> CallBase:
+        return Call(self.run_context, link, input, self, **how)
 
     async def run(self) -> Outcome:
         if self.depth > self.options.max_depth:
             limit = self.options.limit("max_depth")
             raise LimitError(f"Calls are nested too deeply, at {self.name}. {limit}")
-        body = body_of(self.tool)
-        self._announce_start(body)
+        self._started()
+        work = self._run_filtered()
         try:
-            outcome = await self._run_filtered(body)
+            needs_stack = self.depth and not self.depth % _CALLS_PER_STACK
+            outcome = await (asyncio.create_task(work) if needs_stack else work)
         except ChatFinished as finish:
-            self.finished(CallState.FINISHED, finish.value)
+            self._finished(CallState.FINISHED, finish.value)
             raise
         except DeniedError as error:
-            self.finished(CallState.DENIED, error=str(error))
+            self._finished(CallState.DENIED, error=str(error))
             raise
         except Exception as error:
-            self.finished(CallState.FAILED, error=str(error))
+            self._finished(CallState.FAILED, error=str(error))
             raise
         except asyncio.CancelledError:
-            self.finished(CallState.STOPPED)
+            self._finished(CallState.STOPPED)
             raise
-        if self._by_model and not outcome.frame:
+        if self.by_model and not outcome.frame:
             outcome = Outcome(shorten(outcome.text, self.options))
-        self.finished(CallState.PAUSED if outcome.frame else CallState.FINISHED, outcome.text)
+        self._finished(CallState.PAUSED if outcome.frame else CallState.FINISHED, outcome.text)
         return outcome
 
-    async def run_child(self, link: Link, input: str, **how: Any) -> Outcome:
-        """Run a call below this one. `how` is passed to its constructor."""
-        child = Call(self.run_context, link, input, self, **how)
-        if child.depth % _CALLS_PER_STACK:
-            return await child.run()
-        return await asyncio.create_task(child.run())
-
-    async def delegate(self, link: Link, input: str, **how: Any) -> str:
-        outcome = await self.run_child(link, input, **how)
-        if outcome.frame:
-            raise GPTScriptError(
-                f"{link.label} is a chat, which cannot be a {how.get('part', 'step')}. "
-                "List it under the Tools or Agents of a prompt."
-            )
-        return outcome.text
-
-    async def run_part(self, link: Link, input: str, part: CallKind, **how: Any) -> str:
-        """Run a context, filter or credential. No model may paper over its failure."""
+    async def _run_filtered(self) -> Outcome:
+        message = self.input
         try:
-            return await self.delegate(link, input, part=part, **how)
-        except ToolError as error:
-            raise GPTScriptError(f"The {part} {link.label} stopped the run. {error}") from None
-
-    async def refresh_context(self) -> None:
-        self.context = [
-            await self.run_part(link, link.arguments(self.input), CallKind.CONTEXT)
-            if link.tool.has_body
-            else ""
-            for link in links_in_role(self.tool, Role.CONTEXT)
-        ]
-
-    def paused(self, text: str, sub_calls: Sequence[SubCall] = ()) -> Outcome:
-        return Outcome(text, Frame(self.name, self.input, tuple(self.history), tuple(sub_calls)))
-
-    def mismatch(self) -> OptionError:
-        return OptionError(
-            f"The chat state does not fit {self.name}. "
-            "Resume it with the program that it came from, or start a new chat."
-        )
-
-    async def _run_filtered(self, body: Body | None) -> Outcome:
-        try:
-            outcome = await self._run_body(body)
+            if not (self.frame and self.frame.sub_calls):
+                message = await filter_input(self, message)
+            self.input = self._standing_input(message)
+            outcome = await tool_step(self, message, self._perform)
         except ChatFinished as finish:
             if not self.ends_chats:
                 raise
@@ -162,29 +76,32 @@ class Call(Reporter):
             return outcome  # these are a sub-chat's words, and have been through its filters
         return await filter_output(self, outcome)
 
-    async def _run_body(self, body: Body | None) -> Outcome:
-        message = self.input
-        if not (self.frame and self.frame.sub_calls):
-            message = await filter_input(self, message)
-        self.input = self._standing_input(message)
+    async def _perform(self, message: str) -> Outcome:
+        if self.entry.edit:
+            self.input = self._standing_input(message)
         if credentials := links_in_role(self.tool, Role.CREDENTIAL):
-            from gptmagic.engine.credentials import with_credentials  # it builds on this class
-
-            self.env = await with_credentials(self, credentials)
+            self.env = await with_credentials(self, credentials, self._obtain_credential)
         await self._discover_tools()
         definition = self.tool.definition
         if definition.context and not (self.tool.has_body or definition.chat):
             await self.refresh_context()
             return Outcome("\n".join(self.context))
-        if body is None:
+        if self.body is None:
             return await Conversation(self).take_turn(message)
-        if isinstance(body, Forward):
-            return await self._forward(body, message)
+        if isinstance(self.body, Forward):
+            return await self._forward(self.body, message)
         if self.frame:
             raise self.mismatch()
+        return await self._run_body(self.body)
+
+    async def _run_body(self, body: Body) -> Outcome:
         await self.refresh_context()
-        if approval := body.approval(self):
-            await self.approve(approval)
+        approval = body.approval(self)
+        if approval and (edited := (await self.allow(approval)).input) is not None:
+            self.entry.edit = make_edit(self.entry, edited, None)
+            self.input = str(self.entry.edited_input)
+        if self.has_effects:
+            self.journal.record(self.entry, under_way=True)
         return Outcome(await body.run(self))
 
     def _standing_input(self, message: str) -> str:
@@ -199,13 +116,13 @@ class Call(Reporter):
         link, input = body.plan(self)
         if not self.frame:
             await self.refresh_context()
-            outcome = await self.run_child(link, input)
+            target = self.child(link, input)
         elif self.frame.sub_calls:
-            outcome = await self.run_child(
-                link, message, frame=self.frame.sub_calls[0].outcome.frame
-            )
+            target = self.child(link, message, frame=self.frame.sub_calls[0].outcome.frame)
         else:
             raise self.mismatch()
+        target.answer_format = self.answer_format
+        outcome = await target.run()
         if outcome.frame:
             return self.paused(outcome.text, [SubCall("", link.label, outcome)])
         return outcome
@@ -216,25 +133,115 @@ class Call(Reporter):
                 discover = partial(self.run_part, Link.to(tool), "", CallKind.SERVICE)
                 await self.run_context.once(tool, discover)
 
-    def _find_colleagues(self) -> list[Link]:
-        """The agents that this tool is one of, or else those of its caller."""
-        if self.parent is None:
-            return []
-        group = agents_of(self.parent.tool)
-        return group if any(link.tool is self.tool for link in group) else self.parent.colleagues
+    async def _obtain_credential(
+        self, attempt: Attempt, link: Link, input: str, env: Mapping[str, str]
+    ) -> Credential:
+        call = CredentialCall(attempt, link, input, self, part=CallKind.CREDENTIAL)
+        call.env = env
+        return await call.obtain()
 
-    def _announce_start(self, body: Body | None) -> None:
-        source = self.tool.source
-        kind = self.part or (body.kind if body else CallKind.PROMPT)
-        speaks = self.ends_chats and not (self.output_filters or self.part or kind is CallKind.PLAN)
+    def _started(self) -> None:
+        is_silent = self.output_filters or self.part or self.kind is CallKind.PLAN
         self.run_context.emit(
             CallStart(
                 self.id,
                 self.parent.id if self.parent else None,
                 self.name,
-                kind,
+                self.kind,
                 self.input,
-                source.label if source else "",
-                speaks,
+                self.tool.source.label if self.tool.source else "",
+                speaks=self.ends_chats and not is_silent,
+                place=self.entry.place if self.journal is self.run_context.journal else "",
             )
         )
+
+    def _finished(self, state: CallState, output: str = "", error: str | None = None) -> None:
+        if state is not CallState.STOPPED:  # a stream cut short may end within a secret
+            self.flush()
+        entry = self.entry
+        edited_input = str(entry.edited_input) if entry.edit else None
+        self.run_context.emit(
+            CallFinish(self.id, state, output, error, self.usage, entry.reused, edited_input)
+        )
+
+
+class CredentialCall(Call):
+    """Runs a credential tool, or a tool that its output passes through. No reader sees that."""
+
+    def __init__(self, attempt: Attempt, link: Link, input: str, parent: Call, **how: Any) -> None:
+        super().__init__(parent.run_context, link, input, parent, **how)
+        self.attempt = attempt
+        self.credential_key = attempt.key
+        self._unshown = {Channel.OUTPUT: "", Channel.STDERR: ""}
+        self._built_in: Credential | None = None
+
+    async def obtain(self) -> Credential:
+        try:
+            if self.tool.is_prompt:
+                raise ToolError("It is a prompt, and no model may see a credential. Use a command.")
+            output = (await self.run()).text
+            if self.attempt.cancellation:
+                raise self.attempt.cancellation
+        except ToolError as error:
+            reason = self.secrets.hide(str(error))
+            raise GPTScriptError(f"The credential {self.name} stopped the run. {reason}") from None
+        try:
+            credential = self._built_in or Credential.parse(output)
+        except ValueError as error:
+            raise GPTScriptError(
+                f"The credential {self.name} stopped the run: {error}. "
+                'It must print {"env": {"NAME": "value"}}, and nothing else.'
+            ) from None
+        credential.register(self.secrets)
+        return replace(credential, remembered=self.attempt.remember)
+
+    def child(self, link: Link, input: str, **how: Any) -> CallBase:
+        is_output_filter = how.get("part") is CallKind.FILTER and "output" in how["given"]
+        if "part" in how and not is_output_filter:
+            return super().child(link, input, **how)
+        return CredentialCall(self.attempt, link, input, self, **how)
+
+    def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None:
+        if channel in self._unshown:
+            self._unshown[channel] += text
+        else:
+            super().report(text, channel)
+
+    def display(self, bundle: Mapping[str, str]) -> None:
+        """Show nothing: a picture of a secret cannot be masked."""
+
+    async def ask(
+        self, message: str, fields: Sequence[PromptField], metadata: Mapping[str, str] | None = None
+    ) -> dict[str, str]:
+        if self.attempt.may_remember and not self.attempt.remember:
+            fields = await with_remember_choice(fields)
+        try:
+            values = await super().ask(message, fields, metadata)
+        except ToolError as error:
+            self.attempt.cancellation = error  # a script may go on, and print an empty value
+            raise
+        self.attempt.remember |= take_remember_choice(fields, values)
+        return values
+
+    async def _perform(self, message: str) -> Outcome:
+        if isinstance(self.body, BuiltinCredential) and self.part is CallKind.CREDENTIAL:
+            self._built_in = await self.body.obtain(self)
+            return Outcome(MASK)
+        try:
+            outcome = await super()._perform(message)
+        except GPTScriptError:
+            self._register(self._unshown[Channel.OUTPUT])  # a failure quotes it
+            raise
+        self._register(outcome.text)
+        return outcome
+
+    def _finished(self, state: CallState, output: str = "", error: str | None = None) -> None:
+        if state is not CallState.STOPPED:
+            super().report(self._unshown[Channel.STDERR], Channel.STDERR)
+        super()._finished(state, output and MASK, error)
+
+    def _register(self, output: str) -> None:
+        try:
+            Credential.parse(output).register(self.secrets)
+        except ValueError:
+            self.secrets.add(output)

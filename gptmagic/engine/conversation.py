@@ -5,11 +5,12 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
+from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.events import CallContinue, CallFinish, CallStart, CallState, CallSubCalls
 from gptmagic.engine.request import build_request, tool_specs, user_message
 from gptmagic.engine.state import Outcome, SubCall
+from gptmagic.engine.steps import forget_replies, request_step
 from gptmagic.errors import ContextOverflowError, LimitError, ModelError, ToolError
 from gptmagic.language.naming import find_offered, offered_tools
 from gptmagic.language.program import Link
@@ -17,6 +18,7 @@ from gptmagic.models.messages import (
     Channel,
     Message,
     Reply,
+    Request,
     ToolCall,
     ToolResult,
     ToolSpec,
@@ -28,18 +30,17 @@ from gptmagic.tools.base import Approval, CallKind, ChatFinished, provenance
 from gptmagic.tools.capture import shorten
 from gptmagic.wording import count
 
-if TYPE_CHECKING:
-    from gptmagic.engine.call import Call
-
 
 class Conversation:
     """One turn of `call`, whose history it extends."""
 
-    def __init__(self, call: "Call") -> None:
+    def __init__(self, call: CallBase) -> None:
         self._call = call
         self._history = call.history
         self._offered = offered_tools(call.tool, call.colleagues)
         self._tools = tool_specs(self._offered)
+        self._definition = replace(call.tool.definition, instructions=call.entry.instructions)
+        self._edited_system: tuple[Message, ...] | None = None
 
     @cached_property
     def _used_ids(self) -> set[str]:
@@ -78,26 +79,43 @@ class Conversation:
 
     async def _ask(self, tools: Sequence[ToolSpec]) -> Reply:
         """The model's next reply, which is added to the history."""
-        call, definition = self._call, self._call.tool.definition
+        call = self._call
         await call.refresh_context()
+        entry = call.entry.request()
         while True:
-            request = build_request(
-                definition,
-                call.context,
-                self._history,
-                tools,
-                call.env,
-                call.options,
-                call.answer_format,
-            )
+            request = self._request(tools)
             try:
-                reply = await call.complete(request)
+                reply = await request_step(call, entry, request)
                 break
             except ContextOverflowError as error:
                 self._drop_oldest_turns(error)
+        if entry.edit and isinstance(entry.edit.input, Request):
+            self._keep_edit(request, entry.edit.input)
         reply = replace(reply, calls=tuple(map(self._with_unique_id, reply.calls)))
         self._history.append(reply.as_message())
         return reply
+
+    def _request(self, tools: Sequence[ToolSpec]) -> Request:
+        call = self._call
+        request = build_request(
+            self._definition,
+            call.context,
+            self._history,
+            tools,
+            call.env,
+            call.options,
+            call.answer_format,
+        )
+        if self._edited_system is None:
+            return request
+        return replace(request, messages=(*self._edited_system, *self._history))
+
+    def _keep_edit(self, request: Request, edited: Request) -> None:
+        """What the user changed in one request holds for the rest of the turn."""
+        self._history[:] = [m for m in edited.messages if m.role != "system"]
+        system = tuple(m for m in edited.messages if m.role == "system")
+        if system != tuple(m for m in request.messages if m.role == "system"):
+            self._edited_system = system
 
     def _drop_oldest_turns(self, error: ContextOverflowError) -> None:
         starts = [i for i, m in enumerate(self._history) if i and m.role == "user"]
@@ -120,7 +138,7 @@ class Conversation:
         self._history.append(user_message(f"That does not fit the schema:\n{problems}\nTry again."))
         answer = (await self._ask(tools=())).text
         if problems := expected.problems(answer):
-            self._call.forget_replies()
+            forget_replies(self._call)
             raise ModelError(f"The model's answer did not fit the schema, twice:\n{problems}")
         return answer
 
@@ -147,13 +165,28 @@ class Conversation:
 
     async def _run(self, request: ToolCall) -> SubCall | ChatFinished:
         try:
-            link = self._check(request)
-            outcome = await self._call.run_child(link, request.arguments, by_model=True)
+            child = self._call.child(self._check(request), request.arguments, by_model=True)
+            try:
+                outcome = await child.run()
+            finally:
+                if child.entry.edit and child.entry.edit.input is not None:
+                    self._rewrite_call(request.id, child.input)
         except ToolError as error:
             outcome = self._failure(error)
         except ChatFinished as finish:
             return finish
         return SubCall(request.id, request.name, outcome)
+
+    def _rewrite_call(self, call_id: str, arguments: str) -> None:
+        """The model must read a result beside the arguments that really gave it."""
+        said = self._history[-1]
+        parts = (
+            replace(part, arguments=arguments)
+            if isinstance(part, ToolCall) and part.id == call_id
+            else part
+            for part in said.parts
+        )
+        self._history[-1] = replace(said, parts=tuple(parts))
 
     async def _pass_on(self, message: str, sub_calls: Sequence[SubCall]) -> list[SubCall]:
         """Give the user's message to the first sub-chat that is still going."""
@@ -162,9 +195,8 @@ class Conversation:
         if link is None:
             raise self._call.mismatch()
         try:
-            outcome = await self._call.run_child(
-                link, message, frame=chat.outcome.frame, by_model=True
-            )
+            child = self._call.child(link, message, frame=chat.outcome.frame, by_model=True)
+            outcome = await child.run()
         except ToolError as error:
             outcome = self._failure(error)
         return [replace(c, outcome=outcome) if c is chat else c for c in sub_calls]

@@ -1,14 +1,14 @@
 """Resolves a call's credentials into environment variables."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
 
-from gptmagic.engine.call import Call
-from gptmagic.engine.credential_call import Attempt, CredentialCall
+from gptmagic.engine.call_base import CallBase
+from gptmagic.errors import ToolError
 from gptmagic.language.program import Link
 from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import Channel
-from gptmagic.tools.base import Approval, CallKind, provenance
+from gptmagic.tools.base import Approval, provenance
 from gptmagic.tools.bodies import body_of
 from gptmagic.tools.command import Command
 from gptmagic.tools.credentials import Credential, CredentialStore
@@ -18,12 +18,28 @@ from gptmagic.tools.credentials.overrides import parse_overrides
 _EXISTING = "GPTSCRIPT_EXISTING_CREDENTIAL"
 
 
-async def with_credentials(call: Call, links: Iterable[Link]) -> Mapping[str, str]:
+@dataclass
+class Attempt:
+    """One attempt to get a credential, and what its user did with the forms on the way."""
+
+    key: Hashable
+    may_remember: bool
+    remember: bool = False
+    cancellation: ToolError | None = None
+
+
+# Runs a credential's tool with this input and environment.
+RunTool = Callable[[Attempt, Link, str, Mapping[str, str]], Awaitable[Credential]]
+
+
+async def with_credentials(
+    call: CallBase, links: Iterable[Link], run_tool: RunTool
+) -> Mapping[str, str]:
     """The call's environment with each credential added in turn, so a later one sees an earlier."""
     env = {name: value for name, value in call.env.items() if name != _EXISTING}
     own = {_EXISTING: call.env[_EXISTING]} if _EXISTING in call.env else {}
     for link in links:
-        credential = await _Need(call, link, env).meet()
+        credential = await _Need(call, link, env, run_tool).meet()
         credential.register(call.secrets)
         env = {**env, **credential.values}
     return env | own
@@ -32,7 +48,10 @@ async def with_credentials(call: Call, links: Iterable[Link]) -> Mapping[str, st
 class _Need:
     """One call's need of one credential."""
 
-    def __init__(self, call: Call, link: Link, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, call: CallBase, link: Link, env: Mapping[str, str], run_tool: RunTool
+    ) -> None:
+        self._run_tool = run_tool
         self._call = call
         self._link = link
         self._env = env
@@ -77,8 +96,8 @@ class _Need:
 
     def _is_under_way(self) -> bool:
         """Whether a caller is getting this very credential. Waiting for it would never end."""
-        call: Call | None = self._call
-        while call and not (isinstance(call, CredentialCall) and call.attempt.key == self._key):
+        call: CallBase | None = self._call
+        while call and call.credential_key != self._key:
             call = call.parent
         return call is not None
 
@@ -91,11 +110,8 @@ class _Need:
             env[_EXISTING] = (await self._shared(stored)).to_json()
         remember = bool(stored and stored.is_expired and stored.remembered)
         attempt = Attempt(self._key, may_remember=bool(self._name), remember=remember)
-        call = CredentialCall(
-            attempt, self._link, self._input, self._call, part=CallKind.CREDENTIAL
-        )
-        call.env = env
-        credential = replace(await call.obtain(), check=self._check, trusted=self._strangers)
+        obtained = await self._run_tool(attempt, self._link, self._input, env)
+        credential = replace(obtained, check=self._check, trusted=self._strangers)
         await self._approve_variables(credential)
         if self._name and not credential.ephemeral:
             await self._store.put(self._call, self._name, credential)

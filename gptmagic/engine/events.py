@@ -67,6 +67,7 @@ class RunFinish(Event):
     error: str | None
     usage: Usage
     speaker: str = ""
+    notice: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,10 @@ class CallEvent(Event):
 
 @dataclass(frozen=True)
 class CallStart(CallEvent):
-    """A call that `speaks` streams text that is meant for the user, not for another tool."""
+    """A call that `speaks` streams text that is meant for the user, not for another tool.
+
+    `place` is that of its `Step`. A credential, which is not a step, has none.
+    """
 
     type = RunEventType.CALL_START
     parent_id: str | None = field(metadata=VERBATIM)
@@ -85,6 +89,7 @@ class CallStart(CallEvent):
     input: str
     source: str = ""
     speaks: bool = False
+    place: str = field(default="", repr=False, metadata=VERBATIM)
 
 
 @dataclass(frozen=True)
@@ -95,6 +100,9 @@ class CallChat(CallEvent):
     model: str
     request: Json = field(repr=False, metadata=VERBATIM)  # masked once, for both events
     reply: Reply | None = None
+    place: str = field(default="", repr=False, metadata=VERBATIM)
+    reused: bool = field(default=False, repr=False)
+    edited: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -125,13 +133,15 @@ class CallContinue(CallEvent):
 
 @dataclass(frozen=True)
 class CallFinish(CallEvent):
-    """`usage` counts this call's own requests."""
+    """`usage` counts this call's own requests. One that the user edited has an `edited_input`."""
 
     type = RunEventType.CALL_FINISH
     state: CallState
     output: str
     error: str | None
     usage: Usage
+    reused: bool = field(default=False, repr=False)
+    edited_input: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The filters that rewrite what goes into a call, and what comes out of it."""
 
-from typing import TYPE_CHECKING
-
+from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.state import Outcome
 from gptmagic.language.program import Link
 from gptmagic.language.reference import compact_json, json_fields
@@ -9,17 +8,14 @@ from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models.messages import Json
 from gptmagic.tools.base import CallKind, ChatFinished
 
-if TYPE_CHECKING:
-    from gptmagic.engine.call import Call
 
-
-async def filter_input(call: "Call", text: str) -> str:
+async def filter_input(call: CallBase, text: str) -> str:
     for link in links_in_role(call.tool, Role.INPUT_FILTER):
         text = await _apply(call, link, text, json_fields(text), {"input": text})
     return text
 
 
-async def filter_output(call: "Call", outcome: Outcome) -> Outcome:
+async def filter_output(call: CallBase, outcome: Outcome) -> Outcome:
     text, frame = outcome.text, outcome.frame
     for link in call.output_filters:
         facts = {"chat": call.tool.definition.chat, "continuation": frame is not None}
@@ -32,6 +28,6 @@ async def filter_output(call: "Call", outcome: Outcome) -> Outcome:
     return Outcome(text, frame)
 
 
-async def _apply(call: "Call", link: Link, caller_input: str, fields: Json, given: Json) -> str:
+async def _apply(call: CallBase, link: Link, caller_input: str, fields: Json, given: Json) -> str:
     input = compact_json(json_fields(link.arguments(caller_input)) | fields | given)
     return await call.run_part(link, input, CallKind.FILTER, given=frozenset(given))

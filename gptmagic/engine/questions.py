@@ -20,13 +20,16 @@ _open: dict[str, tuple[type, Future[Any]]] = {}
 class Verdict:
     """The answer to a confirmation. `always` covers the tool's other calls in this run.
 
-    `code` is a plan's program, as the user edited it.
+    At a pause, `always` means to go on to the next breakpoint. `code` is a plan's program as the
+    user edited it. `input` and `output` replace those of the step.
     """
 
     accept: bool
     message: str = ""
     always: bool = False
     code: str | None = None
+    input: object = None
+    output: object = None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Hashable
 from pathlib import Path
@@ -9,23 +10,25 @@ from typing import Any, TypeVar, cast
 
 from gptmagic.engine import questions
 from gptmagic.engine.events import CallConfirm, Event
+from gptmagic.engine.journal import Entry, Journal, digest
 from gptmagic.engine.questions import Verdict
 from gptmagic.engine.workspace import Workspace
 from gptmagic.errors import LimitError
 from gptmagic.language.program import Tool
+from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models.gateway import Connections, Gateway
 from gptmagic.models.messages import Reply, Request, Usage
 from gptmagic.models.routing import api_keys
 from gptmagic.options import Options
 from gptmagic.runtime.masking import Secrets
-from gptmagic.tools.base import Approval, UserThread
+from gptmagic.tools.base import Approval, Body, Pause, UserThread
 from gptmagic.tools.services import Services
 
 T = TypeVar("T")
 
 
 class RunContext:
-    """One run, which for a chat is one turn."""
+    """One run, which for a chat is one turn. Its calls take their places below `entry`."""
 
     def __init__(
         self,
@@ -35,7 +38,14 @@ class RunContext:
         workspace: Workspace,
         user_thread: UserThread,
         publish: Callable[[Event], None],
+        journal: Journal,
+        entry: Entry,
     ) -> None:
+        self.journal = journal
+        self.entry = entry
+        self.is_stepping = options.step
+        self.breaks = {name.casefold() for name in options.break_at}
+        self.pausing = asyncio.Lock()
         self.options = options
         self.services = services
         self.secrets = secrets
@@ -57,6 +67,7 @@ class RunContext:
         self._requests: Counter[str] = Counter()
         self._locks: defaultdict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._results: dict[Hashable, Any] = {}
+        self._fingerprints: dict[Tool, str] = {}
         self._tokens_spent = 0
         self._always_allowed: set[Tool] = set()
         self._confirmations: defaultdict[Tool, list[str]] = defaultdict(list)
@@ -66,6 +77,13 @@ class RunContext:
 
     def new_call_id(self) -> str:
         return str(next(self._call_numbers))
+
+    def fingerprint(self, tool: Tool) -> str:
+        """A digest of what defines `tool` and its contexts. The tools it names do not count."""
+        if tool not in self._fingerprints:
+            parts = [tool, *(link.tool for link in links_in_role(tool, Role.CONTEXT))]
+            self._fingerprints[tool] = digest(json.dumps(list(map(_defining, parts)), default=str))
+        return self._fingerprints[tool]
 
     async def once(self, key: Hashable, work: Callable[[], Awaitable[T]]) -> T:
         """The result of `work`, which is done once in this run however many calls want it."""
@@ -99,10 +117,20 @@ class RunContext:
         return wanted and tool not in self._always_allowed
 
     async def confirm(self, tool: Tool, question: CallConfirm) -> Verdict:
-        self._confirmations[tool].append(question.id)
+        is_approval = not isinstance(question.approval, Pause)
+        if is_approval:
+            self._confirmations[tool].append(question.id)
         verdict = await questions.wait_for_answer(question.id, Verdict, lambda: self.emit(question))
-        if verdict.accept and verdict.always:
+        if is_approval and verdict.accept and verdict.always:
             self._always_allowed.add(tool)
             for other in self._confirmations.pop(tool, ()):
                 questions.answer(other, Verdict(accept=True))
         return verdict
+
+
+def _defining(tool: Tool) -> list[object]:
+    definition, source = (
+        tool.definition,
+        tool.native.source if isinstance(tool.native, Body) else "",
+    )
+    return [definition.instructions, definition.args, definition.stdin, definition.metadata, source]

@@ -20,6 +20,11 @@ class Exchange:
     reply: Reply | None = None
     text: list[str] = field(default_factory=list, repr=False)
     reasoning: list[str] = field(default_factory=list, repr=False)
+    place: str = field(default="", repr=False)
+    reused: bool = False
+    edited: bool = False
+    started: float = field(default=0.0, repr=False)
+    seconds: float | None = field(default=None, repr=False)
 
 
 @dataclass(eq=False)
@@ -40,6 +45,9 @@ class CallRecord:
     error: str | None = None
     seconds: float | None = None
     usage: Usage = field(default_factory=Usage)
+    place: str = field(default="", repr=False)
+    reused: bool = field(default=False, repr=False)
+    edited: bool = field(default=False, repr=False)
     status: str = field(default="", repr=False)
     plan: str = field(default="", repr=False)
     code: str = field(default="", repr=False)
@@ -129,6 +137,7 @@ class Trace:
             case ev.RunFinish():
                 self.finish = event
                 self.questions.clear()
+                self.notices += filter(None, [event.notice])
             case ev.CallStart():
                 return self._start(event)
             case ev.CallEvent():
@@ -149,6 +158,7 @@ class Trace:
             event.speaks,
             event.time,
             parent.depth + 1 if parent else 0,
+            place=event.place,
         )
         (parent.children if parent else self.roots).append(call)
         return call
@@ -169,18 +179,23 @@ class Trace:
             case ev.CallFinish():
                 call.state, call.output, call.error = event.state, event.output, event.error
                 call.seconds, call.status = event.time - call.started, ""
+                call.reused, call.edited = event.reused, event.edited_input is not None
+                call.input = event.edited_input or call.input
                 self.questions = {k: q for k, q in self.questions.items() if q.call_id != call.id}
 
     def _exchange(self, call: CallRecord, event: ev.CallChat) -> None:
         call.status = ""
         if event.reply:
-            call.exchanges[-1].reply = event.reply
+            exchange = call.exchanges[-1]
+            exchange.reply, exchange.seconds = event.reply, event.time - exchange.started
             call.usage += event.reply.usage
             self.usage += event.reply.usage
             return
         if call.exchanges and call.exchanges[-1].reply is None:
             call.exchanges.pop()  # it was refused, and this is the same request mended
-        call.exchanges.append(Exchange(event.model, event.request))
+        exchange = Exchange(event.model, event.request, place=event.place, started=event.time)
+        exchange.reused, exchange.edited = event.reused, event.edited
+        call.exchanges.append(exchange)
         if event.model not in self.models:
             self.models.append(event.model)
 

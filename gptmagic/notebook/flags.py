@@ -7,7 +7,7 @@ from collections.abc import Collection
 from functools import cache
 
 from gptmagic.errors import OptionError
-from gptmagic.sdk.flags import FlagParser, add_chat_flags, add_run_flags
+from gptmagic.sdk.flags import FlagParser, add_chat_flags, add_run_flags, add_state_flags
 
 COMMANDS = ("models", "tools", "login", "doctor", "credentials", "forget")
 COMMAND_FORMS = (
@@ -47,6 +47,7 @@ def gptscript() -> FlagParser:
     add("--save", metavar="FILE.gpt", help="Write the program, with the defined tools it uses.")
     add("--dry-run", action="store_true", help="Show the first request and a picture; run nothing.")
     add_chat_flags(parser)
+    add_state_flags(parser)
     return parser
 
 
@@ -66,8 +67,7 @@ def agentscript() -> FlagParser:
     add("--vars", action="append", metavar="X,Y", help="The variables that the plan may read.")
     add("--code", action="store_true", help="Take the cell as the program; ask no model.")
     add("--ast", action="store_true", help="Also show the program's syntax tree.")
-    add("--save-state", metavar="FILE", help="Save the run at each approval and at its end.")
-    add("--resume", metavar="FILE", help="Go on with a saved run, and keep its file up to date.")
+    add_state_flags(parser)
     add("--limit", action="append", metavar="NAME=N", help="Change a limit of the interpreter.")
     return parser
 

@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING
 from gptmagic.agentscript import Limits, parse_script
 from gptmagic.errors import OptionError, ScriptError
 from gptmagic.notebook.chat import CellSettings
-from gptmagic.notebook.kernel import uninterrupted
-from gptmagic.notebook.plan_file import PlanFile, read_state
 from gptmagic.notebook.variables import look_up
 from gptmagic.options import variables
 from gptmagic.sdk.plan import Planning
@@ -32,18 +30,13 @@ def run_plan(session: "Session", flags: Namespace, cell: str) -> None:
         variables=_variables(_listed(flags.vars), session.shell.user_ns),
         # The blank line stands for the magic's own, so that lines have the cell's numbers.
         code=f"\n{cell.rstrip()}" if flags.code else None,
-        state=flags.resume and read_state(flags.resume),
         limits=_limits(flags.limit or ()),
     )
-    plan, name = task.plan, flags.save_state or flags.resume
-    save = PlanFile(name, task).save if name else None
-    settings = CellSettings(value_of=lambda _: plan.result, on_confirm=save).updated(flags)
+    plan = task.plan
+    settings = CellSettings(value_of=lambda run: run.plan.result).updated(flags)
     try:
         session.start(task, given, settings)
     finally:
-        if save:
-            with uninterrupted():
-                save()
         if flags.ast and plan.code:
             _show_tree(session, session.launcher.secrets.hide(plan.code))
 

@@ -23,6 +23,16 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def keep_copy(path: Path) -> Path:
+    """A copy of the file beside it, as `NAME.1.json` or the next number that is free."""
+    saved = path.read_bytes()
+    copies = (path.with_stem(f"{path.stem}.{number}") for number in itertools.count(1))
+    copy = next(c for c in copies if not c.exists() or c.read_bytes() == saved)
+    with replacing(copy) as partial:
+        shutil.copy(path, partial)
+    return copy
+
+
 def guard_saved(name: str, length: float, measure: Callable[[str], int]) -> str | None:
     """Get ready to replace the file `name` by a state of this `length`.
 
@@ -35,10 +45,7 @@ def guard_saved(name: str, length: float, measure: Callable[[str], int]) -> str 
         saved = path.read_bytes() if path.is_file() else b""
         if not saved.strip() or measure(saved.decode("utf-8-sig", errors="replace")) <= length:
             return None
-        copies = (path.with_stem(f"{path.stem}.{number}") for number in itertools.count(1))
-        copy = next(c for c in copies if not c.exists() or c.read_bytes() == saved)
-        with replacing(copy) as partial:
-            shutil.copy(path, partial)
+        copy = keep_copy(path)
     except OptionError as error:
         raise OptionError(f"{name} holds something else. Choose another file.") from error
     except OSError as error:

@@ -67,6 +67,10 @@ class Secrets:
             masks = self._masks | masks
             self._masks = dict(sorted(masks.items(), key=lambda item: -len(item[0])))
 
+    def include(self, other: "Secrets") -> None:
+        for secret in other._masks.keys() - self._masks.keys():
+            self.add(secret)
+
     def add_variables(self, variables: Mapping[str, str]) -> None:
         """Remember the values that are named like a secret, and the passwords in URLs."""
         for name in variables:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from gptmagic.engine import questions
+from gptmagic.engine.journal_file import is_journal, read_journal
 from gptmagic.engine.program import KnownTools
 from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.engine.state import load_state
@@ -97,6 +98,8 @@ class GPTScript:
         """
         from gptmagic.sdk.plan import Planning  # the interpreter is slow to import
 
+        if state and is_journal(state):  # the text of a file that --save-state wrote
+            options["resume"], state = read_journal(state), None
         tools = [tools] if isinstance(tools, str | ToolDef) or callable(tools) else tools
         defined = [_checked(tool) for tool in tools if isinstance(tool, ToolDef)]
         functions = [tool for tool in tools if not isinstance(tool, str | ToolDef)]
@@ -119,12 +122,16 @@ class GPTScript:
         *,
         always: bool = False,
         code: str | None = None,
+        input: object = None,
+        output: object = None,
     ) -> None:
         """Answer a `callConfirm` event. A denial's `message` goes to the model.
 
-        `always` also allows the tool's other calls in that run. `code` replaces a plan's program.
+        `always` also allows the tool's other calls in that run. `code` replaces a plan's program,
+        and `input` a call's arguments. At a pause, `always` goes on to the next breakpoint, and
+        `input` and `output` are as in `Run.fork`.
         """
-        questions.answer(id, Verdict(accept, message, always, code))
+        questions.answer(id, Verdict(accept, message, always, code, input, output))
 
     def prompt_response(self, id: str, values: Mapping[str, str] | None) -> None:
         """Answer a `prompt` event with each field's value, or cancel it with `None`."""

@@ -56,8 +56,18 @@ def add_run_flags(parser: FlagParser, without: Collection[str] = ()) -> None:
             default = getattr(Options, name)
             parser.add_switch(*spec.flags, dest=name, help=spec.help, default=default)
         else:
-            action = "append" if spec.kind is list else "store"
+            action = "append" if spec.kind in {list, dict} else "store"
             add(*spec.flags, dest=name, help=spec.help, action=action, metavar=spec.metavar or "N")
+
+
+def add_state_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--save-state", metavar="FILE", help="Save each step of the run as it ends.")
+    add(
+        "--resume",
+        metavar="FILE_OR_RUN",
+        help="Reuse the unchanged steps of that run. A file is kept up to date.",
+    )
 
 
 def add_chat_flags(parser: argparse.ArgumentParser, *, resume: bool = True) -> None:
@@ -69,7 +79,7 @@ def add_chat_flags(parser: argparse.ArgumentParser, *, resume: bool = True) -> N
 
 def run_options(flags: argparse.Namespace, confirm: bool | str | None) -> dict[str, Any]:
     """The options that `flags` set. `confirm` applies if neither --yes nor --confirm does."""
-    given = {name: getattr(flags, name, None) for name in SPECS}
+    given = {name: getattr(flags, name, None) for name in (*SPECS, "save_state", "resume")}
     if flags.yes or is_on(os.environ.get("GPTMAGIC_YES", "")):
         confirm = False
     elif flags.confirm:

@@ -1,13 +1,15 @@
 """Plan mode as a task."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
-from gptmagic.agentscript.journal import Journal
 from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits
 from gptmagic.agentscript.parser import join_lines
 from gptmagic.agentscript.planning.body import PlanBody
 from gptmagic.agentscript.planning.typescript import is_identifier
+from gptmagic.agentscript.state import PlanState
 from gptmagic.engine.call import Call
 from gptmagic.engine.program import KnownTools, input_text, load_program
 from gptmagic.engine.run_context import RunContext
@@ -42,22 +44,36 @@ class Planning(Task):
         if not isinstance(limits := limits or DEFAULT_LIMITS, Limits):
             raise OptionError("limits must be a gptmagic.agentscript.Limits.")
         code = join_lines(code or "")
-        if state is None:
-            journal = Journal.begin(code, variables, limits)
-        else:
-            journal = Journal.from_json(state)
-        if code and code != journal.code:
+        start = (
+            PlanState.begin(code, variables, limits)
+            if state is None
+            else PlanState.from_json(state)
+        )
+        if code and code != start.code:
             raise OptionError("The saved run is of another program. Resume it without any code.")
-        self.journal = journal
         self._entry = ToolDef(tools=list(tools))
         self._scope = scope
-        self._body = PlanBody(journal, limits, is_own=bool(code))
-        self.plan = Plan(self._body, secrets)
+        self._secrets = secrets
+        self._start = start
+        self._new_body = partial(PlanBody, limits=limits, is_own=bool(code))
+        self._begin()
+
+    def again(self) -> "Planning":
+        fork = copy.copy(self)
+        fork._begin()
+        return fork
+
+    def _begin(self) -> None:
+        self._body = self._new_body(self._start.copy())
+        self.plan = Plan(self._body, self._secrets)
 
     async def run(self, run_context: RunContext) -> Outcome:
-        task = input_text(run_context.options.input)
-        if not (task.strip() or self.plan.code.strip()):
+        task, journal = input_text(run_context.options.input), run_context.journal
+        if earlier := journal.earlier.get(run_context.entry.place):
+            task = task or str(earlier.input)
+        if not (task.strip() or self.plan.code.strip() or journal.is_from_file):
             raise OptionError("There is nothing to do. Give a task, or a program as code.")
+        journal.record(run_context.entry, input=task)
         options = replace(run_context.options, sub_tool=None)
         entry = await load_program([self._entry], self._scope, options)
         entry.native = self._body

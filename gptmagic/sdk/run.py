@@ -4,10 +4,14 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from os import PathLike, fspath
+from pathlib import Path
 from typing import Any
 
 from gptmagic.engine.events import Event, RunEventType, RunFinish, RunStart, RunState
+from gptmagic.engine.journal import Entry, Journal
+from gptmagic.engine.journal_file import JournalFile, read_journal, read_saved
 from gptmagic.engine.program import input_text
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome, dump_state
@@ -18,7 +22,9 @@ from gptmagic.models.messages import Usage
 from gptmagic.options import Options
 from gptmagic.runtime.masking import Secrets
 from gptmagic.runtime.threads import Inbox, engine_loop
+from gptmagic.sdk.flags import check_writable
 from gptmagic.sdk.handlers import Handler, Handlers
+from gptmagic.sdk.steps import Step, forked_journal, steps_below
 from gptmagic.sdk.task import Plan, Task
 from gptmagic.tools.services import Services
 from gptmagic.wording import one_line
@@ -31,7 +37,8 @@ class RunSetup:
     """What a run starts with. It is in the set `running` until it ends.
 
     `derive` makes the setup of a related run: with some options changed, and in the given
-    workspace or a new one.
+    workspace or a new one. Without a `journal` the run has its own, as its options say. With an
+    `entry` it is part of the larger run that the journal belongs to.
     """
 
     options: Options
@@ -40,6 +47,8 @@ class RunSetup:
     secrets: Secrets
     running: set["Run"]
     derive: Callable[[Mapping[str, Any], Workspace | None], "RunSetup"]
+    journal: Journal | None = None
+    entry: Entry | None = None
 
 
 class Run:
@@ -57,6 +66,10 @@ class Run:
         self._handlers = Handlers(self._events, self._inbox, self._handler_failed, self._wake)
         self._working: asyncio.Task[Any] | None = None
         self._stop_reason: GPTScriptError | None = None
+        self._journal = setup.journal or self._journal_to_resume()
+        self._entry = setup.entry or self._journal.root
+        self._saved_as = "" if setup.entry else _file_to_keep(setup.options)
+        self._file = self._open_file() if self._saved_as else None
         run_context = RunContext(
             setup.options,
             setup.services,
@@ -64,6 +77,8 @@ class Run:
             setup.workspace,
             self._inbox,
             self._publish,
+            self._journal,
+            self._entry,
         )
         run_context.emit(RunStart(input_text(setup.options.input)))
         setup.running.add(self)
@@ -91,6 +106,11 @@ class Run:
     def calls(self) -> list[CallRecord]:
         """All calls so far, in the order in which they started."""
         return list(self._trace().calls.values())
+
+    @property
+    def steps(self) -> list[Step]:
+        """The requests and tool calls so far, in the order of the tree."""
+        return steps_below(self._entry, self._setup.secrets)
 
     @property
     def is_chat(self) -> bool:
@@ -142,7 +162,40 @@ class Run:
             raise GPTScriptError("This chat has finished, or never was one. Start a new run.")
         task = self._task.resumed(self._outcome.frame)
         workspace = None if options.get("workspace") else self._setup.workspace
-        return Run(task, self._setup.derive({**options, "input": input}, workspace))
+        changes = {"resume": "", "save_state": self._saved_as, **options, "input": input}
+        setup = self._setup.derive(changes, workspace)
+        if not setup.options.resume:
+            setup = replace(setup, journal=Journal(instructions=self._journal.instructions))
+        return Run(task, setup)
+
+    def fork(
+        self,
+        step: Step | int,
+        output: object = None,
+        input: object = None,
+        instructions: str | None = None,
+        **options: Any,
+    ) -> "Run":
+        """Run again, with the steps before `step` reused and that one changed.
+
+        `output` replaces its result or reply, `input` its arguments or messages, and `instructions`
+        those of its prompt. `options`, such as `model`, hold from there on.
+        """
+        self._serve(self._has_ended)
+        task, old = self._task.again(), self._setup
+        changes = {"resume": "", "save_state": "", "step": False, **options}
+        setup = old.derive(changes, None if options.get("workspace") else old.workspace)
+        journal = forked_journal(
+            self._journal,
+            self._entry,
+            step,
+            old.secrets,
+            input=input,
+            output=output,
+            instructions=instructions,
+            has_new_model=_model_of(setup.options) != _model_of(old.options),
+        )
+        return Run(task, replace(setup, journal=journal, entry=None))
 
     def abort(self, reason: GPTScriptError | None = None) -> None:
         """Stop the run and its child processes. It fails with `reason`, or an `AbortError`."""
@@ -169,6 +222,25 @@ class Run:
     def __await__(self) -> Generator[Any, None, str]:
         yield from self._until(self._is_settled).__await__()
         return self._result()
+
+    def _journal_to_resume(self) -> Journal:
+        match self._setup.options.resume:
+            case None | "":
+                return Journal()
+            case Journal() as journal:
+                return journal
+            case Run() as earlier:
+                earlier.wait()
+                self._setup.secrets.include(earlier._setup.secrets)
+                return earlier._journal.resumed(earlier._entry)
+            case str() | PathLike() as file:
+                return read_journal(read_saved(Path(file)))
+        raise OptionError("resume takes a Run, or the file that save_state wrote.")
+
+    def _open_file(self) -> JournalFile:
+        check_writable(self._saved_as)
+        continues = self._task.frame is not None or _is_resumed_in_place(self._setup.options)
+        return JournalFile(self._saved_as, self._journal, self._setup.secrets, continues=continues)
 
     def _has_ended(self) -> bool:
         return isinstance(self._events[-1], RunFinish)
@@ -244,7 +316,9 @@ class Run:
             self._outcome = await self._task.run(run_context)
         except (Exception, asyncio.CancelledError) as error:
             self._error = run_context.secrets.hide_in_error(self._stop_reason or _explained(error))
+            self._outcome = Outcome("", self._task.frame)
         self._working = None
+        notice = self._close_journal()
         frame = self._outcome.frame
         if frame is None:
             self._setup.workspace.discard()
@@ -255,8 +329,31 @@ class Run:
         with self._inbox.changed:
             self._state = state
             run_context.emit(
-                RunFinish(state, self._outcome.text, error_text, run_context.usage, speaker)
+                RunFinish(state, self._outcome.text, error_text, run_context.usage, speaker, notice)
             )
+
+    def _close_journal(self) -> str | None:
+        """Record how the run ended, and give any notice about its file."""
+        ending = {"error": str(self._error)} if self._error else {"output": self._outcome.text}
+        try:
+            self._journal.record(self._entry, **ending)
+            return self._file.close() if self._file else None
+        except OptionError as error:
+            return str(error)
+
+
+def _file_to_keep(options: Options) -> str:
+    file = options.save_state or options.resume
+    return fspath(file) if isinstance(file, str | PathLike) else ""
+
+
+def _is_resumed_in_place(options: Options) -> bool:
+    resumed = options.resume
+    return isinstance(resumed, str | PathLike) and Path(resumed) == Path(_file_to_keep(options))
+
+
+def _model_of(options: Options) -> object:
+    return options.default_model, options.default_model_provider, options.base_url
 
 
 def parse_answer(answer: str) -> Any:

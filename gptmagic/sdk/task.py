@@ -9,10 +9,11 @@ from gptmagic.engine.program import KnownTools, input_text, load_program, starti
 from gptmagic.engine.request import AnswerFormat
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Frame, Outcome
+from gptmagic.errors import OptionError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
-from gptmagic.runtime.masking import Secrets
+from gptmagic.runtime.masking import MASK, Secrets
 
 if TYPE_CHECKING:
     from gptmagic.agentscript.planning.body import PlanBody  # the interpreter is slow to import
@@ -28,11 +29,11 @@ class Plan:
     @property
     def text(self) -> str:
         """The plan in the model's words."""
-        return self._body.journal.plan
+        return self._body.state.plan
 
     @property
     def code(self) -> str:
-        return self._body.journal.code
+        return self._body.state.code
 
     @property
     def result(self) -> Any:
@@ -42,10 +43,10 @@ class Plan:
     @property
     def state(self) -> str:
         """JSON that resumes the run in any process, without repeating a finished call."""
-        journal, secrets = self._body.journal, self._secrets
-        if not secrets.found_in(state := journal.to_json()):
-            return state
-        masked = secrets.hide(journal.to_dict()) | {"is_masked": True}
+        state, secrets = self._body.state, self._secrets
+        if not secrets.found_in(text := state.to_json()):
+            return text
+        masked = secrets.hide(state.to_dict()) | {"is_masked": True}
         return secrets.hide(json.dumps(masked))  # this also reaches the keys of objects
 
 
@@ -64,6 +65,10 @@ class Task(ABC):
 
     def resumed(self, frame: Frame | None) -> "Task":
         """The task that takes the next turn, or that tries this one again."""
+        return self
+
+    def again(self) -> "Task":
+        """The task of a fork, which starts where this one did."""
         return self
 
 
@@ -88,7 +93,8 @@ class Turn(Task):
 
     async def run(self, run_context: RunContext) -> Outcome:
         self.entry = self.entry or await load_program(self.script, self.scope, run_context.options)
-        input = await self.input(run_context, self.entry)
+        input = await self._start(run_context, self.entry)
+        run_context.journal.record(run_context.entry, input=input, frame=self.frame)
         return await take_turn(run_context, self.entry, input, self.frame, self.answer_format)
 
     async def input(self, run_context: RunContext, entry: Tool) -> str:
@@ -96,3 +102,16 @@ class Turn(Task):
 
     def resumed(self, frame: Frame | None) -> "Turn":
         return replace(self, frame=frame)
+
+    async def _start(self, run_context: RunContext, entry: Tool) -> str:
+        """The input. A fork, or the resumed turn of a chat, starts as the earlier run did."""
+        journal, place = run_context.journal, run_context.entry.place
+        earlier = journal.earlier.get(place)
+        if not (earlier and (place in journal.trusted or (earlier.frame and not self.frame))):
+            input = await self.input(run_context, entry)
+            if input or not (earlier and journal.is_from_file):
+                return input
+        if earlier.held_secret and MASK in str(earlier.input):
+            raise OptionError("The saved run's input held a secret. Give that input again.")
+        self.frame = self.frame or earlier.frame
+        return str(earlier.input)

@@ -56,6 +56,14 @@ class Review(Approval):
     is_editable: bool = True
 
 
+@dataclass(frozen=True)
+class Pause(Approval):
+    """A step that waits for the user, whose input is the `detail`. `problem` is that of an edit."""
+
+    is_request: bool = False
+    problem: str = ""
+
+
 def provenance(tool: Tool) -> str:
     """The words that end an approval's action, if someone else wrote `tool`."""
     return f" from {tool.source.label}" if tool.source and tool.is_remote else ""
@@ -158,9 +166,15 @@ class Invocation(Protocol):
 
 
 class Body(ABC):
-    """One kind of tool body."""
+    """One kind of tool body.
+
+    One that `has_effects` is not run again by a run that can reuse its result. `source` is what
+    defines it besides its tool's own text.
+    """
 
     kind: CallKind
+    has_effects = True
+    source = ""
 
     @property
     def result_schema(self) -> Json:

@@ -11,9 +11,10 @@ class Text(Body):
     """`#!sys.echo`, or a file that is not GPTScript."""
 
     kind = CallKind.TEXT
+    has_effects = False
 
     def __init__(self, text: str) -> None:
-        self.text = text
+        self.text = self.source = text
 
     async def run(self, call: Invocation) -> str:
         return self.text
@@ -23,6 +24,7 @@ class Forward(Body):
     """`#!sys.call TOOL [with ...]`."""
 
     kind = CallKind.BUILTIN
+    has_effects = False
 
     def __init__(self, target: str) -> None:
         self.target = target

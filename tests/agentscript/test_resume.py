@@ -7,8 +7,8 @@ from datetime import date
 import pytest
 
 from gptmagic.agentscript import execute
-from gptmagic.agentscript.journal import Journal
 from gptmagic.agentscript.run import run_script
+from gptmagic.agentscript.state import PlanState
 from gptmagic.errors import AbortError, OptionError, ToolError
 
 
@@ -42,15 +42,15 @@ async def until(condition):
 def test_the_host_hears_of_lines_and_logs():
     host = Host()
     code = "const f = () =>\n  step('a')\nconsole.log(f(), 1)"
-    asyncio.run(run_script(Journal.begin(code, {}), host, ["step"]))
+    asyncio.run(run_script(PlanState.begin(code, {}), host, ["step"]))
     assert (host.lines, host.logs) == ([1, 3, 2], ["a 1"])
 
 
 def test_an_endless_loop_can_be_cancelled():
     async def scenario():
         host = Host()
-        journal = Journal.begin("try { while (true) {} } finally { console.log(1) }", {})
-        task = asyncio.create_task(run_script(journal, host))
+        state = PlanState.begin("try { while (true) {} } finally { console.log(1) }", {})
+        task = asyncio.create_task(run_script(state, host))
         await until(lambda: host.lines)
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
@@ -71,19 +71,19 @@ def test_parallel_calls_are_replayed_in_the_order_that_they_ended():
     """
 
     async def stop_while_waiting():
-        journal, host = (
-            Journal.begin(code, {}),
+        state, host = (
+            PlanState.begin(code, {}),
             Host(slow=asyncio.Event(), approval=asyncio.Event()),
         )
-        task = asyncio.create_task(run_script(journal, host, ["step"]))
-        await until(lambda: len(journal.calls) == 4)
+        task = asyncio.create_task(run_script(state, host, ["step"]))
+        await until(lambda: len(state.calls) == 4)
         host.gates["slow"].set()
         await until(lambda: "approval" in host.calls)
         task.cancel()
-        return journal.to_json()
+        return state.to_json()
 
     host = Host()
-    saved = Journal.from_json(asyncio.run(stop_while_waiting()))
+    saved = PlanState.from_json(asyncio.run(stop_while_waiting()))
     run = asyncio.run(run_script(saved, host, ["step"]))
     assert host.calls == ["approval"]
     assert run.result == ["refused0", "quick0", "slow2", "approval"]

@@ -17,7 +17,7 @@ SLEEPER = "#!/bin/sh\nsleep 600 & echo $!; wait"
 def test_the_public_names():
     assert gptmagic.__all__ == [
         *("GPTScript", "GPTScriptError", "Run", "RunEventType", "RunState", "ToolDef"),
-        *("load_ipython_extension", "setup", "tool"),
+        *("load_ipython_extension", "load_run", "setup", "tool"),
     ]
     assert all(getattr(gptmagic, name) for name in gptmagic.__all__)
     assert list(RunState) == ["creating", "running", "continue", "finished", "error"]

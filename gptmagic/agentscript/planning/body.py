@@ -1,20 +1,23 @@
 """The body of a plan: get a program, have it approved, and run it."""
 
 import asyncio
+import json
 from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any, cast
 
-from gptmagic.agentscript.journal import Journal
 from gptmagic.agentscript.limits import Limits
 from gptmagic.agentscript.names import check_names
 from gptmagic.agentscript.parser import parse_script
-from gptmagic.agentscript.planning.planner import Planner
+from gptmagic.agentscript.planning.planner import ATTEMPTS, Planner
 from gptmagic.agentscript.planning.toolbox import PlanTool, as_json, toolbox
 from gptmagic.agentscript.run import Execution, run_script
-from gptmagic.engine.call import Call
-from gptmagic.errors import DeniedError, OptionError, ScriptError
-from gptmagic.models.messages import Channel
+from gptmagic.agentscript.state import PlanState
+from gptmagic.engine.call_base import CallBase
+from gptmagic.engine.journal import Entry
+from gptmagic.errors import DeniedError, GPTScriptError, OptionError, ScriptError, ToolError
+from gptmagic.models.messages import Channel, Json
+from gptmagic.runtime.masking import MASK
 from gptmagic.tools.base import Body, CallKind, Invocation, Review
 from gptmagic.wording import count
 
@@ -22,52 +25,95 @@ _LONGEST_ONE_LINE_RESULT = 100
 
 
 class PlanBody(Body):
-    """Runs the journal's program or, if it has none, one that a model writes for the input.
+    """Runs the program of its `state` or, if that has none, one that a model writes for the input.
 
     A program that `is_own` was typed by the user, and asks as little as their other code does.
+
+    Results are in the journal, as those of any step. The plan's own entry has notes of the rest:
+    the state that it started from, its draws, and the order in which its calls ended.
     """
 
     kind = CallKind.PLAN
+    has_effects = False
 
-    def __init__(self, journal: Journal, limits: Limits, *, is_own: bool) -> None:
-        self.journal = journal
+    def __init__(self, state: PlanState, limits: Limits, *, is_own: bool) -> None:
+        self.state = state
+        self.source = state.code if is_own else ""
         self.execution: Execution | None = None
         self._limits = limits
         self._is_own = is_own
 
     async def run(self, call: Invocation) -> str:
-        call, journal = cast(Call, call), self.journal  # a plan makes calls as a model does
+        call = cast(CallBase, call)  # a plan makes calls as a model does
+        is_resumed = self._take_saved(call) or (bool(self.state.code) and not self._is_own)
+        state, notes = self.state, call.entry.notes
         # Reading an OpenAPI response's schema may fetch another document.
-        tools = await asyncio.to_thread(toolbox, call.tool, journal.variables)
-        is_resumed = bool(journal.code) and not self._is_own
+        tools = await asyncio.to_thread(toolbox, call.tool, state.variables)
         try:
-            if journal.code:
+            if state.code:
                 self._check(tools)
             else:
-                await Planner(call, journal, tools).write()
+                await Planner(call, state, tools).write()
+            written = state.code
+            if notes and notes[0].get("written") == written:
+                state.code = notes[0]["start"]["code"]  # as the user edited it then
+            if not (notes and notes[0]["start"]["code"] == state.code):
+                notes = self._note_start(call, written)
+            code = state.code
             await self._review(call, tools)
+            if state.code != code:
+                notes = self._note_start(call, written)
         finally:
-            call.report(journal.plan, Channel.PLAN)
-            call.report(journal.code, Channel.CODE)
-        if is_resumed or journal.calls:
-            finished = count(len(journal.calls), "finished call")
+            call.report(state.plan, Channel.PLAN)
+            call.report(state.code, Channel.CODE)
+        for note in notes[1:]:
+            for name, (start, values) in note.items():
+                getattr(state, name)[start : start + len(values)] = values
+        if is_resumed or state.calls:
+            finished = count(len(state.calls) + _finished_below(call), "finished call")
             notice = f"Resumed with the saved program and variables, after {finished}."
             call.report(notice, Channel.NOTICE)
-        self.execution = await run_script(journal, _Host(call, tools), tools, self._limits)
+        host = _Host(call, tools, state)
+        try:
+            self.execution = await run_script(state, host, tools, self._limits)
+        except GPTScriptError:
+            host.forget_last_failures()
+            raise
+        finally:
+            host.note_progress()
         if not (self._is_own or "result" in self.execution.variables):
             call.report("The program set no result.", Channel.NOTICE)
         return _as_text(self.execution)
 
-    def _check(self, tools: Mapping[str, PlanTool]) -> None:
-        check_names(parse_script(self.journal.code), [*tools, *self.journal.variables])
+    def _take_saved(self, call: CallBase) -> bool:
+        """A plan from a file keeps its program, its variables and all that it finished."""
+        journal = call.journal
+        saved = journal.earlier.get(call.entry.place)
+        if not (journal.is_from_file and saved and saved.notes):
+            return False
+        state = PlanState.from_json(start := json.dumps(saved.notes[0].get("start")))
+        if self._is_own and self.state.code != state.code:
+            raise OptionError("The saved run is of another program. Resume it without any code.")
+        state.is_masked |= saved.held_secret and json.dumps(MASK)[1:-1] in start
+        self.state, call.entry.notes = state, list(saved.notes)
+        journal.trusted.update(e.place for e in journal.earlier.values() if not e.must_retry)
+        return True
 
-    async def _review(self, call: Call, tools: Mapping[str, PlanTool]) -> None:
+    def _note_start(self, call: CallBase, written: str) -> list[Json]:
+        notes = [{"start": self.state.copy().to_dict(), "written": written}]
+        call.journal.record(call.entry, notes=notes)
+        return notes
+
+    def _check(self, tools: Mapping[str, PlanTool]) -> None:
+        check_names(parse_script(self.state.code), [*tools, *self.state.variables])
+
+    async def _review(self, call: CallBase, tools: Mapping[str, PlanTool]) -> None:
         """A new edit that cannot start goes back to the user, to mend."""
         problem = ""
-        while (edited := await self._ask(call, problem)) not in {None, self.journal.code}:
-            if self.journal.calls:
+        while (edited := await self._ask(call, problem)) not in {None, self.state.code}:
+            if self._has_made_calls(call):
                 raise OptionError("A plan that has made calls cannot be edited. Start it anew.")
-            self.journal.code = edited or ""
+            self.state.code = edited or ""
             try:
                 self._check(tools)
                 return
@@ -76,15 +122,18 @@ class PlanBody(Body):
         if problem:
             self._check(tools)
 
-    async def _ask(self, call: Call, problem: str) -> str | None:
+    def _has_made_calls(self, call: CallBase) -> bool:
+        return bool(self.state.calls or (call.journal.is_from_file and _finished_below(call)))
+
+    async def _ask(self, call: CallBase, problem: str) -> str | None:
         review = Review(
             "Run this plan",
-            self.journal.code,
+            self.state.code,
             "typescript",
             risky=not self._is_own,
-            plan=self.journal.plan,
+            plan=self.state.plan,
             problem=problem,
-            is_editable=not self.journal.calls,
+            is_editable=not self._has_made_calls(call),
         )
         try:
             return await call.approve(review)
@@ -95,21 +144,57 @@ class PlanBody(Body):
 class _Host:
     """Each tool call of the program is a call below the plan's."""
 
-    def __init__(self, call: Call, tools: Mapping[str, PlanTool]) -> None:
+    def __init__(self, call: CallBase, tools: Mapping[str, PlanTool], state: PlanState) -> None:
         self._call = call
         self._tools = tools
+        self._state = state
         self._turn = asyncio.Lock() if call.options.force_sequential else nullcontext()
+        self._noted_draws, self._noted_calls = len(state.draws), 0
+        self._last_failures: list[Entry] = []
 
     async def call_tool(self, name: str, args: list[Any]) -> object:
+        self.note_progress()
+        self._last_failures.clear()
+        await asyncio.sleep(0)  # so that calls which start together do so before any fails
         tool = self._tools[name]
         async with self._turn:
-            return tool.value(await self._call.delegate(tool.link, tool.input(args)))
+            child = self._call.child(tool.link, tool.input(args))
+            try:
+                return tool.value(await child.result())
+            except ToolError:
+                self._last_failures += child.entry.walk()
+                raise
+
+    def note_progress(self) -> None:
+        """Note what has happened since the last call began, since the next may depend on it."""
+        state, entry = self._state, self._call.entry
+        draws = state.draws[self._noted_draws :]
+        order = [finished.number for finished in state.calls[self._noted_calls :]]
+        if draws or order:
+            note = {"draws": [self._noted_draws, draws], "order": [self._noted_calls, order]}
+            self._noted_draws, self._noted_calls = len(state.draws), len(state.calls)
+            entry.notes.append(note)
+            self._call.journal.record(entry)
+
+    def forget_last_failures(self) -> None:
+        """Have a resumed run try those failed calls again on which no later call depends."""
+        for entry in self._last_failures:
+            if isinstance(entry.output, ToolError):
+                self._call.journal.record(entry, must_retry=True)
 
     def log(self, text: str) -> None:
         self._call.report(f"{text}\n")
 
     def on_line(self, line: int) -> None:
         self._call.report(str(line), Channel.LINE)
+
+
+def _finished_below(call: CallBase) -> int:
+    """How many calls of its program an earlier run of this plan has finished."""
+    saved = call.journal.earlier.get(call.entry.place)
+    calls = saved.children if saved else []
+    own = (c for c in calls if c.kind is not CallKind.PROMPT or c.name not in ATTEMPTS)
+    return sum(c.output is not None and not c.must_retry for c in own)
 
 
 def _as_text(execution: Execution) -> str:

@@ -5,21 +5,23 @@ from contextlib import suppress
 
 from gptmagic.agentscript import nodes
 from gptmagic.agentscript.declarations import function_declarations, lexical_names, var_names
-from gptmagic.agentscript.journal import Journal
 from gptmagic.agentscript.names import check_names
 from gptmagic.agentscript.parser import parse_script
 from gptmagic.agentscript.planning.shapes import shape_of
 from gptmagic.agentscript.planning.toolbox import PlanTool
 from gptmagic.agentscript.planning.typescript import type_of
 from gptmagic.agentscript.response import CodeResponse, parse_code_response
-from gptmagic.engine.call import Call
+from gptmagic.agentscript.state import PlanState
+from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.state import Frame
+from gptmagic.engine.steps import forget_replies
 from gptmagic.errors import ModelError, ScriptError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import Reference
 
 MOST_REPAIRS = 2
+ATTEMPTS = ["planner", *["repair"] * MOST_REPAIRS]  # the names of its calls
 
 _INSTRUCTIONS = """\
 Write a short JavaScript program that does the task below. Reply with your plan in one sentence, \
@@ -34,24 +36,22 @@ _REPAIR = "That program cannot run.\n{problem}\nReply with the plan and the whol
 
 
 class Planner:
-    """Writes the plan for `call` into its `journal`, of whose variables it sees only shapes."""
+    """Writes the plan for `call` into its `state`, of whose variables it sees only shapes."""
 
-    def __init__(self, call: Call, journal: Journal, tools: Mapping[str, PlanTool]) -> None:
+    def __init__(self, call: CallBase, state: PlanState, tools: Mapping[str, PlanTool]) -> None:
         self._call = call
-        self._journal = journal
+        self._state = state
         self._tools = tools
-        self._given = {*tools, *journal.variables}
+        self._given = {*tools, *state.variables}
 
     async def write(self) -> None:
-        """Raises `ModelError` if the last repair fails too. The journal has that attempt."""
+        """Raises `ModelError` if the last repair fails too. The state has that attempt."""
         definition = ToolDef(instructions=self._instructions(), internal_prompt=False)
         call, author = self._call, Tool(definition)
         message, so_far = f"Task: {call.input.strip()}", None
         failed = []
-        for name in ["planner", *["repair"] * MOST_REPAIRS]:
-            attempt = Call(
-                call.run_context, Link(Reference(name), author), message, call, frame=so_far
-            )
+        for name in ATTEMPTS:
+            attempt = call.child(Link(Reference(name), author), message, frame=so_far)
             problem = self._take((await attempt.run()).text)
             if attempt.was_cut_short:
                 problem = "The reply was cut short. Write a shorter program."
@@ -61,7 +61,7 @@ class Planner:
             message = _REPAIR.format(problem=problem)
             so_far = Frame(name, "", tuple(attempt.history))
         for attempt in failed:
-            attempt.forget_replies()
+            forget_replies(attempt)
         raise ModelError(
             f"The model wrote no plan that can run, even with {MOST_REPAIRS} repairs. Reword the "
             f"task, use a larger model, or write the program yourself with --code.\n{problem}"
@@ -74,14 +74,14 @@ class Planner:
 
     def _declarations(self) -> Iterator[str]:
         yield from (tool.declaration for tool in self._tools.values())
-        for name, encoded in self._journal.variables.items():
+        for name, encoded in self._state.variables.items():
             yield f"declare const {name}: {type_of(shape_of(encoded))};"
 
     def _take(self, reply: str) -> str | None:
         """Keep the plan in `reply`, and say what is wrong with it."""
         try:
-            self._journal.plan, self._journal.code = _plan_and_code(reply)
-            script = parse_script(self._journal.code)
+            self._state.plan, self._state.code = _plan_and_code(reply)
+            script = parse_script(self._state.code)
             check_names(script, self._given)
         except (ModelError, ScriptError) as error:
             return str(error)

@@ -10,6 +10,8 @@ from gptmagic.tools.base import Approval, Body, CallKind, Invocation
 Arguments = Mapping[str, str]
 Action = Callable[[Invocation, Arguments], Awaitable[str]]
 Guard = Callable[[Invocation, Arguments], Approval | None]
+# These read or end the conversation that calls them, so a reused result would be wrong.
+_ABOUT_THE_RUN = ("sys.chat.", "sys.context", "sys.abort")
 
 
 class Builtin(Body):
@@ -29,6 +31,7 @@ class Builtin(Body):
         guard: Guard | None,
     ) -> None:
         self.name = name
+        self.has_effects = not name.startswith(_ABOUT_THE_RUN)
         self._action = action
         self._required = list(required)
         self._guard = guard

@@ -32,6 +32,7 @@ class Function(Body):
         self, function: Callable[..., object], name: str, declaration: Declaration
     ) -> None:
         self._signature = signature = Signature(function)
+        self.source = signature.source
         description = declaration.description
         self._arguments = Arguments(Parameters(function, signature), declaration)
         self._confirm = declaration.confirm

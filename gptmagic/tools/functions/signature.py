@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from inspect import Parameter
 from itertools import groupby
-from types import SimpleNamespace
+from types import CodeType, SimpleNamespace
 from typing import Any, get_type_hints
 
 import docstring_parser
@@ -27,6 +27,13 @@ class Signature:
         self.parameters = [p.replace(annotation=self._hint(p)) for p in _open_parameters(function)]
         self.result_note = docstring.returns and docstring.returns.description
         self._function = function
+
+    @property
+    def source(self) -> str:
+        """What its own code does, whichever cell or line it stands in."""
+        function = self._origin if inspect.isroutine(self._origin) else type(self._origin).__call__
+        code = getattr(function, "__code__", None)
+        return _instructions(code) if code else ""
 
     @property
     def result_hint(self) -> Any:
@@ -76,6 +83,13 @@ def fixed_keywords(function: object) -> set[str]:
     if isinstance(function, partial):
         return {*function.keywords, *fixed_keywords(function.func)}
     return set()
+
+
+def _instructions(value: object) -> str:
+    """Bytecode, since source text is often unavailable, and may have changed on disk."""
+    if isinstance(value, CodeType):
+        return repr((value.co_code, value.co_names, [*map(_instructions, value.co_consts)]))
+    return repr(sorted(map(repr, value)) if isinstance(value, frozenset) else value)
 
 
 def _origin(function: Callable[..., object]) -> object:

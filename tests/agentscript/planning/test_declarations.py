@@ -71,7 +71,7 @@ def test_a_dotted_name_is_a_namespace_and_many_parameters_are_an_object(declared
         ({"when": date(2026, 1, 1), "$x y": True}, '{ when: Date; "$x y": boolean }'),
         ([{"a": 1}, {"a": 2, "b": [[1.5]]}], "Array<{ a: number; b?: Array<number[]> }>"),
         ({f"name {n}": n for n in range(13)}, "Record<string, number>"),
-        (pd.DataFrame({"tide": [1.5, float("nan")]}), "Array<{ tide: number }>"),
+        (pd.DataFrame({"tide": [1.5, float("nan")]}), "Array<{ tide: null | number }>"),
     ],
 )
 def test_a_variable_is_declared_by_its_shape(declared, value, shape):

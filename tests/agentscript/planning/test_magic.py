@@ -1,12 +1,11 @@
-import json
 from pathlib import Path
 
 import pytest
 
+from gptmagic import load_run
 from gptmagic.errors import DeniedError, OptionError, ScriptError
 from tests.agentscript.planning.replies import planning
 from tests.notebook.page import Page
-from tests.support import eventually
 
 SETUP = """
 items, priced = ["tar", "rope"], []
@@ -64,7 +63,7 @@ def test_an_interrupted_plan_resumes_from_its_file(cell, shell, scripted):
     assert shell.user_ns["priced"] == ["tar", "rope", "rope"]
     assert shell.user_ns["prices"] == [3, 4]
     assert len(model.requests) == 1
-    assert json.loads(Path("plan.json").read_text())["version"] == 1
+    assert [step.output for step in load_run("plan.json").steps[-2:]] == ["3", "4"]
 
 
 def test_saving_replaces_neither_another_file_nor_progress_with_none(cell):
@@ -74,16 +73,15 @@ def test_saving_replaces_neither_another_file_nor_progress_with_none(cell):
     cell(f"{CELL} --code --save-state plan.json\nprice('a')")
     with pytest.raises(ScriptError):
         cell(f"{CELL} --code --save-state plan.json\nprise('a')")
-    assert len(json.loads(Path("plan.json").read_text())["calls"]) == 1
+    assert [step.name for step in load_run("plan.json").steps] == ["price"]
 
 
 def test_a_plan_is_saved_while_it_waits_for_approval(start_kernel):
     page = Page(start_kernel())
     page.run(SETUP)
     page.start(f"{CELL} --code --tools sys.exec --save-state s\nprice('a'); sys.exec('true')")
-    page.find("Allow")
-    eventually(Path("s").exists)
-    assert [call["tool"] for call in json.loads(Path("s").read_text())["calls"]] == ["price"]
+    page.until(lambda: page.buttons("Allow"))
+    assert [step.name for step in load_run("s").steps] == ["price"]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
-"""The record of a run: all that is needed to go through it again without its tools."""
+"""Where a program stands: all that is needed to go through it again without its tools."""
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from gptmagic.agentscript.conversion import Encoder, Json, NotDataError, decode
@@ -24,13 +24,14 @@ class FinishedCall(Measured):
 
 
 @dataclass
-class Journal:
+class PlanState:
     """A program, its input, and everything that has reached it from outside.
 
     `calls` are in the order that they ended. `draws` are the readings of the clock and of
-    `Math.random`. A run adds to both as it goes, so a journal can be saved at any moment.
-    `plan` is what the program is meant to do, if a model has said so. A saved journal
-    `is_masked` if a secret was taken out of it.
+    `Math.random`. A run adds to both as it goes, so a state can be saved at any moment.
+    `plan` is what the program is meant to do, if a model has said so. A saved state
+    `is_masked` if a secret was taken out of it. `order` has the numbers of calls in the order in
+    which an earlier run saw them end, and is not saved.
     """
 
     code: str
@@ -39,12 +40,13 @@ class Journal:
     draws: list[float] = field(default_factory=list)
     plan: str = ""
     is_masked: bool = False
+    order: list[int] = field(default_factory=list)
 
     @classmethod
     def begin(
         cls, code: str, variables: Mapping[str, object], limits: Limits = DEFAULT_LIMITS
     ) -> Self:
-        """The journal of a run that has not started, with a copy of its variables."""
+        """The state of a run that has not started, with a copy of its variables."""
         encoder, encoded = Encoder(limits), {}
         for name, value in variables.items():
             try:
@@ -53,8 +55,12 @@ class Journal:
                 raise OptionError(f"The variable `{name}` holds {error}.") from None
         return cls(code, encoded)
 
+    def copy(self) -> Self:
+        return replace(self, calls=[*self.calls], draws=[*self.draws], order=[*self.order])
+
     def to_dict(self) -> Json:
-        return {"version": VERSION, **vars(self), "calls": [vars(call) for call in self.calls]}
+        saved = {name: value for name, value in vars(self).items() if name != "order"}
+        return {"version": VERSION, **saved, "calls": [vars(call) for call in self.calls]}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict())

@@ -1,0 +1,96 @@
+"""A step's input and output as plain values, which a user can read, change and give back."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from gptmagic.engine.journal import Edit, Entry, Input, Output
+from gptmagic.errors import OptionError, ToolError
+from gptmagic.language.reference import compact_json, json_fields
+from gptmagic.models.messages import Json, Message, Reply, Request, ToolCall, as_content
+from gptmagic.models.protocols.chat import canonical, canonical_message, read_message
+from gptmagic.tools.base import JsonText
+
+USER = "the user"  # the model of a reply that the user wrote
+
+
+def plain_input(input: Input) -> str | Json:
+    return input if isinstance(input, str) else canonical(input)
+
+
+def plain_output(output: Output | None) -> str | Json | None:
+    """A reply is its text or, if it asks for calls, a dict of `text` and `calls`."""
+    if not isinstance(output, Reply):
+        return None if isinstance(output, ToolError | None) else str(output)
+    calls = [
+        {"name": call.name, "arguments": json_fields(call.arguments) or call.arguments}
+        for call in output.calls
+    ]
+    return {"text": output.text, "calls": calls} if calls else output.text
+
+
+def make_edit(entry: Entry, input: object, output: object) -> Edit:
+    """The edit that gives `entry` this input or output. `None` leaves one as it is."""
+    given = entry.edited_input
+    kept = entry.edit.input if entry.edit else None
+    if isinstance(given, Request):
+        return Edit(
+            kept if input is None else _request(given, input),
+            None if output is None else _reply(output),
+        )
+    was_json = isinstance(entry.output, JsonText)
+    return Edit(
+        kept if input is None else _text(input),
+        None if output is None else JsonText(_text(output)) if was_json else _text(output),
+    )
+
+
+def _text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    try:
+        return JsonText(json.dumps(value, ensure_ascii=False))
+    except (TypeError, ValueError) as error:
+        raise OptionError(f"An edit must be text, or data that JSON can hold: {error}.") from None
+
+
+def _request(request: Request, input: object) -> Request:
+    """Text replaces what the user last said. A list or dict gives all the messages."""
+    old = list(request.messages)
+    if isinstance(input, str):
+        asked = [at for at, message in enumerate(old) if message.role == "user"]
+        place = slice(asked[-1], asked[-1] + 1) if asked else slice(len(old), None)
+        old[place] = [Message("user", as_content(input))]
+        return replace(request, messages=tuple(old))
+    written: Any = input.get("messages") if isinstance(input, Mapping) else input
+    # An unchanged message keeps what its provider signed.
+    unchanged = {compact_json(canonical_message(message)): message for message in old}
+    try:
+        messages = (unchanged.get(compact_json(one)) or read_message(one) for one in written)
+        return replace(request, messages=tuple(messages))
+    except (TypeError, ValueError):
+        raise OptionError(
+            "A request's input is the user's message as text, or a list of messages such as "
+            '{"role": "user", "content": "Hello"}.'
+        ) from None
+
+
+def _reply(output: object) -> Reply:
+    match output:
+        case str(text):
+            return Reply(USER, text)
+        case Mapping() if output and output.keys() <= {"text", "calls"}:
+            calls = tuple(map(_call, output.get("calls") or ()))
+            text = _text(output.get("text") or "")
+            return Reply(USER, text, calls=calls, finish_reason="tool_calls" if calls else "stop")
+    return Reply(USER, str(_text(output)))
+
+
+def _call(call: object) -> ToolCall:
+    match call:
+        case {"name": str(name), "arguments": arguments} | (str(name), arguments):
+            return ToolCall("", name, str(_text(arguments)))
+        case {"name": str(name)}:
+            return ToolCall("", name, "{}")
+    raise OptionError(f'A call is {{"name": NAME, "arguments": {{...}}}}, not {call!r}.')

@@ -1,0 +1,277 @@
+"""A journal as a file of JSON lines, to which each step is appended as it ends.
+
+The first line names the format. Each other line updates the entry at its `place`. A request holds
+only the messages that differ from its prompt's request before, so each message is stored once.
+"""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from gptmagic.engine.journal import Edit, Entry, Input, Journal, Output
+from gptmagic.engine.state import dump_state, load_state
+from gptmagic.errors import DeniedError, OptionError, ToolError
+from gptmagic.models.messages import Json, Message, Reply, Request
+from gptmagic.models.serialization import from_json, to_json
+from gptmagic.runtime.files import guard_saved, keep_copy, replacing
+from gptmagic.runtime.masking import Secrets
+from gptmagic.tools.base import CallKind, JsonText
+
+VERSION = 2  # version 1 is a plan's state alone, as one JSON object
+_FORMAT = "gptmagic run"
+_HEADER = {"format": _FORMAT, "version": VERSION}
+_PLAIN_FIELDS = (
+    *("name", "kind", "definition", "phase", "started", "ended"),
+    *("reused", "under_way", "must_retry", "held_secret"),
+)
+_Ending = Literal["text", "json", "failed", "denied"]
+_ENDINGS: dict[_Ending, Any] = {
+    "denied": DeniedError,
+    "failed": ToolError,
+    "json": JsonText,
+    "text": str,
+}
+
+
+@dataclass
+class _Request:
+    settings: Json
+    length: int
+    changed: dict[int, Json]
+
+
+@dataclass
+class _Values:
+    input: str | _Request | None = None
+    output: tuple[_Ending, str] | Json | None = None
+
+
+@dataclass(kw_only=True)
+class _Line(_Values):
+    place: str
+    name: str = ""
+    kind: CallKind | None = None
+    definition: str = ""
+    error: str | None = None
+    reused: bool = False
+    under_way: bool = False
+    must_retry: bool = False
+    held_secret: bool = False
+    started: float = 0
+    ended: float | None = None
+    instructions: str = ""
+    phase: int = 0
+    notes: tuple[Json, ...] = ()
+    kept_notes: int = 0
+    edit: _Values | None = None
+    chat: Json | None = None
+
+
+class JournalFile:
+    """Keeps the file `name` up to date with `journal`, from the run's first step on.
+
+    Unless the journal `continues` what the file holds, a longer run in it is kept beside it.
+    """
+
+    def __init__(self, name: str, journal: Journal, secrets: Secrets, *, continues: bool) -> None:
+        guard_saved(name, math.inf, count_steps)
+        self._name = name
+        self._path = Path(name).absolute()
+        self._journal = journal
+        self._secrets = secrets
+        self._continues = continues
+        self._writer: _Writer | None = None
+        self._copy: Path | None = None
+        journal.on_record = self._append
+
+    def close(self) -> str | None:
+        """Write the run whole, masking every secret that it came to know. Gives any notice."""
+        self._journal.on_record = None
+        if self._writer or not self._path.exists():
+            self._rewrite()
+        if self._copy is None:
+            return None
+        if count_steps(read_saved(self._copy)) > count_steps(read_saved(self._path)):
+            return f"{self._name} held a longer state, which is now in {self._copy.name}."
+        self._copy.unlink()
+        return None
+
+    def _append(self, entry: Entry) -> None:
+        has_news = entry.under_way or entry.notes or entry.output is not None
+        if self._writer is None:
+            if has_news:
+                self._rewrite()
+        elif has_news or entry.error or entry.place not in self._writer.places:
+            with self._writing(), self._path.open("ab") as file:
+                file.write(self._writer.line(entry))
+
+    def _rewrite(self) -> None:
+        journal, writer = self._journal, _Writer(self._secrets)
+        lines = map(writer.line, journal.known(journal.root).values())
+        with self._writing():
+            if not (self._writer or self._continues) and self._path.exists():
+                self._copy = keep_copy(self._path)  # how long this run gets is not yet known
+            with replacing(self._path) as partial:
+                partial.write_bytes(b"".join([_encode(_HEADER), *lines]))
+        self._writer = writer
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._journal.on_record = None
+            raise OptionError(f"Cannot write {self._name}: {error.strerror}.") from None
+
+
+def read_saved(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig", errors="replace")
+    except FileNotFoundError:
+        raise OptionError(f"There is no file {path}. Save a run with --save-state first.") from None
+    except OSError as error:
+        raise OptionError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def is_journal(text: str) -> bool:
+    return _FORMAT in text.lstrip()[:40]
+
+
+def read_journal(text: str) -> Journal:
+    """The journal of a run that goes on from the saved one, whose own root is `earlier[""]`."""
+    first, _, rest = text.lstrip().partition("\n")
+    *lines, last = rest.split("\n")
+    reader = _Reader()
+    try:
+        match json.loads(first if is_journal(text) else text):
+            case {"version": int(version)} if version > VERSION:
+                raise OptionError(
+                    f"The saved run has version {version}, and this gptmagic reads up to version "
+                    f"{VERSION}. Upgrade gptmagic to open it."
+                )
+            case {"version": 1, "code": str(), "calls": list()} as state:
+                return _of_plan(state)
+            case header if header != _HEADER:
+                raise ValueError
+        with suppress(ValueError):  # a kill may have cut the last line short
+            json.loads(last)
+            lines.append(last)
+        for line in filter(str.strip, lines):
+            reader.read(from_json(_Line, json.loads(line)))
+        return Journal(earlier=reader.entries(), is_from_file=True)
+    except (ValueError, LookupError, RecursionError):
+        raise OptionError(
+            "This is not a saved run, or it is damaged. Save one with --save-state."
+        ) from None
+
+
+def count_steps(text: str) -> int:
+    """How many steps of a saved run have finished."""
+    entries = read_journal(text).earlier.values()
+    imported = (len(n["start"]["calls"]) for e in entries for n in e.notes if "start" in n)
+    return sum(imported) + sum(e.output is not None and e.place.count("/") > 1 for e in entries)
+
+
+def _of_plan(state: Json) -> Journal:
+    """A file of version 1 is where a plan starts from."""
+    root = Entry()
+    plan = root.child("plan")
+    plan.kind, plan.notes = CallKind.PLAN, [{"start": state}]
+    return Journal(earlier={root.place: root, plan.place: plan}, is_from_file=True)
+
+
+class _Writer:
+    def __init__(self, secrets: Secrets) -> None:
+        self.places: set[str] = set()
+        self._secrets = secrets
+        self._messages: dict[str, tuple[Message, ...]] = {}
+        self._notes: dict[str, list[Json]] = {}
+
+    def line(self, entry: Entry) -> bytes:
+        self.places.add(entry.place)
+        written = self._notes.get(entry.place, [])
+        kept = len(written) if entry.notes[: len(written)] == written else 0
+        self._notes[entry.place] = list(entry.notes)
+        said = {
+            **self._values(entry, entry.input, entry.output),
+            "edit": entry.edit and self._values(entry, entry.edit.input, entry.edit.output),
+            "chat": entry.frame and dump_state(entry.frame),
+            "notes": entry.notes[kept:],
+            "error": entry.error,
+            "instructions": entry.instructions,
+        }
+        masked = json.loads(self._secrets.hide(json.dumps(self._secrets.hide(said))))
+        fields = {name: getattr(entry, name) for name in _PLAIN_FIELDS} | {"kept_notes": kept}
+        fields["held_secret"] |= self._secrets.found_in(json.dumps(said))
+        given = {name: value for name, value in (fields | masked).items() if value}
+        return _encode({"place": entry.place, **given})
+
+    def _values(self, entry: Entry, input: Input | None, output: Output | None) -> Json:
+        values: Json = {"input": input, "output": None}
+        if isinstance(input, Request):
+            before = self._messages.get(prompt := _parent_of(entry.place), ())
+            now = self._messages[prompt] = input.messages
+            changed = {at: to_json(m) for at, m in enumerate(now) if before[at : at + 1] != (m,)}
+            settings = to_json(replace(input, messages=()))
+            values["input"] = {"settings": settings, "length": len(now), "changed": changed}
+        if isinstance(output, Reply):
+            values["output"] = to_json(output)
+        elif output is not None:
+            ending = next(name for name, kind in _ENDINGS.items() if isinstance(output, kind))
+            values["output"] = [ending, str(output)]
+        return values
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._entries: dict[str, Entry] = {}
+        self._messages: dict[str, tuple[Message, ...]] = {}
+
+    def read(self, line: _Line) -> None:
+        entry = self._entries.setdefault(line.place, Entry(line.place))
+        for name in _PLAIN_FIELDS:
+            setattr(entry, name, getattr(line, name))
+        input, entry.output = self._values(line.place, line)
+        entry.input, entry.error, entry.instructions = input or "", line.error, line.instructions
+        entry.edit = Edit(*self._values(line.place, line.edit)) if line.edit else None
+        entry.frame = load_state(line.chat)
+        entry.notes[line.kept_notes :] = line.notes
+        outputs = (entry.output, entry.edit and entry.edit.output)
+        if any(isinstance(one, Reply) != entry.is_request for one in outputs if one):
+            raise ValueError("only a request has a reply")
+
+    def entries(self) -> dict[str, Entry]:
+        if "" not in self._entries:
+            raise ValueError("the run has no root")
+        for entry in sorted(self._entries.values(), key=lambda entry: entry.phase):
+            if entry.place and (parent := self._entries.get(_parent_of(entry.place))):
+                parent.children.append(entry)
+        return self._entries
+
+    def _values(self, place: str, values: _Values) -> tuple[Input | None, Output | None]:
+        input = (
+            self._request(place, given) if isinstance(given := values.input, _Request) else given
+        )
+        if isinstance(output := values.output, tuple):
+            return input, _ENDINGS[output[0]](output[1])
+        return input, None if output is None else from_json(Reply, output)
+
+    def _request(self, place: str, saved: _Request) -> Request:
+        before = self._messages.get(prompt := _parent_of(place), ())
+        messages = self._messages[prompt] = tuple(
+            from_json(Message, saved.changed[at]) if at in saved.changed else before[at]
+            for at in range(saved.length)
+        )
+        return replace(from_json(Request, saved.settings), messages=messages)
+
+
+def _parent_of(place: str) -> str:
+    return place.rpartition("/")[0]
+
+
+def _encode(line: Json) -> bytes:
+    return f"{json.dumps(line, ensure_ascii=False)}\n".encode(errors="backslashreplace")
