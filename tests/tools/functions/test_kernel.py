@@ -121,12 +121,15 @@ def test_a_later_cell_may_wait_for_a_run_with_an_async_function(kernel, tmp_path
 import asyncio, gptmagic, pathlib
 async def f():
     pathlib.Path({str(started)!r}).touch()
-    return await asyncio.sleep(0.3, "slept")
+    while not is_awaited:
+        await asyncio.sleep(0.01)
+    return "slept"
+is_awaited = False
 run = gptmagic.GPTScript().evaluate([gptmagic.ToolDef(tools=["f"], instructions="Sleep."), f])
 """
     printed(kernel, code)
     eventually(started.exists)
-    assert printed(kernel, "print(run.text())") == "slept"
+    assert printed(kernel, "is_awaited = True; print(run.text())") == "slept"
 
 
 def test_the_task_runner_plain_and_awaited(kernel):

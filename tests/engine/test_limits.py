@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ from gptmagic.engine.trace import Trace
 from gptmagic.errors import ContextOverflowError, LimitError
 from gptmagic.options import SPECS, Options
 from tests.faults.unruly import call, event, unruly
-from tests.support import calling
+from tests.support import calling, eventually
 
 LOOP = "Tools: step\n\nGo.\n---\nName: step\n\n#!sys.echo again"
 RECURSIVE = "Name: main\nTools: again\n\nGo.\n---\nName: again\nTools: again\n\nGo on."
@@ -81,7 +80,7 @@ def test_branching_recursion_starts_few_calls_past_its_limit(client, scripted, b
 
 @pytest.mark.parametrize(("given", "most"), [(None, 64), (3, 3)])
 def test_requests_beyond_the_limit_wait_their_turn(client, scripted, given, most):
-    waiting, counts, is_full = [], [], threading.Event()
+    waiting, counts, go_on = [], [], threading.Event()
 
     def answer(request):
         if "tools" in request:
@@ -89,27 +88,32 @@ def test_requests_beyond_the_limit_wait_their_turn(client, scripted, given, most
             return calling(*[("part", {})] * (most + 10)) if is_first else "Done."
         waiting.append(None)
         counts.append(len(waiting))
-        if len(waiting) >= most and not is_full.is_set():
-            time.sleep(0.2)  # any request beyond the limit would arrive now
-            is_full.set()
-        is_full.wait(20)
+        go_on.wait(20)
         waiting.pop()
         return "Part."
 
     scripted(answer)
     program = "Tools: part\n\nGo.\n---\nName: part\n\nDo a part."
-    assert client.evaluate(program, cache=False, max_parallel_requests=given).text() == "Done."
+    run = client.evaluate(program, cache=False, max_parallel_requests=given)
+    eventually(lambda: len(waiting) >= most and len(run.calls) == most + 11)
+    assert sum(bool(part.exchanges) for part in run.calls[1:]) == most
+    go_on.set()
+    assert run.text() == "Done."
     assert (max(counts), len(counts)) == (most, most + 10)
 
 
 @pytest.mark.parametrize(("given", "most"), [(None, 16), (2, 2)])
 def test_commands_beyond_the_limit_wait_their_turn(client, scripted, given, most):
     scripted(calling(*[("work", {})] * (most + 4)), "Done.")
-    wait = f"until [ $(grep -c + log) -ge {most} ]; do sleep 0.05; done; sleep 0.1"
+    wait = "until [ -e go ]; do sleep 0.05; done"
     program = (
         f"Tools: work\n\nGo.\n---\nName: work\n\n#!/bin/sh\necho +1 >>log; {wait}; echo -1 >>log"
     )
-    client.evaluate(program, max_parallel_commands=given).text()
+    Path("log").touch()
+    run = client.evaluate(program, max_parallel_commands=given)
+    eventually(lambda: len(run.calls) == most + 5 and Path("log").read_text().count("+") >= most)
+    Path("go").touch()
+    run.text()
     changes = [int(line) for line in Path("log").read_text().split()]
     assert max(sum(changes[:n]) for n in range(len(changes))) == most
     assert len(changes) == 2 * (most + 4)
