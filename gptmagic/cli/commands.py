@@ -12,7 +12,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from gptmagic.engine.program import KnownTools, load_program
-from gptmagic.engine.state import load_state
 from gptmagic.errors import GPTScriptError, OptionError, ScriptError
 from gptmagic.language.diagnostics import find_warnings
 from gptmagic.language.parser import first_remark, parse
@@ -21,6 +20,7 @@ from gptmagic.language.sources import FOLDER_ENTRIES, InlineSource
 from gptmagic.options import is_on, variables
 from gptmagic.sdk import flags as shared
 from gptmagic.sdk.answering import answer_from_input, answer_unattended, read_line
+from gptmagic.sdk.chat_file import check_chat_file, read_chat, save_chat
 from gptmagic.sdk.flags import FlagParser, check_writable, read_text, write_text
 from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
@@ -100,8 +100,9 @@ def _run(flags: argparse.Namespace, launcher: Launcher) -> None:
     limits = launcher.options(options)
     script = InlineSource(read_text("-", limits), Path.cwd()) if location == "-" else location
     options["input"] = read_text(flags.input, limits) if flags.input else " ".join(words)
-    frame = load_state(shared.read_chat_state(flags.chat_state, limits))
-    check_writable(_answer_file(flags), _state_file(flags))
+    frame = read_chat(flags, limits)
+    check_writable(_answer_file(flags))
+    check_chat_file(_state_file(flags))
     run = launcher.start(Turn(script, frame=frame), options)
     _finish_turn(run, flags, launcher)
     while run.chat_state and not flags.save_chat_state_file:
@@ -139,7 +140,7 @@ def _finish_turn(run: Run, flags: argparse.Namespace, launcher: Launcher) -> Non
         state = json.loads(run.chat_state or "null")
         print(json.dumps({"done": state is None, "content": answer, "state": state}))
     elif state_file:
-        write_text(state_file, run.chat_state or "null")
+        save_chat(state_file, run)
 
 
 def _answer_file(flags: argparse.Namespace) -> str | None:

@@ -10,7 +10,7 @@ from typing import Any, Self
 from gptmagic.engine.events import RunState
 from gptmagic.notebook.kernel import Origin, uninterrupted
 from gptmagic.options import variables
-from gptmagic.sdk.flags import check_writable, write_text
+from gptmagic.sdk.chat_file import check_chat_file, save_chat
 from gptmagic.sdk.run import Run
 
 
@@ -39,7 +39,7 @@ class CellSettings:
     def updated(self, flags: Namespace) -> Self:
         """These settings, overridden by what `flags` ask for."""
         state_file = getattr(flags, "save_chat_state_file", None)
-        check_writable(state_file)
+        check_chat_file(state_file)
         return replace(
             self,
             out=flags.out or self.out,
@@ -110,6 +110,6 @@ class Chat:
         self.bind_run()
         self.run.text()
         if settings.state_file:
-            write_text(settings.state_file, self.run.chat_state or "null")
+            save_chat(settings.state_file, self.run)
         if settings.out:
             self.namespace[settings.out] = settings.value_of(self.run)
