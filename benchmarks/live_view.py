@@ -1,67 +1,93 @@
-"""What a live view sends to the page, for a run of many calls and for a long reply."""
+"""What a run of 5,000 calls sends to the page, against the release, and how the page bears it."""
 
 import json
+import os
+import subprocess
 import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 from jupyter_client.manager import run_kernel
 
-from gptmagic.testing import ScriptedModel
+from gptmagic.testing import Reply, ScriptedModel
+from tests.notebook.lab import Notebook, chromium, serve
+from tests.notebook.programs import STEPS, long_reply, running
 
-CALLS, CALLS_IN_A_ROUND, TOKENS = 5_000, 500, 20_000
-STEPS = (
-    "%%gptscript --disable-cache\nTools: step\n\nGo.\n---\n"
-    "Name: step\nParam: n: A number\n\n#!sys.echo\nok ${n}"
-)
+RELEASE = "1d233df"
+CALLS, CALLS_IN_A_ROUND = 5_000, 500
+_WATCH_FOR_FREEZES = """() => {
+    window.freezes = [0];
+    const note = (list) => freezes.push(...list.getEntries().map((task) => task.duration));
+    new PerformanceObserver(note).observe({type: "longtask"});
+}"""
 
 
-def many_calls() -> list[Any]:
+def many_calls() -> list[Reply]:
     rounds = (range(at, at + CALLS_IN_A_ROUND) for at in range(0, CALLS, CALLS_IN_A_ROUND))
-    replies = [{"calls": [("step", {"n": str(n)}) for n in each], "delay": 1} for each in rounds]
-    return [*replies, "Done."]
+    return [{"calls": [("step", {"n": str(n)}) for n in each], "delay": 1} for each in rounds]
 
 
-def long_reply() -> list[Any]:
-    words = [f"w{n}" + (" " if n % 80 else "\n\n") for n in range(1, TOKENS + 1)]
-    return [{"deltas": [{"content": word} for word in words], "pace": 0.0001}]
-
-
-def measure(cell: str, replies: list[Any]) -> tuple[int, int, float]:
-    """The messages, their bytes with headers and buffers, and the seconds, for one cell."""
+def traffic(cell: str, replies: list[Reply], package: Path) -> list[int]:
+    """The size of each message that one cell publishes, with its headers and buffers."""
     sizes = []
-
     with (
         tempfile.TemporaryDirectory() as folder,
         ScriptedModel(replies),
-        run_kernel(cwd=folder) as kernel,
+        run_kernel(cwd=folder, env={**os.environ, "PYTHONPATH": str(package)}) as kernel,
     ):
 
         def receive(message: dict[str, Any]) -> None:
             parts = [message[name] for name in ("header", "parent_header", "metadata", "content")]
             sizes.append(len(json.dumps(parts, default=str)) + sum(map(len, message["buffers"])))
-            if message["msg_type"] == "display_data":
-                view = message["content"]["data"].get("application/vnd.jupyter.widget-view+json")
-                if view:
-                    greeting = {"method": "custom", "content": {"action": "greet"}}
-                    content = {"comm_id": view["model_id"], "data": greeting}
-                    kernel.shell_channel.send(kernel.session.msg("comm_msg", content))
+            if message["msg_type"] == "comm_open" and "_esm" in message["content"]["data"]["state"]:
+                greeting = {"method": "custom", "content": {"action": "greet"}}
+                content = {"comm_id": message["content"]["comm_id"], "data": greeting}
+                kernel.shell_channel.send(kernel.session.msg("comm_msg", content))
 
         kernel.execute_interactive("%load_ext gptmagic")
-        start = time.perf_counter()
         reply = kernel.execute_interactive(cell, allow_stdin=True, output_hook=receive)
         assert reply["content"]["status"] == "ok", reply["content"]
-        return len(sizes), sum(sizes), time.perf_counter() - start
+    return sizes
 
 
-def main() -> None:
-    messages, size, seconds = measure(STEPS, many_calls())
-    print(
-        f"{CALLS:,} calls: {messages} messages, {size / CALLS:,.0f} bytes a call, {seconds:.1f} s"
-    )
-    messages, size, seconds = measure("%%gptscript --disable-cache\nTalk.", long_reply())
-    print(f"{TOKENS:,} tokens: {messages} messages, {size / 1e6:.2f} MB, {seconds:.1f} s")
+def compare_traffic(release: Path) -> None:
+    archive = subprocess.check_output(["git", "archive", RELEASE, "gptmagic"])
+    subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
+    per_call = []
+    for name, package in ((RELEASE, release), ("Now", Path.cwd())):
+        calls = traffic(STEPS, [*many_calls(), "Done."], package)
+        reply = traffic("%%gptscript\nTalk.", [long_reply()], package)
+        per_call.append(sum(calls) / CALLS)
+        print(
+            f"{name}: {CALLS:,} calls in {len(calls):,} messages, {per_call[-1]:,.0f} bytes a call;"
+            f" 20,000 tokens in {len(reply):,} messages, {sum(reply) / 1e6:.2f} MB"
+        )
+    assert per_call[1] <= per_call[0], "The live view sends more than the release did."
+
+
+def time_the_page(home: Path) -> None:
+    """The run waits on a question after its last call, so that every row is live."""
+    cell = STEPS.replace("Tools: step", "Tools: step, sys.exec")
+    replies = [*many_calls(), running("true")]
+    with ScriptedModel(replies) as model, chromium() as browser, serve(home) as lab:
+        notebook = Notebook(lab, browser.new_page())
+        notebook.load([cell], model.env, home)
+        page = notebook.page
+        page.evaluate(_WATCH_FOR_FREEZES)
+        notebook.run_all()
+        rows = "document.querySelectorAll('.gm-live summary').length"
+        page.wait_for_function(f"{rows} == {CALLS + 2}", polling=500, timeout=300_000)
+        freeze = page.evaluate("Math.max(...freezes)")
+        start = time.perf_counter()
+        page.evaluate("[...document.querySelectorAll('.gm-live summary')].at(-2).click()")
+        page.wait_for_function("document.querySelector('.gm-live [open] .gm-part')")
+        opening = (time.perf_counter() - start) * 1000
+        print(f"Chromium: longest freeze {freeze:.0f} ms; the last row opens in {opening:.0f} ms")
+        notebook.close()
 
 
 if __name__ == "__main__":
-    main()
+    for measure in (compare_traffic, time_the_page):
+        with tempfile.TemporaryDirectory() as scratch:
+            measure(Path(scratch))
