@@ -36,9 +36,12 @@ _MATHS = re.compile(
     re.DOTALL,
 )
 _TEX_MACRO = re.compile(r"\\(?:def|(?:re)?new(?:command|environment)|DeclareMathOperator)")
+# The converter does not know these, and browsers ignore its line breaks outside a table.
+_TEX_LINES = re.compile(r"(\\(?:begin|end))\{(?:aligned|gathered|gather|multline|eqnarray)\*?\}")
 _MATHML_ATTRIBUTES = {
     *("accent", "columnalign", "display", "displaystyle", "fence", "form", "linethickness"),
-    *("mathvariant", "maxsize", "minsize", "movablelimits", "scriptlevel", "stretchy", "width"),
+    *("mathvariant", "maxsize", "minsize", "movablelimits", "notation", "scriptlevel", "stretchy"),
+    "width",
 }
 _TOKEN_CLASSES = {
     token.Comment: "gm-c",
@@ -207,6 +210,9 @@ def _render_maths(_renderer: Any, tokens: Sequence[Token], index: int, *_: Any) 
     tex, display = found[found.lastindex], "block" if found.lastgroup else "inline"
     if _TEX_MACRO.search(tex):  # one can expand without end
         return escape(found[0])
+    tex = _TEX_LINES.sub(r"\1{align*}", tex)
+    if "\\\\" in tex and "\\begin" not in tex:
+        tex = rf"\begin{{matrix}}{tex}\end{{matrix}}"
     try:
         maths = "".join(map(_mathml, convert_to_element(tex, display=display)))
     except Exception:  # the library's errors have no common class

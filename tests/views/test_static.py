@@ -83,6 +83,8 @@ def test_an_answer_has_tables_and_highlighted_code():
         (r"So \(a*b*c\).", "<mi>a</mi><mo>*</mo><mi>b</mi><mo>*</mo><mi>c</mi>"),
         (r"\[ \frac{a}{b} \]", '<math display="block"><semantics><mrow><mfrac>'),
         ("Sum:\n$$\na\n=\n- b\n$$\nDone", "<mi>a</mi><mo>=</mo>"),
+        (r"\[\begin{aligned} a &= b \\ c &= d \end{aligned}\]", "</mtr><mtr>"),
+        (r"$$a = b \\ c = d$$", "</mtr><mtr>"),
         ("Let $x^2$ be", "<msup>"),
         ("$5 and $7, or $5-$7 in $HOME/$USER", "<p>$5 and $7, or $5-$7 in $HOME/$USER</p>"),
         (r"`\(a\)` and \(a^*^b\)", r"<code>\(a\)</code> and \(a^*^b\)"),
