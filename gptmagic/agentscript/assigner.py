@@ -18,11 +18,11 @@ from gptmagic.agentscript.properties import (
     set_property,
 )
 from gptmagic.agentscript.scope import Scope
-from gptmagic.agentscript.text import to_units
 from gptmagic.agentscript.values import (
     UNDEFINED,
     Value,
     is_nullish,
+    to_units,
     type_error,
 )
 

@@ -7,9 +7,9 @@ from decimal import Decimal
 
 from gptmagic.agentscript.dates import describe_time
 from gptmagic.agentscript.limits import meter
-from gptmagic.agentscript.text import WHITESPACE, from_units, to_units
 from gptmagic.agentscript.values import (
     UNDEFINED,
+    WHITESPACE,
     Cursor,
     Date,
     Error,
@@ -17,8 +17,10 @@ from gptmagic.agentscript.values import (
     Map,
     Set,
     Value,
+    from_units,
     is_nullish,
     is_primitive,
+    to_units,
     type_error,
 )
 

@@ -1,15 +1,18 @@
-"""Which calls may run side by side.
+"""Tools as a program calls them, and which of their calls may run side by side.
 
 Models write tool calls both with and without `await`, so a tool call simply waits for its result.
 The exception is a call whose value goes to `Promise.all` and the like, or to `.then`: the program
-goes on while that one waits. This module finds those calls.
+goes on while that one waits.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 from gptmagic.agentscript import nodes
 from gptmagic.agentscript.nodes import Arr, Call, Ident, Member
+from gptmagic.agentscript.scheduler import Promise, overlap, wait
+from gptmagic.agentscript.values import Function, Value, as_function
 
 _COMBINATORS = {"all", "allSettled", "any", "race"}
 _CHAINING = {"then", "catch", "finally"}
@@ -83,3 +86,39 @@ class Concurrency:
         """A variable may hold a promise only if nothing reads it as a plain value."""
         self._other_uses[use.name] -= 1
         return self._other_uses[use.name] == 0
+
+
+@dataclass(eq=False)
+class Tool(Function):
+    """A tool of the host. Calling it waits for its result, with or without `await`."""
+
+    name: str
+    start: Callable[[str, Sequence[Value], int | None], Promise]
+
+    async def call(self, args: Sequence[Value], line: int | None) -> Value:
+        return await wait(self.start(self.name, args, line))
+
+    def invoke(self, this: Value, args: Sequence[Value]) -> Awaitable[Value]:
+        """In `ids.map(tool)` the tool gets the item, without the index and the array."""
+        match args:
+            case [item, float(index), list(items)] if _is_at(items, index, item):
+                return self.call([item], None)
+        return self.call(args, None)
+
+
+def _is_at(items: list[Value], index: float, item: Value) -> bool:
+    return 0 <= index < len(items) and items[int(index)] is item
+
+
+class Overlapping(Function):
+    """A callback that gives a promise, instead of waiting, when it calls a tool."""
+
+    def __init__(self, callback: Value) -> None:
+        self._callback = as_function(callback)
+        self.name = self._callback.name
+
+    def invoke(self, this: Value, args: Sequence[Value]) -> Awaitable[Value]:
+        return overlap(self._run(this, args))
+
+    async def _run(self, this: Value, args: Sequence[Value]) -> Value:
+        return await self._callback.invoke(this, args)

@@ -20,7 +20,6 @@ from gptmagic.agentscript.dates import clip, from_datetime, to_datetime
 from gptmagic.agentscript.library.regexp import RegExp
 from gptmagic.agentscript.limits import Limits
 from gptmagic.agentscript.scheduler import Promise
-from gptmagic.agentscript.text import from_units, to_units
 from gptmagic.agentscript.values import (
     UNDEFINED,
     Cursor,
@@ -32,7 +31,9 @@ from gptmagic.agentscript.values import (
     Set,
     Thrown,
     Value,
+    from_units,
     is_nullish,
+    to_units,
 )
 from gptmagic.runtime.tables import is_instance
 from gptmagic.runtime.values import EQUAL_KEYS, fields_of, unwrap

@@ -12,8 +12,7 @@ from gptmagic.agentscript.coercion import (
     to_string,
     truthy,
 )
-from gptmagic.agentscript.concurrency import Concurrency
-from gptmagic.agentscript.functions import Overlapping, Tool
+from gptmagic.agentscript.concurrency import Concurrency, Overlapping, Tool
 from gptmagic.agentscript.library.regexp import RegExp
 from gptmagic.agentscript.limits import checkpoint, meter
 from gptmagic.agentscript.nodes import Expression
@@ -25,7 +24,6 @@ from gptmagic.agentscript.properties import (
 )
 from gptmagic.agentscript.scheduler import overlap, wait
 from gptmagic.agentscript.scope import Scope
-from gptmagic.agentscript.text import to_units
 from gptmagic.agentscript.values import (
     UNDEFINED,
     Constructor,
@@ -33,6 +31,7 @@ from gptmagic.agentscript.values import (
     Thrown,
     Value,
     is_nullish,
+    to_units,
     type_error,
 )
 

@@ -9,8 +9,15 @@ from gptmagic.agentscript.conversion import Encoder, Exporter, Json, NotDataErro
 from gptmagic.agentscript.limits import Measured, meter
 from gptmagic.agentscript.scheduler import Promise
 from gptmagic.agentscript.state import FinishedCall, PlanState
-from gptmagic.agentscript.text import from_units, to_units
-from gptmagic.agentscript.values import UNDEFINED, Error, Thrown, Value, type_error
+from gptmagic.agentscript.values import (
+    UNDEFINED,
+    Error,
+    Thrown,
+    Value,
+    from_units,
+    to_units,
+    type_error,
+)
 from gptmagic.errors import OptionError, ToolError
 
 

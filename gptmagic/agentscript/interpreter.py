@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 from gptmagic.agentscript import nodes
 from gptmagic.agentscript.coercion import iterate, own_entries, truthy
-from gptmagic.agentscript.declarations import (
+from gptmagic.agentscript.evaluator import Evaluator
+from gptmagic.agentscript.limits import Measured
+from gptmagic.agentscript.operators import strictly_equal
+from gptmagic.agentscript.scheduler import attempt, enter, spawn, unwrap, wait
+from gptmagic.agentscript.scope import (
+    Scope,
     function_declarations,
     lexical_names,
     scope_statements,
     var_names,
 )
-from gptmagic.agentscript.evaluator import Evaluator
-from gptmagic.agentscript.limits import Measured
-from gptmagic.agentscript.operators import strictly_equal
-from gptmagic.agentscript.scheduler import attempt, enter, spawn, unwrap, wait
-from gptmagic.agentscript.scope import Scope
 from gptmagic.agentscript.values import UNDEFINED, Function, Thrown, Value
 
 

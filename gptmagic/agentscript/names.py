@@ -5,15 +5,15 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from gptmagic.agentscript import nodes
-from gptmagic.agentscript.declarations import (
+from gptmagic.agentscript.library import make_globals
+from gptmagic.agentscript.parser import error_at
+from gptmagic.agentscript.scope import (
     function_declarations,
     lexical_names,
     pattern_names,
     scope_statements,
     var_names,
 )
-from gptmagic.agentscript.library import make_globals
-from gptmagic.agentscript.parser import error_at
 from gptmagic.agentscript.values import Constructor
 
 _MOST_REPORTED = 5

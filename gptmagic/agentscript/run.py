@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gptmagic.agentscript import nodes
+from gptmagic.agentscript.concurrency import Tool
 from gptmagic.agentscript.conversion import Exporter, NotDataError, decode
-from gptmagic.agentscript.functions import Tool
 from gptmagic.agentscript.host import Host, Outside
 from gptmagic.agentscript.interpreter import Interpreter
 from gptmagic.agentscript.library import make_globals
@@ -17,8 +17,7 @@ from gptmagic.agentscript.parser import error_at, parse_script
 from gptmagic.agentscript.scheduler import Promise, Scheduler, unwrap
 from gptmagic.agentscript.scope import Scope
 from gptmagic.agentscript.state import PlanState
-from gptmagic.agentscript.text import from_units
-from gptmagic.agentscript.values import Error, Thrown, Value
+from gptmagic.agentscript.values import Error, Thrown, Value, from_units
 from gptmagic.errors import GPTScriptError, LimitError, OptionError, ToolError
 
 

@@ -1,12 +1,14 @@
 """A program's values.
 
-null is None, a number is always a float, a string is a `str` of UTF-16 units, an array is a
-`list` and an object is a `dict`. The rest are the classes below.
+null is None, a number is always a float, an array is a `list` and an object is a `dict`. A string
+is a `str` of UTF-16 units, so an emoji is two characters, as in JavaScript. The rest are the
+classes below.
 """
 
 from __future__ import annotations
 
 import inspect
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +21,12 @@ from gptmagic.agentscript.nodes import Node
 
 Value: TypeAlias = Any
 F = TypeVar("F", bound=Callable[..., Value])
+_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+
+WHITESPACE = (
+    "\t\n\v\f\r \xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u2028\u2029\u202f\u205f\u3000\ufeff"
+)
 
 
 class Undefined(Enum):
@@ -236,3 +244,22 @@ def as_function(value: Value) -> Function:
     if not isinstance(value, Function):
         raise type_error("The callback is not a function")
     return value
+
+
+def to_units(text: str) -> str:
+    """Split each character beyond U+FFFF into its surrogate pair."""
+    if text.isascii() or not _ASTRAL.search(text):
+        return text
+    return text.translate({code: _pair(code) for code in map(ord, set(text)) if code > 0xFFFF})
+
+
+def from_units(units: str, errors: str = "surrogatepass") -> str:
+    """Join surrogate pairs. `errors` says what becomes of half a pair."""
+    if units.isascii():
+        return units
+    return units.encode("utf-16-le", "surrogatepass").decode("utf-16-le", errors)
+
+
+def _pair(code: int) -> str:
+    high, low = divmod(code - 0x10000, 0x400)
+    return chr(0xD800 + high) + chr(0xDC00 + low)

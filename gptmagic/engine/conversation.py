@@ -69,7 +69,7 @@ class Conversation:
         return call.paused(chat.outcome.text, sub_calls)
 
     async def _approve_endpoint(self) -> None:
-        """A remote tool's own server would get whatever the tool is told, or reads."""
+        """Ask before a remote tool sends its input, and what it reads, to its own server."""
         call = self._call
         _, provider = split_provider(call.tool.definition.model_name)
         if call.tool.is_remote and provider:
@@ -131,7 +131,7 @@ class Conversation:
         self._call.report(notice, Channel.NOTICE)
 
     async def _in_format(self, answer: str) -> str:
-        """`answer`, or the model's one try at mending it."""
+        """`answer` if it has the format, or else the model's one attempt to correct it."""
         expected = self._call.answer_format
         if not (expected and (problems := expected.problems(answer))):
             return answer
@@ -230,7 +230,7 @@ class Conversation:
         ]
 
     def _with_unique_id(self, request: ToolCall) -> ToolCall:
-        """These ids are part of a cache key, so to number them otherwise breaks recordings."""
+        """The call with a unique id. Ids are in cache keys, so their numbering must not change."""
         call_id, number = request.id, len(self._used_ids)
         while not call_id or call_id in self._used_ids:
             call_id, number = f"call{number:05}", number + 1

@@ -13,7 +13,7 @@ from gptmagic.tools.bodies import body_of
 from gptmagic.tools.command import Command
 from gptmagic.tools.credentials import Credential, CredentialStore
 from gptmagic.tools.credentials.builtins import GENERIC, MODEL_PROVIDER
-from gptmagic.tools.credentials.overrides import parse_overrides
+from gptmagic.tools.credentials.credential import parse_overrides
 
 _EXISTING = "GPTSCRIPT_EXISTING_CREDENTIAL"
 
@@ -46,7 +46,7 @@ async def with_credentials(
 
 
 class _Need:
-    """One call's need of one credential."""
+    """Gets one credential for one call."""
 
     def __init__(
         self, call: CallBase, link: Link, env: Mapping[str, str], run_tool: RunTool

@@ -86,7 +86,7 @@ def user_message(text: str) -> Message:
 
 
 def parameter_schema(tool: Tool) -> Json:
-    """Always with `properties`, since some servers refuse a schema without."""
+    """The tool's JSON schema. It always has `properties`, which some servers demand."""
     schema = {"type": "object", "properties": {}, **(tool.definition.args or {})}
     if tool.is_prompt and not tool.definition.parameters:
         about = "What to tell this tool: a question, a task or the text to work on"
@@ -110,6 +110,6 @@ def tool_input(arguments: str, tool: Tool) -> str | None:
 
 
 def _mentions_json(system: Sequence[str], history: Sequence[Message]) -> bool:
-    """OpenAI refuses JSON mode unless some message has the word."""
+    """Whether a message has the word "json", without which OpenAI refuses JSON mode."""
     texts = [*system, *(message.text for message in history)]
     return any("json" in text.lower() for text in texts)

@@ -1,4 +1,4 @@
-"""Warnings about what the grammar accepts silently, but the author hardly meant."""
+"""Warnings about text that is valid GPTScript but is probably a mistake."""
 
 import difflib
 import re

@@ -211,7 +211,7 @@ class _Listener:
         kernel._publish_status("busy", "shell", self._request)
 
     def _is_urgent(self, frames: list[Any]) -> bool:
-        """Only peeks, as a message that has been deserialized once counts as a replay."""
+        """Whether to deliver it now. Deserializing it here would make it count as a replay."""
         session = self._kernel.session
         try:
             _, (_, header, _, _, content, *_) = session.feed_identities(frames, copy=False)

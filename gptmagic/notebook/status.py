@@ -75,7 +75,7 @@ def available_tools(session: "Session") -> Iterator[tuple[str, str, str]]:
 
 
 def _show_status(session: "Session") -> None:
-    """People run this to find out what is wrong, so a fault is one of its lines."""
+    """Print the settings. A fault is printed too, since users run this to find one."""
     print(f"gptmagic {VERSION}")
     try:
         for line in _describe_model(session, session.config.defaults):

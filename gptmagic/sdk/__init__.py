@@ -1,1 +1,1 @@
-"""The engine's thread, seen from sync or async code."""
+"""The Python API, for sync and async code."""

@@ -38,7 +38,7 @@ class Webhook(Body):
         return await _post_input(call, scheme + host + rest)
 
     def _url(self, call: Invocation) -> tuple[str, str, str]:
-        """The scheme, the host and the rest. No argument is expanded in the host."""
+        """The filled-in URL. Only the environment's variables are expanded in its host."""
         arguments = argument_variables(call)
 
         def in_host(name: str) -> str:

@@ -7,15 +7,16 @@ from typing import NoReturn
 from gptmagic.agentscript.coercion import own_entries, to_integer, to_string
 from gptmagic.agentscript.library.date import to_json
 from gptmagic.agentscript.limits import Measured, meter
-from gptmagic.agentscript.text import from_units, to_units
 from gptmagic.agentscript.values import (
     UNDEFINED,
     Date,
     Function,
     Table,
     Value,
+    from_units,
     is_primitive,
     syntax_error,
+    to_units,
     type_error,
 )
 

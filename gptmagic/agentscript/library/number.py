@@ -18,8 +18,15 @@ from gptmagic.agentscript.coercion import (
 )
 from gptmagic.agentscript.library.date import Draw
 from gptmagic.agentscript.operators import BINARY
-from gptmagic.agentscript.text import WHITESPACE
-from gptmagic.agentscript.values import UNDEFINED, Constructor, Native, Table, Value, range_error
+from gptmagic.agentscript.values import (
+    UNDEFINED,
+    WHITESPACE,
+    Constructor,
+    Native,
+    Table,
+    Value,
+    range_error,
+)
 
 METHODS = Table(float)
 GLOBALS = Table()

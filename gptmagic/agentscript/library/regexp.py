@@ -8,15 +8,17 @@ import regex
 
 from gptmagic.agentscript.coercion import to_string
 from gptmagic.agentscript.limits import meter
-from gptmagic.agentscript.text import WHITESPACE, from_units, to_units
 from gptmagic.agentscript.values import (
     UNDEFINED,
+    WHITESPACE,
     Constructor,
     Instance,
     Match,
     Table,
     Value,
+    from_units,
     syntax_error,
+    to_units,
 )
 from gptmagic.errors import LimitError
 

@@ -11,9 +11,9 @@ from gptmagic.agentscript.coercion import to_int32, to_integer, to_slice, to_str
 from gptmagic.agentscript.library import array, regexp
 from gptmagic.agentscript.library.regexp import Found, RegExp
 from gptmagic.agentscript.limits import meter
-from gptmagic.agentscript.text import WHITESPACE, from_units, to_units
 from gptmagic.agentscript.values import (
     UNDEFINED,
+    WHITESPACE,
     Constructor,
     Cursor,
     Error,
@@ -21,7 +21,9 @@ from gptmagic.agentscript.values import (
     Table,
     Thrown,
     Value,
+    from_units,
     range_error,
+    to_units,
     type_error,
 )
 

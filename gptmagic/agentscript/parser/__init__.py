@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from gptmagic.agentscript import nodes
-from gptmagic.agentscript.declarations import lexical_names
 from gptmagic.agentscript.nodes import Script
 from gptmagic.agentscript.parser.source import SourceText, error_at
 from gptmagic.agentscript.parser.statements import StatementReader
+from gptmagic.agentscript.scope import lexical_names
 
 __all__ = ["error_at", "join_lines", "parse_script"]
 # Where `break` and `continue` may go: pairs of the keyword and a label.

@@ -12,7 +12,7 @@ from tree_sitter import Node as Syntax
 from gptmagic.agentscript import nodes
 from gptmagic.agentscript.nodes import Expression
 from gptmagic.agentscript.parser.source import SourceText, child, has_token, parts
-from gptmagic.agentscript.text import from_units
+from gptmagic.agentscript.values import from_units
 
 N = TypeVar("N", bound=nodes.Node)
 

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from gptmagic.agentscript import nodes
-from gptmagic.agentscript.declarations import function_declarations, lexical_names, var_names
 from gptmagic.agentscript.names import check_names
 from gptmagic.agentscript.parser import parse_script
-from gptmagic.agentscript.planning.shapes import shape_of
 from gptmagic.agentscript.planning.toolbox import PlanTool
-from gptmagic.agentscript.planning.typescript import type_of
+from gptmagic.agentscript.planning.typescript import shape_of, type_of
 from gptmagic.agentscript.response import CodeResponse, parse_code_response
+from gptmagic.agentscript.scope import function_declarations, lexical_names, var_names
 from gptmagic.agentscript.state import PlanState
 from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.state import Frame

@@ -1,12 +1,13 @@
-"""A credential, and the JSON in which a credential tool gives one."""
+"""A credential, as a credential tool or `--credential-override` gives it."""
 
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
 
+from gptmagic.errors import OptionError
 from gptmagic.runtime.masking import Secrets
 
 
@@ -82,3 +83,34 @@ def _moment(text: object) -> float | None:
         return datetime.fromisoformat(str(text)).astimezone(UTC).timestamp()
     except (ValueError, OverflowError):
         raise ValueError('"expiresAt" must be a time such as 2030-01-31T12:00:00Z') from None
+
+
+@dataclass(frozen=True, repr=False)
+class Override:
+    """Variables that stand in for a credential. One without a value is the environment's."""
+
+    name: str
+    variables: Mapping[str, str | None]
+
+    def credential(self, env: Mapping[str, str]) -> Credential:
+        values = {}
+        for variable, given in self.variables.items():
+            if (value := env.get(variable) if given is None else given) is None:
+                raise OptionError(
+                    f"The override of {self.name} names a variable that is not set. "
+                    "Set it, or write VAR=VALUE. A value cannot hold a comma."
+                )
+            values[variable] = value
+        return Credential(values)
+
+
+def parse_overrides(texts: Iterable[str]) -> dict[str, Override]:
+    overrides = {}
+    for text in texts:
+        name, _, rest = text.partition(":")
+        entries = [entry.partition("=") for entry in rest.split(",")]
+        if not (name and all(variable for variable, _, _ in entries)):
+            raise OptionError("Write a credential override as NAME:VAR=VALUE, or as NAME:VAR.")
+        variables = {variable: value if equals else None for variable, equals, value in entries}
+        overrides[name] = Override(name, variables)
+    return overrides

@@ -71,7 +71,7 @@ def _remarks(docstring: docstring_parser.Docstring) -> Iterator[str]:
 
 
 def _open_parameters(function: Callable[..., object]) -> list[Parameter]:
-    """What a partial has fixed is not the model's to see or change."""
+    """The parameters that a `partial` has not fixed. The model sees only these."""
     try:
         parameters = inspect.signature(function).parameters
     except (TypeError, ValueError):  # some built-ins have no signature
