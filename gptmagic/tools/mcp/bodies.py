@@ -6,13 +6,10 @@ import json
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from mcp import types
-
 from gptmagic.errors import ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
-from gptmagic.language.reference import compact_json
-from gptmagic.models.messages import Channel, Json, split_images
+from gptmagic.models.messages import Channel, Json
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText, provenance
 from gptmagic.tools.environment import credentials_note
 from gptmagic.tools.mcp.config import address_of, allowed_tools, read_settings
@@ -83,7 +80,7 @@ class ServerTool(Body):
         return Approval(f"Call {self._name} on the MCP server {self._label}", arguments, "json")
 
     async def run(self, call: Invocation) -> str:
-        from gptmagic.tools.mcp.results import present
+        from gptmagic.tools.mcp.server import present
 
         result = await self._server.call_tool(call, self._name)
         text, data = present(result, call), result.structured_content
@@ -130,27 +127,3 @@ def _share(owner: Tool, field: str, tools: list[Tool]) -> None:
         link for link in links if not isinstance(link.tool.native, ServerTool | Instructions)
     ]
     owner.links[field] = [*written, *map(Link.to, tools)]
-
-
-def present(result: types.CallToolResult, call: Invocation) -> str:
-    """The result's text, then a `data:` line for each image, which the trace shows too."""
-    texts, images = [], []
-    for block in result.content:
-        part = block.resource if isinstance(block, types.EmbeddedResource) else block
-        if isinstance(part, types.TextContent | types.TextResourceContents):
-            texts.append(part.text)
-        elif isinstance(part, types.ResourceLink):
-            texts.append(f"{part.name}: {part.uri}")
-        else:
-            data = part.blob if isinstance(part, types.BlobResourceContents) else part.data
-            data = "".join(data.split())
-            if part.mime_type and split_images(line := f"data:{part.mime_type};base64,{data}")[1]:
-                images.append(line)
-                call.display({part.mime_type: data})
-            else:
-                texts.append(f"[{part.mime_type or 'binary'} content, which cannot be shown]")
-    if not texts and result.structured_content is not None:
-        texts.append(compact_json(result.structured_content))
-    if result.is_error:
-        raise ToolError("\n".join(texts) or f"{call.tool.name} failed, and gave no reason.")
-    return "\n".join([*texts, *images])
