@@ -1,11 +1,13 @@
 PYTHON ?= python3
+CONDA ?= micromamba
 VENV ?= .venv
+SERVERS := $(VENV)-servers
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 FIRST_LESSON := 01-first-cell.ipynb
 BUNDLE := labextension/prebuilt/static
 
-.PHONY: setup labextension model demo lab test lint bench fuzz lock
+.PHONY: setup labextension model demo lab test test-servers test-live lint bench fuzz lock
 
 setup: $(READY)
 
@@ -38,6 +40,19 @@ $(VENV)/ipykernel6: | $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --target $@ \
 		ipykernel==6.31.0 nest-asyncio==1.6.0
 
+test-servers: model $(SERVERS)/ollama $(SERVERS)/llama.cpp
+	PATH="$(abspath $(SERVERS))/ollama/bin:$(abspath $(SERVERS))/llama.cpp/bin:$$PATH" \
+		$(BIN)/pytest --verbose tests/outside/servers.py
+
+# Each has a folder of its own, since Ollama crashes if it finds the other's libggml.
+$(SERVERS)/%:
+	$(CONDA) create --yes --quiet --prefix $(abspath $@) --override-channels --channel conda-forge \
+		"$*=*=cpu*"
+
+# This spends money with each provider whose key is set.
+test-live: $(READY)
+	$(BIN)/pytest -rs tests/outside/live.py
+
 lint: $(READY) node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -64,6 +79,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.race --pydantic-ai .venv-bench/bin/python
 	$(BIN)/python -m benchmarks.notebook
 	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.rate_limits
 	$(BIN)/python -m benchmarks.runaways
 	$(BIN)/python -m benchmarks.endurance
 
