@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from os import PathLike, fspath
 from typing import Any, Literal, Self
@@ -78,6 +79,9 @@ class Options:
     request: Mapping[str, Any] | None = _option(
         None, dict, "Add a field, such as stop or seed, to each request to a model.",
         "--request", metavar="KEY=JSON")
+    prices: Mapping[str, Mapping[str, float]] | None = _option(
+        None, dict, "A model's US dollars per million input and output tokens.",
+        "--price", metavar="MODEL=[IN,OUT]")
     cache: bool = _option(
         True, bool, "Whether replies are stored and reused; the flag turns that off.",
         "--disable-cache")
@@ -121,6 +125,9 @@ class Options:
     token_budget: int | None = _option(
         None, int, "Tokens that one run may spend.",
         "--token-budget", variable="GPTMAGIC_TOKEN_BUDGET")
+    cost_budget: float | None = _option(
+        None, float, "US dollars that one run may spend.",
+        "--cost-budget", variable="GPTMAGIC_COST_BUDGET", metavar="DOLLARS")
     max_parallel_requests: int = _option(
         64, int, "Model requests at once; more wait their turn.",
         "--max-parallel-requests", variable="GPTMAGIC_MAX_PARALLEL_REQUESTS")
@@ -224,13 +231,32 @@ def _json_fields(given: Environment, option: str) -> dict[str, Any]:
         ) from None
 
 
+def _prices(given: Environment) -> dict[str, dict[str, float]]:
+    """Each model's prices by the kind of token. They are given so, or in the order of the kinds."""
+    kinds = ("input", "output", "cache_read", "cache_write")
+    with suppress(OptionError, TypeError, ValueError):
+        prices = {
+            model: p if isinstance(p, dict) else dict(zip(kinds[: len(p)], p, strict=True))
+            for model, p in _json_fields(given, "prices").items()
+        }
+        if all(
+            {*kinds[:2]} <= p.keys() <= {*kinds} and min(p.values()) >= 0 for p in prices.values()
+        ):
+            return prices
+    raise OptionError(
+        "A price is the US dollars per million input and output tokens. Write --price "
+        'MODEL=[0.5,1.5], or prices={"MODEL": (0.5, 1.5)}, or a dict of input, output and, '
+        "if they differ, cache_read and cache_write."
+    )
+
+
 def _convert(value: Any, spec: Spec, name: str) -> object:
     if spec.kind is bool:
         return is_on(value) if isinstance(value, str) else bool(value)
     if spec.kind is list:
         return (value,) if isinstance(value, str) else tuple(value)
     if spec.kind is dict:
-        return _json_fields(value, name)
+        return _prices(value) if name == "prices" else _json_fields(value, name)
     if spec.kind is str:
         if not isinstance(value, str | PathLike):
             raise OptionError(f"{name} must be text, not {type(value).__name__}.")

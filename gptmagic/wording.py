@@ -1,6 +1,7 @@
 """Phrases that many messages share."""
 
 import difflib
+import math
 import re
 from collections.abc import Iterable
 
@@ -19,6 +20,14 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(amount: float) -> str:
+    """To the cent, or to three digits if it is small."""
+    if not 0 < amount < 1:
+        return f"${amount:,.2f}"
+    whole, _, fraction = f"{amount:.{2 - math.floor(math.log10(amount))}f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"
 
 
 def visible(text: str) -> str:

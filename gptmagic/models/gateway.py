@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gptmagic.errors import ModelError, UnavailableError
 from gptmagic.language.sources import public_url
-from gptmagic.models import local
+from gptmagic.models import local, prices
 from gptmagic.models.cache import Entry
 from gptmagic.models.messages import Channel, Json, Listener, Reply, Request
 from gptmagic.models.protocols.base import encode
@@ -106,12 +106,16 @@ class Gateway:
             if entry := stored.find(key, route, no_model=True):
                 return _play(entry, listener)
             raise stored.miss(key, route, f"No model can be asked:\n{error}") from None
+        if self._options.cost_budget:
+            prices.require_price(route, self._options)
         witness = _Witness(listener, key.body)
         async with self._slots:
             reply = await self._ask(request, route, witness)
         if cache and not reply.is_faulty:
             stored.add(key, route, witness.sent, reply, listener)
-        return reply
+        usage = prices.priced(reply.usage, route, self._options)
+        prices.spending.add(route.label, usage)
+        return replace(reply, usage=usage)
 
     def forget(self, request: Request, script_model: str) -> None:
         """Remove the reply to `request` from the cache, so that the next run asks again."""
@@ -160,4 +164,4 @@ def _play(entry: Entry, listener: Listener) -> Reply:
     listener.announce(entry.sent, encode(entry.request, "messages"), entry.reply.model)
     listener.report(entry.reply.reasoning, Channel.REASONING)
     listener.report(entry.reply.text)
-    return entry.reply
+    return replace(entry.reply, usage=replace(entry.reply.usage, cost=0.0))

@@ -182,7 +182,7 @@ class Usage:
     """Tokens, as the server counted them.
 
     Tokens that were read from or written to the provider's prompt cache are among the prompt's,
-    and reasoning tokens among the completion's. `cost` is the provider's own figure in US dollars.
+    and reasoning tokens among the completion's. `cost` is in US dollars, or `None` if unknown.
     """
 
     prompt_tokens: int = 0
@@ -191,12 +191,9 @@ class Usage:
     cache_read_tokens: int = field(default=0, repr=False, compare=False)
     cache_write_tokens: int = field(default=0, repr=False, compare=False)
     reasoning_tokens: int = field(default=0, repr=False, compare=False)
-    cost: float | None = field(default=None, repr=False, compare=False)
+    cost: float | None = field(default=0.0, repr=False, compare=False)
 
     def __add__(self, other: "Usage") -> "Usage":
-        """The sum has a cost only if both sides that spent anything have one."""
-        costs = [u.cost for u in (self, other) if u.total_tokens or u.cost is not None]
-        known = [cost for cost in costs if cost is not None]
         return Usage(
             self.prompt_tokens + other.prompt_tokens,
             self.completion_tokens + other.completion_tokens,
@@ -204,7 +201,7 @@ class Usage:
             self.cache_read_tokens + other.cache_read_tokens,
             self.cache_write_tokens + other.cache_write_tokens,
             self.reasoning_tokens + other.reasoning_tokens,
-            sum(known) if known and known == costs else None,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
         )
 
 

@@ -19,6 +19,7 @@ class Provider:
     default_model: str = ""
     protocol: ProtocolName = "chat"
     is_hosted: bool = True  # as opposed to a server of the user's own, which needs no key
+    reports_cost: bool = False  # with each reply
 
 
 # Addresses and variables are those of each provider's own client or, failing that, of
@@ -36,7 +37,8 @@ _TABLE = (
              ("GOOGLE_GEMINI_BASE_URL",), ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
              "gemini-3.8-flash", "google"),
     Provider("openrouter", "OpenRouter", "https://openrouter.ai", "/api/v1",
-             ("OPENROUTER_BASE_URL",), ("OPENROUTER_API_KEY",), "openrouter/auto"),
+             ("OPENROUTER_BASE_URL",), ("OPENROUTER_API_KEY",), "openrouter/auto",
+             reports_cost=True),
     Provider("groq", "Groq", "https://api.groq.com", "/openai/v1",
              ("GROQ_BASE_URL",), ("GROQ_API_KEY",), "openai/gpt-oss-120b"),
     Provider("mistral", "Mistral", "https://api.mistral.ai", "/v1",

@@ -64,7 +64,8 @@ def _candidates(session: GetSession, cell: str, line: str) -> Matches:
         if word.startswith("-"):
             return Matches(word, "param", getattr(flags, magic[1])().flags)
         if magic[1] == "gptmagic":
-            return Matches(word, "keyword", PROVIDERS if " login " in line else flags.COMMANDS)
+            names = tuple(PROVIDERS) if " login " in line else flags.COMMANDS
+            return Matches(word, "keyword", names)
     elif cell.lstrip().startswith("%%gptscript"):
         key, colon, value = line.partition(":")
         if not colon and key.strip():

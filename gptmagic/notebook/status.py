@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.language.sources import public_url
-from gptmagic.models import local
+from gptmagic.models import local, prices
 from gptmagic.models.providers import PROVIDERS
 from gptmagic.models.replay import cache_folder, clear_cache, describe_cache
 from gptmagic.models.routing import LOGIN, Route, choose_route, route_to
@@ -19,7 +19,7 @@ from gptmagic.tools.credentials import CredentialStore
 from gptmagic.tools.functions import named_functions
 from gptmagic.tools.functions.declaration import declaration_of
 from gptmagic.version import VERSION
-from gptmagic.wording import one_line, suggestion, visible
+from gptmagic.wording import count, dollars, one_line, suggestion, visible
 
 if TYPE_CHECKING:
     from gptmagic.notebook.session import Session
@@ -85,6 +85,7 @@ def _show_status(session: "Session") -> None:
         print(f"Cache:   {_describe_cache(options)}")
     except (GPTScriptError, OSError, RuntimeError) as error:  # the last two: a folder's name
         print(f"Problem: {visible(str(error))}")
+    print(f"Spent:   {_describe_spending(prices.spending)}")
 
 
 def _describe_model(session: "Session", settings: dict[str, Any]) -> list[str]:
@@ -126,6 +127,14 @@ def _visible_keys(options: Options) -> Iterator[str]:
 def _describe_cache(options: Options) -> str:
     state = "replay only, from " if options.replay else "" if options.cache else "off; it is "
     return f"{state}{options.cache_dir or cache_folder(options)}"
+
+
+def _describe_spending(spending: prices.Spending) -> str:
+    requests, unpriced = count(spending.requests, "request"), sorted(spending.unpriced)
+    if not unpriced:
+        return f"{dollars(spending.dollars)} on {requests}"
+    amount = f"at least {dollars(spending.dollars)}" if spending.dollars else "an unknown sum"
+    return f"{amount} on {requests}; there is no price for {one_line(', '.join(unpriced))}"
 
 
 def _show_tools(session: "Session") -> None:

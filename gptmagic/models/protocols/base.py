@@ -131,7 +131,7 @@ def read_usage(usage: Json, prompt: str, completion: str) -> Usage:
         _count(read.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")),
         _count(read.get("cache_write_tokens")),
         _count(written.get("reasoning_tokens")),
-        cost if type(cost) in {int, float} else None,
+        float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e9 else None,
     )
 
 
@@ -157,7 +157,7 @@ class Assembler(ABC):
         self._other_pieces = 0
         self._finish_reason = ""
         self._is_refusal = False
-        self._usage = Usage()
+        self._usage = Usage(cost=None)
         self._has_events = False
         self._is_done = False
 

@@ -322,6 +322,7 @@ def _reply(response: ai.ModelResponse, model: str) -> Reply:
             usage.cache_read_tokens,
             usage.cache_write_tokens,
             usage.output_reasoning_tokens,
+            cost=None,
         ),
         opaque={"bridge": [_stored(part) for part in parts]} if is_signed else {},
     )
