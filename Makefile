@@ -7,7 +7,7 @@ READY := $(VENV)/.ready
 FIRST_LESSON := 01-first-cell.ipynb
 BUNDLE := labextension/prebuilt/static
 
-.PHONY: setup labextension model demo lab test test-servers test-live lint bench fuzz lock
+.PHONY: setup labextension model demo lab test test-servers test-live lint bench pictures fuzz lock
 
 setup: $(READY)
 
@@ -78,10 +78,14 @@ bench: $(READY)
 		"pydantic-ai-slim[openai]"
 	$(BIN)/python -m benchmarks.race --pydantic-ai .venv-bench/bin/python
 	$(BIN)/python -m benchmarks.notebook
+	$(BIN)/python -m benchmarks.live_view
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.rate_limits
 	$(BIN)/python -m benchmarks.runaways
 	$(BIN)/python -m benchmarks.endurance
+
+pictures: model
+	$(BIN)/python -m docs.pictures
 
 fuzz: $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python atheris
