@@ -1,7 +1,9 @@
-"""`%gptmagic login`: takes an API key through a password form, so that no cell holds it."""
+"""`%gptmagic login`: takes an API key from a form or from Colab's secrets, so no cell holds it."""
 
 import re
+import sys
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from gptmagic.engine.program import ask_user
@@ -70,8 +72,9 @@ def log_in(session: "Session", wanted: str) -> None:
     target = route_to(place, options)
     if not target.base_url:
         raise OptionError(f"{place} has no address of its own. {target.missing}")
-    form = _KeyForm(target, place)
-    session.start(form, {"prompt": True, "quiet": True}, CellSettings())
+    form = _KeyForm(target, place, _colab_secret(target))
+    if not form.key:
+        session.start(form, {"prompt": True, "quiet": True}, CellSettings())
     url = target.base_url.rstrip("/")
     keys = {other: key for other, key in options.logins.keys.items() if other != url}
     keys[url if place else ""] = form.key
@@ -101,6 +104,27 @@ def log_out(session: "Session", url: str) -> None:
     if place and route_to(place, session.default_options).base_url.rstrip("/") == url:
         default = ""
     session.logins = Logins({k: key for k, key in logins.keys.items() if k != url}, default)
+
+
+def _colab_secret(route: Route) -> str:
+    """On Colab, the secret that is named as the route's key variable is. Otherwise empty."""
+    if "google.colab" not in sys.modules:
+        return ""
+    userdata, errors = map(import_module, ["google.colab.userdata", "google.colab.errors"])
+    names = route.provider.key_variables if route.provider else [route.key_variable]
+    for name in names:
+        try:
+            key = checked_key(userdata.get(name), f"Colab's secret {name}")
+        except userdata.SecretNotFoundError:
+            continue
+        except errors.Error as error:  # the notebook has no access, or the page does not answer
+            print(f"Colab gave no key. {error}")
+            return ""
+        if key:
+            print(f"The key is Colab's secret {name}. It will go to {route.destination}")
+            return key
+    print(f"To skip this question next time, add {names[0]} to Colab's secrets (the key icon).")
+    return ""
 
 
 def _current_place(options: Options) -> str:

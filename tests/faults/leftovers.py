@@ -11,10 +11,11 @@ _LASTING = ("gptmagic-engine", "asyncio_")
 
 def leftovers(temporary_folder):
     process = psutil.Process()
+    sockets = process.connections() if psutil.version_info < (6,) else process.net_connections()
     return {
         *(f"process {child.pid}" for child in process.children(recursive=True)),
         *(f"thread {t.name}" for t in threading.enumerate() if not t.name.startswith(_LASTING)),
-        *(f"socket {socket.laddr} {socket.raddr}" for socket in process.net_connections()),
+        *(f"socket {socket.laddr} {socket.raddr}" for socket in sockets),
         *(f"file {path}" for path in Path(temporary_folder).glob("gptmagic-*")),
     }
 

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -15,12 +16,13 @@ from tests.notebook.programs import ASK, CHAT, EXEC, FORM, PASSWORD, gated, last
 from tests.support import eventually, require
 
 pytestmark = pytest.mark.xdist_group("widgets")
+_INSTALLED = version("ipykernel")[0]
 
 
-@pytest.fixture(scope="module", params=["6", "7"])
+@pytest.fixture(scope="module", params=sorted({"6", _INSTALLED}))
 def kernel(request, tmp_path_factory):
     python = [sys.executable]
-    if request.param == "6":
+    if request.param != _INSTALLED:
         require(KERNEL_6.exists(), "ipykernel 6 is missing: run `make test`.")
         python = ["env", f"PYTHONPATH={KERNEL_6}", *python]
     with Kernel(tmp_path_factory.mktemp("kernel"), python) as kernel:
