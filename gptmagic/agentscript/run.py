@@ -19,6 +19,7 @@ from gptmagic.agentscript.scope import Scope
 from gptmagic.agentscript.state import PlanState
 from gptmagic.agentscript.values import Error, Thrown, Value, from_units
 from gptmagic.errors import GPTScriptError, LimitError, OptionError, ToolError
+from gptmagic.runtime.masking import start_of
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,9 @@ def _uncaught(thrown: Thrown, code: str, last_line: int) -> GPTScriptError:
     if isinstance(value, Error) and value.failed_tool:
         message = from_units(display(value.details["message"]), "replace")
         return ToolError(f"line {line}: {value.failed_tool} failed: {message}")
-    return error_at(code, f"Uncaught {from_units(display(value)[:2000], 'replace')}", line, column)
+    return error_at(
+        code, f"Uncaught {from_units(start_of(display(value), 2000), 'replace')}", line, column
+    )
 
 
 def _finish(values: dict[str, Value], state: PlanState, limits: Limits) -> Execution:

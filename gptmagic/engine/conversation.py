@@ -1,14 +1,13 @@
 """A prompt tool's loop: ask the model, run the calls that it asks for, and ask again."""
 
 import asyncio
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
 from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.events import CallContinue, CallFinish, CallStart, CallState, CallSubCalls
-from gptmagic.engine.request import build_request, tool_specs, user_message
+from gptmagic.engine.request import build_request, tool_input, tool_specs, user_message
 from gptmagic.engine.state import Outcome, SubCall
 from gptmagic.engine.steps import forget_replies, request_step
 from gptmagic.errors import ContextOverflowError, LimitError, ModelError, ToolError
@@ -165,7 +164,7 @@ class Conversation:
 
     async def _run(self, request: ToolCall) -> SubCall | ChatFinished:
         try:
-            child = self._call.child(self._check(request), request.arguments, by_model=True)
+            child = self._call.child(*self._check(request), by_model=True)
             try:
                 outcome = await child.run()
             finally:
@@ -191,7 +190,11 @@ class Conversation:
     async def _pass_on(self, message: str, sub_calls: Sequence[SubCall]) -> list[SubCall]:
         """Give the user's message to the first sub-chat that is still going."""
         chat = next(sub_call for sub_call in sub_calls if sub_call.outcome.frame)
-        link = find_offered(chat.name, self._offered)
+        assert chat.outcome.frame
+        # A saved chat may have been offered under a name that is now spelled otherwise.
+        link = find_offered(chat.name, self._offered) or find_offered(
+            chat.outcome.frame.tool, self._offered
+        )
         if link is None:
             raise self._call.mismatch()
         try:
@@ -201,15 +204,16 @@ class Conversation:
             outcome = self._failure(error)
         return [replace(c, outcome=outcome) if c is chat else c for c in sub_calls]
 
-    def _check(self, request: ToolCall) -> Link:
+    def _check(self, request: ToolCall) -> tuple[Link, str]:
+        """The tool that `request` asks for, and its input."""
         link = find_offered(request.name, self._offered)
         if link is None:
             known = ", ".join(self._offered) or "none"
             problem = f"There is no tool {request.name!r}. The tools are: {known}."
-        elif not _is_object(request.arguments):
+        elif (input := tool_input(request.arguments, link.tool)) is None:
             problem = f"The arguments for {request.name} are not a valid JSON object. Try again."
         else:
-            return link
+            return link, input
         # The trace shows even a call that could not start.
         run_context = self._call.run_context
         call_id = run_context.new_call_id()
@@ -236,10 +240,3 @@ class Conversation:
             call_id, number = f"call{number:05}", number + 1
         self._used_ids.add(call_id)
         return replace(request, id=call_id)
-
-
-def _is_object(arguments: str) -> bool:
-    try:
-        return isinstance(json.loads(arguments), dict)
-    except (ValueError, RecursionError):
-        return False

@@ -29,5 +29,9 @@ async def filter_output(call: CallBase, outcome: Outcome) -> Outcome:
 
 
 async def _apply(call: CallBase, link: Link, caller_input: str, fields: Json, given: Json) -> str:
-    input = compact_json(json_fields(link.arguments(caller_input)) | fields | given)
+    """The filter's `with` arguments outrank the input's `fields`, however those are spelled."""
+    bound = json_fields(link.arguments(caller_input))
+    taken = {name.lower() for name in bound}
+    others = {name: value for name, value in fields.items() if name.lower() not in taken}
+    input = compact_json(others | given | bound)
     return await call.run_part(link, input, CallKind.FILTER, given=frozenset(given))

@@ -106,3 +106,26 @@ def test_a_version_1_chat_state_opens(client, scripted):
 def test_a_wrong_chat_state_is_explained(client, state, words):
     with pytest.raises(GPTScriptError, match=words):
         client.evaluate("Chat: true\nTalk.", chat_state=state).text()
+
+
+@pytest.mark.parametrize("field", ["tone", "Tone"])
+def test_a_filter_s_own_argument_outranks_the_input(client, field):
+    program = "Input Filter: f with dry as tone\n#!/bin/sh\necho $GPTSCRIPT_INPUT\n"
+    program += "---\nName: f\nParam: TONE: a tone\n#!/bin/sh\necho $TONE"
+    assert client.evaluate(program, input={field: "warm"}).text() == "dry\n"
+
+
+def test_each_way_to_say_no_arguments_is_accepted(client, scripted):
+    forms = ["", " ", "null", "None", "[]", '""', '"{}"']
+    model = scripted(calling(*(("t", form) for form in [*forms, "words", '{"a": '])), "ok")
+    client.evaluate("Tools: t\nGo.\n---\nName: t\n#!sys.echo\nran").text()
+    *accepted, words, broken = tool_results(model)
+    assert accepted == ["ran"] * len(forms)
+    assert words == broken == "ERROR: The arguments for t are not a valid JSON object. Try again."
+
+
+@pytest.mark.parametrize("arguments", ["Why 天?", '"Why 天?"'])
+def test_a_prompt_tool_takes_plain_text(client, scripted, arguments):
+    model = scripted(calling(("ask", arguments)), "Because.", "ok")
+    client.evaluate("Tools: ask\nGo.\n---\nName: ask\nAnswer.").text()
+    assert model.requests[1]["messages"][-1] == {"role": "user", "content": "Why 天?"}
