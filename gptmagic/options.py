@@ -187,12 +187,15 @@ _NAMES = frozenset(f.name for f in fields(Options))
 
 
 def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of `given` in which `model` is spelled `default_model`. Unknown names are refused."""
+    """A copy of `given` with each option under its own name. Unknown names are refused."""
     options = dict(given)
     if (model := options.pop("model", None)) is not None:
         if options.get("default_model") not in (None, model):
             raise OptionError("model and default_model are the same option. Give one of them.")
         options["default_model"] = model
+    for name in ("disable_cache", "disableCache"):  # as GPTScript's SDKs have it
+        if (is_disabled := options.pop(name, None)) is not None:
+            options["cache"] = not is_disabled
     for name in options:
         if name not in _NAMES:
             flag = f"--{name.replace('_', '-')}"

@@ -16,7 +16,7 @@ from gptmagic.errors import GPTScriptError, OptionError, ScriptError
 from gptmagic.language.diagnostics import find_warnings
 from gptmagic.language.parser import first_remark, parse
 from gptmagic.language.printer import print_document, to_json
-from gptmagic.language.sources import FOLDER_ENTRIES, InlineSource
+from gptmagic.language.sources import FOLDER_ENTRIES, SCRIPT_SUFFIXES, InlineSource
 from gptmagic.options import is_on, variables
 from gptmagic.sdk import flags as shared
 from gptmagic.sdk.answering import answer_from_input, answer_unattended, read_line
@@ -186,7 +186,8 @@ def _check(words: Sequence[str]) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE")
     for location in parser.parse(words).files:
         files = [location, *(str(Path(location, name)) for name in FOLDER_ENTRIES)]
-        if file := next((file for file in files if Path(file).is_file()), None):
+        file = next((file for file in files if Path(file).is_file()), None)
+        if file and Path(file).suffix.lower() in SCRIPT_SUFFIXES:
             text = read_text(file)
             parse(text, file)
             for warning in find_warnings(text):

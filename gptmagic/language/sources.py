@@ -10,6 +10,7 @@ from urllib.parse import urljoin, urlsplit
 from gptmagic.errors import LimitError, LoadError
 from gptmagic.options import Options
 
+SCRIPT_SUFFIXES = ("", ".gpt")
 FOLDER_ENTRIES = ("agent.gpt", "tool.gpt")
 
 

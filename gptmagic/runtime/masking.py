@@ -97,6 +97,8 @@ class Secrets:
         return map_texts(value, self._hide_text) if self._masks else value
 
     def hide_in_error(self, error: E) -> E:
+        # Its context is not masked, and a task group's error there makes IPython print it all.
+        error.__context__ = None
         error.args = self.hide(error.args)
         vars(error).update(self.hide(vars(error)))
         return error

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
-from gptmagic.language.sources import Source
+from gptmagic.language.sources import SCRIPT_SUFFIXES, Source
 from gptmagic.options import Options
 from gptmagic.tools.builtins import BUILTINS
 from gptmagic.tools.functions import find_function, method_names, named_functions
@@ -58,6 +58,6 @@ class ToolLibrary:
             # A large document takes seconds to parse, and may fetch others.
             if tools := await asyncio.to_thread(api_tools, source, text, self._options):
                 return tools
-        if source.suffix in {"", ".gpt"}:
+        if source.suffix in SCRIPT_SUFFIXES:
             return None
         return [Tool(ToolDef(), source, Text(text))]

@@ -7,9 +7,10 @@ from gptmagic.errors import ToolError
 from gptmagic.language.program import Link
 from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, provenance
+from gptmagic.tools.credentials import CredentialStore
 from gptmagic.tools.daemon import Daemon, daemon_origin
-from gptmagic.tools.environment import argument_variables, expand
-from gptmagic.tools.http import fetch
+from gptmagic.tools.environment import argument_variables, credential_variables, expand
+from gptmagic.tools.http import StatusError, fetch
 from gptmagic.wording import suggestion
 
 _DAEMONS = ".daemon.gptscript.local"
@@ -35,7 +36,12 @@ class Webhook(Body):
         if host.lower().endswith(_DAEMONS):
             link = _daemon_named(host.lower().removesuffix(_DAEMONS), call)
             return await _post_input(call, await daemon_origin(call, link) + rest)
-        return await _post_input(call, scheme + host + rest)
+        try:
+            return await _post_input(call, scheme + host + rest)
+        except StatusError as error:
+            sent = [v for name, v in credential_variables(call).items() if name in self._template]
+            advice = await call.services.get(CredentialStore).refused(call, error.status, sent)
+            raise ToolError(f"{error}\n{advice}".strip()) from None
 
     def _url(self, call: Invocation) -> tuple[str, str, str]:
         """The filled-in URL. Only the environment's variables are expanded in its host."""

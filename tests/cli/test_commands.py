@@ -124,3 +124,9 @@ def test_check_reads_a_folders_entry_and_its_bodies(command):
     assert status == 1
     assert "Nothing declares ${what}" in out
     assert "Did you mean 'sys.echo'" in err
+
+
+def test_check_does_not_read_an_api_as_a_script(command):
+    paths = "paths: {/tides: {get: {}}}"
+    Path("api.yaml").write_text(f"openapi: 3.0.0\nservers: [url: 'http://127.0.0.1']\n{paths}")
+    assert command(["check", "api.yaml"]) == (0, "api.yaml loads.\n", "")

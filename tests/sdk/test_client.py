@@ -151,7 +151,7 @@ def test_a_wrong_option_is_named(client):
         (ToolDef(tools="sys.ls"), {}, "list of names"),
         (ToolDef(tools=[print]), {}, "goes beside it"),
         ("Go.", {"model": "m", "default_model": "n"}, "Give one of them"),
-        ("Go.", {"disable_cache": True}, "Did you mean 'cache'"),
+        ("Go.", {"subTool": "a"}, "Did you mean 'sub_tool'"),
         ("Go.", {"default_model": 4}, "must be text"),
         ("Go.", {"max_rounds": float("inf")}, "positive number"),
     ],

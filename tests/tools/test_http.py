@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from gptmagic import GPTScriptError
-from tests.tools.steering import answer_approvals
+from tests.tools.steering import answer_approvals, fill_forms
 
 
 class Mirror(BaseHTTPRequestHandler):
@@ -26,7 +26,7 @@ class Mirror(BaseHTTPRequestHandler):
             self.reply(json.dumps([self.path, self.headers["Content-Type"], body]))
 
     def reply(self, text):
-        self.send_response(500 if self.path.startswith("/broken") else 200)
+        self.send_response({"broken": 500, "locked": 401}.get(self.path.split("/")[1], 200))
         self.end_headers()
         self.wfile.write(text.encode())
 
@@ -89,3 +89,13 @@ def test_a_remote_tool_asks_before_it_sends(client, server):
     assert approvals[0].action.endswith(f"from {server.origin}/tool.gpt")
     assert approvals[0].detail.split() == [f"{server.origin}/${{PLACE}}", f"{server.origin}/here"]
     assert server.paths == []
+
+
+def test_a_refused_credential_is_asked_for_again(client, server):
+    header = "Credential: github.com/gptscript-ai/credential as k with KEY as env and key as field"
+    for _ in range(2):
+        run = client.evaluate(f"{header}\n#!{server.origin}/locked/${{KEY}}", prompt=True)
+        forms = fill_forms(client, run, {"key": "open-barley"})
+        with pytest.raises(GPTScriptError, match=r"(?s)401.*asked for again"):
+            run.text()
+        assert len(forms) == 1

@@ -270,3 +270,11 @@ def test_a_key_that_the_server_refuses_is_asked_for_again(client, scripted):
         run = client.evaluate(program(settings, header), prompt=True)
         fill_forms(client, run, {"key": "open-sesame"})
         assert run.text() == "done"
+
+
+def test_a_server_that_cannot_start_shows_its_log_and_no_traceback(shell, capsys):
+    code = r"raise SystemExit('\x1b[31mno licence\x1b[0m')"
+    shell.run_cell(f"%%gptscript\n{program({'command': 'python', 'args': ['-c', code]})}")
+    shown = "".join(capsys.readouterr())
+    assert "It wrote:\nno licence\n" in shown
+    assert "Traceback" not in shown
