@@ -11,6 +11,7 @@ from gptmagic.language.parser import first_remark, parse
 from gptmagic.language.printer import print_document, to_json
 from gptmagic.language.reference import parse_reference
 from gptmagic.models.messages import Channel, Reply
+from gptmagic.models.protocols.base import HTTPFailure
 from gptmagic.models.protocols.chat_stream import ChatAssembler
 
 
@@ -65,7 +66,7 @@ def _assembled(pieces: list[bytes]) -> str | None:
         for piece in pieces:
             assembler.feed(piece)
         reply: Reply = assembler.finish()
-    except ModelError:
+    except (ModelError, HTTPFailure):
         return None
     for text in (reply.text, reply.reasoning, *(c.name + c.arguments for c in reply.calls)):
         text.encode()

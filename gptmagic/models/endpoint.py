@@ -143,7 +143,8 @@ class Endpoint:
         except HTTPFailure as failure:
             raise self._explained(failure) from None
         except ReplyFailure as failure:
-            raise ModelError(*failure.args) from None
+            advice = network.reply_advice(self._route, str(failure))
+            raise ModelError(f"{failure}\n{advice}".rstrip()) from None
         except (openai.APITimeoutError, httpx2.TimeoutException):
             raise ModelError(f"{self._name} stayed silent for too long. {time_limit}") from None
         except (openai.APIConnectionError, httpx2.ConnectError, httpx2.ProxyError) as error:

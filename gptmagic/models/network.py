@@ -94,12 +94,18 @@ def status_advice(route: Route, status: int, body: str) -> str:
         return _proxy_advice(route.base_url)
     if status in {401, 403} or _WRONG_KEY.search(body):
         return _key_advice(route)
-    return path_advice(route.base_url) if status in {404, 405} and not route.provider else ""
+    return _path_advice(route) if status in {404, 405} else ""
 
 
-def path_advice(url: str) -> str:
-    """What may be wrong with the path of a plain endpoint's URL; empty if it looks right."""
-    url = public_url(url).rstrip("/")
+def reply_advice(route: Route, message: str) -> str:
+    """The same for an error within a 200, which is how LM Studio answers a wrong path."""
+    return _path_advice(route) if "Unexpected endpoint" in message else ""
+
+
+def _path_advice(route: Route) -> str:
+    if "/deployments/" in route.base_url:
+        return ""  # Azure's older URLs have their version in the query
+    url = public_url(route.compatible_url).rstrip("/")
     shortened = re.sub(r"/(chat/completions|completions|responses|models)$", "", url)
     if not re.search(r"/v\d", urlsplit(url).path):
         return f"A base URL usually ends in /v1. Try {shortened}/v1."

@@ -23,8 +23,8 @@ class Provider:
 
 
 # Addresses and variables are those of each provider's own client or, failing that, of
-# pydantic-ai-slim 2.82 (`providers/`) and litellm 1.114. Every default model is in the former's
-# list of current models (`models/_known_model_names.py`); docs/models.md has the other sources.
+# pydantic-ai-slim 2.82 (`providers/`) and litellm 1.114. The default models are from the former's
+# list of current ones (`models/_known_model_names.py`), but for OpenRouter's, which is its router.
 # fmt: off
 _TABLE = (
     Provider("openai", "OpenAI", "https://api.openai.com", "/v1",

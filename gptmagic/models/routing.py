@@ -150,6 +150,13 @@ def split_provider(name: str) -> tuple[str, str]:
     return model.strip(), provider.strip()
 
 
+def named_place(name: str, options: Options) -> str:
+    """The provider or URL that a model's name picks, in either spelling; empty if none."""
+    model, place = split_provider(name)
+    unprefixed, prefix = _split_prefix(model, options)
+    return place or (prefix if unprefixed != model else "")
+
+
 def api_keys(options: Options) -> list[str]:
     """The keys that a run can see. Very short ones are stand-ins, such as "ollama"."""
     names = (name for name in options.env if name.endswith("_API_KEY"))

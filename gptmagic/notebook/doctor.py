@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import pydantic
 
+from gptmagic.engine.events import CallProgress, Event, RunEventType
 from gptmagic.engine.program import KnownTools
 from gptmagic.errors import GPTScriptError, ModelError
 from gptmagic.language.document import ToolDef
+from gptmagic.models.messages import Channel
 from gptmagic.notebook.chat import owning
 from gptmagic.notebook.schema import Schema
 from gptmagic.sdk.run import Run
@@ -49,8 +51,16 @@ def examine(session: "Session", options: dict[str, Any]) -> None:
 
 def _ask(session: "Session", options: dict[str, Any], turn: Turn) -> Run:
     with owning(lambda: session.launcher.start(turn, options)) as run:
+        run.on(RunEventType.CALL_PROGRESS, _show_progress)
         run.text()
     return run
+
+
+def _show_progress(event: Event) -> None:
+    """Such as a download, a wait for a rate limit, or a setting that the server refused."""
+    match event:
+        case CallProgress(channel=Channel.STATUS | Channel.NOTICE) if event.text:
+            print(f"  {visible(event.text)}")
 
 
 def _plain(ask: Ask) -> None:

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from gptmagic import GPTScriptError
-from tests.faults.unruly import event
+from tests.faults.unruly import event, unruly
 from tests.support import require
 
 
@@ -69,6 +69,14 @@ def test_a_wrong_path_gets_the_right_one_in_its_error(client, path):
     with server() as (origin, _), pytest.raises(GPTScriptError, match="Try http") as caught:
         ask(client, f"{origin}{path}")
     assert str(caught.value).endswith(f"Try {origin}/v1.")
+
+
+def test_a_wrong_path_is_explained_within_a_200_too(client):
+    with (
+        unruly(lambda _: [b'{"error": "Unexpected endpoint or method."}']) as url,
+        pytest.raises(GPTScriptError, match=f"Try {url}"),
+    ):
+        ask(client, url.removesuffix("/v1"))
 
 
 def test_a_proxy_is_used_except_for_this_machine(client, monkeypatch):

@@ -109,6 +109,11 @@ def test_a_quota_per_minute_is_waited_out(client, scripted):
     assert client.evaluate("Go.").text() == "ok"
 
 
+def test_a_limit_that_is_reported_within_a_200_is_waited_out(client, scripted):
+    scripted({"raw": 'data: {"error": {"code": 429, "message": "Later."}}\n\n'}, "ok")
+    assert client.evaluate("Go.", input="Hi").text() == "ok"
+
+
 @pytest.mark.parametrize("provider", ["openai", "anthropic", "google"])
 def test_no_providers_client_repeats_a_refused_request_by_itself(client, provider):
     seen, body = [], json.dumps({"error": {"message": "insufficient_quota"}}).encode()

@@ -25,6 +25,7 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _OWN_FIELDS = frozenset({"model", "messages", "input", "contents", "tools"})
+_RATE_LIMIT = re.compile(r'"code": "?(429|rate_limit_exceeded|insufficient_quota)\b')
 decode_json = json.JSONDecoder().raw_decode
 
 
@@ -204,6 +205,9 @@ class Assembler(ABC):
         """What the server wants back with this reply."""
 
     def _read_error(self, error: Json) -> None:
+        # OpenAI and OpenRouter may have sent their 200 before they find that a limit is reached.
+        if not self.progress and _RATE_LIMIT.search(body := json.dumps(error)):
+            raise HTTPFailure(429, {}, body)
         raise server_error(error, f"{self._model} failed", ReplyFailure)
 
     def _read(self, lines: list[str]) -> None:

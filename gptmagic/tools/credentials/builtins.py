@@ -48,7 +48,7 @@ async def _ask_for_one_value(call: Invocation) -> Credential:
 
 async def _default_endpoint(call: Invocation) -> Credential:
     route = choose_route("", call.options)
-    url, key = route.base_url, route.api_key
+    url, key = route.compatible_url, route.api_key
     if route.is_local:
         address = await local.serve(route.model, lambda text: call.report(text, Channel.STATUS))
         url, key = address.base_url, address.api_key
