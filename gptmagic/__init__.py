@@ -1,5 +1,6 @@
 """Run, watch and steer GPTScript agents in Jupyter cells."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from gptmagic.engine.events import RunEventType, RunState
     from gptmagic.errors import GPTScriptError
     from gptmagic.language.document import ToolDef
+    from gptmagic.sdk.agent import Agent
+    from gptmagic.sdk.batch import Batch
     from gptmagic.sdk.client import GPTScript
     from gptmagic.sdk.run import Run
     from gptmagic.sdk.saved import load_run
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 __all__ = [
+    "Agent",
+    "Batch",
     "GPTScript",
     "GPTScriptError",
     "Run",
@@ -32,6 +37,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Agent": "sdk.agent",
+    "Batch": "sdk.batch",
     "GPTScript": "sdk.client",
     "GPTScriptError": "errors",
     "Run": "sdk.run",
@@ -47,6 +54,10 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if "IPython" in sys.modules:  # a notebook may use the SDK without loading the extension
+        from gptmagic.notebook.display import show_runs_as_traces
+
+        show_runs_as_traces()
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 

@@ -10,6 +10,7 @@ from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits, Measured
 from gptmagic.errors import OptionError
 
 VERSION = 1
+_UNSAVED = ("order", "warnings")
 
 
 @dataclass(frozen=True)
@@ -41,25 +42,28 @@ class PlanState:
     plan: str = ""
     is_masked: bool = False
     order: list[int] = field(default_factory=list)
+    warnings: tuple[str, ...] = ()  # on what the variables lost; they are not saved
 
     @classmethod
     def begin(
         cls, code: str, variables: Mapping[str, object], limits: Limits = DEFAULT_LIMITS
     ) -> Self:
         """The state of a run that has not started, with a copy of its variables."""
-        encoder, encoded = Encoder(limits), {}
+        encoder, encoded, warnings = Encoder(limits), {}, []
         for name, value in variables.items():
             try:
                 encoded[name] = encoder.encode(value)
             except NotDataError as error:
                 raise OptionError(f"The variable `{name}` holds {error}.") from None
-        return cls(code, encoded)
+            warnings += [f"The variable {name}: {warning}" for warning in encoder.warnings]
+            encoder.warnings.clear()
+        return cls(code, encoded, warnings=tuple(warnings))
 
     def copy(self) -> Self:
         return replace(self, calls=[*self.calls], draws=[*self.draws], order=[*self.order])
 
     def to_dict(self) -> Json:
-        saved = {name: value for name, value in vars(self).items() if name != "order"}
+        saved = {name: value for name, value in vars(self).items() if name not in _UNSAVED}
         return {"version": VERSION, **saved, "calls": [vars(call) for call in self.calls]}
 
     def to_json(self) -> str:

@@ -52,7 +52,6 @@ class CallBase(ABC):
     ) -> None:
         self.run_context = run_context
         self.id = run_context.new_call_id()
-        self.root_id: str = parent.root_id if parent else self.id
         self.tool = link.tool
         self.body = body_of(self.tool)
         self.name = link.label
@@ -71,7 +70,7 @@ class CallBase(ABC):
         self.context: Sequence[str] = ()
         self.history: list[Message] = list(frame.messages) if frame else []
         self.answer_format: AnswerFormat | None = None
-        self.depth: int = parent.depth + 1 if parent else 0
+        self.depth: int = parent.depth + 1 if parent else run_context.depth
         self.colleagues: list[Link] = self._find_colleagues()
         self.output_filters = links_in_role(self.tool, Role.OUTPUT_FILTER)
         self.usage = Usage()

@@ -3,22 +3,22 @@
 import asyncio
 import itertools
 import json
-from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Hashable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from gptmagic.engine import questions
-from gptmagic.engine.events import CallConfirm, Event
+from gptmagic.engine.events import CallConfirm, CallEvent, CallProgress, CallStart, Event, Prompt
 from gptmagic.engine.journal import Entry, Journal, digest
 from gptmagic.engine.questions import Verdict
 from gptmagic.engine.workspace import Workspace
-from gptmagic.errors import LimitError
+from gptmagic.errors import GPTScriptError, LimitError
 from gptmagic.language.program import Tool
 from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models.gateway import Connections, Gateway
-from gptmagic.models.messages import Reply, Request, Usage
-from gptmagic.models.routing import api_keys
+from gptmagic.models.messages import Channel, Reply, Request, Usage
 from gptmagic.options import Options
 from gptmagic.runtime.masking import Secrets
 from gptmagic.tools.base import Approval, Body, Pause, UserThread
@@ -27,8 +27,48 @@ from gptmagic.tools.services import Services
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Parent:
+    """The run that another is part of: as a row, or as a sub-call of the call `call_id`."""
+
+    context: "RunContext"
+    call_id: str = ""
+    depth: int = 0
+    takes_questions: bool = True
+
+
+@dataclass
+class Asking:
+    """The state of a run's questions, which it shares with the runs that are part of it.
+
+    `askers` ask the open questions, and `handled` are the events that have a handler.
+    """
+
+    is_stepping: bool = False
+    pausing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    always_allowed: set[Tool] = field(default_factory=set)
+    confirmations: defaultdict[Tool, list[str]] = field(default_factory=lambda: defaultdict(list))
+    askers: list[Callable[[], object]] = field(default_factory=list)
+    handled: set[str] = field(default_factory=set)
+
+
+@dataclass
+class _Memory:
+    """What is worked out once for a run, or for all rows of a batch."""
+
+    locks: defaultdict[Hashable, asyncio.Lock] = field(
+        default_factory=lambda: defaultdict(asyncio.Lock)
+    )
+    results: dict[Hashable, Any] = field(default_factory=dict)
+    fingerprints: dict[Tool, str] = field(default_factory=dict)
+    gateways: dict[int, Gateway] = field(default_factory=dict)  # by the id of their options
+
+
 class RunContext:
-    """One run, which for a chat is one turn. Its calls take their places below `entry`."""
+    """One run, which for a chat is one turn. Its calls take their places below `entry`.
+
+    Its `notices` go to the next call that starts. `parts` stop the runs that are part of it.
+    """
 
     def __init__(
         self,
@@ -40,72 +80,75 @@ class RunContext:
         publish: Callable[[Event], None],
         journal: Journal,
         entry: Entry,
+        parent: Parent | None = None,
     ) -> None:
         self.journal = journal
         self.entry = entry
-        self.is_stepping = options.step
         self.breaks = {name.casefold() for name in options.break_at}
-        self.pausing = asyncio.Lock()
         self.options = options
         self.services = services
         self.secrets = secrets
         self.workspace = workspace
         self.user_thread = user_thread
-        self.folder = Path.cwd()
         self.usage = Usage()
-        for key in api_keys(options):
-            secrets.add(key)
-        self.models = Gateway(
-            options,
-            services.get(Connections),
-            services.slots("requests", options.max_parallel_requests),
-            secrets,
-            {"workspace": workspace.path, "folder": self.folder, "home": Path.home()},
+        self.notices: list[str] = []
+        self.parts: list[Callable[[GPTScriptError], None]] = []
+        outer = parent.context if parent else None
+        batch = outer if parent and not parent.call_id else None
+        self.folder: Path = batch.folder if batch else Path.cwd()
+        self.depth: int = batch.depth if batch else parent.depth if parent else 0
+        self.asking: Asking = (
+            parent.context.asking if parent and parent.takes_questions else Asking(options.step)
         )
+        self._parent = parent
         self._publish = publish
-        self._call_numbers = itertools.count(1)
-        self._requests: Counter[str] = Counter()
-        self._locks: defaultdict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._results: dict[Hashable, Any] = {}
-        self._fingerprints: dict[Tool, str] = {}
-        self._tokens_spent = 0
-        self._always_allowed: set[Tool] = set()
-        self._confirmations: defaultdict[Tool, list[str]] = defaultdict(list)
+        self._memory: _Memory = batch._memory if batch else _Memory()
+        self._call_numbers: Iterator[int] = outer._call_numbers if outer else itertools.count(1)
+        self._requests = self._tokens_spent = 0
+        self.models = self._gateway()
 
     def emit(self, event: Event) -> None:
-        self._publish(self.secrets.hide(event))
+        self._deliver(self.secrets.hide(event))
+        while self.notices and isinstance(event, CallStart):
+            self.emit(CallProgress(event.call_id, self.notices.pop(0), Channel.NOTICE))
 
     def new_call_id(self) -> str:
         return str(next(self._call_numbers))
 
     def fingerprint(self, tool: Tool) -> str:
         """A digest of what defines `tool` and its contexts. The tools it names do not count."""
-        if tool not in self._fingerprints:
+        if tool not in self._memory.fingerprints:
             parts = [tool, *(link.tool for link in links_in_role(tool, Role.CONTEXT))]
-            self._fingerprints[tool] = digest(json.dumps(list(map(_defining, parts)), default=str))
-        return self._fingerprints[tool]
+            self._memory.fingerprints[tool] = digest(
+                json.dumps(list(map(_defining, parts)), default=str)
+            )
+        return self._memory.fingerprints[tool]
 
     async def once(self, key: Hashable, work: Callable[[], Awaitable[T]]) -> T:
         """The result of `work`, which is done once in this run however many calls want it."""
-        async with self._locks[key]:
-            if key not in self._results:
-                self._results[key] = await work()
-        return cast(T, self._results[key])
+        async with self._memory.locks[key]:
+            if key not in self._memory.results:
+                self._memory.results[key] = await work()
+        return cast(T, self._memory.results[key])
 
-    def admit_request(self, root_id: str) -> None:
-        """Count a request that is about to be made, unless the run may make no more.
+    def admit_request(self, *, counts: bool = True) -> None:
+        """Count a request that is about to be made, unless the run or its parent may make no more.
 
-        Each row of `--each` is a root of its own, with its own allowance of requests.
+        Each row of a batch has its own allowance of requests, and a share in the budgets.
         """
-        self._requests[root_id] += 1
-        if self._requests[root_id] > self.options.max_requests:
+        self._requests += counts
+        if self._requests > self.options.max_requests:
             limit = self.options.limit("max_requests")
             raise LimitError(f"The run has made too many model requests. {limit}")
+        if parent := self._parent:
+            parent.context.admit_request(counts=counts and bool(parent.call_id))
         if self.options.token_budget and self._tokens_spent >= self.options.token_budget:
             limit = self.options.limit("token_budget")
             raise LimitError(f"The run has spent {self._tokens_spent:,} tokens. {limit}")
 
     def record(self, request: Request, reply: Reply) -> None:
+        if self._parent:
+            self._parent.context.record(request, reply)
         self.usage += reply.usage
         if self.options.token_budget and not reply.cached:
             # Some servers count nothing. A token is about four characters.
@@ -114,18 +157,40 @@ class RunContext:
     def must_ask(self, tool: Tool, approval: Approval) -> bool:
         confirm = self.options.confirm
         wanted = approval.risky if confirm == "risky" else bool(confirm)
-        return wanted and tool not in self._always_allowed
+        return wanted and tool not in self.asking.always_allowed
 
     async def confirm(self, tool: Tool, question: CallConfirm) -> Verdict:
         is_approval = not isinstance(question.approval, Pause)
         if is_approval:
-            self._confirmations[tool].append(question.id)
+            self.asking.confirmations[tool].append(question.id)
         verdict = await questions.wait_for_answer(question.id, Verdict, lambda: self.emit(question))
         if is_approval and verdict.accept and verdict.always:
-            self._always_allowed.add(tool)
-            for other in self._confirmations.pop(tool, ()):
+            self.asking.always_allowed.add(tool)
+            for other in self.asking.confirmations.pop(tool, ()):
                 questions.answer(other, Verdict(accept=True))
         return verdict
+
+    def _gateway(self) -> Gateway:
+        options, gateways = self.options, self._memory.gateways
+        if id(options) not in gateways:
+            gateways[id(options)] = Gateway(
+                options,
+                self.services.get(Connections),
+                self.services.slots("requests", options.max_parallel_requests),
+                self.secrets,
+                {"workspace": self.workspace.path, "folder": self.folder, "home": Path.home()},
+            )
+        return gateways[id(options)]
+
+    def _deliver(self, event: Event) -> None:
+        """The parent gets the event too, and shows a nested run's calls below its own."""
+        parent, theirs = self._parent, event
+        if parent and isinstance(event, CallEvent):
+            if parent.call_id and isinstance(event, CallStart):
+                theirs = replace(event, parent_id=event.parent_id or parent.call_id, speaks=False)
+            if parent.takes_questions or not isinstance(event, CallConfirm | Prompt):
+                parent.context._deliver(theirs)
+        self._publish(event)
 
 
 def _defining(tool: Tool) -> list[object]:

@@ -135,16 +135,18 @@ async def _pause(call: CallBase, entry: Entry) -> None:
     context = call.run_context
     is_break = not entry.is_request and call.name.casefold() in context.breaks
     is_step = entry.is_request or call.has_effects or (call.parent and not call.part)
-    if call.journal is not context.journal or not (is_break or (is_step and context.is_stepping)):
+    if call.journal is not context.journal or not (
+        is_break or (is_step and context.asking.is_stepping)
+    ):
         return
     shown = plain_input(entry.input)
     action = "Send this request" if entry.is_request else "Run this call"
     detail = shown if isinstance(shown, str) else json.dumps(shown, indent=2, ensure_ascii=False)
     pause = Pause(action, detail, "json", is_request=entry.is_request)
-    async with context.pausing:  # one at a time, since Continue settles those that wait
-        while is_break or context.is_stepping:
+    async with context.asking.pausing:  # one at a time, since Continue settles those that wait
+        while is_break or context.asking.is_stepping:
             verdict = await call.confirm(pause)
-            context.is_stepping = not verdict.always
+            context.asking.is_stepping = not verdict.always
             if not verdict.accept:
                 raise AbortError("The run was stopped at a pause.")
             try:
@@ -169,7 +171,7 @@ def _end(call: CallBase, entry: Entry, **ending: object) -> None:
 
 async def _send(call: CallBase, request: Request, listener: "_Listener") -> Reply:
     context, definition = call.run_context, call.tool.definition
-    context.admit_request(call.root_id)
+    context.admit_request()
     reply = await context.models.complete(
         request, definition.model_name, listener, cache=definition.cache is not False
     )

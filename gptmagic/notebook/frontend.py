@@ -1,19 +1,21 @@
 """Shows a run in whichever way the front end can."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.engine.trace import Trace
-from gptmagic.notebook.batch import Batch
+from gptmagic.notebook.agent_views import AgentViews, RunsView
 from gptmagic.notebook.chat import Chat
 from gptmagic.notebook.kernel import Kernel
-from gptmagic.notebook.widget.cell import CellView, Output
-from gptmagic.sdk.answering import answer_from_input, answer_unattended
+from gptmagic.notebook.widget.cell import CellView
+from gptmagic.sdk.agent_run import AgentRun
+from gptmagic.sdk.answering import Answers, answer_from_input, answer_unattended
+from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.follower import Follower
 from gptmagic.views import page
 from gptmagic.views.repeatable import make_repeatable
@@ -24,10 +26,11 @@ from gptmagic.views.turn import TurnView
 class Frontend:
     """One for each kernel. `questions` is the `%config` setting of that name."""
 
-    def __init__(self, shell: InteractiveShell) -> None:
+    def __init__(self, shell: InteractiveShell, is_in_cell: Callable[[], bool]) -> None:
         self._shell = shell
         self._kernel = Kernel(shell)
         self._live: list[CellView] = []
+        self._agent_views = AgentViews(shell, self._kernel, self._runs_view, is_in_cell)
 
     def show(self, chat: Chat, questions: str) -> None:
         """Show the chat's latest turn and answer its questions, until it has ended."""
@@ -46,14 +49,25 @@ class Frontend:
             with self._cell_view(chat, questions):
                 pass
 
-    def show_batch(self, batch: Batch, questions: str) -> None:
-        """Show the progress and the questions of `batch` until it has ended, then remove them."""
-        with _brief_interrupt():
-            if self._kernel.has_kernel and self._kernel.is_attended:
-                self._show_live_batch(batch, questions)
-            else:
-                ask = answer_unattended if self._kernel.has_kernel else answer_from_input
-                Follower(batch.run, partial(ask, answers=batch.answers)).follow()
+    def show_batch(self, batch: Batch, answers: Answers, questions: str) -> None:
+        """Show the rows of `batch` and answer its questions, until it has ended."""
+        view, kernel = self._runs_view(), self._kernel_for(questions)
+        with (
+            _brief_interrupt(),
+            kernel.listening() if kernel and view.is_attended else nullcontext(),
+        ):
+            try:
+                view.add(batch, answers, kernel, quiet=False)
+                batch.wait()
+            finally:
+                batch.abort()
+                view.end()
+            if view.was_stopped:
+                raise KeyboardInterrupt
+
+    def watch(self, run: AgentRun, answers: Answers, questions: str, *, quiet: bool) -> None:
+        """Add an agent's run to the view of the cell that is running. It does not block."""
+        self._agent_views.add(run, answers, self._kernel_for(questions), quiet=quiet)
 
     def display(self, html: str, text: str) -> None:
         """Show a static piece in the style of the trace, or its `text` in a terminal.
@@ -93,17 +107,8 @@ class Frontend:
                 self._shell.display_pub.publish(view.withdraw())
             self._live = [each for each in (*self._live, view) if each.is_live]
 
-    def _show_live_batch(self, batch: Batch, questions: str) -> None:
-        from gptmagic.notebook.widget.live import LiveBatch
-        from gptmagic.notebook.widget.surface import Surface
-
-        output, surface = Output(self._publisher), Surface()
-        try:
-            output.show(*surface.output(""))
-            LiveBatch(batch, surface, self._kernel_for(questions)).follow()
-        finally:
-            output.clear()
-            surface.close()
+    def _runs_view(self) -> RunsView:
+        return RunsView(self._shell, self._kernel, self._publisher)
 
     def _show_unattended(self, chat: Chat) -> None:
         run, settings = chat.run, chat.settings

@@ -2,9 +2,11 @@
 
 import inspect
 import re
-from functools import cached_property
+import threading
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from IPython.core.getipython import get_ipython
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import (
     cell_magic,
@@ -17,6 +19,8 @@ from IPython.core.magic import (
 from gptmagic.notebook import flags
 from gptmagic.notebook.completion import add_completer
 from gptmagic.notebook.config import Config
+from gptmagic.notebook.display import show_runs_as_traces
+from gptmagic.sdk import session as agent_session
 
 if TYPE_CHECKING:
     from gptmagic.notebook.session import Session
@@ -28,11 +32,13 @@ _MAGIC_LINE = re.compile(r"%%(gptscript|gptchat|agentscript)(?:[ \t]+(.*))?\s*")
 class GPTMagic(Config):
     """GPTScript in notebook cells."""
 
+    is_in_cell = True  # as when the extension is loaded
+
     @cached_property
     def session(self) -> "Session":
         from gptmagic.notebook.session import Session
 
-        return Session(self.shell, self)
+        return Session(self.shell, self, lambda: self.is_in_cell)
 
     @no_var_expand
     @line_cell_magic
@@ -77,6 +83,21 @@ def install(shell: InteractiveShell) -> None:
         shell.register_magics(magics)
         add_completer(shell, lambda: magics.session)
         keep_bodies_verbatim(shell)
+        show_runs_as_traces()
+        for event, is_in_cell in {"pre_execute": True, "post_execute": False}.items():
+            shell.events.register(event, partial(_note_cell, magics, is_in_cell))
+        agent_session.find_notebook = _find_session
+
+
+def _note_cell(magics: GPTMagic, is_in_cell: bool) -> None:
+    if threading.current_thread() is threading.main_thread():  # widgets' messages use others too
+        magics.is_in_cell = is_in_cell
+
+
+def _find_session() -> "Session | None":
+    shell = get_ipython()  # type: ignore[no-untyped-call]
+    magics = shell and shell.magics_manager.registry.get("GPTMagic")
+    return magics.session if isinstance(magics, GPTMagic) else None
 
 
 class _QuoteBody:

@@ -16,18 +16,21 @@ from gptmagic.language.diagnostics import find_warnings
 from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
 from gptmagic.language.sources import InlineSource
-from gptmagic.notebook.batch import Batch
 from gptmagic.notebook.chat import CellSettings, owning
 from gptmagic.notebook.definitions import save
-from gptmagic.notebook.each import EachRow, Rows
-from gptmagic.notebook.variables import CellTurn, look_up, merge
+from gptmagic.notebook.variables import CellTurn, look_up, look_up_type
 from gptmagic.options import variables
-from gptmagic.sdk.flags import read_chat_state
-from gptmagic.wording import visible
+from gptmagic.sdk.agent_run import AgentTurn
+from gptmagic.sdk.batch import Batch, Group
+from gptmagic.sdk.flags import read_chat_state, run_options
+from gptmagic.sdk.inputs import Input, ParameterValues, Rows
+from gptmagic.wording import count, visible
 
 if TYPE_CHECKING:
-    from gptmagic.notebook.schema import Schema
     from gptmagic.notebook.session import Session
+    from gptmagic.sdk.schema import Schema
+
+_NOT_FOR_AN_AGENT = ("out", "run", "each", "input", "define", "chat_state", "save_chat_state_file")
 
 
 class ScriptCell:
@@ -39,16 +42,19 @@ class ScriptCell:
         self._namespace = session.shell.user_ns
         self._given = session.options(flags) | {"input": flags.input}
         self._options = session.launcher.options(self._given)
+        schema = self._schema(flags.schema) if flags.schema else None
         self._turn = CellTurn(
             _script(flags, cell),
             session.scope,
             load_state(read_chat_state(flags.chat_state, self._options)),
-            self._schema(flags.schema) if flags.schema else None,
-            given=variables(flags.param or ()),
+            schema,
+            values=ParameterValues(variables(flags.param or ()), self._namespace),
         )
 
     def run(self) -> None:
         flags, script = self._flags, self._turn.script
+        if flags.agent:
+            self._bind_agent()
         if isinstance(script, InlineSource):
             self._warn(script.text)
             if flags.define:
@@ -57,9 +63,11 @@ class ScriptCell:
                 print(*save(script, self._load(), flags.save), sep="\n")
         if flags.dry_run:
             self._preview()
-        elif flags.each and not flags.define:
+        elif flags.define or flags.agent:
+            return
+        elif flags.each:
             self._run_each()
-        elif not flags.define:
+        else:
             settings = CellSettings(value_of=lambda run: self._turn.value(run.text()))
             self._session.start(self._turn, self._given, settings.updated(flags))
 
@@ -75,18 +83,44 @@ class ScriptCell:
         loading = load_program(turn.script, turn.scope, self._options)
         return self._session.launcher.wait_for(loading)
 
+    def _bind_agent(self) -> None:
+        from gptmagic.sdk.agent import Agent, AgentSpec
+
+        flags, turn = self._flags, self._turn
+        if clash := next((name for name in _NOT_FOR_AN_AGENT if getattr(flags, name)), None):
+            raise OptionError(
+                f"--as only binds an agent, so it takes no --{clash.replace('_', '-')}. "
+                f"Call it in a later cell: {flags.agent}(...) or {flags.agent}.each(rows)."
+            )
+        own = {n: value for n, value in run_options(flags, confirm=None).items() if n != "prompt"}
+        spec = AgentSpec(
+            turn.script,
+            name=flags.agent,
+            schema=turn.answer_format,
+            arguments=turn.values.given,
+            answers=variables(flags.answer or ()),
+        )
+        self._namespace[flags.agent] = Agent(spec, **own)
+
     def _preview(self) -> None:
         from gptmagic.engine.preview import first_request
         from gptmagic.views import picture
 
         entry, text = self._load(), self._flags.input or ""
         self._turn.entry = entry
-        input = merge(text, self._turn.values(entry, text))
         if self._flags.each:
-            input = next(self._each_row().inputs(entry, text), input)
+            group = self._group()
+            inputs = group.values.inputs(entry, text, group.rows)
+        else:
+            inputs = [self._turn.values.input(entry, text)]
+        input = next(iter(inputs), Input(text)).text
         request = first_request(entry, input, self._options, self._turn.answer_format)
         drawn = {"image/svg+xml": picture.as_svg(entry), "text/plain": picture.as_text(entry)}
         display(drawn, raw=True)  # type: ignore[no-untyped-call]
+        if self._flags.each:
+            print(f"It would run {count(len(inputs), 'row')}.")
+        for warning in dict.fromkeys(warning for each in inputs for warning in each.warnings):
+            print(visible(f"! {warning}"))
         if request is None:
             print("The program starts with code, not a prompt, so it has no first request.")
         else:
@@ -95,22 +129,26 @@ class ScriptCell:
             print(visible(json.dumps(shown, indent=2, ensure_ascii=False)))
 
     def _run_each(self) -> None:
-        flags, task = self._flags, self._each_row()
-        settings = replace(CellSettings().updated(flags), value_of=lambda _: task.value())
-        with owning(lambda: self._session.launcher.start(task, self._given)) as run:
-            batch = Batch(task, run, settings.answers)
-            self._session.frontend.show_batch(batch, self._session.config.questions)
-        self._session.chat(run, settings).settle()
-        print(batch.summary())
+        session, group = self._session, self._group()
+        settings = CellSettings(value_of=lambda _: batch.answers).updated(self._flags)
+        with owning(lambda: Batch([group], session.launcher.prepare(self._given))) as batch:
+            chat = session.chat(batch, settings)
+            chat.bind_run()
+            session.frontend.show_batch(batch, settings.answers, session.config.questions)
+        chat.settle()
 
-    def _each_row(self) -> EachRow:
-        name = self._flags.each
-        return EachRow(self._turn, Rows(name, look_up(name, self._namespace)))
+    def _group(self) -> Group:
+        turn, name = self._turn, self._flags.each
+        return Group(
+            AgentTurn(turn.script, turn.scope, answer_format=turn.answer_format),
+            Rows.of(look_up(name, self._namespace), name),
+            replace(turn.values, answers=variables(self._flags.answer or ())),
+        )
 
-    def _schema(self, name: str) -> "Schema":
-        from gptmagic.notebook.schema import Schema  # pydantic is slow to import
+    def _schema(self, text: str) -> "Schema":
+        from gptmagic.sdk.schema import Schema  # pydantic is slow to import
 
-        return Schema(name, look_up(name, self._namespace))
+        return Schema(look_up_type(text, self._namespace))
 
 
 def _script(flags: Namespace, cell: str | None) -> Script:

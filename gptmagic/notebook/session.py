@@ -1,6 +1,7 @@
 """What the magics do, and what a kernel remembers from one cell to the next."""
 
 from argparse import Namespace
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
@@ -17,6 +18,7 @@ from gptmagic.notebook.definitions import Definitions
 from gptmagic.notebook.frontend import Frontend
 from gptmagic.notebook.variables import look_up
 from gptmagic.options import Logins, Options
+from gptmagic.sdk.agent_run import AgentRun
 from gptmagic.sdk.flags import run_options
 from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
@@ -24,11 +26,13 @@ from gptmagic.sdk.task import Task
 
 
 class Session:
-    def __init__(self, shell: InteractiveShell, config: Config) -> None:
+    def __init__(
+        self, shell: InteractiveShell, config: Config, is_in_cell: Callable[[], bool]
+    ) -> None:
         self.shell = shell
         self.config = config
         self.launcher = Launcher()
-        self.frontend = Frontend(shell)
+        self.frontend = Frontend(shell, is_in_cell)
         self.definitions = Definitions()
         self._settings: WeakKeyDictionary[Run, CellSettings] = WeakKeyDictionary()
         self._chats: WeakSet[Chat] = WeakSet()
@@ -54,10 +58,18 @@ class Session:
         """The options of a cell that has no flags."""
         return self.launcher.options(self.config.defaults)
 
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """What `%config` has set, as the options of a run."""
+        return self.options(Namespace(yes=None, confirm=None, env=None))
+
     def options(self, flags: Namespace) -> dict[str, Any]:
         """The options of a new run: its flags, over the defaults from `%config`."""
         confirm = False if self.config.yes else self.config.confirm or "risky"
         return Launcher.combine(self.config.defaults, run_options(flags, confirm))
+
+    def watch(self, run: AgentRun, answers: Mapping[str, str], *, quiet: bool) -> None:
+        self.frontend.watch(run, answers, self.config.questions, quiet=quiet)
 
     def continue_chat(self, flags: Namespace, message: str | None) -> None:
         """Send `message` or, if there is none, show the chat's message box."""

@@ -29,6 +29,8 @@ from gptmagic.version import VERSION
 if TYPE_CHECKING:
     from gptmagic.agentscript import Limits
 
+Program = str | Document | ToolDef | Sequence[ToolDef | Callable[..., object]]
+
 
 class GPTScript:
     """Runs GPTScript programs. Its options are the defaults of each run.
@@ -55,26 +57,9 @@ class GPTScript:
         """Stop the runs that are still going, and the servers that they started."""
         self._launcher.close()
 
-    def evaluate(
-        self,
-        source: str | Document | ToolDef | Sequence[ToolDef | Callable[..., object]],
-        **options: Any,
-    ) -> Run:
+    def evaluate(self, source: Program, **options: Any) -> Run:
         """Run GPTScript text, a `ToolDef`, or a list of them and of the functions they name."""
-        if isinstance(source, str | Document):
-            text = source if isinstance(source, str) else print_document(source)
-            return self._start(InlineSource(text, Path.cwd()), KnownTools(), options)
-        if not isinstance(source, ToolDef | Sequence):
-            raise OptionError(
-                f"evaluate() takes text, a ToolDef or a list, not {type(source).__name__}. "
-                "For a file, use run()."
-            )
-        parts: Sequence[Any] = [source] if isinstance(source, ToolDef) else source
-        definitions = [_checked(part) for part in parts if isinstance(part, ToolDef)]
-        if not definitions:
-            raise OptionError("The list needs a ToolDef, which is where the run starts.")
-        functions = [part for part in parts if not isinstance(part, ToolDef)]
-        return self._start(definitions, KnownTools(namespace=by_name(functions)), options)
+        return self._start(*script_of(source), options)
 
     def run(self, location: Location, **options: Any) -> Run:
         """Run a file, a folder, a URL or a `github.com/...` reference."""
@@ -161,6 +146,26 @@ class GPTScript:
     def _start(self, script: Script, scope: KnownTools, options: Mapping[str, Any]) -> Run:
         state = options.get("chat_state", self._launcher.defaults.get("chat_state"))
         return self._launcher.start(Turn(script, scope, load_state(state)), options)
+
+
+def script_of(
+    source: Program, functions: Sequence[Callable[..., object]] = ()
+) -> tuple[Script, KnownTools]:
+    """A program as the loader takes it, and the functions that it may name."""
+    if isinstance(source, str | Document):
+        text = source if isinstance(source, str) else print_document(source)
+        return InlineSource(text, Path.cwd()), KnownTools(namespace=by_name(functions))
+    if not isinstance(source, ToolDef | Sequence):
+        raise OptionError(
+            f"evaluate() takes text, a ToolDef or a list, not {type(source).__name__}. "
+            "For a file, use run()."
+        )
+    parts: Sequence[Any] = [source] if isinstance(source, ToolDef) else source
+    definitions = [_checked(part) for part in parts if isinstance(part, ToolDef)]
+    if not definitions:
+        raise OptionError("The list needs a ToolDef, which is where the run starts.")
+    named = [*(part for part in parts if not isinstance(part, ToolDef)), *functions]
+    return definitions, KnownTools(namespace=by_name(named))
 
 
 def _checked(tool: ToolDef) -> ToolDef:

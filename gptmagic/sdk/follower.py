@@ -7,6 +7,7 @@ from gptmagic.engine import questions
 from gptmagic.engine.events import Event, Question
 from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.sdk.run import Run
+from gptmagic.tools.functions.output import uncaptured
 
 Ask = Callable[[Run, Question], None]
 
@@ -21,8 +22,13 @@ class Follower:
         self._asked: set[str] = set()
         self.lock = threading.RLock()
 
+    def attend(self) -> None:
+        """Ask the questions on whichever thread waits for the run, or for one nested in it."""
+        self.run.ask_through(uncaptured()(self.look))
+
     def follow(self) -> None:
         """Block until the run has ended. An interrupt stops it."""
+        self.attend()
         try:
             for _ in self.run:
                 self.look()
@@ -31,6 +37,7 @@ class Follower:
 
     async def follow_async(self) -> None:
         """Wait until the run has ended. Cancelling the wait stops it."""
+        self.attend()
         try:
             async for _ in self.run:
                 self.look()
@@ -42,8 +49,8 @@ class Follower:
         with self.lock:
             self.catch_up()
             new = [q for q in self.trace.questions.values() if q.id not in self._asked]
+            self._asked.update(question.id for question in new)
         for question in new:
-            self._asked.add(question.id)
             if questions.is_open(question.id):
                 self.ask(question)
 

@@ -5,6 +5,7 @@ import atexit
 import os
 import weakref
 from collections.abc import Coroutine, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from gptmagic.engine.workspace import Workspace
@@ -14,8 +15,10 @@ from gptmagic.models.routing import api_keys
 from gptmagic.options import Options, checked_options, variables
 from gptmagic.runtime.masking import Secrets
 from gptmagic.runtime.threads import engine_loop
+from gptmagic.sdk.nesting import nest
 from gptmagic.sdk.run import Run, RunSetup
 from gptmagic.sdk.task import Task
+from gptmagic.tools.base import Invocation
 from gptmagic.tools.services import Services
 
 T = TypeVar("T")
@@ -56,16 +59,39 @@ class Launcher:
     def start(self, task: Task, given: Mapping[str, Any]) -> Run:
         return Run(task, self.prepare(given))
 
-    def prepare(self, given: Mapping[str, Any], workspace: Workspace | None = None) -> RunSetup:
-        """The setup of a run with the `given` options."""
-        options = self.options(given)
-        workspace = workspace or Workspace(options.workspace)
-        self._workspaces.add(workspace)
+    def prepare(
+        self,
+        given: Mapping[str, Any],
+        workspace: Workspace | None = None,
+        *,
+        defaults: Mapping[str, Any] | None = None,
+        caller: Invocation | None = None,
+    ) -> RunSetup:
+        """The setup of a run with the `given` options, over more `defaults`.
+
+        Within a tool function, or given its `caller`, the run is a sub-call. Its parent's options
+        then take the place of the defaults.
+        """
+        options = self.options(self.combine(defaults or {}, given))
 
         def derive(changes: Mapping[str, Any], workspace: Workspace | None) -> RunSetup:
-            return self.prepare(self.combine(given, changes), workspace)
+            changed = self.combine(given, changes)
+            return self.prepare(changed, workspace, defaults=defaults)
 
-        return RunSetup(options, workspace, self.services, self.secrets, self.running, derive)
+        own = self.combine(self.defaults, given)
+        if self._environment is not os.environ:
+            own["env"] = {**self._environment, **own["env"]}
+        options, parent, call = nest(options, own, caller)
+        workspace = workspace or Workspace(options.workspace)
+        self._workspaces.add(workspace)
+        setup = RunSetup(options, workspace, self.services, self.secrets, self.running, derive)
+        if call is None:
+            return setup
+        call.secrets.include(self.secrets)
+        setup = replace(setup, services=call.services, secrets=call.secrets, parent=parent)
+        if options.resume or options.save_state:
+            return setup
+        return replace(setup, journal=call.journal, entry=call.entry.child("run"))
 
     def models(self, given: Mapping[str, Any]) -> Gateway:
         """A gateway for questions about models, outside any run."""

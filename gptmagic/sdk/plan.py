@@ -77,4 +77,5 @@ class Planning(Task):
         options = replace(run_context.options, sub_tool=None)
         entry = await load_program([self._entry], self._scope, options)
         entry.native = self._body
+        run_context.notices += self._start.warnings
         return await Call(run_context, Link(Reference("plan"), entry), task).run()

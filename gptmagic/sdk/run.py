@@ -9,11 +9,19 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from gptmagic.engine.events import Event, RunEventType, RunFinish, RunStart, RunState
+from gptmagic.engine.events import (
+    CallConfirm,
+    Event,
+    Prompt,
+    RunEventType,
+    RunFinish,
+    RunStart,
+    RunState,
+)
 from gptmagic.engine.journal import Entry, Journal
 from gptmagic.engine.journal_file import JournalFile, read_journal, read_saved
 from gptmagic.engine.program import input_text
-from gptmagic.engine.run_context import RunContext
+from gptmagic.engine.run_context import Parent, RunContext
 from gptmagic.engine.state import Outcome, dump_state
 from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.engine.workspace import Workspace
@@ -38,7 +46,7 @@ class RunSetup:
 
     `derive` makes the setup of a related run: with some options changed, and in the given
     workspace or a new one. Without a `journal` the run has its own, as its options say. With an
-    `entry` it is part of the larger run that the journal belongs to.
+    `entry` and a `parent` it is part of the larger run that the journal belongs to.
     """
 
     options: Options
@@ -49,6 +57,7 @@ class RunSetup:
     derive: Callable[[Mapping[str, Any], Workspace | None], "RunSetup"]
     journal: Journal | None = None
     entry: Entry | None = None
+    parent: Parent | None = None
 
 
 class Run:
@@ -62,7 +71,7 @@ class Run:
         self._error: GPTScriptError | None = None
         self._events: list[Event] = []
         self._wakers: list[Callable[[], object]] = []
-        self._inbox = Inbox()
+        self._inbox = self._new_inbox()
         self._handlers = Handlers(self._events, self._inbox, self._handler_failed, self._wake)
         self._working: asyncio.Task[Any] | None = None
         self._stop_reason: GPTScriptError | None = None
@@ -79,10 +88,13 @@ class Run:
             self._publish,
             self._journal,
             self._entry,
+            setup.parent,
         )
+        self._asking, self._parts = run_context.asking, run_context.parts
         run_context.emit(RunStart(input_text(setup.options.input)))
-        setup.running.add(self)
-        asyncio.run_coroutine_threadsafe(self._execute(run_context), engine_loop())
+        if setup.parent:
+            setup.parent.context.parts.append(self._stop)
+        self._launch(run_context)
 
     def __repr__(self) -> str:
         said = self._setup.secrets.hide(str(self._error or self._outcome.text))
@@ -151,9 +163,16 @@ class Run:
         """Call `handler`, sync or async, for each event of this type, past ones first."""
         if type not in set(RunEventType):
             raise OptionError(f"There is no event {type!r}. Use one of {', '.join(RunEventType)}.")
+        self._asking.handled.add(type)
         self._handlers.add(RunEventType(type), handler)
         if self._has_ended():
             self.wait()
+
+    def ask_through(self, ask: Callable[[], object]) -> None:
+        """Have the waiting thread call `ask` at each question, even one of a nested run."""
+        if not self._has_ended():
+            self._asking.askers.append(ask)
+            self._inbox._post(lambda _: self._ask())
 
     def next_chat(self, input: str | Mapping[str, object] = "", **options: Any) -> "Run":
         """Send the next message, or try a failed turn again. This run stays as it is."""
@@ -164,9 +183,9 @@ class Run:
         workspace = None if options.get("workspace") else self._setup.workspace
         changes = {"resume": "", "save_state": self._saved_as, **options, "input": input}
         setup = self._setup.derive(changes, workspace)
-        if not setup.options.resume:
+        if not (setup.options.resume or setup.entry):
             setup = replace(setup, journal=Journal(instructions=self._journal.instructions))
-        return Run(task, setup)
+        return self._related(task, setup)
 
     def fork(
         self,
@@ -195,13 +214,11 @@ class Run:
             instructions=instructions,
             has_new_model=_model_of(setup.options) != _model_of(old.options),
         )
-        return Run(task, replace(setup, journal=journal, entry=None))
+        return self._related(task, replace(setup, journal=journal, entry=None))
 
     def abort(self, reason: GPTScriptError | None = None) -> None:
         """Stop the run and its child processes. It fails with `reason`, or an `AbortError`."""
-        if self._stop_reason is None and not self._has_ended():
-            self._stop_reason = reason or AbortError("The run was stopped.")
-            engine_loop().call_soon_threadsafe(self._cancel)
+        self._stop(reason or AbortError("The run was stopped."))
         with self._inbox.changed:
             self._inbox.changed.wait_for(self._has_ended, _CLEAN_UP_SECONDS)
 
@@ -222,6 +239,28 @@ class Run:
     def __await__(self) -> Generator[Any, None, str]:
         yield from self._until(self._is_settled).__await__()
         return self._result()
+
+    def _new_inbox(self) -> Inbox:
+        return Inbox()
+
+    def _launch(self, run_context: RunContext) -> None:
+        self._setup.running.add(self)
+        asyncio.run_coroutine_threadsafe(self._execute(run_context), engine_loop())
+
+    def _related(self, task: Task, setup: RunSetup) -> "Run":
+        """Start the next turn, or a fork."""
+        return Run(task, setup)
+
+    def _stop(self, reason: GPTScriptError) -> None:
+        if self._stop_reason is None and not self._has_ended():
+            self._stop_reason = reason
+            self._cancel()
+            for stop in tuple(self._parts):
+                stop(reason)
+
+    def _ask(self) -> None:
+        for ask in tuple(self._asking.askers):
+            ask()
 
     def _journal_to_resume(self) -> Journal:
         match self._setup.options.resume:
@@ -288,6 +327,8 @@ class Run:
         with self._inbox.changed:
             if not (self._events and self._has_ended()):  # a stopped function may still print
                 self._events.append(event)
+        if isinstance(event, CallConfirm | Prompt) and self._asking.askers:
+            self._inbox._post(lambda _: self._ask())
         self._wake()
 
     def _wake(self) -> None:
@@ -304,23 +345,31 @@ class Run:
             self._error, self._state = error, RunState.ERROR
 
     def _cancel(self) -> None:
-        if self._working:
-            self._working.cancel()
+        engine_loop().call_soon_threadsafe(lambda: self._working and self._working.cancel())
+
+    async def _perform(self, run_context: RunContext) -> Outcome:
+        self._working = asyncio.current_task()
+        try:
+            return await self._task.run(run_context)
+        finally:
+            self._working = None
 
     async def _execute(self, run_context: RunContext) -> None:
-        self._state = RunState.RUNNING
-        self._working = asyncio.current_task()
+        self._state, parent = RunState.RUNNING, self._setup.parent
         try:
             if self._stop_reason:
                 raise self._stop_reason
-            self._outcome = await self._task.run(run_context)
+            self._outcome = await self._perform(run_context)
         except (Exception, asyncio.CancelledError) as error:
             self._error = run_context.secrets.hide_in_error(self._stop_reason or _explained(error))
             self._outcome = Outcome("", self._task.frame)
-        self._working = None
+        if parent:
+            parent.context.parts.remove(self._stop)
+        if not (parent and parent.takes_questions):
+            self._asking.askers.clear()
         notice = self._close_journal()
         frame = self._outcome.frame
-        if frame is None:
+        if frame is None and not (parent and parent.context.workspace is self._setup.workspace):
             self._setup.workspace.discard()
         state = RunState.ERROR if self._error else RunState.CONTINUE if frame else RunState.FINISHED
         error_text = str(self._error) if self._error else None
@@ -374,6 +423,8 @@ def strip_fence(answer: str) -> str:
 def _explained(error: BaseException) -> GPTScriptError:
     if isinstance(error, GPTScriptError):
         return error
+    if isinstance(error, asyncio.CancelledError):
+        return AbortError("The run was stopped.")
     unexpected = GPTScriptError(f"The run failed unexpectedly: {error!r}")
     unexpected.__cause__ = error
     return unexpected

@@ -63,6 +63,10 @@ class Task(ABC):
     @abstractmethod
     async def run(self, run_context: RunContext) -> Outcome: ...
 
+    def value(self, answer: str) -> object:
+        """The answer as a Python value."""
+        return answer
+
     def resumed(self, frame: Frame | None) -> "Task":
         """The task that takes the next turn, or that tries this one again."""
         return self

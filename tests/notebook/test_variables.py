@@ -129,7 +129,7 @@ def test_an_interrupted_each_resumes_from_the_cache(scripted, start_kernel):
         ("--each rowz", "Did you mean 'rows'"),
         ("--each text", "list or a DataFrame"),
         ("--each rows", "among the row's fields"),
-        ("--each spoilt", "Every row failed"),
+        ("--each spoilt -p days=2", "Every row failed"),
         ("--schema text", "pydantic model"),
     ],
 )
@@ -185,3 +185,29 @@ def test_a_failed_row_shows_no_part_of_a_secret(shell, cell, scripted, monkeypat
     shown = capsys.readouterr().out
     assert "row 0" in shown
     assert key[:10] not in shown
+
+
+@pytest.mark.parametrize(
+    ("before", "flags"),
+    [("", "-p lang=German"), ("", "--answer lang=German"), ("lang = 'German'", "")],
+)
+def test_a_loop_variable_does_not_take_the_items_place(shell, cell, scripted, before, flags):
+    scripted(echo)
+    cell(f"{before}\nwords = ['hus', 'katt']\nfor word in words: pass")
+    program = "JSON Response: true\nParam: lang: a language\nParam: word: a word\nTranslate."
+    cell(f"%%gptscript --each words --out sent {flags}\n{program}")
+    assert shell.user_ns["sent"] == [{"lang": "German", "word": w} for w in ("hus", "katt")]
+
+
+@pytest.mark.parametrize(
+    ("schema", "reply", "value"),
+    [
+        ("list[int]", '["1"]', [1]),
+        ('Literal["yes","no"]', "no", "no"),
+        ('"dict[str, Optional[float]]"', '{"a": null}', {"a": None}),
+    ],
+)
+def test_a_schema_can_be_spelled_on_the_line(shell, cell, scripted, schema, reply, value):
+    scripted(reply)
+    cell(f"%%gptscript --schema {schema} --out answer\nGo.")
+    assert shell.user_ns["answer"] == value

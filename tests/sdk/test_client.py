@@ -16,6 +16,8 @@ SLEEPER = "#!/bin/sh\nsleep 600 & echo $!; wait"
 
 def test_the_public_names():
     assert gptmagic.__all__ == [
+        "Agent",
+        "Batch",
         *("GPTScript", "GPTScriptError", "Run", "RunEventType", "RunState", "ToolDef"),
         *("load_ipython_extension", "load_run", "setup", "tool"),
     ]

@@ -80,7 +80,7 @@ class CellView:
         chat = self.chat
         with ExitStack() as cleanup:
             with uninterrupted():
-                if _ends_at_once(chat.run):
+                if ends_at_once(chat.run):
                     self._add(TurnView(Trace(chat.run.events()), chat.is_chat, chat.settings.quiet))
                     return
                 turn = self._start_turn()
@@ -276,7 +276,7 @@ class CellView:
             self.close()
 
 
-def _ends_at_once(run: Run) -> bool:
+def ends_at_once(run: Run) -> bool:
     """A cached run ends sooner than its widget could be made, which would only flicker."""
     for _ in range(_INSTANT_MILLISECONDS):
         time.sleep(0.001)  # `run.wait` would start the user's functions before Stop is there

@@ -12,7 +12,6 @@ from gptmagic.engine import questions
 from gptmagic.engine.events import Event, Prompt, Question
 from gptmagic.engine.questions import FormValues
 from gptmagic.engine.trace import CallRecord, Trace
-from gptmagic.notebook.batch import Batch
 from gptmagic.notebook.kernel import Kernel, interrupt_main_thread
 from gptmagic.notebook.widget.surface import Surface
 from gptmagic.runtime.threads import engine_loop
@@ -49,7 +48,7 @@ class LiveRun(Follower):
         self._cards: dict[str, Question] = {}
         self._editing: set[str] = set()
         self._started = time.monotonic()
-        self._is_at_input = self._was_stopped = self._blocks_main_thread = False
+        self._is_at_input = self.was_stopped = self._blocks_main_thread = False
         with self.lock:
             surface.put(BODY, self.key, place(f"{self.key}view") + place(f"{self.key}cards"))
             surface.on(f"{self.key}stop", lambda *_: self._stop())
@@ -72,7 +71,7 @@ class LiveRun(Follower):
             finally:
                 with self.lock:
                     self._blocks_main_thread = False
-        if self._was_stopped:
+        if self.was_stopped:
             raise KeyboardInterrupt
 
     def ask(self, question: Question) -> None:
@@ -116,7 +115,7 @@ class LiveRun(Follower):
             self.surface.set_asking(self.key, False)
 
     def _stop(self) -> None:
-        self._was_stopped = True
+        self.was_stopped = True
         threading.Thread(target=self.run.abort, name="gptmagic-stop", daemon=True).start()
         if self._blocks_main_thread:
             interrupt_main_thread()
@@ -155,7 +154,7 @@ class LiveRun(Follower):
             state, facts = trace.finish.error, []
         else:
             progress = next((c.status for c in trace.calls.values() if c.status), "Running")
-            state = "Stopping" if self._was_stopped else progress
+            state = "Stopping" if self.was_stopped else progress
             facts = [f"{time.monotonic() - self._started:.0f} s", *facts]
         can_stop = self._kernel and self.surface.is_greeted and not self._is_at_input
         return controls.status_bar(f"{self.key}stop" if can_stop else "", state, facts, is_waiting)
@@ -232,23 +231,3 @@ class LiveTurn(LiveRun):
         """The turn as it is saved, with the rows that the user opened still open."""
         trace = Trace(self.run.events())  # an interrupt may have cut into the live one
         return TurnView(trace, self.run.is_chat, self._quiet, self._tree.opened, error)
-
-
-class LiveBatch(LiveRun):
-    """The progress of `--each`."""
-
-    def __init__(self, batch: Batch, surface: Surface, kernel: Kernel | None) -> None:
-        super().__init__(batch.run, batch.answers, surface, kernel)
-        self._batch = batch
-
-    def draw(self) -> Iterator[str]:
-        batch = self._batch
-        yield f'<progress aria-label="Rows" value="{batch.done}" max="{batch.total}"></progress>'
-
-    def facts(self) -> list[str]:
-        batch = self._batch
-        return [
-            f"{batch.done:,} of {count(batch.total, 'row')}",
-            f"{batch.failed:,} failed" if batch.failed else "",
-            count(self.trace.usage.total_tokens, "token"),
-        ]

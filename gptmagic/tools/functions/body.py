@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 
-from gptmagic.errors import ToolError
+from gptmagic.errors import ReplayError, ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
 from gptmagic.models.messages import Channel, Json
@@ -103,7 +103,7 @@ class _Attempt:
         try:
             with self._output.capture():
                 yield
-        except (ToolError, KeyboardInterrupt):
+        except (ToolError, ReplayError, KeyboardInterrupt):
             raise
         except BaseException as error:
             if task and task.cancelling():

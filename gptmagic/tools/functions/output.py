@@ -41,7 +41,7 @@ class Output:
 
     def __init__(self, call: Invocation) -> None:
         self.displays: list[Mapping[str, str]] = []
-        self._call = call
+        self.call = call
         self._loop = asyncio.get_running_loop()
         self._lock = threading.Lock()
         self._pending: list[tuple[Channel, str]] = []
@@ -68,7 +68,7 @@ class Output:
             _start_routing(self)
             yield
         finally:
-            self._call.secrets.add_variables(os.environ)  # the function may have loaded a .env
+            self.call.secrets.add_variables(os.environ)  # the function may have loaded a .env
             _stop_routing(self)
             _current.reset(token)
 
@@ -78,7 +78,7 @@ class Output:
         if len(text) <= room:
             self.report(text, channel)
         elif room >= 0:
-            limit = self._call.options.limit("max_tool_output")
+            limit = self.call.options.limit("max_tool_output")
             marker = f"\n[... The rest is omitted. {limit} ...]\n"
             self.report(start_of(text, room) + marker, channel)
 
@@ -92,7 +92,7 @@ class Output:
     def display(self, bundle: Mapping[str, str]) -> None:
         if len(self.displays) < _MOST_DISPLAYS:
             self.displays.append(bundle)
-            self._loop.call_soon_threadsafe(self._call.display, bundle)
+            self._loop.call_soon_threadsafe(self.call.display, bundle)
         elif not self._has_dropped_displays:
             self._has_dropped_displays = True
             self.report(f"[Only the first {_MOST_DISPLAYS} displays are shown.]\n", Channel.STDERR)
@@ -100,9 +100,9 @@ class Output:
     def _flush(self) -> None:
         with self._lock:
             pending, self._pending = self._pending, []
-        self._call.secrets.add_variables(os.environ)
+        self.call.secrets.add_variables(os.environ)
         for channel, pieces in groupby(pending, key=lambda piece: piece[0]):
-            self._call.report("".join(text for _, text in pieces), channel)
+            self.call.report("".join(text for _, text in pieces), channel)
 
 
 @contextmanager

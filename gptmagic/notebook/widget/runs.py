@@ -1,0 +1,161 @@
+"""What one cell shows of its agents' calls and its batches: live, and then static."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from contextvars import copy_context
+from functools import partial
+from itertools import islice
+
+from gptmagic.notebook.kernel import Kernel, uninterrupted
+from gptmagic.notebook.widget.cell import Output
+from gptmagic.notebook.widget.live import LiveRun, LiveTurn
+from gptmagic.notebook.widget.surface import Surface
+from gptmagic.sdk.agent_run import AgentRun
+from gptmagic.sdk.answering import Answers
+from gptmagic.sdk.batch import Batch
+from gptmagic.views import controls, runs
+from gptmagic.views.controls import BODY, place
+from gptmagic.views.markup import element
+from gptmagic.wording import count
+
+_PAGE = 15
+_CALLS = "calls/"
+_UNFINISHED = "There is no live view of these runs. If the kernel has ended, run the cell again."
+
+
+def _line(surface: Surface, name: str, run: AgentRun) -> str:
+    """A run's line in a table. Its trace is rendered only when it is opened."""
+    fold = surface.fold(name, runs.heading(run), lambda: [runs.turn_view(run).html()])
+    return fold + runs.warnings(run)
+
+
+class LiveBatch(LiveRun):
+    """A batch's progress and one page of its rows, of which the failed come first."""
+
+    def __init__(
+        self, batch: Batch, answers: Answers, surface: Surface, kernel: Kernel | None
+    ) -> None:
+        super().__init__(batch, answers, surface, kernel)
+        self._progress = batch.progress
+        self._failed: dict[int, None] = {}
+        self._counted = self._first = 0
+        self._painted: dict[int, tuple[object, str]] = {}
+        with self.lock:
+            surface.on(f"{self.key}pages", self._turn_page)
+
+    def draw(self) -> Iterator[str]:
+        total, started, ended = self._progress
+        for position in ended[self._counted :]:
+            self._counted += 1
+            if started[position].error:
+                self._failed[position] = None
+        yield f'<progress aria-label="Rows" value="{self._counted}" max="{total}"></progress>'
+        page = self._page()
+        for part, has_failed in {"failed": True, "others": False}.items():
+            positions = (p for p in page if (p in self._failed) is has_failed)
+            self.surface.fill(self.key + part, {str(p): self._row(p) for p in positions})
+        yield element("div", place(f"{self.key}failed") + place(f"{self.key}others"), "gm-trace")
+        if total > _PAGE and self._kernel:
+            shown = element("small", f"Lines {self._first + 1:,} to {self._first + len(page):,}")
+            buttons = (controls.button(to, to, "gm-small") for to in ("Previous", "Next"))
+            yield controls.form(f"{self.key}pages", shown + "".join(buttons), "gm-strip")
+
+    def facts(self) -> list[str]:
+        return [
+            f"{self._counted:,} of {count(self._progress.total, 'row')}",
+            f"{len(self._failed):,} failed" if self._failed else "",
+            count(self.trace.usage.total_tokens, "token"),
+        ]
+
+    def _page(self) -> list[int]:
+        others = (p for p in range(len(self._progress.started)) if p not in self._failed)
+        positions = (p for part in (self._failed, others) for p in part)
+        return list(islice(positions, self._first, self._first + _PAGE))
+
+    def _row(self, position: int) -> str:
+        run = self._progress.started[position]
+        latest = run.events(-1)[0]
+        if self._painted.get(position, (None, ""))[0] is not latest:
+            self._painted[position] = latest, _line(self.surface, f"{self.key}row{position}", run)
+        return self._painted[position][1]
+
+    def _turn_page(self, action: str, _: Mapping[str, str]) -> None:
+        first = self._first + (_PAGE if action == "Next" else -_PAGE)
+        if 0 <= first < len(self._progress.started):
+            self._first = first
+            for part in ("failed", "others"):  # a piece that stayed would keep its old place
+                self.surface.fill(self.key + part, ())
+            self.paint()
+
+
+class LiveRuns:
+    """One widget for any number of runs. A call that has ended shrinks to a line."""
+
+    def __init__(self, output: Output) -> None:
+        self.surface = Surface()
+        self._was_stopped = False
+        self._output = output
+        self._running: list[LiveRun] = []
+        self._ended = 0
+        self._is_idle = threading.Event()
+        self._painting = ExitStack()
+        self.surface.put(BODY, _CALLS, place(f"{_CALLS}ended"))
+        output.show(*self.surface.output(_UNFINISHED))
+        self._painting.enter_context(self.surface.painting(self._paint))
+
+    @property
+    def was_stopped(self) -> bool:
+        return any(live.was_stopped for live in tuple(self._running)) or self._was_stopped
+
+    def add(self, run: AgentRun, answers: Answers, kernel: Kernel | None, *, quiet: bool) -> None:
+        make = LiveBatch if isinstance(run, Batch) else partial(LiveTurn, quiet=quiet)
+        with self.surface.lock:
+            self._running.append(live := make(run, answers, self.surface, kernel))
+            self._is_idle.clear()
+        live.attend()
+
+    def is_busy(self) -> bool:
+        with self.surface.lock:
+            self._paint()
+            return bool(self._running)
+
+    def close_when_idle(self, saved: Callable[[], dict[str, str]]) -> None:
+        """Put what is `saved` in the widget's place: now, or when the last run ends."""
+
+        def close() -> None:
+            self._is_idle.wait()
+            self._painting.close()
+            self._output.show(bundle := saved())
+            if self.surface.was_redrawn:  # a page that was reloaded sees only the widget
+                with self.surface.lock:
+                    self.surface.fill(BODY, [bundle.get("text/html", "")])
+                    self.surface.flush()
+            else:
+                self.surface.close()
+
+        if self.is_busy():
+            threading.Thread(target=copy_context().run, args=(close,), daemon=True).start()
+        else:
+            with uninterrupted():
+                close()
+
+    def _paint(self) -> None:
+        for live in tuple(self._running):
+            live.paint()
+            self._was_stopped |= live.was_stopped
+            if live.trace.finish:
+                self._running.remove(live)
+                live.remove()
+                self._add_line(live.run)
+        if not self._running:
+            self._is_idle.set()
+
+    def _add_line(self, run: object) -> None:
+        if isinstance(run, AgentRun):
+            self._ended += 1
+            new, old = (f"{_CALLS}{number}/" for number in (self._ended, self._ended - _PAGE))
+            self.surface.put(f"{_CALLS}ended", new, _line(self.surface, new, run))
+            self.surface.put(f"{_CALLS}ended", old, "")
+            self.surface.clear(old)
+            self.surface.put(BODY, _CALLS, place(f"{_CALLS}ended", "gm-trace"))

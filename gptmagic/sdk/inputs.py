@@ -1,0 +1,240 @@
+"""Makes a program's input of Python values: of its parameters, and of the rows of a batch."""
+
+import re
+import sys
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from gptmagic.engine.program import input_text, starting_point
+from gptmagic.errors import OptionError
+from gptmagic.language.diagnostics import references
+from gptmagic.language.document import ToolDef
+from gptmagic.language.program import Tool
+from gptmagic.language.reference import json_fields
+from gptmagic.runtime.tables import Table, is_table
+from gptmagic.runtime.values import Converter, Purpose, fields_of, unwrap
+from gptmagic.tools.functions.pictures import Pictures
+from gptmagic.wording import one_line, suggestion
+
+
+class Input(NamedTuple):
+    """A program's input, and `warnings` on what did not reach it whole."""
+
+    text: str = ""
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, value: object) -> "Input":
+        data, warnings = _as_data(value, "The input")
+        return cls(input_text(data), warnings)
+
+    def adding(self, values: Mapping[str, object]) -> "Input":
+        """This input with `values` as more fields. Plain text becomes the field `input`."""
+        if not values:
+            return self
+        text, warnings = self
+        fields = json_fields(text) or ({"input": text} if text.strip() not in {"", "{}"} else {})
+        replaced = {name.lower() for name in values}
+        fields = {name: value for name, value in fields.items() if name.lower() not in replaced}
+        for name, value in values.items():
+            fields[name], more = _as_data(value, f"The parameter {name}")
+            warnings += more
+        return Input(input_text(fields), warnings)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The `items` of a batch, each with its label.
+
+    `index` is the pandas index that they came with, and `beside` has the fields that name each
+    item of a series: those of its index, and last its own.
+    """
+
+    items: Sequence[object]
+    labels: Sequence[object]
+    index: Any = None
+    beside: Sequence[Mapping[Any, object]] = ()
+
+    @classmethod
+    def of(cls, source: object, name: str = "the argument") -> "Rows":
+        """The rows of a frame, or the items of anything else that is iterable."""
+        if isinstance(source, Rows):
+            return source
+        if is_table(source):
+            return cls._of_table(Table(source))
+        if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):
+            kind = type(source).__name__
+            raise OptionError(f"Rows must be a list or a DataFrame, but {name} is a {kind}.")
+        items = list(unwrap(source) if isinstance(source, Set) else source)
+        return cls(items, range(len(items)))
+
+    @classmethod
+    def _of_table(cls, table: Table) -> "Rows":
+        rows, index = table.rows(), table.index
+        levels = zip(table.names, index.names if table.label_count else (), strict=False)
+        for unnamed in [column for column, name in levels if name is None]:
+            for row in rows:
+                del row[unnamed]
+        labels = range(len(rows)) if index is None else list(index)
+        if table.is_series:
+            return cls([row[table.names[-1]] for row in rows], labels, index, rows)
+        return cls(rows, labels, index)
+
+    def alike(self, answers: list[object]) -> Any:
+        """`answers` as a list, or as a Series on the rows' own index."""
+        if self.index is None:
+            return answers
+        return sys.modules["pandas"].Series(answers, index=self.index, dtype=object)
+
+
+@dataclass(frozen=True)
+class ParameterValues:
+    """Where parameters get their values, in this order, unless a row has them.
+
+    The program's input comes between `given` and the `variables` of a notebook.
+    """
+
+    given: Mapping[str, object] = field(default_factory=dict)
+    variables: Mapping[str, object] = field(default_factory=dict)
+    answers: Mapping[str, object] = field(default_factory=dict)
+
+    def given_to(self, declared: Collection[str]) -> dict[str, object]:
+        """The `given` values, as they are `declared`. Any other name is an error."""
+        for name in self.given:
+            if name.lower() not in map(str.lower, declared):
+                advice = suggestion(name, declared) or f" Add 'Param: {name}: what it is'."
+                raise OptionError(f"The program has no parameter {name!r}.{advice}")
+        return _select(self.given, declared)
+
+    def input(self, entry: Tool, text: str) -> Input:
+        """The input `text` with the parameters that it lacks or that are `given`."""
+        return Input(text).adding(self._values(entry, text, _declared(entry)))
+
+    def missing(self, entry: Tool, text: str) -> list[str]:
+        declared = _declared(entry)
+        known = _in_text(text, declared) | self._values(entry, text, declared)
+        return [name for name in declared if name not in known]
+
+    def inputs(self, entry: Tool, text: str, rows: Rows) -> list[Input]:
+        """The input of each row. Only the fields that the parameters name leave a row."""
+        declared = _declared(entry)
+        own = self._of_rows(entry, text, rows) if declared else []
+        in_rows = {name for values in own for name in values}
+        # A variable with the name of a column is a leftover, and must not fill that column's gaps.
+        shared = self._values(entry, text, [name for name in declared if name not in in_rows])
+        common = Input(text).adding(shared)
+        if not declared:
+            return [_whole(item, common) for item in rows.items]
+        known = _in_text(text, declared) | shared
+        lacking = [name for name in declared if name not in known]
+        inputs = []
+        for label, values in zip(rows.labels, own, strict=True):
+            left_out = (_left_out(name, entry, label) for name in lacking if name not in values)
+            row_text, warnings = common.adding(values)
+            inputs.append(Input(row_text, (*warnings, *left_out)))
+        return inputs
+
+    def _values(self, entry: Tool, text: str, wanted: Collection[str]) -> dict[str, object]:
+        declared = _declared(entry)
+        given = self.given_to(declared)
+        known = _in_text(text, declared) | given
+        variables, answers = self._variables(entry), _select(self.answers, declared)
+        found = {name: answers[name] for name in wanted if name in answers} | variables
+        return {n: found[n] for n in wanted if n in found and n not in known} | given
+
+    def _variables(self, entry: Tool) -> dict[str, object]:
+        if starting_point(entry)[0].tool.is_remote:
+            return {}
+        found = ((n, self.variables[n]) for n in _declared(entry) if n in self.variables)
+        return {n: value for n, value in found if not _is_code(value)}
+
+    def _of_rows(self, entry: Tool, text: str, rows: Rows) -> list[dict[str, object]]:
+        """The parameters that each row supplies."""
+        declared, free = _declared(entry), self._free(entry, text, rows)
+        supplied = []
+        for position, item in enumerate(rows.items):
+            beside = rows.beside[position] if rows.beside else {}
+            named = _select(beside, declared)
+            fields = _select(fields_of(item) or {}, declared)
+            if fields or (beside and _select({list(beside)[-1]: item}, declared)):
+                supplied.append(named | fields)
+            elif isinstance(item, Mapping):
+                raise OptionError(
+                    f"No parameter ({', '.join(declared)}) is among the row's fields "
+                    f"({one_line(', '.join(map(str, item)), 200)}). Name one after a field."
+                )
+            else:
+                name = next(iter([n for n in free if n not in named] or free), "item")
+                supplied.append(named | {name: item})
+        return supplied
+
+    def _free(self, entry: Tool, text: str, rows: Rows) -> list[str]:
+        """The parameters that a plain item may fill, the likeliest first."""
+        declared, variables = _declared(entry), self._variables(entry)
+        taken = _select({**json_fields(text), **self.given}, declared)
+        answered = _select(self.answers, declared)
+
+        def rank(name: str) -> tuple[bool, bool, bool]:
+            is_set = name in variables
+            is_left_by_a_loop = is_set and any(_is_same(variables[name], i) for i in rows.items)
+            return name in answered, is_set, not is_left_by_a_loop
+
+        return sorted((name for name in declared if name not in taken), key=rank)
+
+
+def _declared(entry: Tool) -> dict[str, Any]:
+    return starting_point(entry)[0].tool.definition.parameters
+
+
+def _select(values: Mapping[Any, object], declared: Iterable[str]) -> dict[str, object]:
+    """Those of `values` that are `declared`, in that spelling. An exact match comes first."""
+    folded = {str(name).lower(): value for name, value in values.items()}
+    return {n: values.get(n, folded[n.lower()]) for n in declared if n.lower() in folded}
+
+
+def _in_text(text: str, declared: Collection[str]) -> dict[str, object]:
+    """The parameters that the input `text` supplies. Plain text is a lone parameter's value."""
+    fields = json_fields(text)
+    if text.strip() not in {"", "{}"} and not fields and len(declared) == 1:
+        return dict.fromkeys(declared, text)
+    return _select(fields, declared)
+
+
+def _whole(item: object, common: Input) -> Input:
+    if isinstance(item, Mapping):
+        return common.adding({str(name): value for name, value in item.items()})
+    return common.adding({"item": item}) if common.text else Input.of(item)
+
+
+def _left_out(name: str, entry: Tool, label: object) -> str:
+    """The warning for a parameter that a row lacks. If the program uses it, that is an error."""
+    if _uses(starting_point(entry)[0].tool.definition, name):
+        raise OptionError(
+            f"The program uses ${{{name}}}, but row {one_line(str(label))} has no field {name!r}. "
+            f"Add that column, or give all rows one value, as with -p {name}=VALUE."
+        )
+    return f"Warning: nothing supplies the parameter {name!r}, so it is left out."
+
+
+def _uses(definition: ToolDef, name: str) -> bool:
+    passed = (a.value for reference in references(definition) for a in reference.arguments)
+    use = re.compile(rf"\$(\{{{re.escape(name)}\}}|{re.escape(name)}\b)", re.IGNORECASE)
+    return any(map(use.search, (definition.instructions, *passed)))
+
+
+def _as_data(value: object, what: str) -> tuple[object, tuple[str, ...]]:
+    if type(value) in (str, int):
+        return value, ()
+    converter = Converter(Purpose.PARAMETER, Pictures().take)
+    return converter.convert(value), tuple(f"{what}: {lost}" for lost in converter.warnings)
+
+
+def _is_code(value: object) -> bool:
+    return callable(value) or isinstance(value, ModuleType)
+
+
+def _is_same(one: object, other: object) -> bool:
+    is_plain = isinstance(one, str | int | float) and isinstance(other, str | int | float)
+    return one == other if is_plain else one is other

@@ -1,0 +1,71 @@
+"""A typed answer: an instance of any type that pydantic can validate."""
+
+import json
+from typing import Any
+
+import pydantic
+
+from gptmagic.errors import GPTScriptError, ModelError, OptionError
+from gptmagic.models.messages import Json
+from gptmagic.models.replies import find_json
+from gptmagic.wording import one_line
+
+
+class Schema:
+    """The engine's `AnswerFormat` for the type `kind`."""
+
+    def __init__(self, kind: Any) -> None:
+        self.kind = kind
+        self._name = kind.__name__ if isinstance(kind, type) else one_line(repr(kind))
+        try:
+            if not (isinstance(kind, type) or _is_type_expression(kind)):
+                raise TypeError("It is a value, not a type.")
+            self._adapter = pydantic.TypeAdapter(kind)
+            self.schema: Json = self._adapter.json_schema()
+        except (TypeError, pydantic.PydanticUserError) as error:
+            raise OptionError(
+                "A schema is a pydantic model, or another type that JSON can hold, such as a "
+                f"dataclass, list[str] or a Literal. {self._name} is not. "
+                + str(error).partition("\n")[0]
+            ) from None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Schema, (self.kind,)
+
+    def problems(self, answer: str) -> str | None:
+        try:
+            self._validate(answer)
+        except pydantic.ValidationError as error:
+            return _describe(error)
+        return None
+
+    def instance(self, answer: str) -> object:
+        try:
+            return self._validate(answer)
+        except pydantic.ValidationError as error:
+            raise ModelError(f"The answer is not a {self._name}:\n{_describe(error)}") from None
+
+    def json_in(self, answer: str) -> str:
+        """The JSON in `answer`. A model that is asked for a string may leave out the quotes."""
+        found = find_json(answer).strip()
+        if self.schema.get("type") == "string" and not found.startswith(('"', "{")):
+            return json.dumps(answer.strip() if found.startswith("[") else found)
+        return found
+
+    def _validate(self, answer: str) -> object:
+        try:
+            return self._adapter.validate_json(self.json_in(answer))
+        except (pydantic.ValidationError, GPTScriptError):
+            raise
+        except Exception as error:  # pydantic passes on all but a ValueError or AssertionError
+            raise GPTScriptError(f"{error!r} in a validator of the schema.") from error
+
+
+def _is_type_expression(kind: object) -> bool:
+    """Such as `list[str]`, `int | None`, a `NewType` or an alias."""
+    return hasattr(kind, "__args__") or type(kind).__name__ in {"NewType", "TypeAliasType"}
+
+
+def _describe(error: pydantic.ValidationError) -> str:
+    places = ((".".join(map(str, e["loc"])) or "the answer", e["msg"]) for e in error.errors())
+    return "\n".join(f"- {place}: {message}" for place, message in places)

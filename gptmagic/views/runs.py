@@ -1,0 +1,143 @@
+"""Several runs as a table, whose lines open to their traces. A batch's rows are such runs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from gptmagic.engine.events import CallChat, CallState, RunFinish
+from gptmagic.engine.trace import Trace
+from gptmagic.errors import AbortError
+from gptmagic.runtime.masking import masked
+from gptmagic.sdk.agent_run import AgentRun
+from gptmagic.sdk.batch import Batch, summary
+from gptmagic.sdk.run import Run
+from gptmagic.views.blocks import fold, note
+from gptmagic.views.calls import SIGNS
+from gptmagic.views.markup import element, escape
+from gptmagic.views.repeatable import make_repeatable
+from gptmagic.views.terminal import replies_footer
+from gptmagic.views.turn import TurnView
+from gptmagic.wording import count, one_line, visible
+
+# What a notebook saves of a table, however many runs it has.
+_MOST_LINES = 20
+_MOST_TRACE_CHARACTERS = 60_000
+_MOST_WARNINGS = 3
+
+
+def heading(run: AgentRun) -> str:
+    """Its label, answer or error, and state."""
+    state = _state(run)
+    word = "" if state is CallState.FINISHED else f" {state}"
+    parts = (
+        element("b", escape(_label(run))),
+        element("code", escape(_ending(run)) or " ", "gm-arguments"),
+        element("span", f"{SIGNS[state]}{word}", f"gm-state gm-{state}"),
+    )
+    return " ".join(parts)
+
+
+def warnings(run: AgentRun) -> str:
+    """Its tool errors and notices, which show without opening its line."""
+    lines = (note(f"! {one_line(text, 200)}") for text in _warnings(run)[:_MOST_WARNINGS])
+    return element("div", "".join(lines), "gm-preview")
+
+
+def turn_view(run: Run, *, repeatable: bool = False) -> TurnView:
+    """The whole of one run, as far as it has come."""
+    trace = Trace(run.events())
+    if repeatable:
+        make_repeatable(trace)
+    return TurnView(trace, run.is_chat, error=(trace.finish and trace.finish.error) or "")
+
+
+def render(run: Run, *, repeatable: bool) -> tuple[str, str]:
+    """A run or a batch, as HTML and as text."""
+    if isinstance(run, Batch):
+        return _batch(run, repeatable)
+    view = turn_view(run, repeatable=repeatable)
+    unfinished = "" if view.trace.finish else "It is still running. Wait for it, and show it again."
+    return view.html() + note(unfinished), _lines(view.text(), unfinished)
+
+
+def render_calls(runs: Sequence[AgentRun], *, repeatable: bool) -> tuple[str, str]:
+    """The calls of agents that one cell made, as HTML and as text."""
+    if len(runs) == 1:
+        return render(runs[0], repeatable=repeatable)
+    shown = _worst_first(runs) if len(runs) > _MOST_LINES else runs
+    hidden = len(runs) - len(shown)
+    rest = f"{count(hidden, 'more call')}. Keep a call's run with start()." if hidden else ""
+    closing = _footer(runs, repeatable)
+    lines = (_text_line(run) for run in shown)
+    return _table(shown, repeatable) + note(rest) + note(closing), _lines(*lines, rest, closing)
+
+
+def _batch(batch: Batch, repeatable: bool) -> tuple[str, str]:
+    total, started, ended = batch.progress
+    runs = [started[position] for position in sorted(ended)]
+    if not isinstance(batch.events(-1)[0], RunFinish):
+        report = f"{len(runs):,} of {count(total, 'row')} have ended. It is still running."
+    else:
+        report = summary(runs) if runs or not batch.error else str(batch.error)
+    shown = _worst_first(runs)
+    hidden = len(runs) - len(shown)
+    rest = f"{count(hidden, 'more row')}: see the batch's rows[LABEL] or to_frame()."
+    closing = _footer([batch], repeatable)
+    style = "gm-callout" if "\n" in report else "gm-footer"
+    html = _table(shown, repeatable) + note(rest if hidden else "")
+    html += element("p", escape(report), style) + note(closing)
+    return html, _lines(report, closing)
+
+
+def _worst_first(runs: Sequence[AgentRun]) -> list[AgentRun]:
+    def rank(run: AgentRun) -> int:
+        state = _state(run)
+        return 0 if state is CallState.FAILED else 1 if run.error else 2 if _warnings(run) else 3
+
+    return sorted(runs, key=rank)[:_MOST_LINES]
+
+
+def _table(runs: Iterable[AgentRun], repeatable: bool) -> str:
+    lines, room = [], _MOST_TRACE_CHARACTERS
+    for run in runs:
+        trace = turn_view(run, repeatable=repeatable).html() if room > 0 else ""
+        room -= len(trace)
+        if room <= 0:
+            trace = note("This trace is not saved. Display its run to see it.")
+        lines.append(fold(heading(run), element("blockquote", trace, "gm-body")) + warnings(run))
+    return element("div", "\n".join(lines), "gm-trace")
+
+
+def _text_line(run: AgentRun) -> str:
+    line = f"{SIGNS[_state(run)]} {_label(run)} → {_ending(run)}"
+    return _lines(line, *(f"  ! {one_line(text, 200)}" for text in _warnings(run)))
+
+
+def _state(run: AgentRun) -> CallState:
+    if run.error:
+        return CallState.STOPPED if isinstance(run.error, AbortError) else CallState.FAILED
+    return CallState.FINISHED if isinstance(run.events(-1)[0], RunFinish) else CallState.RUNNING
+
+
+def _label(run: AgentRun) -> str:
+    return one_line(masked(str(run.label)))
+
+
+def _ending(run: AgentRun) -> str:
+    last = run.events(-1)[0]
+    return one_line(last.error or last.output, 160) if isinstance(last, RunFinish) else ""
+
+
+def _warnings(run: AgentRun) -> list[str]:
+    return [*run.tool_errors, *run.notices]
+
+
+def _footer(runs: Iterable[Run], repeatable: bool) -> str:
+    events = (event for run in runs for event in run.events())
+    replies = [event.reply for event in events if isinstance(event, CallChat) and event.reply]
+    if repeatable:
+        replies = [replace(reply, cached=False) for reply in replies]
+    return replies_footer(replies, sorted({reply.model for reply in replies}))
+
+
+def _lines(*lines: str) -> str:
+    return visible("\n".join(filter(None, lines)))
