@@ -31,6 +31,7 @@ def run_plan(session: "Session", flags: Namespace, cell: str) -> None:
         # The blank line stands for the magic's own, so that lines have the cell's numbers.
         code=f"\n{cell.rstrip()}" if flags.code else None,
         limits=_limits(flags.limit or ()),
+        edits=session.plan_edits,
     )
     plan = task.plan
     settings = CellSettings(value_of=lambda run: run.plan.result).updated(flags)

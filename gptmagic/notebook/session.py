@@ -34,6 +34,7 @@ class Session:
         self.launcher = Launcher()
         self.frontend = Frontend(shell, is_in_cell)
         self.definitions = Definitions()
+        self.plan_edits: dict[str, str] = {}
         self._settings: WeakKeyDictionary[Run, CellSettings] = WeakKeyDictionary()
         self._chats: WeakSet[Chat] = WeakSet()
         self._latest_chat: Chat | None = None

@@ -37,6 +37,7 @@ class Planning(Task):
         code: str | Sequence[str] | None = None,
         state: str | None = None,
         limits: Limits | None = None,
+        edits: dict[str, str] | None = None,
     ) -> None:
         for name in variables:
             if not (isinstance(name, str) and is_identifier(name)):
@@ -55,7 +56,8 @@ class Planning(Task):
         self._scope = scope
         self._secrets = secrets
         self._start = start
-        self._new_body = partial(PlanBody, limits=limits, is_own=bool(code))
+        edits = {} if edits is None else edits
+        self._new_body = partial(PlanBody, limits=limits, edits=edits, is_own=bool(code))
         self._begin()
 
     def again(self) -> "Planning":

@@ -22,12 +22,14 @@ from gptmagic.tools.base import Body, CallKind, Invocation, Review
 from gptmagic.wording import count
 
 _LONGEST_ONE_LINE_RESULT = 100
+_EDITED = "**Edited.** This is not the program as it was first written."
 
 
 class PlanBody(Body):
     """Runs the program of its `state` or, if that has none, one that a model writes for the input.
 
     A program that `is_own` was typed by the user, and asks as little as their other code does.
+    `edits` has what the user made of programs that a model wrote. It is read, and added to.
 
     Results are in the journal, as those of any step. The plan's own entry has notes of the rest:
     the state that it started from, its draws, and the order in which its calls ended.
@@ -36,11 +38,14 @@ class PlanBody(Body):
     kind = CallKind.PLAN
     has_effects = False
 
-    def __init__(self, state: PlanState, limits: Limits, *, is_own: bool) -> None:
+    def __init__(
+        self, state: PlanState, limits: Limits, edits: dict[str, str], *, is_own: bool
+    ) -> None:
         self.state = state
         self.source = state.code if is_own else ""
         self.execution: Execution | None = None
         self._limits = limits
+        self._edits = edits
         self._is_own = is_own
 
     async def run(self, call: Invocation) -> str:
@@ -56,12 +61,15 @@ class PlanBody(Body):
                 await Planner(call, state, tools).write()
             written = state.code
             if notes and notes[0].get("written") == written:
-                state.code = notes[0]["start"]["code"]  # as the user edited it then
+                self._set_code(notes[0]["start"]["code"])  # as the user edited it then
+            elif not (self._is_own or is_resumed):
+                self._set_code(self._edits.get(written, written))
             if not (notes and notes[0]["start"]["code"] == state.code):
                 notes = self._note_start(call, written)
             code = state.code
             await self._review(call, tools)
             if state.code != code:
+                self._edits[written] = state.code
                 notes = self._note_start(call, written)
         finally:
             call.report(state.plan, Channel.PLAN)
@@ -113,7 +121,7 @@ class PlanBody(Body):
         while (edited := await self._ask(call, problem)) not in {None, self.state.code}:
             if self._has_made_calls(call):
                 raise OptionError("A plan that has made calls cannot be edited. Start it anew.")
-            self.state.code = edited or ""
+            self._set_code(edited or "")
             try:
                 self._check(tools)
                 return
@@ -121,6 +129,13 @@ class PlanBody(Body):
                 problem = str(error)
         if problem:
             self._check(tools)
+
+    def _set_code(self, code: str) -> None:
+        """Use the user's `code`, and mark the description if that no longer describes it."""
+        state = self.state
+        if code != state.code and not state.plan.startswith(_EDITED):
+            state.plan = _EDITED + (state.plan and f" That one was described as:\n\n{state.plan}")
+        state.code = code
 
     def _has_made_calls(self, call: CallBase) -> bool:
         return bool(self.state.calls or (call.journal.is_from_file and _finished_below(call)))

@@ -210,6 +210,13 @@ def test_a_plan_is_edited_followed_line_by_line_and_rerun(notebook, run_all):
     expect(page.locator(".gm-here")).to_have_text("▶ 2 sys.exec('true')")
     notebook.button("Allow").click()
     notebook.shows(1, "got 3")
+    notebook.saves(0, "Edited")
+
+    notebook.run_all()
+    expect(page.get_by_role("group", name="Run this plan")).to_contain_text("two + 1")
+    notebook.button("Cancel").click()
+    notebook.shows(0, "The plan was cancelled")
+    expect(notebook.output(1)).to_have_text("")
 
 
 def test_text_from_a_model_or_tool_is_inert(notebook, run_all, lab):
