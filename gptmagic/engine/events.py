@@ -1,5 +1,6 @@
 """What a run tells its readers. No event holds a secret."""
 
+import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -55,6 +56,7 @@ class Event:
 class RunStart(Event):
     type = RunEventType.RUN_START
     input: str
+    id: str = field(default_factory=lambda: os.urandom(6).hex(), repr=False, metadata=VERBATIM)
 
 
 @dataclass(frozen=True)
@@ -146,13 +148,14 @@ class CallFinish(CallEvent):
 
 @dataclass(frozen=True)
 class CallConfirm(CallEvent):
-    """Nothing runs until `GPTScript.confirm` is given this `id`."""
+    """Nothing runs until `GPTScript.confirm` is given this `id`, with any edit of the `input`."""
 
     type = RunEventType.CALL_CONFIRM
     id: str = field(metadata=VERBATIM)
     name: str
     input: str
     approval: Approval
+    is_editable: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from gptmagic.tools.base import CallKind
 from gptmagic.wording import one_line
 
 
-@dataclass
+@dataclass(eq=False)
 class Exchange:
     """One request to a model. `text` and `reasoning` grow until there is a `reply`."""
 
@@ -25,6 +25,7 @@ class Exchange:
     edited: bool = False
     started: float = field(default=0.0, repr=False)
     seconds: float | None = field(default=None, repr=False)
+    number: int = field(default=1, repr=False)  # among its call's requests
 
 
 @dataclass(eq=False)
@@ -57,6 +58,8 @@ class CallRecord:
     stderr: list[str] = field(default_factory=list, repr=False)
     displays: list[Mapping[str, str]] = field(default_factory=list, repr=False)
     children: list["CallRecord"] = field(default_factory=list, repr=False)
+    # Its requests and its children, in the order in which they started.
+    timeline: list["Exchange | CallRecord"] = field(default_factory=list, repr=False)
 
     @property
     def cached(self) -> bool:
@@ -96,7 +99,8 @@ class Trace:
     """Give it each event once, in order."""
 
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
-        self.input = ""
+        self.run_id = self.input = ""
+        self.started = 0.0
         self.calls: dict[str, CallRecord] = {}
         self.roots: list[CallRecord] = []
         self.questions: dict[str, ev.Question] = {}
@@ -133,7 +137,7 @@ class Trace:
         self.position += 1
         match event:
             case ev.RunStart():
-                self.input = event.input
+                self.run_id, self.input, self.started = event.id, event.input, event.time
             case ev.RunFinish():
                 self.finish = event
                 self.questions.clear()
@@ -161,6 +165,8 @@ class Trace:
             place=event.place,
         )
         (parent.children if parent else self.roots).append(call)
+        if parent:
+            parent.timeline.append(call)
         return call
 
     def _advance(self, call: CallRecord, event: ev.CallEvent) -> None:
@@ -192,10 +198,12 @@ class Trace:
             self.usage += event.reply.usage
             return
         if call.exchanges and call.exchanges[-1].reply is None:
-            call.exchanges.pop()  # it was refused, and this is the same request mended
+            call.timeline.remove(call.exchanges.pop())  # it was refused, and this is it mended
         exchange = Exchange(event.model, event.request, place=event.place, started=event.time)
         exchange.reused, exchange.edited = event.reused, event.edited
         call.exchanges.append(exchange)
+        call.timeline.append(exchange)
+        exchange.number = len(call.exchanges)
         if event.model not in self.models:
             self.models.append(event.model)
 

@@ -23,6 +23,7 @@ _SHORTEST_KEY = 8
 _SHORTEST_PASSWORD = 6
 _SHORTEST_PIECE = 16  # many keys share a shorter start, such as sk-ant-api03-
 _DEEPEST_JSON = 3  # a request that holds a filter's input, which holds a tool's arguments
+_WITHOUT_TEXT = frozenset({int, float, bool, type(None)})
 T = TypeVar("T")
 E = TypeVar("E", bound=Exception)
 
@@ -116,7 +117,7 @@ class Secrets:
     def _hide_text(self, text: str) -> str:
         for secret, mask in self._masks.items():
             text = text.replace(secret, mask)
-        if self._masks and any(ellipsis in text for ellipsis in ("...", "…", r"\u2026")):
+        if self._masks and ("..." in text or "…" in text or r"\u2026" in text):
             for secret in self._masks:
                 text = _hide_pieces(secret, text)
         return text
@@ -157,13 +158,15 @@ def masked(text: str) -> str:
 
 def map_texts(value: Any, change: Callable[[str], str]) -> Any:
     """A copy of nested containers and dataclasses, with `change` applied to each string."""
-    if isinstance(value, str) and not isinstance(value, Enum):
-        return change(value)
     kind: type = type(value)
+    if kind in _WITHOUT_TEXT:
+        return value
+    if isinstance(value, str):
+        return value if not value or isinstance(value, Enum) else change(value)
     if names := _maskable_fields(kind):
-        old = {name: getattr(value, name) for name in names}
-        new = map_texts(old, change)
-        return value if new == old else replace(value, **new)
+        old = [getattr(value, name) for name in names]
+        new = [map_texts(item, change) for item in old]
+        return value if new == old else replace(value, **dict(zip(names, new, strict=True)))
     if isinstance(value, list | tuple):
         return kind(map_texts(item, change) for item in value)
     if isinstance(value, Mapping):

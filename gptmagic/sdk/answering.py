@@ -1,6 +1,8 @@
 """Answers a run's questions without widgets: from `input()`, or with nobody there."""
 
 import getpass
+import json
+import re
 import sys
 import textwrap
 from collections.abc import Mapping
@@ -9,13 +11,18 @@ from typing import TextIO
 from gptmagic.engine import questions
 from gptmagic.engine.events import CallConfirm, Prompt, Question
 from gptmagic.engine.questions import FormValues, Verdict
-from gptmagic.errors import QuestionError
+from gptmagic.errors import OptionError, QuestionError
+from gptmagic.language.reference import json_fields
+from gptmagic.runtime.masking import MASK
 from gptmagic.sdk.run import Run
-from gptmagic.tools.base import PromptField, Review
+from gptmagic.tools.base import Pause, PromptField, Review
 from gptmagic.tools.functions.output import uncaptured
 from gptmagic.wording import one_line, visible
 
 Answers = Mapping[str, str]
+
+NOBODY_TO_PAUSE_FOR = "--step and --break wait for a person, and nobody is there. Remove them."
+_CALL = re.compile(r"\s*([^\s(){}]+)\s*\(\s*")
 
 
 def preset(field: PromptField, answers: Answers) -> str | None:
@@ -28,8 +35,58 @@ def plan_text(words: str, code: str) -> str:
     return "\n\n".join(filter(None, [words, textwrap.indent(code.strip("\n"), "    ")]))
 
 
+def read_calls(text: str) -> list[tuple[str, object]]:
+    """The calls in a text such as `walk({"minutes": 2}) rest()`."""
+    calls, at = [], 0
+    while text[at:].strip():
+        try:
+            opening = _CALL.match(text, at)
+            if opening is None:
+                raise ValueError("a call starts with its tool's name and a bracket")
+            arguments, at = {}, opening.end()
+            if not text.startswith(")", at):
+                arguments, at = json.JSONDecoder().raw_decode(text, at)
+            if not text[at:].lstrip().startswith(")"):
+                raise ValueError("a closing bracket is missing")
+        except ValueError as error:
+            raise OptionError(f'Write each call as NAME({{"key": "value"}}): {error}.') from None
+        at = text.index(")", at) + 1
+        calls.append((opening[1], arguments))
+    return calls
+
+
+def read_edit(text: str, original: str) -> str | None:
+    """`text` as a user typed it over the `original`, or `None` if it says the same."""
+    if text.replace("\r\n", "\n").strip() == original.replace("\r\n", "\n").strip():
+        return None
+    if MASK in text:
+        raise OptionError(f"{MASK} stands for a secret. Type it in, or take it out.")
+    return text
+
+
+def read_arguments(text: str, original: str) -> str | None:
+    """As `read_edit`, for arguments, which stay a JSON object if they were one."""
+    if not json_fields(original):
+        return read_edit(text, original)
+    fields = read_json(text)
+    if not isinstance(fields, dict):
+        raise OptionError('The arguments are a JSON object, as in {"key": "value"}.')
+    written = json.dumps(fields, ensure_ascii=False)
+    return None if fields == json_fields(original) else read_edit(written, original)
+
+
+def read_json(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise OptionError(f"That is not JSON: {error}.") from None
+
+
 def answer_unattended(run: Run, question: Question, answers: Answers) -> None:
     """Fill a form from `answers`. Any other question fails the run at once."""
+    if isinstance(question, CallConfirm) and isinstance(question.approval, Pause):
+        run.abort(QuestionError(NOBODY_TO_PAUSE_FOR))
+        return
     if isinstance(question, CallConfirm):
         approval = question.approval
         run.abort(
@@ -68,6 +125,8 @@ def answer_from_input(
 
 def _read_verdict(question: CallConfirm, out: TextIO) -> Verdict:
     approval = question.approval
+    if isinstance(approval, Pause):
+        return _read_pause(question, approval, out)
     if isinstance(approval, Review):
         print(visible(plan_text(approval.plan, approval.detail)), file=out, flush=True)
         reply = read_line(f"{approval.action}? [y]es or [n]o: ", out)
@@ -82,6 +141,33 @@ def _read_verdict(question: CallConfirm, out: TextIO) -> Verdict:
     first, _, rest = reply.partition(" ")
     is_no = first.lower().rstrip(",:") in {"n", "no"}
     return Verdict(accept=False, message=rest if is_no else reply)
+
+
+def _read_pause(question: CallConfirm, pause: Pause, out: TextIO) -> Verdict:
+    shown = (
+        pause.problem or f"{question.name}: {pause.action}\n{textwrap.indent(pause.detail, '    ')}"
+    )
+    print(visible(shown), file=out, flush=True)
+    while True:
+        choice = read_line("[s]tep, [c]ontinue, [e]dit, [a]nswer myself, or [q]uit: ", out)
+        try:
+            match choice.strip().lower()[:1]:
+                case "s" | "c" | "q" | "" as letter:
+                    return Verdict(accept=letter != "q", always=letter == "c")
+                case "e" if pause.is_request:
+                    text = read_line("The user's message, or all messages as a JSON list: ", out)
+                    return Verdict(True, input=read_json(text) if text[:2] == "[{" else text)
+                case "e":
+                    text = read_line("Arguments: ", out)
+                    return Verdict(True, input=read_arguments(text, pause.detail))
+                case "a" if pause.is_request:
+                    text = read_line('The reply, or calls such as NAME({"key": "value"}): ', out)
+                    has_calls = _CALL.match(text) and text.rstrip().endswith(("})", "()"))
+                    return Verdict(True, output={"calls": read_calls(text)} if has_calls else text)
+                case "a":
+                    return Verdict(True, output=read_line("Result: ", out))
+        except OptionError as error:
+            print(visible(str(error)), file=out, flush=True)
 
 
 def _read_form(form: Prompt, answers: Answers, out: TextIO) -> FormValues:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from gptmagic.engine.edits import make_edit, plain_input, plain_output
 from gptmagic.engine.journal import Edit, Entry, Journal
 from gptmagic.errors import OptionError, ToolError
+from gptmagic.models.messages import Json
 from gptmagic.runtime.masking import Secrets
 from gptmagic.tools.base import CallKind
 from gptmagic.wording import one_line
@@ -41,7 +42,8 @@ class Step:
 
 
 def steps_below(root: Entry, secrets: Secrets) -> list[Step]:
-    return [_step(entry, prompt, secrets) for entry, prompt in _walk(root)]
+    hide = _Masker(secrets)
+    return [_step(entry, prompt, hide) for entry, prompt in _walk(root)]
 
 
 def forked_journal(
@@ -57,16 +59,17 @@ def forked_journal(
 ) -> Journal:
     """The journal of a run that is as the one of `root` up to `step`, which is changed."""
     entry, prompt = _find(root, step)
-    shown = _step(entry, prompt, secrets)
-    if output == shown.output:
+    hide = _Masker(secrets)
+    if output == hide(plain_output(entry.output)):
         output = None
-    if input == shown.input and shown.error is None:  # else it asks for another try
+    is_same = input is not None and input == hide(plain_input(entry.edited_input))
+    if is_same and _error_of(entry) is None:  # else it asks for another try
         input = None
     edit = None if input is None and output is None else make_edit(entry, input, output)
     if edit and edit.output is None and edit.input == entry.input:
         edit = Edit()
     fork = journal.forked(root.path_to(entry.place), edit, has_new_model=has_new_model)
-    if instructions is not None and instructions != shown.instructions:
+    if instructions is not None and instructions != hide(prompt and prompt.instructions):
         if prompt is None or not isinstance(instructions, str):
             raise OptionError("instructions= takes text, at a step of a prompt. Use input= here.")
         fork.instructions[prompt.name] = instructions.strip()
@@ -97,16 +100,36 @@ def _walk(root: Entry) -> Iterator[tuple[Entry, Entry | None]]:
         stack += [(child, entry, prompt) for child in entry.children[::-1]]
 
 
-def _step(entry: Entry, prompt: Entry | None, secrets: Secrets) -> Step:
-    error = str(entry.output) if isinstance(entry.output, ToolError) else entry.error
-    step = Step(
+class _Masker:
+    """Masks each message once, however many requests hold it."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._messages: dict[int, Json] = {}  # by identity: each lives as long as its `Message`
+
+    def __call__(self, value: Any) -> Any:
+        if not (isinstance(value, dict) and "messages" in value):
+            return self._secrets.hide(value)
+        for message in value["messages"]:
+            if id(message) not in self._messages:
+                self._messages[id(message)] = dict(self._secrets.hide(message))
+        messages = [self._messages[id(message)] for message in value["messages"]]
+        return {**self._secrets.hide({**value, "messages": []}), "messages": messages}
+
+
+def _step(entry: Entry, prompt: Entry | None, hide: _Masker) -> Step:
+    return Step(
         "request" if entry.is_request else "tool",
         entry.name,
-        plain_input(entry.edited_input),
-        plain_output(entry.output),
+        hide(plain_input(entry.edited_input)),
+        hide(plain_output(entry.output)),
         entry.reused,
         entry.edit is not None,
-        error,
-        prompt.instructions if prompt else None,
+        hide(_error_of(entry)),
+        hide(prompt.instructions) if prompt else None,
+        entry.place,
     )
-    return replace(secrets.hide(step), place=entry.place)
+
+
+def _error_of(entry: Entry) -> str | None:
+    return str(entry.output) if isinstance(entry.output, ToolError) else entry.error

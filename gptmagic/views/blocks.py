@@ -25,7 +25,8 @@ def note(text: str) -> str:
     return element("p", element("small", escape(text)), "gm-note")
 
 
-def fold(summary: str, body: str, *, is_open: bool = False) -> str:
-    """A line of HTML that opens to `body`."""
-    opening = f'<details class="gm-fold"{" open" if is_open else ""}>'
+def fold(summary: str, body: str, *, is_open: bool = False, step: str = "") -> str:
+    """A line of HTML that opens to `body`. One with the key of a `step` can be edited and rerun."""
+    attributes = " open" * is_open + (step and f' data-step="{escape(step)}"')
+    opening = f'<details class="gm-fold"{attributes}>'
     return f"{opening}<summary>{summary}</summary>{body}</details>"

@@ -1,16 +1,17 @@
 """One call of a trace: its line, and the sections that the line opens to."""
 
 import json
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from gptmagic.engine.events import CallState
-from gptmagic.engine.trace import CallRecord
+from gptmagic.engine.trace import CallRecord, Exchange, Trace
 from gptmagic.language.reference import json_fields
-from gptmagic.models.messages import split_images
+from gptmagic.models.messages import Usage, split_images
 from gptmagic.tools.base import CallKind
 from gptmagic.views.blocks import labelled, text_block
-from gptmagic.views.exchanges import exchange_sections
 from gptmagic.views.markup import console_text, element, escape, picture, rich_output
-from gptmagic.wording import count, one_line
+from gptmagic.wording import count, dollars, one_line
 
 SIGNS = {
     CallState.RUNNING: "◌",
@@ -25,6 +26,47 @@ _TAIL_LINES = 6
 _TAIL_CHARACTERS = 4_000
 
 
+class Span(NamedTuple):
+    """The time that a run took, against which each step's bar is drawn."""
+
+    start: float
+    seconds: float
+
+
+def span_of(trace: Trace) -> Span | None:
+    """There is none until the run has ended, nor for one that consists of a single step."""
+    roots = trace.roots
+    ends = [root.started + root.seconds for root in roots if root.seconds]
+    if not ends or len(trace.calls) + len(roots[0].exchanges) <= 2:
+        return None
+    return Span(roots[0].started, max(ends) - roots[0].started)
+
+
+def marks(step: CallRecord | Exchange) -> list[str]:
+    return ["edited"] * step.edited + ["reused"] * step.reused
+
+
+def step_line(
+    title: str,
+    gist: str,
+    facts: Sequence[str],
+    state: CallState,
+    step: CallRecord | Exchange,
+    span: Span | None,
+) -> str:
+    """The line of a call or a request. `title` is HTML."""
+    word = "" if state in {CallState.FINISHED, CallState.PAUSED} else f" {state}"
+    parts = (
+        title,
+        element("code", escape(gist), "gm-arguments"),
+        *(element("mark", mark, f"gm-{mark}") for mark in marks(step)),
+        element("small", escape(" · ".join(facts)), "gm-facts"),
+        _bar(step, span) if span else "",
+        element("span", f"{SIGNS[state]}{word}", f"gm-state gm-{state}"),
+    )
+    return " ".join(filter(None, parts))
+
+
 def title(call: CallRecord) -> str:
     return one_line(call.name, 60) or "main"
 
@@ -32,11 +74,15 @@ def title(call: CallRecord) -> str:
 def facts(call: CallRecord) -> list[str]:
     """Its kind, time and tokens, and whether it was cached."""
     known = [str(call.kind)]
-    if call.seconds is not None:
+    if call.seconds is not None and not call.reused:
         known.append(duration(call.seconds))
     if call.usage.total_tokens:
-        known.append(count(call.usage.total_tokens, "token"))
+        known += spent(call.usage)
     return [*known, "cached"] if call.cached else known
+
+
+def spent(usage: Usage) -> list[str]:
+    return [count(usage.total_tokens, "token"), *([dollars(usage.cost)] if usage.cost else [])]
 
 
 def duration(seconds: float) -> str:
@@ -45,16 +91,10 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 60 else f"{seconds // 60:.0f} min {int(seconds % 60)} s"
 
 
-def summary(call: CallRecord) -> str:
+def summary(call: CallRecord, span: Span | None = None) -> str:
     """The call's line: its name, arguments, facts and state."""
-    word = "" if call.has_succeeded else f" {call.state}"
-    parts = (
-        element("b", escape(title(call))),
-        element("code", escape(call.short_arguments), "gm-arguments"),
-        element("small", " · ".join(facts(call)), "gm-facts"),
-        element("span", f"{SIGNS[call.state]}{word}", f"gm-state gm-{call.state}"),
-    )
-    return " ".join(filter(None, parts))
+    name = element("b", escape(title(call)))
+    return step_line(name, call.short_arguments, facts(call), call.state, call, span)
 
 
 def preview(call: CallRecord) -> str:
@@ -73,7 +113,6 @@ def sections(call: CallRecord) -> list[str]:
     found = [
         labelled("Source", text_block(call.source)),
         *_input(call),
-        *exchange_sections(call),
         _printed("Printed", call, call.stdout),
         _printed("Standard error", call, call.stderr),
         *(
@@ -85,6 +124,13 @@ def sections(call: CallRecord) -> list[str]:
         labelled("Error", text_block(call.error or "")),
     ]
     return list(filter(None, found))
+
+
+def _bar(step: CallRecord | Exchange, span: Span) -> str:
+    start, length = ((step.started - span.start) / span.seconds, (step.seconds or 0) / span.seconds)
+    if step.reused or not 0 <= start <= 1:
+        return '<span class="gm-when"></span>'
+    return f'<span class="gm-when"><i style="left:{start:.0%};width:{length:.0%}"></i></span>'
 
 
 def _input(call: CallRecord) -> list[str]:

@@ -1,38 +1,103 @@
-"""Exactly what a call sent to its model. A request does not repeat what the one before showed."""
+"""One request of a trace: its line, and what was sent that the request before did not show."""
 
 import json
 from collections.abc import Iterator
 from itertools import groupby
 
+from gptmagic.engine.events import CallState
 from gptmagic.engine.trace import CallRecord, Exchange
-from gptmagic.models.messages import File, Image, Json, Text, ToolCall
-from gptmagic.models.protocols.outline import Outline, Piece, answered_call, outline, pieces, role
+from gptmagic.models.messages import File, Image, Json, Reply, Text, ToolCall
+from gptmagic.models.protocols.outline import (
+    Outline,
+    Piece,
+    answered_call,
+    is_result,
+    outline,
+    pieces,
+    role,
+)
 from gptmagic.views.blocks import fold, labelled, note, text_block
-from gptmagic.views.markup import element, escape, image
-from gptmagic.wording import count
+from gptmagic.views.calls import Span, duration, spent, step_line
+from gptmagic.views.markup import element, image
+from gptmagic.wording import count, one_line
 
 
-def exchange_sections(call: CallRecord) -> Iterator[str]:
-    earlier = outline({})
-    for number, exchange in enumerate(call.exchanges, 1):
-        heading = element("p", _heading(number, exchange), "gm-heading")
-        request = outline(exchange.request)
-        parts = [heading, *_changes(request, earlier)]
-        if exchange.reply and not call.speaks and (reasoning := exchange.reply.reasoning):
-            parts.append(fold("Reasoning", text_block(reasoning)))
-        yield element("div", "".join(parts), "gm-request")
-        earlier = request
-    if call.exchanges and call.has_ended:
-        yield _last_reply(call)
+def key(call: CallRecord, exchange: Exchange) -> str:
+    """That of its row, as a call's id is the key of the call's."""
+    return f"{call.id}.{exchange.number}"
 
 
-def _heading(number: int, exchange: Exchange) -> str:
-    facts = [f"to {exchange.model}"]
-    if (reply := exchange.reply) and reply.usage.total_tokens:
-        facts.append(count(reply.usage.total_tokens, "token"))
+def summary(call: CallRecord, exchange: Exchange, span: Span | None = None) -> str:
+    """The request's line: what the model said or asked for, and the facts of that."""
+    reply, facts = exchange.reply, [exchange.model]
+    if exchange.seconds is not None and not (exchange.reused or exchange.edited):
+        facts.append(duration(exchange.seconds))
+    if reply and reply.usage.total_tokens:
+        facts += spent(reply.usage)
     if reply and reply.cached:
         facts.append("cached")
-    return f"<b>Request {number}</b> <small>{escape(' · '.join(facts))}</small>"
+    unanswered = call.state if call.has_ended else CallState.RUNNING
+    state = CallState.FINISHED if reply else unanswered
+    title = element("b", f"Request {exchange.number}", "gm-request")
+    return step_line(title, gist(exchange), facts, state, exchange, span)
+
+
+def gist(exchange: Exchange) -> str:
+    """The reply in a few words."""
+    reply = exchange.reply
+    if reply and reply.calls:
+        return one_line(f"asks for {', '.join(call.name for call in reply.calls[:20])}")
+    return one_line(reply.text) if reply else ""
+
+
+def sections(call: CallRecord, exchange: Exchange) -> list[str]:
+    request = outline(exchange.request)
+    earlier = outline(call.exchanges[exchange.number - 2].request if exchange.number > 1 else {})
+    found = [_shares(request), *_changes(request, earlier)]
+    if reply := exchange.reply:
+        if reply.reasoning and not call.speaks:
+            found.append(fold("Reasoning", text_block(reply.reasoning)))
+        found.append(labelled("Reply", text_block(reply_text(reply))))
+    elif call.has_ended:
+        found.append(labelled("Reply, unfinished", text_block("".join(exchange.text))))
+    return list(filter(None, found))
+
+
+def whole(body: Json) -> str:
+    """All of a request, with nothing left out."""
+    request = outline(body)
+    parts = [_shares(request), *map(_message, request.messages), *map(_tool, request.tools)]
+    return "".join(parts) + labelled("Settings", _json(request.settings))
+
+
+def reply_text(reply: Reply) -> str:
+    calls = (f"{call.name}({call.arguments})" for call in reply.calls)
+    return "\n".join([reply.text, *calls]).strip()
+
+
+def _shares(request: Outline) -> str:
+    """How much of the request's text is system text, history, tools and results."""
+    sizes = dict.fromkeys(("system", "history", "tools", "results"), 0)
+    sizes["tools"] = sum(len(json.dumps(tool, ensure_ascii=False)) for tool in request.tools)
+    for message in request.messages:
+        is_system = role(message) in {"system", "developer"}
+        part = "system" if is_system else "results" if is_result(message) else "history"
+        content = message.get("content")
+        is_plain = isinstance(content, str) and "tool_calls" not in message
+        sizes[part] += len(str(content)) if is_plain else sum(map(_size, pieces(message)))
+    if not (total := sum(sizes.values())):
+        return ""
+    shares = {part: round(100 * size / total) for part, size in sizes.items() if size}
+    bar = (f'<i class="gm-{part}" style="width:{share}%"></i>' for part, share in shares.items())
+    words = (element("span", f"{part} {share}%", f"gm-{part}") for part, share in shares.items())
+    legend = element("small", f"{' '.join(words)} of {count(total, 'character')}")
+    return element("div", element("div", "".join(bar)) + legend, "gm-shares")
+
+
+def _size(piece: Piece) -> int:
+    if isinstance(piece, ToolCall):
+        return len(piece.name) + len(piece.arguments)
+    return len(piece.text) if isinstance(piece, Text) else 0
 
 
 def _changes(request: Outline, earlier: Outline) -> Iterator[str]:
@@ -91,15 +156,6 @@ def _piece(piece: Piece) -> str:
 def _tool(tool: Json) -> str:
     rest = dict(tool)
     return labelled(f"Tool offered · {rest.pop('name', rest.get('type', ''))}", _json(rest))
-
-
-def _last_reply(call: CallRecord) -> str:
-    """Earlier replies are in the next request's messages, and most last ones are the output."""
-    exchange = call.exchanges[-1]
-    asked = exchange.reply.calls if exchange.reply else ()
-    lines = ["".join(exchange.text), *(f"{each.name}({each.arguments})" for each in asked)]
-    text = "\n".join(lines).strip()
-    return "" if text == call.output.strip() else labelled("Reply", text_block(text))
 
 
 def _json(value: Json) -> str:

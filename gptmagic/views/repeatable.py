@@ -16,6 +16,7 @@ _OBJECT_ADDRESS = r"(?<= at )0x[0-9a-f]{6,}"
 def make_repeatable(trace: Trace) -> None:
     """Drop times and cache hits, and name ids, ports and paths. The answer stays as it is."""
     scrub = _Scrubber()
+    trace.run_id = ""
     trace.notices = list(map(scrub, trace.notices))
     trace.models = sorted(trace.models)
     for call in trace.walk():
@@ -51,6 +52,7 @@ def _scrub_call(call: CallRecord, scrub: _Scrubber) -> None:
     call.stdout, call.stderr = [scrub("".join(call.stdout))], [scrub("".join(call.stderr))]
     ids: dict[str, str] = {}
     for exchange in call.exchanges:
+        exchange.seconds = None
         exchange.request = map_texts(exchange.request, scrub)
         exchange.text = [scrub("".join(exchange.text))]
         number_ids(outline(exchange.request).messages, ids)

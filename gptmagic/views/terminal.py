@@ -11,6 +11,7 @@ from gptmagic.engine.events import (
     CallStart,
     Event,
     Question,
+    RunFinish,
 )
 from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.language.reference import json_fields
@@ -56,6 +57,8 @@ class TerminalView(Follower):
         super().ask(question)
 
     def show(self, event: Event, call: CallRecord | None) -> None:
+        if isinstance(event, RunFinish) and event.notice:
+            self._line(f"! {event.notice}")
         if call is None:
             return
         indent = "  " * (call.depth - 1)
@@ -65,7 +68,8 @@ class TerminalView(Follower):
             case CallFinish() if call.depth and not (call.speaks and call.output == self._said):
                 for line in _printed(call):
                     self._line(f"{indent}  | {line}")
-                self._line(f"{indent}< {call.name}: {ending(call)}")
+                marks = "  [edited]" * call.edited + "  [reused]" * call.reused
+                self._line(f"{indent}< {call.name}: {ending(call)}{marks}")
             case CallFinish() if not call.depth and call.has_succeeded:
                 self._line("".join(call.stderr).rstrip())
             case CallChat(reply=None) if call.speaks:

@@ -2,15 +2,17 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from gptmagic.engine.events import RunState
-from gptmagic.engine.trace import CallRecord, Trace
+from gptmagic.engine.trace import CallRecord, Exchange, Trace
 from gptmagic.sdk.answering import plan_text
 from gptmagic.tools.base import CallKind
-from gptmagic.views import calls, plans
+from gptmagic.views import calls, exchanges, forks, plans
 from gptmagic.views.blocks import fold, note, text_block
+from gptmagic.views.calls import Span
 from gptmagic.views.markup import element, escape, markdown
 from gptmagic.views.terminal import ending, footer
 from gptmagic.wording import count, one_line, visible
@@ -22,13 +24,17 @@ _FINISHED = "The chat has finished."
 
 @dataclass(frozen=True)
 class TurnView:
-    """`opened` has the keys of the rows to leave open. `error` is for one that no cell raises."""
+    """`opened` has the keys of the rows to leave open. `error` is for one that no cell raises.
+
+    A fork is shown beside its `parent`.
+    """
 
     trace: Trace
     is_chat: bool = False
     quiet: bool = False
     opened: Collection[str] = ()
     error: str = ""
+    parent: Trace | None = None
 
     def html(self) -> str:
         parts = [
@@ -39,7 +45,7 @@ class TurnView:
             self.console(),
             self.speaker(),
             *map(remark, self.remarks),
-            element("div", self._answer(), "gm-prose gm-answer"),
+            self._outcome(),
             element("p", self.error and f"✗ {escape(self.error)}", "gm-callout gm-error"),
             self.footer(),
             note(_FINISHED if self._ends_chat else ""),
@@ -49,7 +55,8 @@ class TurnView:
     def text(self) -> str:
         trace, plan = self.trace, self.trace.plan
         message = f"You: {trace.input}" if self.is_chat and trace.input else ""
-        steps = [*map(_text_row, trace.walk()), *(f"! {text}" for text in self._notices)]
+        rows = (row for call in trace.walk() for row in _text_rows(call))
+        steps = [*rows, *(f"! {text}" for text in self._notices)]
         answer = f"{self._speaker}: {self.answer}" if self._speaker else self.answer
         parts = [
             message,
@@ -100,7 +107,7 @@ class TurnView:
         return element("p", element("b", escape(self._speaker)), "gm-speaker")
 
     def notices(self) -> str:
-        notices = () if self.quiet else self._notices
+        notices = self._edits if self.quiet else self._notices
         return "".join(element("p", f"! {escape(text)}", "gm-callout") for text in notices)
 
     def footer(self) -> str:
@@ -109,7 +116,14 @@ class TurnView:
 
     @property
     def _notices(self) -> list[str]:
-        return sorted(set(self.trace.notices))
+        return [*sorted(set(self.trace.notices)), *self._edits]
+
+    @property
+    def _edits(self) -> list[str]:
+        """No reader may take what the user wrote for the work of a model or a tool."""
+        steps = (step for call in self.trace.calls.values() for step in (call, *call.exchanges))
+        edited = sum(step.edited for step in steps)
+        return [f"This run has {count(edited, 'step')} that the user edited."] if edited else []
 
     @property
     def _speaker(self) -> str:
@@ -124,6 +138,11 @@ class TurnView:
         finish = self.trace.finish
         return self.is_chat and finish is not None and finish.state is RunState.FINISHED
 
+    def _outcome(self) -> str:
+        if self.parent and self.trace.finish and not self.quiet:
+            return forks.comparison(self.parent, self.trace)
+        return element("div", self._answer(), "gm-prose gm-answer")
+
     def _answer(self) -> str:
         """A model writes Markdown. JSON, and what a command prints, keep their layout."""
         answer = self.answer
@@ -136,21 +155,41 @@ class TurnView:
         return body and fold("<b>Reasoning</b>", body, is_open=REASONING in self.opened)
 
     def _tree(self) -> str:
-        return element("div", self._rows(self.trace.roots) + self._reasoning(), "gm-trace")
+        trace = self.trace
+        rows = self._rows(None, trace.roots, calls.span_of(trace)) + self._reasoning()
+        run = trace.run_id and f' data-run="{escape(trace.run_id)}"'
+        return rows and f'<div class="gm-trace"{run}>{rows}</div>'
 
-    def _rows(self, siblings: Sequence[CallRecord]) -> str:
-        rows = "\n".join(map(self._row, siblings))
+    def _rows(
+        self, parent: CallRecord | None, steps: Sequence[CallRecord | Exchange], span: Span | None
+    ) -> str:
+        siblings = [step for step in steps if isinstance(step, CallRecord)]
+        rows = "\n".join(
+            self._row(step, span)
+            if isinstance(step, CallRecord)
+            else self._request(cast(CallRecord, parent), step, span)
+            for step in steps
+        )
         if len(siblings) <= _MOST_UNFOLDED_ROWS:
             return rows
         summary = f"<b>{count(len(siblings), 'call')}</b> {_troubles(siblings)}"
-        is_open = any(c.id in self.opened for sibling in siblings for c in sibling.walk())
+        opened = {key.partition(".")[0] for key in self.opened}
+        is_open = any(c.id in opened for sibling in siblings for c in sibling.walk())
         return fold(summary, element("div", rows, "gm-many"), is_open=is_open)
 
-    def _row(self, call: CallRecord) -> str:
+    def _row(self, call: CallRecord, span: Span | None) -> str:
         body = element("blockquote", "\n".join(calls.sections(call)), "gm-body")
-        children = element("blockquote", self._rows(call.children), "gm-children")
-        line = fold(calls.summary(call), body, is_open=call.id in self.opened)
+        children = element("blockquote", self._rows(call, call.timeline, span), "gm-children")
+        is_step = call.place and (call.depth or call.kind not in {CallKind.PROMPT, CallKind.PLAN})
+        step = call.id if is_step and self.trace.run_id else ""
+        line = fold(calls.summary(call, span), body, is_open=call.id in self.opened, step=step)
         return line + calls.preview(call) + children
+
+    def _request(self, call: CallRecord, exchange: Exchange, span: Span | None) -> str:
+        key, line = exchanges.key(call, exchange), exchanges.summary(call, exchange, span)
+        body = element("blockquote", "\n".join(exchanges.sections(call, exchange)), "gm-body")
+        step = key if call.place and self.trace.run_id else ""
+        return fold(line, body, is_open=key in self.opened, step=step)
 
 
 def is_printout(trace: Trace) -> bool:
@@ -177,12 +216,17 @@ def _troubles(siblings: Sequence[CallRecord]) -> str:
     )
 
 
-def _text_row(call: CallRecord) -> str:
-    head = f"{'  ' * call.depth}{calls.SIGNS[call.state]} {calls.title(call)}"
-    row = f"{head}({call.short_arguments}) [{', '.join(calls.facts(call))}]"
+def _text_rows(call: CallRecord) -> Iterator[str]:
+    indent = "  " * call.depth
+    facts = ", ".join([*calls.facts(call), *calls.marks(call)])
+    row = f"{indent}{calls.SIGNS[call.state]} {calls.title(call)}({call.short_arguments}) [{facts}]"
     if call.depth:
-        return f"{row} → {ending(call)}"
-    return row if call.has_succeeded else f"{row} {call.state}"
+        yield f"{row} → {ending(call)}"
+    else:
+        yield row if call.has_succeeded else f"{row} {call.state}"
+    for exchange in call.exchanges:
+        if exchange.edited:
+            yield f"{indent}  Request {exchange.number} [edited] → {exchanges.gist(exchange)}"
 
 
 def _is_json(text: str) -> bool:

@@ -39,6 +39,9 @@ class Inspector(HTMLParser):
     def handle_starttag(self, tag, attributes):
         assert tag not in {"script", "style", "iframe", "svg", "object", "link", "form"}
         for name, value in attributes:
+            if name in {"style", "data-run", "data-step"}:  # those of our bars and rows
+                assert re.fullmatch(r"((left|width):\d+%;?)+|[0-9a-f.]+", value)
+                continue
             assert name in {"class", "href", "src", "alt", "rel", "target", "open", "start"}
             assert name != "href" or value.startswith(("http://", "https://"))
             assert name != "src" or value.startswith("data:image/png")

@@ -55,6 +55,15 @@ def answered_call(message: Json) -> str:
     return str(call_id) if role(message) == "tool" else ""
 
 
+def is_result(message: Json) -> bool:
+    """Whether it holds what tools returned, which some protocols send as the user's words."""
+    parts = message.get("content") or message.get("parts")
+    inner = (part for part in parts if isinstance(part, dict)) if isinstance(parts, list) else ()
+    return role(message) == "tool" or any(
+        {"tool_use_id", "functionResponse"} & p.keys() for p in inner
+    )
+
+
 def pieces(value: Any) -> Iterator[Piece]:
     """All that a message, or a part of one, holds besides its role."""
     if isinstance(value, list):

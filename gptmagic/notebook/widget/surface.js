@@ -55,7 +55,10 @@ class View {
   missingSince = new WeakMap();
   /** @type {Map<string, Element>} */
   echoes = new Map();
+  /** @type {Map<Element, Element[]>} */
+  offered = new Map();
   isFollowing = false;
+  wantsFocus = false;
 
   /** @param {Model} model @param {Map<string, Map<string, string>>} places @param {Element} host */
   constructor(model, places, host) {
@@ -75,12 +78,14 @@ class View {
     }
     this.cardList = root.getElementsByClassName("gm-card");
     this.copyList = root.getElementsByClassName("gm-copy");
+    this.offerList = root.getElementsByClassName("gm-offer");
     this.draw(root);
     this.send("greet");
   }
 
   close() {
     this.listeners.abort();
+    this.withdrawOffer();
     this.root.remove();
   }
 
@@ -108,6 +113,11 @@ class View {
     if (hadFocus && !root.contains(document.activeElement)) {
       const next = [".gm-editor", ".gm-card", "textarea"].flatMap((kind) => all(root, kind));
       (next[0] ?? root).focus({ preventScroll: true });
+    }
+    if (this.wantsFocus && handled) {
+      this.wantsFocus = false;
+      this.cardList[0]?.scrollIntoView({ block: "nearest" });
+      all(root, ".gm-editor")[0]?.focus({ preventScroll: true });
     }
     const { top, bottom } = root.getBoundingClientRect();
     if (!hadCards && top < innerHeight && bottom > 0) {
@@ -144,10 +154,42 @@ class View {
   tick() {
     if (this.isFollowing) this.root.scrollIntoView({ block: "end" });
     this.guardCards();
+    for (const offer of this.offerList) this.placeOffer(/** @type {HTMLTemplateElement} */ (offer));
     if (!this.copyList.length) return;
     const outputs = this.root.closest(".jp-OutputArea") ?? document.body;
     const saved = new Set(all(outputs, ".gm-saved").flatMap((turn) => [...turn.classList]));
     for (const copy of this.copyList) this.checkSaved(/** @type {HTMLElement} */ (copy), saved);
+  }
+
+  /**
+   * Adds the offer's button to each step in the cell's saved traces of its runs.
+   * Saved HTML has no buttons of its own, since none would work without a kernel.
+   * @param {HTMLTemplateElement} offer
+   */
+  placeOffer({ content, dataset }) {
+    const outputs = this.root.closest(".jp-OutputArea") ?? document.body;
+    for (const trace of this.offered.keys()) if (!trace.isConnected) this.offered.delete(trace);
+    for (const trace of all(outputs, "[data-run]")) {
+      const { run = "" } = trace.dataset;
+      if (this.offered.has(trace) || !dataset.runs?.includes(run)) continue;
+      const buttons = all(trace, "[data-step]:not(:has(> summary > button))").map((row) => {
+        const button = /** @type {Element} */ (content.firstElementChild?.cloneNode(true));
+        button.addEventListener("keydown", (event) => event.stopPropagation());
+        button.addEventListener("click", (event) => {
+          event.preventDefault();
+          this.wantsFocus = true;
+          this.send("edit", dataset.target, { run, step: row.dataset.step ?? "" });
+        });
+        row.firstElementChild?.append(button);
+        return button;
+      });
+      this.offered.set(trace, buttons);
+    }
+  }
+
+  withdrawOffer() {
+    for (const button of [...this.offered.values()].flat()) button.remove();
+    this.offered.clear();
   }
 
   /** A card takes a click only once it has been still long enough to be seen. */
@@ -306,7 +348,10 @@ export default function widget() {
     };
     const timer = setInterval(() => {
       if (hasLostKernel()) {
-        for (const { root } of views) root.parentElement?.classList.add(DISCONNECTED);
+        for (const view of views) {
+          view.root.parentElement?.classList.add(DISCONNECTED);
+          view.withdrawOffer();
+        }
         unfloat();
         return;
       }
