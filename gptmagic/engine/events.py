@@ -51,6 +51,12 @@ class Event:
     type: ClassVar[RunEventType]
     time: float = field(default_factory=time.time, kw_only=True, repr=False)
 
+    def to_dict(self) -> Json:
+        """The `type` and the fields, as data that `json.dumps` takes."""
+        from pydantic_core import to_jsonable_python  # it is slow to import
+
+        return {"type": self.type.value, **to_jsonable_python(self, fallback=str)}
+
 
 @dataclass(frozen=True)
 class RunStart(Event):
