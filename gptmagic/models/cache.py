@@ -26,6 +26,7 @@ from gptmagic.runtime.masking import Secrets, map_texts
 
 VERSION: Final = 2
 ENTRY_PATTERN = f"{'[0-9a-f]' * 20}-{'[0-9a-f]' * 8}.json"
+_SHORTEST_QUOTED = 40
 _DAMAGE = (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
@@ -272,9 +273,13 @@ def _attachments(message: Message) -> Iterator[tuple[str, str]]:
 
 
 def _quotable(request: Json) -> dict[str, str]:
-    """The longer texts of `request`, by the names that stand for them in its adapted form."""
-    texts = enumerate(message["content"] for message in request["messages"])
-    return {f"<gptmagic:message {n}>": t for n, t in texts if isinstance(t, str) and len(t) > 40}
+    """The longest text of each message, by the name that stands for it in the adapted request."""
+    texts = {}
+    for number, message in enumerate(request["messages"]):
+        content = message["content"]
+        parts = [content] if isinstance(content, str) else [p.get("text", "") for p in content]
+        texts[f"<gptmagic:message {number}>"] = max(parts, key=len)
+    return {name: text for name, text in texts.items() if len(text) > _SHORTEST_QUOTED}
 
 
 def _abridge(body: Json, earlier: Json) -> Json:

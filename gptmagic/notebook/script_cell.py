@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from IPython.display import display
 
 from gptmagic.engine.program import load_program
-from gptmagic.engine.state import load_state
 from gptmagic.errors import OptionError
 from gptmagic.language.diagnostics import find_warnings
 from gptmagic.language.loader import Script
@@ -22,7 +21,8 @@ from gptmagic.notebook.variables import CellTurn, look_up, look_up_type
 from gptmagic.options import variables
 from gptmagic.sdk.agent_run import AgentTurn
 from gptmagic.sdk.batch import Batch, Group
-from gptmagic.sdk.flags import read_chat_state, run_options
+from gptmagic.sdk.chat_file import read_chat
+from gptmagic.sdk.flags import run_options
 from gptmagic.sdk.inputs import Input, ParameterValues, Rows
 from gptmagic.wording import count, visible
 
@@ -46,9 +46,10 @@ class ScriptCell:
         self._turn = CellTurn(
             _script(flags, cell),
             session.scope,
-            load_state(read_chat_state(flags.chat_state, self._options)),
+            read_chat(flags, self._options),
             schema,
             values=ParameterValues(variables(flags.param or ()), self._namespace),
+            only_reopens=not (flags.input or flags.each or self._options.resume),
         )
 
     def run(self) -> None:

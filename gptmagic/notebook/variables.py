@@ -5,11 +5,12 @@ import builtins
 import typing
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gptmagic.engine.program import ask_user, input_text
 from gptmagic.engine.run_context import RunContext
+from gptmagic.engine.state import Frame, Outcome
 from gptmagic.errors import OptionError
 from gptmagic.language.program import Tool
 from gptmagic.sdk.agent_run import TypedTurn
@@ -20,9 +21,22 @@ from gptmagic.wording import suggestion
 
 @dataclass
 class CellTurn(TypedTurn):
-    """A turn that asks, in a form, for the parameters that its `values` and input lack."""
+    """A turn that asks, in a form, for the parameters that its `values` and input lack.
+
+    With `only_reopens`, a saved chat is opened at its last answer, and nothing is sent.
+    """
 
     values: ParameterValues = field(default_factory=ParameterValues)
+    only_reopens: bool = False
+
+    async def run(self, run_context: RunContext) -> Outcome:
+        if self.frame and self.only_reopens:
+            await self.load(run_context)
+            return Outcome(self.frame.last_said, self.frame)
+        return await super().run(run_context)
+
+    def resumed(self, frame: Frame | None) -> "CellTurn":
+        return replace(self, frame=frame, only_reopens=False)
 
     async def input(self, run_context: RunContext, entry: Tool) -> str:
         text = input_text(run_context.options.input)

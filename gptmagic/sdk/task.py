@@ -96,10 +96,14 @@ class Turn(Task):
         return self.frame is not None or self.definition.chat
 
     async def run(self, run_context: RunContext) -> Outcome:
-        self.entry = self.entry or await load_program(self.script, self.scope, run_context.options)
-        input = await self._start(run_context, self.entry)
+        entry = await self.load(run_context)
+        input = await self._start(run_context, entry)
         run_context.journal.record(run_context.entry, input=input, frame=self.frame)
-        return await take_turn(run_context, self.entry, input, self.frame, self.answer_format)
+        return await take_turn(run_context, entry, input, self.frame, self.answer_format)
+
+    async def load(self, run_context: RunContext) -> Tool:
+        self.entry = self.entry or await load_program(self.script, self.scope, run_context.options)
+        return self.entry
 
     async def input(self, run_context: RunContext, entry: Tool) -> str:
         return input_text(run_context.options.input)

@@ -112,6 +112,15 @@ def test_limits_of_silence_and_size(client, vendors, model):
 
 
 @under_each_protocol
+def test_the_cache_holds_a_text_once_and_only_the_digest_of_an_image(client, vendors, model):
+    vendors.replies = [ASKS, Says("At noon.")]
+    question = "When is the tide at its highest in the harbour that this picture shows?"
+    client.evaluate(TIDE, input=f"{question}\n{PICTURE.url}", model=model).text()
+    stored = "".join(path.read_text() for path in cached_files())
+    assert (stored.count(question), "8PHy8" in stored) == (1, False)
+
+
+@under_each_protocol
 def test_a_secret_is_masked_and_never_cached(client, vendors, model):
     vendors.replies = [Says(f"It is {KEY}.", thought=f"They said {KEY}.")]
     run = client.evaluate("Repeat it.", input=KEY, model=model)

@@ -36,3 +36,18 @@ def test_a_chat_that_finishes_leaves_no_copy(command, scripted):
     both = ["--chat-state", "chat.json", "--save-chat-state-file", "./chat.json", "-"]
     assert [command([*both, word], CHAT)[1] for word in ("Hi", "End")] == ["One.\n", "Bye.\n"]
     assert [json.loads(path.read_bytes()) for path in Path().iterdir()] == [None]
+
+
+def test_one_cell_starts_a_chat_and_later_reopens_it(shell, cell, scripted):
+    model = scripted("Hello.", "One.", "Two.")
+    both = f"{SAVING} --chat-state chat.json --out said\n{CHAT}"
+    cell(both)
+    cell("%%gptchat\nAlpha")
+    saved = Path("chat.json").read_text()
+    del shell.user_ns["said"]
+    cell(both)
+    assert (shell.user_ns["said"], len(model.requests)) == ("One.", 2)
+    assert [path.read_text() for path in Path().iterdir()] == [saved]
+    cell("%%gptchat\nBeta")
+    said = [message["content"] for message in model.requests[-1]["messages"][1:]]
+    assert said == ["Hello.", "Alpha", "One.", "Beta"]
