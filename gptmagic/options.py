@@ -113,6 +113,9 @@ class Options:
     service_timeout: float = _option(
         30.0, float, "Seconds that any other server may stay silent, or take to start.",
         "--service-timeout", variable="GPTMAGIC_SERVICE_TIMEOUT")
+    command_timeout: float | None = _option(
+        None, float, "Seconds that a command may run.",
+        "--command-timeout", variable="GPTMAGIC_COMMAND_TIMEOUT")
     max_rounds: int = _option(
         50, int, "Rounds of tool calls in one turn.",
         "--max-rounds", variable="GPTSCRIPT_MAX_CONSECUTIVE_TOOL_CALLS")

@@ -1,17 +1,18 @@
 """`execute`: a run for synchronous callers, with Python functions as its tools."""
 
+import asyncio
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeAlias
 
-from gptmagic.agentscript.calling_thread import CallingThread
 from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits
 from gptmagic.agentscript.parser import join_lines
 from gptmagic.agentscript.run import Execution, run_script
 from gptmagic.agentscript.state import PlanState
 from gptmagic.errors import GPTScriptError, OptionError, ToolError
+from gptmagic.runtime.inbox import Inbox
 
 Tools: TypeAlias = Iterable[Callable[..., object]] | Mapping[str, Callable[..., object]]
 
@@ -37,10 +38,10 @@ def execute(
     if progress.code != code:
         raise OptionError("The saved run is of another program. Run this one without `state`.")
     functions = _by_name(tools)
-    caller = CallingThread()
-    host = _PythonHost(functions, caller)
+    inbox = Inbox()
+    host = _PythonHost(functions, inbox)
     try:
-        return caller.serve(run_script(progress, host, functions, limits))
+        return inbox.run(run_script(progress, host, functions, limits))
     except BaseException as error:
         vars(error)["state"] = progress.to_json()
         raise
@@ -64,24 +65,43 @@ def _by_name(tools: Tools) -> dict[str, Callable[..., object]]:
 
 
 class _PythonHost:
-    def __init__(self, tools: Mapping[str, Callable[..., object]], caller: CallingThread) -> None:
+    def __init__(self, tools: Mapping[str, Callable[..., object]], inbox: Inbox) -> None:
         self._tools = tools
-        self._caller = caller
+        self._inbox = inbox
+        # A result is taken before the next function can change it, and a fatal error bars the next.
+        self._turn = asyncio.Lock()
+        self._fatal: GPTScriptError | None = None
 
     async def call_tool(self, name: str, args: list[Any]) -> object:
-        try:
-            result = self._caller.call(_with_arguments(self._tools[name], args))
-            return await result if inspect.isawaitable(result) else result
-        except GPTScriptError:
-            raise
-        except Exception as error:
-            raise ToolError(str(error) or type(error).__name__) from error
+        function = _as_tool_error()(_with_arguments(self._tools[name], args))
+        async with self._turn:
+            if self._fatal:
+                raise self._fatal
+            try:
+                result = await self._inbox.call(function)
+            except GPTScriptError as error:
+                self._fatal = None if isinstance(error, ToolError) else error
+                raise
+        if not inspect.isawaitable(result):
+            return result
+        with _as_tool_error():
+            return await self._inbox.wait_for(lambda: result)
 
     def log(self, text: str) -> None:
-        self._caller.call(partial(print, text))
+        self._inbox.post(partial(print, text))
 
     def on_line(self, line: int) -> None:
         """Nobody watches a plain `execute`."""
+
+
+@contextmanager
+def _as_tool_error() -> Iterator[None]:
+    try:
+        yield
+    except GPTScriptError:
+        raise
+    except Exception as error:
+        raise ToolError(str(error) or type(error).__name__) from error
 
 
 def _with_arguments(tool: Callable[..., object], args: list[Any]) -> Callable[[], object]:

@@ -20,8 +20,9 @@ from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models.gateway import Connections, Gateway
 from gptmagic.models.messages import Channel, Reply, Request, Usage
 from gptmagic.options import Options
+from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import Secrets
-from gptmagic.tools.base import Approval, Body, Pause, UserThread
+from gptmagic.tools.base import Approval, Body, Pause
 from gptmagic.tools.services import Services
 
 T = TypeVar("T")
@@ -76,7 +77,7 @@ class RunContext:
         services: Services,
         secrets: Secrets,
         workspace: Workspace,
-        user_thread: UserThread,
+        user_thread: Inbox,
         publish: Callable[[Event], None],
         journal: Journal,
         entry: Entry,

@@ -2,11 +2,11 @@
 
 import json
 import re
-import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from gptmagic.runtime.shell import split_words
 from gptmagic.wording import suggestion
 
 _VARIABLE = re.compile(r"\$\{(.+)\}|\$(\w+)")
@@ -85,7 +85,7 @@ def _split_at(text: str, keyword: str) -> tuple[str, str]:
 
 def _arguments(text: str) -> Iterator[Argument]:
     try:
-        words = shlex.split(text)[::-1]
+        words = split_words(text)[::-1]
     except ValueError as error:
         raise ValueError(f"The arguments after 'with' are not quoted properly: {error}.") from None
     while words:

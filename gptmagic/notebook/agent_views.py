@@ -10,8 +10,9 @@ from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.engine.events import RunFinish
-from gptmagic.notebook.kernel import Kernel, uninterrupted
+from gptmagic.notebook.kernel import Kernel
 from gptmagic.notebook.widget.cell import Output, ends_at_once
+from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.sdk.agent_run import AgentRun
 from gptmagic.sdk.answering import Answers, answer_from_input, answer_unattended
 from gptmagic.sdk.batch import Batch

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from gptmagic.engine.events import RunState
-from gptmagic.notebook.kernel import Origin, uninterrupted
+from gptmagic.notebook.kernel import Origin
 from gptmagic.options import variables
+from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.sdk.chat_file import check_chat_file, save_chat
 from gptmagic.sdk.run import Run
 

@@ -2,11 +2,11 @@
 
 import argparse
 import keyword
-import shlex
 from collections.abc import Collection
 from functools import cache
 
 from gptmagic.errors import OptionError
+from gptmagic.runtime.shell import split_words
 from gptmagic.sdk.flags import FlagParser, add_chat_flags, add_run_flags, add_state_flags
 
 COMMANDS = ("models", "tools", "login", "doctor", "credentials", "forget")
@@ -18,7 +18,7 @@ COMMAND_FORMS = (
 
 def parse(parser: FlagParser, line: str) -> argparse.Namespace:
     try:
-        words = shlex.split(line)
+        words = split_words(line)
     except ValueError as error:
         raise OptionError(f"{parser.prog}: the options are not quoted properly: {error}.") from None
     if any(word.startswith("--openai-api-key") for word in words):

@@ -6,7 +6,6 @@ widgets, and sets the rest aside, in order, for the kernel to handle afterwards.
 and not the cell's own, so that Stop works while one of the user's functions is running.
 """
 
-import _thread
 import asyncio
 import builtins
 import getpass
@@ -19,6 +18,8 @@ from typing import Any, NamedTuple
 
 from IPython.core import completer
 from IPython.core.interactiveshell import InteractiveShell
+
+from gptmagic.runtime.interrupts import on_interrupt, uninterrupted
 
 WIDGET_PREFIX = "gptmagic-"
 Message = dict[str, Any]
@@ -129,7 +130,7 @@ class Kernel:
         request = self._own_request = self._kernel.session.msg("comm_msg")
         self._kernel._publish_status("busy", "shell", request)
         try:
-            with suppress(KeyboardInterrupt), _on_interrupt(signal.default_int_handler):
+            with suppress(KeyboardInterrupt), on_interrupt(signal.default_int_handler):
                 work()
         finally:
             self._own_request = None
@@ -264,33 +265,3 @@ def add_matcher(shell: InteractiveShell, match: Callable[[str, str], Matches]) -
         host.custom_matchers.append(register(matcher))
     else:  # before IPython 8.6 a matcher sees one word, and cannot hide Python's matches
         host.completions = completions
-
-
-def interrupt_main_thread() -> None:
-    """Do to the main thread what the Interrupt button does."""
-    if hasattr(signal, "pthread_kill") and (main := threading.main_thread().ident):
-        signal.pthread_kill(main, signal.SIGINT)  # unlike the other, this also ends a sleep
-    else:
-        _thread.interrupt_main()
-
-
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Put off an interrupt until the end of the block."""
-    received: list[object] = []
-    with _on_interrupt(lambda *_: received.append(True)):
-        yield
-    if received:
-        signal.raise_signal(signal.SIGINT)
-
-
-@contextmanager
-def _on_interrupt(handler: Callable[..., object]) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGINT, handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)

@@ -8,15 +8,49 @@ import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import IO, Any
 
 from gptmagic.errors import ToolError
-
-_GRACE_SECONDS = 1.0
-# Its input closes when this process ends, however that happens.
-_WATCHDOG = 'read -r _; kill -s KILL -- "-$0"'
+from gptmagic.runtime import process_tree, windows
+from gptmagic.runtime.stopping import GRACE_SECONDS, end_processes
 
 # Gets each piece of output, with 1 or 2 for its pipe. A true result kills the command.
 OutputHandler = Callable[[int, bytes], object]
+
+# Its input closes when this process ends, however that happens.
+_WATCHDOG = 'read -r _; kill -s KILL -- "-$0"; exec "$@"'
+
+
+class _Group:
+    """A command's process group, and those of its descendants that have left it."""
+
+    def __init__(self, pid: int, mark: str) -> None:
+        self._pid = pid
+        self._mark = mark
+        kill_marked = [sys.executable, "-P", process_tree.__file__, mark]
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG, str(pid), *kill_marked],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=_helper_variables(),
+            start_new_session=True,
+        )
+
+    async def terminate(self) -> None:
+        try:
+            await end_processes(process_tree.command_processes(self._mark, self._pid))
+        finally:  # any that they have started since
+            process_tree.kill(process_tree.command_processes(self._mark, self._pid))
+
+    def kill(self) -> None:
+        assert sys.platform != "win32"
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self._watchdog.kill()
+        self._watchdog.communicate()
 
 
 class Process(asyncio.SubprocessProtocol):
@@ -25,9 +59,11 @@ class Process(asyncio.SubprocessProtocol):
     transport: asyncio.SubprocessTransport
 
     def __init__(self, on_output: OutputHandler) -> None:
-        self._on_output = on_output
+        self.mark = process_tree.new_mark()
         self.exited = asyncio.Event()
+        self._on_output = on_output
         self._drained = asyncio.Event()
+        self._family: _Group | windows.Job | None = None
 
     @property
     def exit_code(self) -> int | None:
@@ -54,35 +90,40 @@ class Process(asyncio.SubprocessProtocol):
         if close:
             pipe.close()
 
+    def adopt(self) -> None:
+        """Take charge of the command, and of all that it will start."""
+        pid = self.transport.get_pid()
+        self._family = windows.Job(pid) if sys.platform == "win32" else _Group(pid, self.mark)
+
     def kill(self) -> None:
-        """End the command and all that it started, at once."""
-        if sys.platform == "win32":
-            pid = str(self.transport.get_pid())
-            subprocess.run(["taskkill", "/F", "/T", "/PID", pid], capture_output=True)
-        else:
-            self._signal(signal.SIGKILL)
+        """End the command and its children at once."""
+        if self._family:
+            self._family.kill()
 
     async def stop(self) -> None:
-        """Ask the command to end, then make it, and read what is left in its pipes."""
+        """Ask the command to end, then make it, and read what is left in its pipes.
+
+        One that has ended by itself may leave a child that it has put in a session of its own.
+        """
         try:
-            if not self.exited.is_set() and sys.platform != "win32":
-                self._signal(signal.SIGTERM)
-                await _briefly(self.exited)
+            if self._family and not self.exited.is_set():
+                await self._family.terminate()
         finally:
             self.kill()
             try:
-                await _briefly(self._drained)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(GRACE_SECONDS):
+                        await self._drained.wait()
             finally:
                 self.transport.close()
-
-    def _signal(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.transport.get_pid(), number)
+                if family := self._family:
+                    self._family = None
+                    family.close()
 
 
 @asynccontextmanager
 async def running(
-    command: Sequence[str],
+    command: Sequence[str] | str,
     on_output: OutputHandler,
     *,
     env: Mapping[str, str],
@@ -90,56 +131,80 @@ async def running(
     stdin: bool = False,
     merge_stderr: bool = False,
 ) -> AsyncIterator[Process]:
-    """Run `command` in a process group of its own, which is ended on the way out."""
+    """Run a program's words, or a line for the system's shell. It is ended on the way out."""
     process = Process(on_output)
-    starting = asyncio.ensure_future(
-        asyncio.get_running_loop().subprocess_exec(
-            lambda: process,
-            *command,
+    starting = asyncio.create_task(
+        _start(
+            process,
+            command,
+            {**env, process_tree.MARK: process.mark},
+            folder,
             stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
             stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
-            env=env,
-            cwd=folder,
-            start_new_session=True,
         )
     )
     try:
         await asyncio.shield(starting)
     except asyncio.CancelledError:
         # Left to asyncio, a cancelled start would end the command but not its children.
-        with suppress(OSError, ValueError):
+        with suppress(ToolError):
             await starting
             await process.stop()
         raise
-    except (OSError, ValueError) as error:
-        raise ToolError(f"Cannot run {command[0]}: {error}") from None
-    watchdog = None
     try:
-        watchdog = _start_watchdog(process.transport.get_pid())
         yield process
     finally:
-        try:
-            await process.stop()
-        finally:
-            if watchdog:
-                watchdog.kill()
-                watchdog.communicate()
+        await process.stop()
 
 
-def _start_watchdog(group: int) -> subprocess.Popen[bytes] | None:
+async def _start(
+    process: Process, command: Sequence[str] | str, env: dict[str, str], folder: Path, **pipes: int
+) -> None:
+    loop = asyncio.get_running_loop()
+    name = "the shell" if isinstance(command, str) else command[0]
+    # A kernel's Interrupt goes to its whole process group, which the command must therefore leave.
+    settings: dict[str, Any] = {"env": env, "cwd": folder, "start_new_session": True, **pipes}
     if sys.platform == "win32":
-        return None
+        settings["env"] = env = windows.environment(env)
+        settings["creationflags"] = windows.CREATE_SUSPENDED | windows.CREATE_NO_WINDOW
+        if not isinstance(command, str):
+            command = windows.command_line(command, env, folder)
+    try:
+        if isinstance(command, str):
+            await loop.subprocess_shell(lambda: process, command, **settings)
+        else:
+            await loop.subprocess_exec(lambda: process, *command, **settings)
+        try:
+            process.adopt()
+        except OSError:
+            process.transport.close()
+            raise
+    except (OSError, ValueError) as error:
+        raise ToolError(f"Cannot run {name}: {error}") from None
+
+
+def start_module(module: str, *arguments: str, log: IO[bytes]) -> subprocess.Popen[bytes]:
+    """Start one of our modules, with pipes. It must end by itself when its input closes."""
     return subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHDOG, str(group)],
+        [sys.executable, "-P", "-m", module, *arguments],
+        env=os.environ | _helper_variables(),
         stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env={},
+        stdout=subprocess.PIPE,
+        stderr=log,
         start_new_session=True,
+        creationflags=windows.CREATE_NO_WINDOW if sys.platform == "win32" else 0,
     )
 
 
-async def _briefly(event: asyncio.Event) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_GRACE_SECONDS):
-            await event.wait()
+def wait_for_parent() -> None:
+    """In a module that `start_module` started: block until its input closes."""
+    if sys.platform == "win32":
+        windows.wait_until_input_closes()
+    else:
+        sys.stdin.read()
+
+
+def _helper_variables() -> dict[str, str]:
+    """A helper imports from where this process does, but not from the notebook's folder."""
+    path = os.pathsep.join(filter(None, map(str, sys.path)))
+    return {"PYTHONPATH": path, process_tree.MARK: process_tree.new_mark()}

@@ -12,7 +12,8 @@ from gptmagic.engine.state import Outcome
 from gptmagic.errors import AbortError, GPTScriptError
 from gptmagic.language.program import Tool
 from gptmagic.models.messages import Channel
-from gptmagic.runtime.threads import Inbox
+from gptmagic.runtime.inbox import Inbox
+from gptmagic.runtime.threads import engine_loop
 from gptmagic.sdk.inputs import Input
 from gptmagic.sdk.run import Run, RunSetup, parse_answer
 from gptmagic.sdk.task import Task, Turn
@@ -97,6 +98,8 @@ class AgentRun(Run):
 class InnerRun(AgentRun):
     """A run that its parent drives, on the engine's thread: a row, or an agent that is a tool."""
 
+    _working: asyncio.Task[Any] | None = None
+
     async def run_to_end(self, refusal: GPTScriptError | None = None) -> None:
         """With a `refusal`, it fails with that at once."""
         run_context = self._unstarted
@@ -117,7 +120,18 @@ class InnerRun(AgentRun):
 
     def _new_inbox(self) -> Inbox:
         """Its functions run on the thread that waits for its parent."""
-        return cast(Inbox, cast(Parent, self._setup.parent).context.user_thread)
+        return cast(Parent, self._setup.parent).context.user_thread
+
+    def _cancel(self) -> None:
+        """Stopping the inbox would stop its parent too."""
+        engine_loop().call_soon_threadsafe(lambda: self._working and self._working.cancel())
+
+    async def _perform(self, run_context: RunContext) -> Outcome:
+        self._working = asyncio.current_task()
+        try:
+            return await self._task.run(run_context)
+        finally:
+            self._working = None
 
     def _launch(self, run_context: RunContext) -> None:
         self._unstarted = run_context

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from gptmagic.errors import LimitError, OptionError
 from gptmagic.options import SPECS, Options, is_on, variables
+from gptmagic.runtime.files import replacing
 from gptmagic.wording import suggestion
 
 
@@ -115,7 +116,8 @@ def check_writable(*names: str | None) -> None:
 
 def write_text(name: str, text: str) -> None:
     try:
-        Path(name).write_text(text, "utf-8", errors="replace")
+        with replacing(Path(name)) as file:
+            file.write_text(text, "utf-8", errors="replace")
     except OSError as error:
         raise OptionError(f"Cannot write {name}: {error.strerror}.") from None
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from gptmagic.engine.events import Event, RunEventType, RunFinish
-from gptmagic.runtime.threads import Inbox, engine_loop
+from gptmagic.runtime.inbox import Inbox
+from gptmagic.runtime.threads import engine_loop
 
 Handler = Callable[[Any], object]
 _delivering: ContextVar["Handlers | None"] = ContextVar("delivering", default=None)
@@ -80,5 +81,5 @@ class Handlers:
         result = handler(event)
         if inspect.isawaitable(result):
             awaitable: Awaitable[object] = result
-            waiting = self._inbox.wait_for(lambda: awaitable)
+            waiting = self._inbox.on_users_loop(lambda: awaitable)
             asyncio.run_coroutine_threadsafe(waiting, engine_loop()).result()

@@ -13,6 +13,7 @@ from gptmagic.errors import GPTScriptError
 from gptmagic.models.gateway import Connections, Gateway
 from gptmagic.models.routing import api_keys
 from gptmagic.options import Options, checked_options, variables
+from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import Secrets
 from gptmagic.runtime.threads import engine_loop
 from gptmagic.sdk.nesting import nest
@@ -101,13 +102,10 @@ class Launcher:
 
     def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         """Do `work` on the engine's thread, and return its result."""
-        future = asyncio.run_coroutine_threadsafe(work, engine_loop())
         try:
-            return future.result()
+            return Inbox().run(work)
         except GPTScriptError as error:
             raise self.secrets.hide_in_error(error) from None
-        finally:
-            future.cancel()
 
     def close(self) -> None:
         """Stop all runs and servers, and remove temporary workspaces."""

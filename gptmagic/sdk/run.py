@@ -28,8 +28,9 @@ from gptmagic.engine.workspace import Workspace
 from gptmagic.errors import AbortError, GPTScriptError, ModelError, OptionError
 from gptmagic.models.messages import Usage
 from gptmagic.options import Options
+from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import Secrets
-from gptmagic.runtime.threads import Inbox, engine_loop
+from gptmagic.runtime.threads import engine_loop
 from gptmagic.sdk.flags import check_writable
 from gptmagic.sdk.handlers import Handler, Handlers
 from gptmagic.sdk.steps import Step, forked_journal, steps_below
@@ -73,7 +74,6 @@ class Run:
         self._wakers: list[Callable[[], object]] = []
         self._inbox = self._new_inbox()
         self._handlers = Handlers(self._events, self._inbox, self._handler_failed, self._wake)
-        self._working: asyncio.Task[Any] | None = None
         self._stop_reason: GPTScriptError | None = None
         self._journal = setup.journal or self._journal_to_resume()
         self._entry = setup.entry or self._journal.root
@@ -172,7 +172,7 @@ class Run:
         """Have the waiting thread call `ask` at each question, even one of a nested run."""
         if not self._has_ended():
             self._asking.askers.append(ask)
-            self._inbox._post(lambda _: self._ask())
+            self._inbox.post(self._ask)
 
     def next_chat(self, input: str | Mapping[str, object] = "", **options: Any) -> "Run":
         """Send the next message, or try a failed turn again. This run stays as it is."""
@@ -217,7 +217,7 @@ class Run:
         return self._related(task, replace(setup, journal=journal, entry=None))
 
     def abort(self, reason: GPTScriptError | None = None) -> None:
-        """Stop the run and its child processes. It fails with `reason`, or an `AbortError`."""
+        """Stop the run, its functions and processes. It fails with `reason` or an `AbortError`."""
         self._stop(reason or AbortError("The run was stopped."))
         with self._inbox.changed:
             self._inbox.changed.wait_for(self._has_ended, _CLEAN_UP_SECONDS)
@@ -328,7 +328,7 @@ class Run:
             if not (self._events and self._has_ended()):  # a stopped function may still print
                 self._events.append(event)
         if isinstance(event, CallConfirm | Prompt) and self._asking.askers:
-            self._inbox._post(lambda _: self._ask())
+            self._inbox.post(self._ask)
         self._wake()
 
     def _wake(self) -> None:
@@ -345,14 +345,10 @@ class Run:
             self._error, self._state = error, RunState.ERROR
 
     def _cancel(self) -> None:
-        engine_loop().call_soon_threadsafe(lambda: self._working and self._working.cancel())
+        self._inbox.stop()
 
     async def _perform(self, run_context: RunContext) -> Outcome:
-        self._working = asyncio.current_task()
-        try:
-            return await self._task.run(run_context)
-        finally:
-            self._working = None
+        return await self._inbox.until_stopped(self._task.run(run_context))
 
     async def _execute(self, run_context: RunContext) -> None:
         self._state, parent = RunState.RUNNING, self._setup.parent
@@ -423,6 +419,8 @@ def strip_fence(answer: str) -> str:
 def _explained(error: BaseException) -> GPTScriptError:
     if isinstance(error, GPTScriptError):
         return error
+    if isinstance(error, asyncio.CancelledError):
+        return AbortError("The run was stopped.")
     if isinstance(error, asyncio.CancelledError):
         return AbortError("The run was stopped.")
     unexpected = GPTScriptError(f"The run failed unexpectedly: {error!r}")

@@ -20,11 +20,11 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
 from gptmagic.models.messages import Usage
 from gptmagic.options import is_on
+from gptmagic.runtime.inbox import Inbox
 from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Task
 from gptmagic.sdk.task_report import TaskReport
-from gptmagic.tools.base import UserThread
 from gptmagic.tools.functions.body import Function
 from gptmagic.tools.functions.declaration import declaration_of
 from gptmagic.tools.functions.lookup import name_of
@@ -132,7 +132,7 @@ class _Assignment(Task):
             raise OptionError(f"The prompt must be text, not {type(prompt).__name__}.")
         return await take_turn(run_context, entry, prompt)
 
-    async def _value_of(self, function: Callable[[], object], user_thread: UserThread) -> Any:
+    async def _value_of(self, function: Callable[[], object], user_thread: Inbox) -> Any:
         try:
             value = await user_thread.call(function)
             return (

@@ -1,7 +1,7 @@
 """The interface between the engine and the many things that a tool's body can be."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 from gptmagic.language.program import Link, Tool
 from gptmagic.models.messages import Channel, Json, Message
 from gptmagic.options import Options
+from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import VERBATIM, Secrets
 from gptmagic.tools.services import Services
 
@@ -95,14 +96,6 @@ class ChatFinished(Exception):
         self.value = value
 
 
-class UserThread(Protocol):
-    """Runs the user's Python where the user's other Python runs, not on the engine's thread."""
-
-    async def call(self, function: Callable[[], T]) -> T: ...
-
-    async def wait_for(self, start: Callable[[], Awaitable[T]]) -> T: ...
-
-
 class Invocation(Protocol):
     """What a body knows of its call, and what it may ask of the engine."""
 
@@ -116,7 +109,7 @@ class Invocation(Protocol):
     options: Options
     services: Services
     secrets: Secrets
-    user_thread: UserThread
+    user_thread: Inbox
     folder: Path
 
     @property

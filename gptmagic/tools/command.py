@@ -1,17 +1,24 @@
 """A `#!COMMAND` body."""
 
+import asyncio
 import sys
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from gptmagic.errors import ToolError
 from gptmagic.models.messages import Channel
 from gptmagic.runtime.processes import running
+from gptmagic.runtime.shell import (
+    plain_lines,
+    split_words,
+    variable_name,
+    with_script,
+    without_folder,
+)
 from gptmagic.tools.base import Approval, Body, CallKind, ChatFinished, Invocation, provenance
 from gptmagic.tools.capture import Capture
-from gptmagic.tools.environment import command_environment, credentials_note, split_command
+from gptmagic.tools.environment import command_environment, credentials_note
 from gptmagic.tools.prompting import taking_prompts
 from gptmagic.tools.requirements import with_requirements
 
@@ -39,8 +46,10 @@ class Command(Body):
         python, env = await self.interpreter(call, command_environment(call))
         stdin = call.input if call.tool.definition.stdin else None
         async with taking_prompts(call, env) as env:
-            with self.command_line(env, python) as command:
-                output = await run_command(command, call, env=env, folder=call.folder, stdin=stdin)
+            with with_script(self.words(env, python), self.script) as (command, scratch):
+                output = await run_command(
+                    command, call, env=env, folder=call.folder, stdin=stdin, scratch=scratch
+                )
         if output.startswith(_CHAT_FINISH):
             raise ChatFinished(output.removeprefix(_CHAT_FINISH))
         return output
@@ -53,26 +62,15 @@ class Command(Body):
             return await with_requirements(call, env)
         return sys.executable, env
 
-    @contextmanager
-    def command_line(
-        self, env: Mapping[str, str], python: str = sys.executable
-    ) -> Iterator[list[str]]:
-        """The words to run. The script's file lasts as long as the `with` block."""
-        words = self._words(env)
-        if words[0] in _PYTHON:
-            words[:1] = [python, "-u"]
-        if not self.script.strip():
-            yield words
-            return
-        # A folder of its own, since Python would import a stranger's files beside the script.
-        with tempfile.TemporaryDirectory(prefix="gptmagic-") as folder:
-            path = Path(folder, "script")
-            path.write_text(self.script, encoding="utf-8", newline="\n")
-            yield [*words, str(path)]
+    def words(self, env: Mapping[str, str], python: str) -> list[str]:
+        """What to run, but for the script's file."""
+        program, *arguments = self._words(env)
+        return [python, "-u", *arguments] if program in _PYTHON else [program, *arguments]
 
     def _words(self, env: Mapping[str, str]) -> list[str]:
+        known = {variable_name(name): value for name, value in env.items()}
         try:
-            words = split_command(self.first_line, env)
+            words = split_words(self.first_line, lambda name: known.get(variable_name(name), ""))
         except ValueError as error:
             raise ToolError(f"#!{self.first_line} is not quoted properly: {error}.") from None
         if not words:
@@ -82,15 +80,19 @@ class Command(Body):
 
 
 async def run_command(
-    command: Sequence[str],
+    command: Sequence[str] | str,
     call: Invocation,
     *,
     env: Mapping[str, str],
     folder: Path,
     stdin: str | None = None,
     merge_stderr: bool = False,
+    scratch: Path | None = None,
 ) -> str:
-    """Run `command` to its end, streaming what it writes, and return its standard output."""
+    """Run `command` to its end, streaming what it writes, and return its standard output.
+
+    The temporary folder `scratch` is left out of the result, so that a recording replays.
+    """
     stdout = Capture(call, Channel.OUTPUT)
     stderr = Capture(call, Channel.STDERR)
 
@@ -98,6 +100,9 @@ async def run_command(
         capture = stdout if pipe == 1 else stderr
         capture.add(data)
         return capture.is_full
+
+    def text(capture: Capture) -> str:
+        return without_folder(plain_lines(capture.text()), scratch)
 
     async with (
         call.services.slots("commands", call.options.max_parallel_commands),
@@ -112,10 +117,16 @@ async def run_command(
     ):
         if stdin is not None:
             process.send(stdin.encode(errors="replace"), close=True)
-        await process.exited.wait()
-    output = stdout.text()
-    if process.exit_code and not stdout.is_full:
-        said = "\n".join(filter(None, [output.rstrip(), stderr.text()]))
-        failure = f"{call.tool.name} failed with exit status {process.exit_code}."
-        raise ToolError(f"{failure}\n{said}".rstrip())
-    return output
+        with suppress(TimeoutError):
+            async with asyncio.timeout(call.options.command_timeout):
+                await process.exited.wait()
+        is_late = not process.exited.is_set()
+    output = text(stdout)
+    if is_late:
+        failure = f"took too long, and was stopped. {call.options.limit('command_timeout')}"
+    elif process.exit_code and not stdout.is_full:
+        failure = f"failed with exit status {process.exit_code}."
+    else:
+        return output
+    said = "\n".join(filter(None, [output.rstrip(), text(stderr)]))
+    raise ToolError(f"{call.tool.name} {failure}\n{said}".rstrip())

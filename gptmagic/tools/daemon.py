@@ -9,6 +9,7 @@ from dataclasses import replace
 from gptmagic.errors import ToolError
 from gptmagic.language.program import Link, Tool
 from gptmagic.runtime.processes import Process, running
+from gptmagic.runtime.shell import plain_lines, with_script, without_folder
 from gptmagic.tools.base import Body, CallKind, Invocation
 from gptmagic.tools.chore import Tail
 from gptmagic.tools.command import Command
@@ -98,14 +99,15 @@ class DaemonProcess:
         ports = dict.fromkeys(["PORT", "GPTSCRIPT_PORT"], str(self._port))
         async with AsyncExitStack() as stack:
             python, env = await command.interpreter(call, tool_environment(call) | ports)
-            words = stack.enter_context(command.command_line(env, python))
+            words, scratch = stack.enter_context(with_script(command.words(env, python), script))
             tail = Tail()
             process = await stack.enter_async_context(
                 running(words, tail.add, env=env, folder=call.folder, stdin=True, merge_stderr=True)
             )
             if trouble := await self._wait_until_ready(call, process):
                 await stack.aclose()
-                raise ToolError(f"The daemon {call.tool.name} {trouble}\n{tail}".strip())
+                said = without_folder(plain_lines(str(tail)), scratch)
+                raise ToolError(f"The daemon {call.tool.name} {trouble}\n{said}".strip())
             self._stack = stack.pop_all()
         self._process, self._identity = process, _identity(call.tool)
 

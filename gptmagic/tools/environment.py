@@ -4,12 +4,12 @@ import base64
 import gzip
 import json
 import re
-import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from gptmagic.errors import ToolError
 from gptmagic.language.reference import compact_json
 from gptmagic.models.messages import Channel
+from gptmagic.runtime.shell import VARIABLE, variable_name
 from gptmagic.tools.base import Invocation
 
 # Linux refuses a longer variable, name included.
@@ -17,11 +17,10 @@ _LONGEST_VARIABLE = 128 * 1024 - 1
 # macOS refuses more than 1 MiB of variables in all, and Linux usually more than 2.
 _ROOM_FOR_ARGUMENTS = 512 * 1024
 _PACKED = "The context is large, and so is packed. `gptscript getenv GPTSCRIPT_CONTEXT` unpacks it."
-_VARIABLE = re.compile(r"\$\{([^{}]+)\}|\$([A-Za-z_]\w*)")
-_QUOTED_OR_VARIABLE = re.compile(rf"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|{_VARIABLE.pattern}""")
 # These decide which code runs, so a model's argument must never set them.
 _HOOK = re.compile(
-    r"PATH|PATHEXT|COMSPEC|SHELL|HOME|IFS|CDPATH|PS4|PROMPT_COMMAND|SHELLOPTS|BASHOPTS|ZDOTDIR"
+    r"PATH|SHELL|HOME|IFS|CDPATH|PS4|PROMPT_COMMAND|SHELLOPTS|BASHOPTS|ZDOTDIR"
+    r"|PATHEXT|COMSPEC|SYSTEMROOT|PSMODULEPATH|USERPROFILE|(LOCAL)?APPDATA|PROGRAMFILES"
     r"|BASH_\w+|LD_\w+|DYLD_\w+|GCONV_PATH|GLIBC_TUNABLES|LOCPATH|OPENSSL_(CONF|ENGINES|MODULES)"
     r"|PYTHON[A-Z]+|PYTHON_(PRESITE|FROZEN_MODULES)|NODE_(OPTIONS|PATH)|PERL5\w+|PERLLIB"
     r"|RUBY(OPT|LIB)|LUA_(INIT|C?PATH)\w*|_?(JAVA|JDK)_\w*OPTIONS|CLASSPATH|R_(PROFILE|ENVIRON)\w*"
@@ -99,29 +98,18 @@ def argument_variables(call: Invocation) -> dict[str, str]:
             value = json.loads(call.input, parse_float=str)[name]
         text = value if isinstance(value, str) else compact_json(value)
         for spelling in spellings:
-            if re.fullmatch(r"[\w .-]+", spelling) and not _HOOK.fullmatch(spelling):
+            if re.fullmatch(r"[\w .-]+", spelling) and not _is_hook(spelling):
                 variables[spelling] = text
     return variables
 
 
 def expand(text: str, look_up: Callable[[str], str]) -> str:
     """`text` with each `${NAME}` and `$NAME` replaced, once."""
-    return _VARIABLE.sub(lambda match: look_up(match[1] or match[2]), text)
+    return VARIABLE.sub(lambda match: look_up(match[1] or match[2]), text)
 
 
-def split_command(line: str, env: Mapping[str, str]) -> list[str]:
-    """The words of a command line. A variable's value is never read as quoting or as a break."""
-
-    def protect(match: re.Match[str]) -> str:
-        piece = match[0]
-        if piece.startswith("$"):
-            value = expand(piece, lambda name: env.get(name, ""))
-            return value and shlex.quote(value)
-        if piece.startswith('"'):
-            return expand(piece, lambda name: re.sub(r'["\\]', r"\\\g<0>", env.get(name, "")))
-        return piece
-
-    return shlex.split(_QUOTED_OR_VARIABLE.sub(protect, line))
+def _is_hook(name: str) -> bool:
+    return bool(_HOOK.fullmatch(variable_name(name)))
 
 
 def _packed(text: str) -> str:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from gptmagic.errors import LoadError, ToolError
 from gptmagic.options import Options
+from gptmagic.runtime.files import replacing
 from gptmagic.tools.chore import run_chore
 from gptmagic.tools.storage import storage_folder
 
@@ -69,8 +70,8 @@ async def _fetch(url: str, ref: str, pin: Path, options: Options) -> Path:
             except OSError:
                 if not (home / commit).is_dir():  # otherwise another kernel was quicker
                     raise
-        (scratch / "pin").write_text(commit)
-        (scratch / "pin").replace(pin)
+    with replacing(pin) as partial:
+        partial.write_text(commit)
     return home / commit
 
 

@@ -12,15 +12,17 @@ from pathlib import Path
 from gptmagic.errors import GPTScriptError, ToolError
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import json_fields
+from gptmagic.runtime.shell import runnable
 from gptmagic.tools.base import Invocation
 
-_SHIM = Path(__file__).parent / "shim" / "gptscript"
+_HERE = Path(__file__).parent
 
 
 @asynccontextmanager
 async def taking_prompts(call: Invocation, env: Mapping[str, str]) -> AsyncIterator[dict[str, str]]:
     """`env` for a command whose forms are shown as the call's own, during the `with` block."""
     desk = _Desk(call)
+    shim = runnable(_HERE / "shim_client.py", _HERE / "shim" / "gptscript")
     # Serving starts inside the block, since an interrupt at that point would leak the socket.
     server = await asyncio.start_server(desk.accept, "127.0.0.1", 0, start_serving=False)
     with closing(server):
@@ -28,8 +30,8 @@ async def taking_prompts(call: Invocation, env: Mapping[str, str]) -> AsyncItera
             await server.start_serving()
             yield {
                 **env,
-                "PATH": f"{_SHIM.parent}{os.pathsep}{env.get('PATH', os.defpath)}",
-                "GPTSCRIPT_BIN": str(_SHIM),
+                "PATH": f"{shim.parent}{os.pathsep}{env.get('PATH', os.defpath)}",
+                "GPTSCRIPT_BIN": str(shim),
                 "GPTMAGIC_PYTHON": sys.executable,
                 "GPTMAGIC_PROMPT": f"{server.sockets[0].getsockname()[1]}:{desk.token}",
             }

@@ -14,12 +14,12 @@ from gptmagic.errors import ToolError
 from gptmagic.language.program import Tool
 from gptmagic.language.sources import FOLDER_ENTRIES, FileSource
 from gptmagic.models.messages import Channel
+from gptmagic.runtime.shell import VENV_PYTHON, without_folder
 from gptmagic.tools.base import Approval, Invocation, provenance
 from gptmagic.tools.chore import run_chore
 from gptmagic.tools.storage import storage_folder
 
 _FILE = "requirements.txt"
-_PYTHON = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
 # These would send packages elsewhere, or make pip think that they are there already.
 _MISLEADING = {"PIP_USER", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PYTHONPATH", "PYTHONHOME"}
 
@@ -65,7 +65,7 @@ async def with_requirements(call: Invocation, env: Mapping[str, str]) -> tuple[s
             environment = await _environment(call, requirements)
     except OSError as error:
         raise ToolError(f"Cannot install the requirements of {call.tool.name}: {error}") from None
-    python = environment / _PYTHON
+    python = environment / VENV_PYTHON
     path = f"{python.parent}{os.pathsep}{env.get('PATH', os.defpath)}"
     return str(python), {**env, "PATH": path, "VIRTUAL_ENV": str(environment)}
 
@@ -74,7 +74,7 @@ async def _environment(call: Invocation, requirements: Requirements) -> Path:
     """Each attempt has its own folder, since none can be moved. A file marks one that is whole."""
     home = storage_folder(call.options, "environments")
     for marker in sorted(home.glob(f"{requirements.digest}-*/complete")):
-        if (marker.parent / _PYTHON).exists():
+        if (marker.parent / VENV_PYTHON).exists():
             return marker.parent
     action = f"Install these requirements{provenance(call.tool)}"
     await call.approve(Approval(action, requirements.text.strip(), risky=call.tool.is_remote))
@@ -91,7 +91,7 @@ async def _environment(call: Invocation, requirements: Requirements) -> Path:
 
 async def _install(call: Invocation, requirements: Requirements, environment: Path) -> None:
     env = {name: value for name, value in call.env.items() if name not in _MISLEADING}
-    python = str(environment / _PYTHON)
+    python = str(environment / VENV_PYTHON)
     create, pip = [sys.executable, "-P", "-m", "venv", str(environment)], [python, "-Pm", "pip"]
     if importlib.util.find_spec("pip"):  # borrowing it saves seconds
         create, pip = [*create, "--without-pip"], [sys.executable, "-Pm", "pip", "--python", python]
@@ -105,4 +105,5 @@ async def _install(call: Invocation, requirements: Requirements, environment: Pa
         folder = requirements.folder or environment
         await run_chore([*install, "--requirement", str(file)], env=env, folder=folder)
     except ToolError as error:
-        raise ToolError(f"Cannot install the requirements of {call.tool.name}.\n{error}") from None
+        said = without_folder(str(error), environment)
+        raise ToolError(f"Cannot install the requirements of {call.tool.name}.\n{said}") from None

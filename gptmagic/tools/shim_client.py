@@ -9,6 +9,7 @@ import json
 import os
 import shutil
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -44,10 +45,15 @@ def show_form(form: str) -> None:
 
 
 def run_real_gptscript(arguments: list[str]) -> None:
-    others = (f for f in os.get_exec_path() if not Path(f, "..", "shim_client.py").exists())
+    # A run within a command has one of these on the PATH for each level.
+    others = (f for f in os.get_exec_path() if not _is_own_folder(Path(f)))
     if real := shutil.which("gptscript", path=os.pathsep.join(others)):
-        os.execv(real, [real, *arguments])
+        sys.exit(subprocess.call([real, *arguments]))
     sys.exit("Only `sys.prompt` and `getenv` work here. Run other programs with `gptmagic`.")
+
+
+def _is_own_folder(folder: Path) -> bool:
+    return folder.name.startswith("gptmagic_bin-") or (folder.parent / "shim_client.py").exists()
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ parent that dies in any way.
 import asyncio
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import threading
@@ -16,6 +15,7 @@ from collections.abc import Callable
 from typing import IO, NoReturn, cast
 
 from gptmagic.errors import ModelError
+from gptmagic.runtime.processes import start_module, wait_for_parent
 
 Report = Callable[[str], None]
 
@@ -25,17 +25,7 @@ class Child:
 
     def __init__(self, module: str, *arguments: str) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as the child)
-        self._process = subprocess.Popen(
-            # The child imports from where this process does, but not from the notebook's folder.
-            [sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            # A kernel's Interrupt goes to its whole process group.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
+        self._process = start_module(f"{__package__}.{module}", *arguments, log=self._log)
 
     @property
     def is_alive(self) -> bool:
@@ -85,5 +75,5 @@ def work_for_parent(job: Callable[[Report], list[str]]) -> NoReturn:
             send(error=f"The embedded model failed: {type(error).__name__}: {error}")
 
     threading.Thread(target=work).start()
-    sys.stdin.read()
+    wait_for_parent()
     os._exit(0)

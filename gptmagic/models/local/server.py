@@ -1,6 +1,5 @@
 """The child process that serves one GGUF file on loopback."""
 
-import os
 import secrets
 import sys
 from functools import partial
@@ -10,6 +9,7 @@ import xllamacpp  # type: ignore[import-untyped]
 
 from gptmagic.errors import ModelError
 from gptmagic.models.local.child import Report, work_for_parent
+from gptmagic.runtime.machine import processor_count
 
 CONTEXT_TOKENS = 8192
 MAX_THREADS = 8
@@ -56,8 +56,7 @@ def thread_count(cpu_limit: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
 
     llama.cpp's threads spin while they wait for each other, so one too many slows them all.
     """
-    visible = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    threads = min(visible // 2, MAX_THREADS)
+    threads = min(processor_count() // 2, MAX_THREADS)
     if cpu_limit.exists():
         quota, period = cpu_limit.read_text("ascii").split()
         if quota != "max":

@@ -9,12 +9,17 @@ from importlib.util import find_spec
 from gptmagic.errors import ModelError
 from gptmagic.models.local.child import Child, Report
 from gptmagic.models.local.weights import Weights, label, locate
+from gptmagic.runtime.machine import platform_without_embedded_model
 
 _EXTRA_MODULES = ("filelock", "gguf", "huggingface_hub", "xllamacpp")
-_NOT_INSTALLED = """The embedded model is not installed. There are three ways on:
+_NOT_INSTALLED = """The embedded model is not installed. Do one of these:
   - use OpenAI: set OPENAI_API_KEY
   - use any OpenAI-compatible server: set OPENAI_BASE_URL
   - install the embedded model: run `pip install ".[local]"` in a clone of gptmagic"""
+_NOT_AVAILABLE = """The embedded model has no build for {platform}. Do one of these:
+  - install Ollama from ollama.com, and name one of its models: --model "NAME from ollama"
+  - use OpenAI: set OPENAI_API_KEY
+  - use any OpenAI-compatible server: set OPENAI_BASE_URL"""
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,8 @@ async def serve(name: str, report: Report) -> Address:
 async def prepare(weights: Weights, report: Report) -> None:
     """Make sure that the model can run: the extra is installed and the file is there."""
     if not is_installed():
-        raise ModelError(_NOT_INSTALLED)
+        platform = platform_without_embedded_model()
+        raise ModelError(_NOT_AVAILABLE.format(platform=platform) if platform else _NOT_INSTALLED)
     if weights.is_present:
         return
     scratch = weights.path.with_name(f"{weights.path.name}.{secrets.token_hex(4)}.partial")

@@ -12,7 +12,7 @@ from gptmagic.engine import questions
 from gptmagic.engine.events import Event, Prompt, Question
 from gptmagic.engine.questions import FormValues
 from gptmagic.engine.trace import CallRecord, Trace
-from gptmagic.notebook.kernel import Kernel, interrupt_main_thread
+from gptmagic.notebook.kernel import Kernel
 from gptmagic.notebook.widget.surface import Surface
 from gptmagic.runtime.threads import engine_loop
 from gptmagic.sdk.answering import Answers, answer_from_input
@@ -48,7 +48,7 @@ class LiveRun(Follower):
         self._cards: dict[str, Question] = {}
         self._editing: set[str] = set()
         self._started = time.monotonic()
-        self._is_at_input = self.was_stopped = self._blocks_main_thread = False
+        self._is_at_input = self.was_stopped = False
         with self.lock:
             surface.put(BODY, self.key, place(f"{self.key}view") + place(f"{self.key}cards"))
             surface.on(f"{self.key}stop", lambda *_: self._stop())
@@ -65,12 +65,7 @@ class LiveRun(Follower):
         """Block until the run has ended. Stop is raised as an interrupt is."""
         listening = self._kernel.listening() if self._kernel else nullcontext()
         with self.surface.painting(self.paint), listening:
-            self._blocks_main_thread = threading.current_thread() is threading.main_thread()
-            try:
-                super().follow()
-            finally:
-                with self.lock:
-                    self._blocks_main_thread = False
+            super().follow()
         if self.was_stopped:
             raise KeyboardInterrupt
 
@@ -117,8 +112,6 @@ class LiveRun(Follower):
     def _stop(self) -> None:
         self.was_stopped = True
         threading.Thread(target=self.run.abort, name="gptmagic-stop", daemon=True).start()
-        if self._blocks_main_thread:
-            interrupt_main_thread()
 
     def _add_card(self, question: Question) -> None:
         with self.lock:

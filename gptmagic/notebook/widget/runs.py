@@ -7,10 +7,11 @@ from contextvars import copy_context
 from functools import partial
 from itertools import islice
 
-from gptmagic.notebook.kernel import Kernel, uninterrupted
+from gptmagic.notebook.kernel import Kernel
 from gptmagic.notebook.widget.cell import Output
 from gptmagic.notebook.widget.live import LiveRun, LiveTurn
 from gptmagic.notebook.widget.surface import Surface
+from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.sdk.agent_run import AgentRun
 from gptmagic.sdk.answering import Answers
 from gptmagic.sdk.batch import Batch

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gptmagic.errors import ToolError
+from gptmagic.runtime.files import never_block, replacing
 from gptmagic.tools.base import Approval, Invocation
 from gptmagic.tools.builtins.builtin import Arguments, Guard, builtin
 from gptmagic.tools.capture import Capture
@@ -88,7 +89,7 @@ async def read(call: Invocation, arguments: Arguments) -> str:
 )
 async def write(call: Invocation, arguments: Arguments) -> str:
     """Write text to a file, replacing what it held."""
-    return f"Wrote {_put(call, arguments, 'wb')} to {arguments['filename']}."
+    return f"Wrote {_put(call, arguments, append=False)} to {arguments['filename']}."
 
 
 @builtin(
@@ -98,7 +99,7 @@ async def write(call: Invocation, arguments: Arguments) -> str:
 )
 async def append(call: Invocation, arguments: Arguments) -> str:
     """Add text to the end of a file."""
-    return f"Added {_put(call, arguments, 'ab')} to {arguments['filename']}."
+    return f"Added {_put(call, arguments, append=True)} to {arguments['filename']}."
 
 
 @builtin("sys.remove", {"location": "The file to delete"}, guard=_removal)
@@ -163,12 +164,16 @@ async def stat(call: Invocation, arguments: Arguments) -> str:
     return f"{arguments['filepath']} is {what}, last changed {changed}."
 
 
-def _put(call: Invocation, arguments: Arguments, mode: str) -> str:
+def _put(call: Invocation, arguments: Arguments, *, append: bool) -> str:
     path = _not_a_pipe(locate(call, arguments["filename"]))
     data = arguments["content"].encode()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open(mode) as file:
-        file.write(data)
+    if append:
+        with path.open("ab") as file:
+            file.write(data)
+    else:
+        with replacing(path) as partial:
+            partial.write_bytes(data)
     return count(len(data), "byte")
 
 
@@ -176,8 +181,7 @@ async def _chunks(path: Path, name: str) -> AsyncIterator[bytes]:
     decoder = codecs.getincrementaldecoder("utf-8")()
     refusal = ToolError(f"{name} is not UTF-8 text. If it is text, save it as UTF-8.")
     with _not_a_pipe(path).open("rb", buffering=0) as file:
-        if path.is_char_device():
-            os.set_blocking(file.fileno(), False)
+        never_block(file)
         try:
             while chunk := file.read(_CHUNK):
                 if "\0" in decoder.decode(chunk):

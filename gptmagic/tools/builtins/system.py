@@ -1,23 +1,21 @@
 """Built-ins for the shell, the environment and the clock."""
 
-import sys
 from datetime import datetime
 
 from gptmagic.errors import ToolError
 from gptmagic.runtime.masking import is_secret_name
+from gptmagic.runtime.shell import SYSTEM_SHELL
 from gptmagic.tools.base import Approval, Invocation
 from gptmagic.tools.builtins.builtin import Arguments, builtin
 from gptmagic.tools.builtins.files import locate, shown_path
 from gptmagic.tools.command import run_command
 from gptmagic.tools.environment import credentials_note
 
-_SHELL = ["cmd.exe", "/c"] if sys.platform == "win32" else ["/bin/sh", "-c"]
-
 
 def _execution(call: Invocation, arguments: Arguments) -> Approval:
     place = f" in {shown_path(call, arguments['directory'])}" if arguments["directory"] else ""
     action = f"Run this command{place}{credentials_note(call)}"
-    return Approval(action, arguments["command"], "bash")
+    return Approval(action, arguments["command"], SYSTEM_SHELL)
 
 
 def _look_up(call: Invocation, arguments: Arguments) -> Approval:
@@ -36,8 +34,7 @@ async def execute(call: Invocation, arguments: Arguments) -> str:
     if not folder.is_dir():
         raise ToolError(f"There is no folder {arguments['directory']}.")
     env = {**call.env, "GPTSCRIPT_WORKSPACE_DIR": str(call.workspace())}
-    command = [*_SHELL, arguments["command"]]
-    return await run_command(command, call, env=env, folder=folder, merge_stderr=True)
+    return await run_command(arguments["command"], call, env=env, folder=folder, merge_stderr=True)
 
 
 @builtin("sys.getenv", {"name": "The variable's name"}, guard=_look_up)

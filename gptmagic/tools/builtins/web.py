@@ -83,7 +83,7 @@ async def download(call: Invocation, arguments: Arguments) -> str:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
         async with request(call, "GET", url) as response:
-            with partial.open("xb") as file:
+            with partial.open("wb") as file:
                 async for chunk in response.aiter_bytes():
                     if file.tell() + len(chunk) > call.options.max_read:
                         raise ToolError(f"{url} is too large. {call.options.limit('max_read')}")

@@ -22,6 +22,8 @@ from gptmagic.tools.functions.pictures import Pictures, image_lines
 from gptmagic.tools.functions.schema import result_schema
 from gptmagic.tools.functions.signature import Signature
 
+_STUCK = "{} did not end when the run was stopped. If it goes on, restart the kernel."
+
 
 class Function(Body):
     """`function` as a tool, called `name` unless its `declaration` has another."""
@@ -59,11 +61,12 @@ class Function(Body):
 
     async def run(self, call: Invocation) -> str:
         attempt = _Attempt(call)
+        on_stuck = partial(call.report, _STUCK.format(call.tool.name), Channel.NOTICE)
         # Even an async function starts there, since only calling it tells what it is.
-        started = await call.user_thread.call(partial(attempt.start, self._arguments))
+        started = await call.user_thread.call(partial(attempt.start, self._arguments), on_stuck)
         if isinstance(started, str):
             return started
-        return await call.user_thread.wait_for(partial(attempt.finish, started))
+        return await call.user_thread.wait_for(partial(attempt.finish, started), on_stuck)
 
 
 class _Attempt:

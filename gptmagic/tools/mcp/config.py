@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -88,14 +87,8 @@ def address_of(settings: Json, call: Invocation) -> Address:
     command, *arguments = map(expand, [settings["command"], *_words(settings, "args")])
     credentials = credential_variables(call).items()
     env = (*credentials, *((k, expand(v)) for k, v in _pairs(settings, "env")))
-    program = _executable(command, (known | dict(env)).get("PATH"))
+    program = sys.executable if command in {"python", "python3"} else command
     return Program((program, *arguments), call.folder, env, dict(call.options.env))
-
-
-def _executable(command: str, path: str | None) -> str:
-    if command in {"python", "python3"}:
-        return sys.executable
-    return shutil.which(command, path=path) or command  # on Windows, npx is npx.cmd
 
 
 def _words(settings: Json, key: str) -> list[str]:

@@ -1,0 +1,235 @@
+"""The way back from the engine's thread to the thread of the user's own code."""
+
+import asyncio
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from gptmagic.errors import AbortError, GPTScriptError
+from gptmagic.runtime.interrupts import Interruptible
+from gptmagic.runtime.stopping import MOMENT_SECONDS, FunctionCalls, comes_true
+from gptmagic.runtime.threads import current_depth, engine_loop, guest_loop, replace_loop_of
+
+T = TypeVar("T")
+_Job = Callable[[Callable[[], asyncio.AbstractEventLoop]], object]
+_working_for: ContextVar["Inbox | None"] = ContextVar("working_for", default=None)
+
+
+class Inbox:
+    """Work for the thread that waits for a run, which is where the user's functions belong.
+
+    A thread that blocks does the work in `serve`. One that awaits does it on its own loop.
+    """
+
+    def __init__(self) -> None:
+        self.changed = threading.Condition()
+        self._jobs: deque[_Job] = deque()
+        self._calls = FunctionCalls()
+        self._task: asyncio.Task[Any] | None = None
+        self._depth = current_depth()
+        self._is_working = False
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._owner: asyncio.Task[object] | None = None
+        self._loops_in_use: list[asyncio.AbstractEventLoop] = []
+        with suppress(RuntimeError):
+            self._loop, self._owner = asyncio.get_running_loop(), asyncio.current_task()
+
+    async def until_stopped(self, work: Coroutine[Any, Any, T]) -> T:
+        """Do the run's `work`. After `stop`, end all that it began, and raise `AbortError`."""
+        self._task = task = asyncio.create_task(work)
+        if self._calls.are_stopped:
+            task.cancel()
+        try:
+            await asyncio.gather(task, return_exceptions=True)
+        finally:
+            self._task = None
+        if not self._calls.are_stopped:
+            return task.result()
+        await self._calls.wind_down()
+        raise AbortError("The run was stopped.")
+
+    def stop(self) -> None:
+        """Cancel the run's work, from any thread. An interrupt in a function does this too."""
+        if not self._calls.are_stopped:
+            self._calls.stop()
+            engine_loop().call_soon_threadsafe(lambda: self._task and self._task.cancel())
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Have the engine do `work`, and serve it until it ends. An interrupt stops it."""
+        result = asyncio.run_coroutine_threadsafe(self.until_stopped(work), engine_loop())
+        result.add_done_callback(lambda _: self.post(lambda: None))
+        try:
+            self.serve(lambda: result.done() and not self._jobs)
+        except BaseException:
+            self.stop()
+            wait([result])
+            raise
+        return result.result()
+
+    def post(self, function: Callable[[], object]) -> None:
+        """Have `function` called in its turn, without waiting for it."""
+        self._post(lambda _: function())
+
+    async def call(
+        self, function: Callable[[], T], on_stuck: Callable[[], None] | None = None
+    ) -> T:
+        """The result of the user's `function`. `on_stuck` is called if it outlasts a stop."""
+        call = Interruptible(self.stop)
+        result: Future[T] = Future()
+
+        def work() -> T:
+            with self._calls.running(call):
+                return call.run(function)
+
+        self._post(lambda _: _call_into(result, work))
+        try:
+            return await self._unless_stopped(asyncio.wrap_future(result))
+        except asyncio.CancelledError:
+            if result.cancel():
+                raise
+            await comes_true(lambda: result.done() or self._calls.are_stopped, math.inf)
+            await self._wind_down(call, on_stuck)
+            if not result.done() or result.exception():
+                raise
+            # It has finished, and a saved run must know that. Stop at the next wait.
+            if task := asyncio.current_task():
+                task.uncancel()
+                task.cancel()
+            return result.result()
+
+    async def wait_for(
+        self, start: Callable[[], Awaitable[T]], on_stuck: Callable[[], None] | None = None
+    ) -> T:
+        """Like `call`, for an async function."""
+        call = Interruptible(self.stop)
+
+        async def work() -> T:
+            with self._calls.running(call):
+                return await call.run_async(start)
+
+        try:
+            return await self._unless_stopped(self.on_users_loop(work))
+        except asyncio.CancelledError:
+            await self._wind_down(call, on_stuck)
+            if not await comes_true(lambda: not call.thread, MOMENT_SECONDS):
+                replace_loop_of(call.thread)
+            raise
+
+    async def on_users_loop(self, start: Callable[[], Awaitable[T]]) -> T:
+        """Await what `start` gives on the waiting thread's loop, or if that is blocked, on ours."""
+
+        async def work() -> T:
+            _working_for.set(self)
+            try:
+                return await start()
+            except KeyboardInterrupt:
+                raise AbortError("The run was interrupted.") from None
+
+        loop = await self._reserve_loop()
+        try:
+            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work(), loop))
+        finally:
+            self._loops_in_use.remove(loop)
+
+    def serve(self, until: Callable[[], bool], timeout: float | None = None) -> bool:
+        """Work until `until()` is true, which is checked whenever `changed` is notified."""
+        if timeout is None and not until() and self._would_block_own_work():
+            raise GPTScriptError(
+                "Waiting here would block the loop on which this run has an async function "
+                "or handler under way. Use `await run`."
+            )
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while True:
+            with self.changed:
+                # On Windows, an interrupt takes effect only between waits.
+                left = min(deadline - time.monotonic(), MOMENT_SECONDS)
+                self.changed.wait_for(lambda: until() or self._jobs, left)
+            if until():
+                return True
+            self._work(lambda: guest_loop(current_depth()))
+            if time.monotonic() >= deadline:
+                return until()
+
+    def serve_on_running_loop(self) -> None:
+        self._loop, self._owner = asyncio.get_running_loop(), asyncio.current_task()
+        self._loop.call_soon(self._work_on_loop)
+
+    async def _unless_stopped(self, result: Awaitable[T]) -> T:
+        """A function that a stop has ended did not fail, though it may end before the cancel."""
+        try:
+            return await result
+        except Exception:
+            if self._calls.are_stopped:
+                raise asyncio.CancelledError from None
+            raise
+
+    async def _wind_down(self, call: Interruptible, on_stuck: Callable[[], None] | None) -> None:
+        if self._calls.are_stopped and call in await self._calls.wind_down() and on_stuck:
+            on_stuck()
+
+    async def _reserve_loop(self) -> asyncio.AbstractEventLoop:
+        def reserve(loop: asyncio.AbstractEventLoop) -> asyncio.AbstractEventLoop:
+            self._loops_in_use.append(loop)
+            return loop
+
+        if not (self._loop and self._loop.is_running()):
+            return reserve(guest_loop(self._depth))
+        # Only that loop's own thread knows whether it is free, or blocked in `serve`.
+        choice: Future[asyncio.AbstractEventLoop] = Future()
+        self._post(lambda choose: _call_into(choice, lambda: reserve(choose())))
+        return await asyncio.wrap_future(choice)
+
+    def _would_block_own_work(self) -> bool:
+        try:
+            is_in_use = asyncio.get_running_loop() in self._loops_in_use
+        except RuntimeError:
+            return False
+        return is_in_use and _working_for.get() is not self
+
+    def _loop_to_lend(self) -> asyncio.AbstractEventLoop:
+        """Once the cell that started a run has ended, a later one may block the kernel's loop."""
+        if self._owner and self._owner.done():
+            return guest_loop(self._depth)
+        return asyncio.get_running_loop()
+
+    def _post(self, job: _Job) -> None:
+        with self.changed:
+            self._jobs.append(job)
+            self.changed.notify_all()
+        if self._loop:
+            with suppress(RuntimeError):  # the loop is closed
+                self._loop.call_soon_threadsafe(self._work_on_loop)
+
+    def _work_on_loop(self) -> None:
+        # Under nest-asyncio a function can turn the loop, and must not be overtaken by the next.
+        while self._jobs and not self._is_working:
+            self._work(self._loop_to_lend)
+
+    def _work(self, choose_loop: Callable[[], asyncio.AbstractEventLoop]) -> None:
+        try:
+            job = self._jobs.popleft()
+        except IndexError:
+            return
+        self._is_working = True
+        try:
+            job(choose_loop)
+        finally:
+            self._is_working = False
+
+
+def _call_into(result: Future[T], function: Callable[[], T]) -> None:
+    if not result.set_running_or_notify_cancel():
+        return
+    try:
+        result.set_result(function())
+    except Exception as error:
+        result.set_exception(error)
+    except BaseException:
+        result.set_exception(AbortError("The run was interrupted."))
+        raise
