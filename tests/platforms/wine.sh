@@ -18,7 +18,7 @@ micromamba create --yes --quiet --prefix "$folder/cpython" --platform win-64 \
 install() { uv pip install --quiet --python-platform windows --python-version 3.11 "$@"; }
 install --target "$packages" --constraints "$root/requirements.lock" \
   --requirements "$root/pyproject.toml" --extra mcp --extra local \
-  fastapi hypothesis ipykernel matplotlib pandas pytest pytest-timeout uvicorn
+  fastapi hypothesis ipykernel matplotlib nbval pandas polars pytest pytest-timeout uvicorn
 install --target "$folder/ipykernel6" --no-deps ipykernel==6.31.0 nest-asyncio==1.6.0
 
 wine winecfg -v win10 2>/dev/null
@@ -35,11 +35,12 @@ __declspec(dllexport) BOOL WINAPI ProcessPrng(void *buffer, SIZE_T length) {
 }
 SOURCE
 
+models=$(dirname "$(python -m gptmagic.models.local)")
 # In a session of its own, a test's Ctrl-C cannot reach the terminal. Wine wants pipes for output.
 cat >"$folder/python" <<LAUNCHER
 #!/usr/bin/env bash
 set -o pipefail
-export WINEPREFIX='$WINEPREFIX' WINEDEBUG=-all
+export WINEPREFIX='$WINEPREFIX' WINEDEBUG=-all GPTMAGIC_MODEL_DIR='Z:$models'
 setsid --wait wine '$folder/cpython/python.exe' "\$@" </dev/null 2>&1 | cat
 LAUNCHER
 chmod +x "$folder/python"

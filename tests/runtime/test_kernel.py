@@ -6,9 +6,12 @@ from pathlib import Path
 import psutil
 import pytest
 
+from gptmagic.models.local import is_installed
+from gptmagic.models.local.weights import locate
 from gptmagic.testing import ScriptedModel
 from tests.kernel import Kernel
 from tests.runtime.jobs import JOB, assert_all_end, job_processes, windows_only, write_job
+from tests.support import require
 
 CELL = "%%gptscript --disable-cache --out out\nTools: f\n\nGo."
 SERVER = Path(__file__).parents[1] / "tools" / "harbour_mcp.py"
@@ -93,6 +96,19 @@ def test_interrupt_ends_the_run_and_the_queued_cell(kernel, folder, model, funct
     assert len(model.requests) == requests + 1
     assert_all_end(processes)
     assert printed(kernel, "async def f(): return 'again'", CELL, "print(out)") == "again"
+
+
+@windows_only
+def test_a_killed_kernel_takes_the_embedded_model_along(start_kernel, monkeypatch):
+    require(is_installed() and locate("local").is_present, "the embedded model is not prepared")
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    kernel = start_kernel()
+    cell = "%%gptscript --model local --out out\nMax Tokens: 8\n\nName the capital of France."
+    assert "Paris" in printed(kernel, cell, "print(out)")
+    servers = psutil.Process(kernel.pid).children(recursive=True)
+    assert servers
+    psutil.Process(kernel.pid).kill()
+    assert_all_end(servers)
 
 
 def test_a_killed_kernel_takes_its_commands_along(start_kernel):

@@ -14,7 +14,8 @@ from gptmagic.engine.events import RunFinish
 from gptmagic.engine.trace import Trace
 from gptmagic.errors import GPTScriptError
 from gptmagic.notebook.chat import Chat, SavedTurn
-from gptmagic.notebook.kernel import Kernel, Origin, uninterrupted
+from gptmagic.notebook.kernel import Kernel, Origin
+from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.sdk.run import Run
 from gptmagic.views import controls, page
 from gptmagic.views.blocks import note

@@ -14,7 +14,8 @@ from typing import Any
 import anywidget
 import traitlets
 
-from gptmagic.notebook.kernel import WIDGET_PREFIX, uninterrupted
+from gptmagic.notebook.kernel import WIDGET_PREFIX
+from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.views import page
 from gptmagic.views.blocks import fold
 from gptmagic.views.controls import BODY, FOOT, QUEUE, STATUS, place
