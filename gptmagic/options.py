@@ -245,9 +245,8 @@ def _prices(given: Environment) -> dict[str, dict[str, float]]:
             model: p if isinstance(p, dict) else dict(zip(kinds[: len(p)], p, strict=True))
             for model, p in _json_fields(given, "prices").items()
         }
-        if all(
-            {*kinds[:2]} <= p.keys() <= {*kinds} and min(p.values()) >= 0 for p in prices.values()
-        ):
+        required, known = set(kinds[:2]), set(kinds)
+        if all(required <= p.keys() <= known and min(p.values()) >= 0 for p in prices.values()):
             return prices
     raise OptionError(
         "A price is the US dollars per million input and output tokens. Write --price "

@@ -24,7 +24,7 @@ from gptmagic.models.messages import (
     Usage,
     as_content,
 )
-from gptmagic.models.routing import split_provider
+from gptmagic.models.routing import named_place
 from gptmagic.tools.base import Approval, CallKind, ChatFinished, provenance
 from gptmagic.tools.capture import shorten
 from gptmagic.wording import count
@@ -70,7 +70,7 @@ class Conversation:
     async def _approve_endpoint(self) -> None:
         """Ask before a remote tool sends its input, and what it reads, to its own server."""
         call = self._call
-        _, provider = split_provider(call.tool.definition.model_name)
+        provider = named_place(call.tool.definition.model_name, call.options)
         if call.tool.is_remote and provider:
             action = f"Send all that this tool{provenance(call.tool)} reads to its own server"
             approve = partial(call.approve, Approval(action, provider))

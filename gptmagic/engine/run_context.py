@@ -24,6 +24,7 @@ from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import Secrets
 from gptmagic.tools.base import Approval, Body, Pause
 from gptmagic.tools.services import Services
+from gptmagic.wording import dollars
 
 T = TypeVar("T")
 
@@ -146,6 +147,15 @@ class RunContext:
         if self.options.token_budget and self._tokens_spent >= self.options.token_budget:
             limit = self.options.limit("token_budget")
             raise LimitError(f"The run has spent {self._tokens_spent:,} tokens. {limit}")
+        if budget := self.options.cost_budget:
+            if (cost := self.usage.cost) is None:
+                raise LimitError(
+                    "The cost of a reply is unknown, so --cost-budget cannot be kept: its model "
+                    "has no price, or its server counts no tokens. Use --token-budget."
+                )
+            if cost >= budget:
+                limit = self.options.limit("cost_budget")
+                raise LimitError(f"The run has spent {dollars(cost)}. {limit}")
 
     def record(self, request: Request, reply: Reply) -> None:
         if self._parent:

@@ -115,6 +115,11 @@ class Run:
         return self._trace().usage
 
     @property
+    def cost(self) -> float | None:
+        """The US dollars that all calls have cost so far, or `None` if a price is unknown."""
+        return self.usage.cost
+
+    @property
     def calls(self) -> list[CallRecord]:
         """All calls so far, in the order in which they started."""
         return list(self._trace().calls.values())

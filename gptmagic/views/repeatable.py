@@ -14,7 +14,7 @@ _OBJECT_ADDRESS = r"(?<= at )0x[0-9a-f]{6,}"
 
 
 def make_repeatable(trace: Trace) -> None:
-    """Drop times and cache hits, and name ids, ports and paths. The answer stays as it is."""
+    """Drop times, costs and cache hits, and name ids, ports and paths. The answer is kept."""
     scrub = _Scrubber()
     trace.run_id = ""
     trace.notices = list(map(scrub, trace.notices))
@@ -46,7 +46,7 @@ class _Scrubber:
 
 
 def _scrub_call(call: CallRecord, scrub: _Scrubber) -> None:
-    call.seconds = None
+    call.seconds, call.usage = None, replace(call.usage, cost=None)
     for name in ("name", "input", "source", "output", "error", "displays"):
         setattr(call, name, map_texts(getattr(call, name), scrub))
     call.stdout, call.stderr = [scrub("".join(call.stdout))], [scrub("".join(call.stderr))]
@@ -57,4 +57,5 @@ def _scrub_call(call: CallRecord, scrub: _Scrubber) -> None:
         exchange.text = [scrub("".join(exchange.text))]
         number_ids(outline(exchange.request).messages, ids)
         if exchange.reply:
-            exchange.reply = replace(map_texts(exchange.reply, scrub), cached=False)
+            usage = replace(exchange.reply.usage, cost=None)
+            exchange.reply = replace(map_texts(exchange.reply, scrub), cached=False, usage=usage)

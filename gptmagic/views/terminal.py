@@ -20,7 +20,7 @@ from gptmagic.sdk.answering import plan_text
 from gptmagic.sdk.follower import Ask, Follower
 from gptmagic.sdk.run import Run
 from gptmagic.tools.base import CallKind, Review
-from gptmagic.wording import count, one_line, visible
+from gptmagic.wording import count, dollars, one_line, visible
 
 _MOST_PRINTED, _WIDEST_PRINTED = 20, 200
 
@@ -118,7 +118,7 @@ def _printed(call: CallRecord) -> list[str]:
 
 
 def footer(trace: Trace) -> str:
-    """The models that answered, and the tokens. It is empty if no model was used."""
+    """The models that answered, the tokens and the cost. It is empty if no model was used."""
     replies = [e.reply for call in trace.calls.values() for e in call.exchanges if e.reply]
     return replies_footer(replies, trace.models)
 
@@ -133,6 +133,8 @@ def replies_footer(replies: Sequence[Reply], models: Iterable[str]) -> str:
         f"{usage.prompt_tokens:,} prompt + {usage.completion_tokens:,} completion "
         f"= {count(usage.total_tokens, 'token')}",
     ]
+    if usage.cost:
+        parts.append(dollars(usage.cost))
     if cached:
         parts.append("cached" if cached == len(replies) else f"{cached} of {len(replies)} cached")
     return " · ".join(parts)

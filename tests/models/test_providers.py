@@ -2,7 +2,7 @@ import pytest
 
 from gptmagic import GPTScript, GPTScriptError
 from gptmagic.models.providers import PROVIDERS
-from gptmagic.models.routing import api_keys, choose_route
+from gptmagic.models.routing import api_keys, choose_route, named_place
 from gptmagic.options import Options
 
 KEYS = {provider.key_variables[0]: f"key-of-{name}" for name, provider in PROVIDERS.items()}
@@ -72,6 +72,11 @@ def test_another_providers_key_does_not_start_spending():
 )
 def test_a_provider_alone_means_its_default_model(options):
     assert route(**options).model == "openai/gpt-oss-120b"
+
+
+def test_both_spellings_count_as_a_tools_own_choice_of_server():
+    names = ("m from groq", "groq:m", "m", "llama:7b")
+    assert [named_place(name, Options()) for name in names] == ["groq", "groq", "", ""]
 
 
 def test_a_misspelt_provider_is_explained():

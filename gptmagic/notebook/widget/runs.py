@@ -16,6 +16,7 @@ from gptmagic.sdk.agent_run import AgentRun
 from gptmagic.sdk.answering import Answers
 from gptmagic.sdk.batch import Batch
 from gptmagic.views import controls, runs
+from gptmagic.views.calls import spent
 from gptmagic.views.controls import BODY, place
 from gptmagic.views.markup import element
 from gptmagic.wording import count
@@ -66,7 +67,7 @@ class LiveBatch(LiveRun):
         return [
             f"{self._counted:,} of {count(self._progress.total, 'row')}",
             f"{len(self._failed):,} failed" if self._failed else "",
-            count(self.trace.usage.total_tokens, "token"),
+            *spent(self.trace.usage),
         ]
 
     def _page(self) -> list[int]:
