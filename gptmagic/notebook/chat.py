@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from gptmagic.engine.events import RunState
 from gptmagic.notebook.kernel import Origin
@@ -14,9 +14,11 @@ from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.sdk.chat_file import check_chat_file, save_chat
 from gptmagic.sdk.run import Run
 
+R = TypeVar("R", bound=Run)
+
 
 @contextmanager
-def owning(start: Callable[[], Run]) -> Iterator[Run]:
+def owning(start: Callable[[], R]) -> Iterator[R]:
     """Start a run that ends with the block, even if an interrupt comes as it starts."""
     with ExitStack() as stack:
         with uninterrupted():

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def show_runs_as_traces() -> None:
-    shell: Any = get_ipython()  # type: ignore[no-untyped-call]
+    shell: Any = get_ipython()
     if shell:
         formatter = shell.display_formatter.mimebundle_formatter
         formatter.for_type_by_name("gptmagic.sdk.run", "Run", _bundle)
@@ -20,5 +20,5 @@ def _bundle(run: "Run", **_: object) -> dict[str, str]:
     from gptmagic.views import page
     from gptmagic.views.runs import render
 
-    kernel = Kernel(get_ipython())  # type: ignore[no-untyped-call]
-    return page.bundle(*render(run, repeatable=not kernel.is_attended))
+    shell: Any = get_ipython()
+    return page.bundle(*render(run, repeatable=not Kernel(shell).is_attended))

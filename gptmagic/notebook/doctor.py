@@ -13,8 +13,8 @@ from gptmagic.errors import GPTScriptError, ModelError
 from gptmagic.language.document import ToolDef
 from gptmagic.models.messages import Channel
 from gptmagic.notebook.chat import owning
-from gptmagic.notebook.schema import Schema
 from gptmagic.sdk.run import Run
+from gptmagic.sdk.schema import Schema
 from gptmagic.sdk.task import Turn
 from gptmagic.wording import one_line, visible
 
@@ -91,4 +91,4 @@ def _tool_call(ask: Ask) -> None:
 
 def _typed(ask: Ask) -> None:
     question = ToolDef(instructions="Which city is the capital of Norway?")
-    ask(Turn([question], answer_format=Schema("Capital", _Capital)))
+    ask(Turn([question], answer_format=Schema(_Capital)))

@@ -95,7 +95,7 @@ def _note_cell(magics: GPTMagic, is_in_cell: bool) -> None:
 
 
 def _find_session() -> "Session | None":
-    shell = get_ipython()  # type: ignore[no-untyped-call]
+    shell = get_ipython()
     magics = shell and shell.magics_manager.registry.get("GPTMagic")
     return magics.session if isinstance(magics, GPTMagic) else None
 

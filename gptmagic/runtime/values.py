@@ -5,7 +5,16 @@ import json
 import math
 import re
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping, MappingView, Set
+from collections.abc import (
+    Callable,
+    Collection,
+    ItemsView,
+    Iterator,
+    KeysView,
+    Mapping,
+    Set,
+    ValuesView,
+)
 from decimal import Decimal
 from enum import Enum, auto
 from itertools import islice
@@ -26,6 +35,7 @@ _ARRAYS = [
     ("pandas.api.extensions", "ExtensionArray"),
     ("pyarrow", "Array"),
 ]
+_COLLECTIONS = (Mapping, list, tuple, range, deque, KeysView, ValuesView, ItemsView)
 _MOST_CELLS = 500
 _MOST_ITEMS = 1_000
 _MOST_TEXT = 20_000
@@ -50,7 +60,7 @@ def unwrap(value: Any) -> Any:
         return value.model_dump()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, Set) and not isinstance(value, MappingView):
+    if isinstance(value, Set) and not isinstance(value, KeysView | ItemsView):
         # The order of a set differs between processes.
         return sorted(value, key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)))
     return unwrap(value.value) if isinstance(value, Enum) else value
@@ -128,7 +138,7 @@ class Converter:
         if isinstance(value, Iterator):
             return self._yielded(value)
         plain = unwrap(value) if (fields := fields_of(value)) is None else fields
-        if not isinstance(plain, Mapping | list | tuple | range | deque | MappingView):
+        if not isinstance(plain, _COLLECTIONS):
             return self._single(plain) if type(plain) is type(value) else self.convert(plain)
         if self.purpose is Purpose.MODEL and len(plain) > _MOST_ITEMS:
             return self.summary_of_items(plain)

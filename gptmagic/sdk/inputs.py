@@ -219,7 +219,7 @@ def _left_out(name: str, entry: Tool, label: object) -> str:
 
 
 def _uses(definition: ToolDef, name: str) -> bool:
-    passed = (a.value for reference in references(definition) for a in reference.arguments)
+    passed = (a.value for *_, reference in references(definition) for a in reference.arguments)
     use = re.compile(rf"\$(\{{{re.escape(name)}\}}|{re.escape(name)}\b)", re.IGNORECASE)
     return any(map(use.search, (definition.instructions, *passed)))
 

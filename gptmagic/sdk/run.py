@@ -27,6 +27,7 @@ from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.engine.workspace import Workspace
 from gptmagic.errors import AbortError, GPTScriptError, ModelError, OptionError
 from gptmagic.models.messages import Usage
+from gptmagic.models.replies import find_json
 from gptmagic.options import Options
 from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import Secrets
@@ -408,17 +409,9 @@ def _model_of(options: Options) -> object:
 
 def parse_answer(answer: str) -> Any:
     try:
-        return json.loads(strip_fence(answer))
+        return json.loads(find_json(answer))
     except ValueError as error:
         raise ModelError(f"The answer is not JSON: {error}. `run.text()` has it whole.") from None
-
-
-def strip_fence(answer: str) -> str:
-    """`answer` without the Markdown fence that many models put around JSON."""
-    text = answer.strip()
-    if text.startswith("```") and text.endswith("```"):
-        return text.partition("\n")[2].removesuffix("```")
-    return text
 
 
 def _explained(error: BaseException) -> GPTScriptError:

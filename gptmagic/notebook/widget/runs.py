@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from contextvars import copy_context
-from functools import partial
 from itertools import islice
 
 from gptmagic.notebook.kernel import Kernel
@@ -111,9 +110,13 @@ class LiveRuns:
         return any(live.was_stopped for live in tuple(self._running)) or self._was_stopped
 
     def add(self, run: AgentRun, answers: Answers, kernel: Kernel | None, *, quiet: bool) -> None:
-        make = LiveBatch if isinstance(run, Batch) else partial(LiveTurn, quiet=quiet)
         with self.surface.lock:
-            self._running.append(live := make(run, answers, self.surface, kernel))
+            live: LiveRun
+            if isinstance(run, Batch):
+                live = LiveBatch(run, answers, self.surface, kernel)
+            else:
+                live = LiveTurn(run, answers, self.surface, kernel, quiet=quiet)
+            self._running.append(live)
             self._is_idle.clear()
         live.attend()
 
