@@ -24,7 +24,7 @@ from gptmagic.tools.base import Body, CallKind, ChatFinished, PromptField
 from gptmagic.tools.capture import shorten
 from gptmagic.tools.credentials import Credential
 from gptmagic.tools.credentials.builtins import BuiltinCredential
-from gptmagic.tools.credentials.form import take_remember_choice, with_remember_choice
+from gptmagic.tools.credentials.store import take_remember_choice, with_remember_choice
 from gptmagic.tools.simple import Forward
 
 # A new task has a new stack, so that `max_depth` limits nesting and Python's recursion does not.
@@ -105,7 +105,7 @@ class Call(CallBase):
         return Outcome(await body.run(self))
 
     def _standing_input(self, message: str) -> str:
-        """What `with` reads. A chat keeps its parameters until a message brings new ones."""
+        """The input that `with` reads. A chat keeps its parameters until new ones come."""
         if self.frame is None:
             return message
         keeps = self.frame.sub_calls or (json_fields(self.frame.input) and not json_fields(message))

@@ -28,10 +28,10 @@ class KnownTools:
     namespace: Mapping[str, object] = field(default_factory=dict)
 
 
-async def load_program(script: Script, scope: KnownTools, options: Options) -> Tool:
+async def load_program(script: Script, known_tools: KnownTools, options: Options) -> Tool:
     """The entry tool of `script`. Nothing is run."""
-    library = ToolLibrary(options, scope.namespace)
-    return await Loader(library, options, scope.defined).load(script)
+    library = ToolLibrary(options, known_tools.namespace)
+    return await Loader(library, options, known_tools.defined).load(script)
 
 
 def starting_point(entry: Tool) -> tuple[Link, list[Link]]:

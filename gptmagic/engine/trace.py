@@ -96,7 +96,7 @@ class CallRecord:
 
 
 class Trace:
-    """Give it each event once, in order."""
+    """The calls of a run, built from its events. Give it each event once, in order."""
 
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.run_id = self.input = ""

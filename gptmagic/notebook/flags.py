@@ -9,9 +9,9 @@ from gptmagic.errors import OptionError
 from gptmagic.runtime.shell import split_words
 from gptmagic.sdk.flags import FlagParser, add_chat_flags, add_run_flags, add_state_flags
 
-COMMANDS = ("models", "tools", "login", "doctor", "credentials", "forget")
+COMMANDS = ("models", "tools", "login", "doctor", "cache", "clear", "credentials", "forget")
 COMMAND_FORMS = (
-    "models, tools, login [PROVIDER or URL], doctor [MODEL], credentials, "
+    "models, tools, login [PROVIDER or URL], doctor [MODEL], cache [clear], credentials, "
     "or credentials forget [NAME ...]"
 )
 

@@ -24,7 +24,7 @@ from gptmagic.views.turn import TurnView
 
 
 class Frontend:
-    """One for each kernel. `questions` is the `%config` setting of that name."""
+    """Shows the runs of one kernel. `questions` is the `%config` setting of that name."""
 
     def __init__(self, shell: InteractiveShell, is_in_cell: Callable[[], bool]) -> None:
         self._shell = shell
@@ -82,7 +82,7 @@ class Frontend:
 
     @property
     def _publisher(self) -> DisplayPublisher:
-        """The way to the page, even under `%%capture`, which would hide a question for ever."""
+        """The real publisher, even under `%%capture`, which would hide a question."""
         return next(c for c in self._shell.configurables if isinstance(c, DisplayPublisher))
 
     def _kernel_for(self, questions: str) -> Kernel | None:
@@ -130,7 +130,7 @@ def _show_in_terminal(chat: Chat) -> None:
 
 @contextmanager
 def _brief_interrupt() -> Iterator[None]:
-    """IPython shows an interrupt as one line, in place of a traceback through the waiting."""
+    """Have IPython show an interrupt as one line, without a traceback."""
     try:
         yield
     except KeyboardInterrupt as interrupt:

@@ -25,7 +25,7 @@ def run_plan(session: "Session", flags: Namespace, cell: str) -> None:
     given = session.options(flags) | {"input": "" if flags.code else cell.strip()}
     task = Planning(
         _listed(flags.tools),
-        session.scope,
+        session.known_tools,
         session.launcher.secrets,
         variables=_variables(_listed(flags.vars), session.shell.user_ns),
         # The blank line stands for the magic's own, so that lines have the cell's numbers.
@@ -48,7 +48,7 @@ def _listed(flags: Iterable[str] | None) -> list[str]:
 
 
 def _variables(paths: Iterable[str], namespace: Mapping[str, object]) -> dict[str, object]:
-    """A program knows `boat.crew` as `crew`."""
+    """The variables of `--vars`. A dotted name such as `boat.crew` becomes `crew`."""
     by_name: dict[str, str] = {}
     for path in paths:
         name = path.rpartition(".")[2]

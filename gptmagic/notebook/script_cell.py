@@ -34,7 +34,7 @@ _NOT_FOR_AN_AGENT = ("out", "run", "each", "input", "define", "chat_state", "sav
 
 
 class ScriptCell:
-    """`cell` is `None` for the line magic."""
+    """One use of the magic. `cell` is `None` for the line magic."""
 
     def __init__(self, session: "Session", flags: Namespace, cell: str | None) -> None:
         self._session = session
@@ -45,7 +45,7 @@ class ScriptCell:
         schema = self._schema(flags.schema) if flags.schema else None
         self._turn = CellTurn(
             _script(flags, cell),
-            session.scope,
+            session.known_tools,
             read_chat(flags, self._options),
             schema,
             values=ParameterValues(variables(flags.param or ()), self._namespace),
@@ -81,7 +81,7 @@ class ScriptCell:
 
     def _load(self) -> Tool:
         turn = self._turn
-        loading = load_program(turn.script, turn.scope, self._options)
+        loading = load_program(turn.script, turn.known_tools, self._options)
         return self._session.launcher.wait_for(loading)
 
     def _bind_agent(self) -> None:
@@ -141,7 +141,7 @@ class ScriptCell:
     def _group(self) -> Group:
         turn, name = self._turn, self._flags.each
         return Group(
-            AgentTurn(turn.script, turn.scope, answer_format=turn.answer_format),
+            AgentTurn(turn.script, turn.known_tools, answer_format=turn.answer_format),
             Rows.of(look_up(name, self._namespace), name),
             replace(turn.values, answers=variables(self._flags.answer or ())),
         )

@@ -41,7 +41,7 @@ class Session:
         capture_displays(shell)
 
     @property
-    def scope(self) -> KnownTools:
+    def known_tools(self) -> KnownTools:
         return KnownTools(self.definitions.tools, self.shell.user_ns)
 
     @property

@@ -45,7 +45,7 @@ class AgentSpec:
     """All that makes an agent. `arguments` are default values, and `answers` fill in forms."""
 
     script: Script
-    scope: KnownTools = field(default_factory=KnownTools)
+    known_tools: KnownTools = field(default_factory=KnownTools)
     name: str = ""
     schema: "Schema | None" = None
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -68,11 +68,13 @@ class AgentSpec:
 
     def turn(self, opening: Input | None = None) -> AgentTurn:
         """It names the session's tools as they are now, where it has none of its own."""
-        outer, own = current_session().scope, self.scope
+        outer, own = current_session().known_tools, self.known_tools
         names = {tool.name.lower() for tool in own.defined} | set(map(str.lower, own.namespace))
         defined = [*own.defined, *(t for t in outer.defined if t.name.lower() not in names)]
-        scope = KnownTools(defined, ChainMap(own.namespace, outer.namespace))  # type: ignore[arg-type]
-        return AgentTurn(self.script, scope, answer_format=self.schema, opening=opening or Input())
+        known_tools = KnownTools(defined, ChainMap(own.namespace, outer.namespace))  # type: ignore[arg-type]
+        return AgentTurn(
+            self.script, known_tools, answer_format=self.schema, opening=opening or Input()
+        )
 
     def setup(self, caller: Invocation | None = None) -> RunSetup:
         session = current_session()
@@ -80,7 +82,7 @@ class AgentSpec:
 
     def load(self) -> Tool:
         launcher = current_session().launcher
-        loading = load_program(self.script, self.turn().scope, launcher.options(self.options))
+        loading = load_program(self.script, self.turn().known_tools, launcher.options(self.options))
         return launcher.wait_for(loading)
 
     def first_tool(self) -> ToolDef:
@@ -101,16 +103,16 @@ class AgentSpec:
             for link in links
             if isinstance(link.tool.native, Body) and link.tool.native.kind is CallKind.FUNCTION
         }
-        scope = self.turn().scope
-        known = dict(named_functions(scope.namespace)) | dict(scope.namespace)
+        known_tools = self.turn().known_tools
+        known = dict(named_functions(known_tools.namespace)) | dict(known_tools.namespace)
         options = Launcher.combine(current_session().defaults, self.options)
         options = {name: value for name, value in options.items() if name not in _KEYS}
         env = variables(options.pop("env")).items()
         options["env"] = {n: v for n, v in env if not is_secret_name(n) and masked(v) == v}
         if re.search(r"://[^/]*@|\?", options.get("base_url") or ""):  # a password or a key
             del options["base_url"]
-        scope = KnownTools(scope.defined, {name: known[name] for name in sorted(used)})
-        return replace(self, scope=scope, options=options, answers={})
+        known_tools = KnownTools(known_tools.defined, {name: known[name] for name in sorted(used)})
+        return replace(self, known_tools=known_tools, options=options, answers={})
 
 
 class Agent(ToolMaker):

@@ -86,7 +86,9 @@ class _EachRow(Task):
     async def _jobs(self, group: Group) -> Iterator[_Job]:
         """Load the program and check all rows, before any is run."""
         turn, options = group.turn, self._bases[group].options
-        entry = turn.entry = turn.entry or await load_program(turn.script, turn.scope, options)
+        entry = turn.entry = turn.entry or await load_program(
+            turn.script, turn.known_tools, options
+        )
         if turn.definition.chat:
             raise OptionError("A chat cannot run for each row. Remove 'Chat: true'.")
         inputs = group.values.inputs(entry, input_text(options.input), group.rows)

@@ -1,4 +1,4 @@
-"""The SDK's front door."""
+"""`GPTScript`, the SDK's client."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -143,9 +143,9 @@ class GPTScript:
         """The text of a parsed or constructed program."""
         return print_document(Document(list(document)))
 
-    def _start(self, script: Script, scope: KnownTools, options: Mapping[str, Any]) -> Run:
+    def _start(self, script: Script, known_tools: KnownTools, options: Mapping[str, Any]) -> Run:
         state = options.get("chat_state", self._launcher.defaults.get("chat_state"))
-        return self._launcher.start(Turn(script, scope, load_state(state)), options)
+        return self._launcher.start(Turn(script, known_tools, load_state(state)), options)
 
 
 def script_of(

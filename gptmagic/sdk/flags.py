@@ -120,10 +120,3 @@ def write_text(name: str, text: str) -> None:
             file.write_text(text, "utf-8", errors="replace")
     except OSError as error:
         raise OptionError(f"Cannot write {name}: {error.strerror}.") from None
-
-
-def read_chat_state(given: str | None, options: Options) -> str | None:
-    """`--chat-state` names a file or, as in gptscript, is the JSON itself."""
-    if not given or given == "null" or given.lstrip().startswith("{"):
-        return given
-    return read_text(given, options)

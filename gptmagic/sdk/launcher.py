@@ -27,7 +27,7 @@ _launchers: weakref.WeakSet["Launcher"] = weakref.WeakSet()
 
 
 class Launcher:
-    """`defaults` are options for every run. An `env` among them replaces the environment."""
+    """Starts runs with these `defaults`. An `env` among them replaces the environment."""
 
     def __init__(self, defaults: Mapping[str, Any] | None = None) -> None:
         self.defaults = checked_options(defaults or {})

@@ -30,7 +30,7 @@ class Planning(Task):
     def __init__(
         self,
         tools: Sequence[str],
-        scope: KnownTools,
+        known_tools: KnownTools,
         secrets: Secrets,
         *,
         variables: Mapping[str, object],
@@ -53,7 +53,7 @@ class Planning(Task):
         if code and code != start.code:
             raise OptionError("The saved run is of another program. Resume it without any code.")
         self._entry = ToolDef(tools=list(tools))
-        self._scope = scope
+        self._known_tools = known_tools
         self._secrets = secrets
         self._start = start
         edits = {} if edits is None else edits
@@ -77,7 +77,7 @@ class Planning(Task):
             raise OptionError("There is nothing to do. Give a task, or a program as code.")
         journal.record(run_context.entry, input=task)
         options = replace(run_context.options, sub_tool=None)
-        entry = await load_program([self._entry], self._scope, options)
+        entry = await load_program([self._entry], self._known_tools, options)
         entry.native = self._body
         run_context.notices += self._start.warnings
         return await Call(run_context, Link(Reference("plan"), entry), task).run()

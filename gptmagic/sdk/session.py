@@ -21,7 +21,7 @@ class AgentSession(Protocol):
     launcher: "Launcher"
 
     @property
-    def scope(self) -> "KnownTools":
+    def known_tools(self) -> "KnownTools":
         """The tools and functions that any agent may name."""
 
     @property
@@ -40,7 +40,7 @@ class _ScriptSession:
         from gptmagic.sdk.launcher import Launcher
 
         self.launcher = Launcher()
-        self.scope = KnownTools()
+        self.known_tools = KnownTools()
 
     @property
     def defaults(self) -> Mapping[str, Any]:

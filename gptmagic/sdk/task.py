@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Plan:
-    """What there is of a run's plan so far."""
+    """A run's plan, as far as it has been written and run."""
 
     def __init__(self, body: "PlanBody", secrets: Secrets) -> None:
         self._body = body
@@ -81,7 +81,7 @@ class Turn(Task):
     """One turn of a program. A chat keeps the program as its first turn loaded it."""
 
     script: Script
-    scope: KnownTools = field(default_factory=KnownTools)
+    known_tools: KnownTools = field(default_factory=KnownTools)
     frame: Frame | None = None
     answer_format: AnswerFormat | None = None
     entry: Tool | None = None
@@ -102,7 +102,9 @@ class Turn(Task):
         return await take_turn(run_context, entry, input, self.frame, self.answer_format)
 
     async def load(self, run_context: RunContext) -> Tool:
-        self.entry = self.entry or await load_program(self.script, self.scope, run_context.options)
+        self.entry = self.entry or await load_program(
+            self.script, self.known_tools, run_context.options
+        )
         return self.entry
 
     async def input(self, run_context: RunContext, entry: Tool) -> str:

@@ -11,9 +11,9 @@ from gptmagic.language.program import Link, Tool
 from gptmagic.runtime.processes import Process, running
 from gptmagic.runtime.shell import plain_lines, with_script, without_folder
 from gptmagic.tools.base import Body, CallKind, Invocation
-from gptmagic.tools.chore import Tail
 from gptmagic.tools.command import Command
 from gptmagic.tools.environment import tool_environment
+from gptmagic.tools.installation import Tail
 
 _HOST = "127.0.0.1"
 _FIRST_LINE = re.compile(r"#!\s*sys\.daemon\b[ \t]*(?:\(\s*path\s*=\s*/?([^)\s]*)\s*\))?(.*)")

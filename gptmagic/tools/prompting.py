@@ -21,10 +21,10 @@ _HERE = Path(__file__).parent
 @asynccontextmanager
 async def taking_prompts(call: Invocation, env: Mapping[str, str]) -> AsyncIterator[dict[str, str]]:
     """`env` for a command whose forms are shown as the call's own, during the `with` block."""
-    desk = _Desk(call)
+    forms = _FormServer(call)
     shim = runnable(_HERE / "shim_client.py", _HERE / "shim" / "gptscript")
     # Serving starts inside the block, since an interrupt at that point would leak the socket.
-    server = await asyncio.start_server(desk.accept, "127.0.0.1", 0, start_serving=False)
+    server = await asyncio.start_server(forms.accept, "127.0.0.1", 0, start_serving=False)
     with closing(server):
         try:
             await server.start_serving()
@@ -33,18 +33,18 @@ async def taking_prompts(call: Invocation, env: Mapping[str, str]) -> AsyncItera
                 "PATH": f"{shim.parent}{os.pathsep}{env.get('PATH', os.defpath)}",
                 "GPTSCRIPT_BIN": str(shim),
                 "GPTMAGIC_PYTHON": sys.executable,
-                "GPTMAGIC_PROMPT": f"{server.sockets[0].getsockname()[1]}:{desk.token}",
+                "GPTMAGIC_PROMPT": f"{server.sockets[0].getsockname()[1]}:{forms.token}",
             }
         except ToolError:
-            if not desk.failure:
+            if not forms.failure:
                 raise
         finally:
-            await desk.close()
-    if desk.failure:
-        raise desk.failure
+            await forms.close()
+    if forms.failure:
+        raise forms.failure
 
 
-class _Desk:
+class _FormServer:
     """Answers those who know its `token`. A `failure` ends the run whatever the command does."""
 
     def __init__(self, call: Invocation) -> None:

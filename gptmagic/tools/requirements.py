@@ -16,8 +16,7 @@ from gptmagic.language.sources import FOLDER_ENTRIES, FileSource
 from gptmagic.models.messages import Channel
 from gptmagic.runtime.shell import VENV_PYTHON, without_folder
 from gptmagic.tools.base import Approval, Invocation, provenance
-from gptmagic.tools.chore import run_chore
-from gptmagic.tools.storage import storage_folder
+from gptmagic.tools.installation import run_quietly, storage_folder
 
 _FILE = "requirements.txt"
 # These would send packages elsewhere, or make pip think that they are there already.
@@ -71,7 +70,10 @@ async def with_requirements(call: Invocation, env: Mapping[str, str]) -> tuple[s
 
 
 async def _environment(call: Invocation, requirements: Requirements) -> Path:
-    """Each attempt has its own folder, since none can be moved. A file marks one that is whole."""
+    """Find or build the environment. A marker file shows that one is complete.
+
+    Each attempt has a folder of its own, because a virtual environment cannot be moved.
+    """
     home = storage_folder(call.options, "environments")
     for marker in sorted(home.glob(f"{requirements.digest}-*/complete")):
         if (marker.parent / VENV_PYTHON).exists():
@@ -95,15 +97,15 @@ async def _install(call: Invocation, requirements: Requirements, environment: Pa
     create, pip = [sys.executable, "-P", "-m", "venv", str(environment)], [python, "-Pm", "pip"]
     if importlib.util.find_spec("pip"):  # borrowing it saves seconds
         create, pip = [*create, "--without-pip"], [sys.executable, "-Pm", "pip", "--python", python]
-    patience = ["--timeout", str(call.options.service_timeout), "--retries", "1"]
-    install = [*pip, "install", "--no-input", "--no-user", "--disable-pip-version-check", *patience]
+    timeouts = ["--timeout", str(call.options.service_timeout), "--retries", "1"]
+    install = [*pip, "install", "--no-input", "--no-user", "--disable-pip-version-check", *timeouts]
     try:
-        await run_chore(create, env=env, folder=environment.parent)
+        await run_quietly(create, env=env, folder=environment.parent)
         if (file := requirements.file) is None:
             file = environment / _FILE
             file.write_text(requirements.text, encoding="utf-8")
         folder = requirements.folder or environment
-        await run_chore([*install, "--requirement", str(file)], env=env, folder=folder)
+        await run_quietly([*install, "--requirement", str(file)], env=env, folder=folder)
     except ToolError as error:
         said = without_folder(str(error), environment)
         raise ToolError(f"Cannot install the requirements of {call.tool.name}.\n{said}") from None

@@ -1,8 +1,8 @@
-"""A child process that does one job for the embedded model, seen from both ends.
+"""Both sides of a child process that downloads or serves the embedded model.
 
-The child writes JSON lines to its standard output: any number of `status` messages, then a
-`result` or an `error`. It lives until its standard input closes, which the system does for a
-parent that dies in any way.
+The child writes JSON lines to its standard output: any number of `status` messages, then a `result`
+or an `error`. It lives until its standard input closes, which the system does for a parent that
+dies in any way.
 """
 
 import asyncio
@@ -58,7 +58,7 @@ class Child:
 
 
 def work_for_parent(job: Callable[[Report], list[str]]) -> NoReturn:
-    """The child's end: do the job, send its outcome, and stay until the parent lets go."""
+    """In the child: do the job, send its outcome, and wait for standard input to close."""
     # Whatever a library prints, from Python or from C, must not mix with the messages.
     messages = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1, encoding="utf-8")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

@@ -31,7 +31,7 @@ class Address:
 
 
 class _Launch:
-    """One start of a server. All who wait for it share it, and the last to leave stops it."""
+    """One start of a server, shared by its callers. It stops if all of them give up."""
 
     def __init__(self, name: str, weights: Weights) -> None:
         self._weights = weights

@@ -193,7 +193,7 @@ async def _chunks(path: Path, name: str) -> AsyncIterator[bytes]:
 
 
 def _not_a_pipe(path: Path) -> Path:
-    """Opening a pipe would block every run until someone opened its other end."""
+    """Refuse a named pipe. Opening it would block every run until its other end opens."""
     if path.is_fifo():
         raise OSError(errno.EINVAL, "It is a pipe, not a file", str(path))
     return path

@@ -10,7 +10,7 @@ from gptmagic.models.messages import Channel
 from gptmagic.models.routing import choose_route
 from gptmagic.tools.base import Body, CallKind, Invocation, PromptField
 from gptmagic.tools.credentials.credential import Credential
-from gptmagic.tools.credentials.form import filled
+from gptmagic.tools.credentials.store import filled
 
 
 class BuiltinCredential(Body):

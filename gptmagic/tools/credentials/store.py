@@ -1,16 +1,20 @@
-"""The credentials of one client."""
+"""The credentials of one client, and the form that asks for one."""
 
 import asyncio
 import shlex
-from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from http import HTTPStatus
 
-from gptmagic.errors import GPTScriptError
+from gptmagic.errors import GPTScriptError, ToolError
 from gptmagic.models.messages import Channel
-from gptmagic.tools.base import Invocation
+from gptmagic.tools.base import Invocation, PromptField
 from gptmagic.tools.credentials import system_keyring
 from gptmagic.tools.credentials.credential import Credential
+
+_REMEMBER = PromptField(
+    "remember", "Keep it in the system keyring", options=("no", "yes"), optional=True
+)
 
 
 class CredentialStore:
@@ -93,3 +97,44 @@ class CredentialStore:
 
     async def aclose(self) -> None:
         self._credentials.clear()
+
+
+async def ask_for_credential(
+    call: Invocation, name: str, message: str, fields: Sequence[PromptField]
+) -> dict[str, str]:
+    """The values stored under `name`, or else those of one form for all who want them now."""
+    store = call.services.get(CredentialStore)
+
+    async def obtain() -> Credential:
+        stored = await store.get(call, name)
+        if stored and all(field.name in stored.values for field in fields):
+            return stored
+        shown = await with_remember_choice(fields)
+        values = await call.ask(message, shown)
+        remember = take_remember_choice(shown, values)
+        public = [field.name for field in fields if not field.sensitive]
+        credential = Credential(filled(fields, values), public, remembered=remember)
+        await store.put(call, name, credential)
+        return credential
+
+    return dict((await store.together((name, *fields), obtain)).values)
+
+
+async def with_remember_choice(fields: Sequence[PromptField]) -> Sequence[PromptField]:
+    """`fields`, followed by the choice to remember them if there is a keyring to do it."""
+    is_free = all(field.name != _REMEMBER.name for field in fields)
+    if fields and is_free and await asyncio.to_thread(system_keyring.is_usable):
+        return [*fields, _REMEMBER]
+    return fields
+
+
+def take_remember_choice(shown: Sequence[PromptField], values: dict[str, str]) -> bool:
+    """Whether the user chose to remember. The choice is removed from `values`."""
+    return _REMEMBER in shown and values.pop(_REMEMBER.name, "").lower() in {"yes", "true"}
+
+
+def filled(fields: Sequence[PromptField], values: dict[str, str]) -> dict[str, str]:
+    """The value of each field. A form that was left empty must not become a stored credential."""
+    if not any(values.get(field.name, "").strip() for field in fields):
+        raise ToolError(f"Nothing was entered for {fields[0].name}. Try again, and fill it in.")
+    return {field.name: values.get(field.name, "") for field in fields}

@@ -3,17 +3,19 @@
 import asyncio
 import inspect
 import json
+import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
+from pathlib import Path
 
 from gptmagic.errors import ReplayError, ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
 from gptmagic.models.messages import Channel, Json
-from gptmagic.runtime.values import IMAGE, Converter, Purpose
+from gptmagic.runtime.masking import end_of, start_of
+from gptmagic.runtime.values import IMAGE, Converter, Purpose, without_addresses
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText
-from gptmagic.tools.functions import failures
 from gptmagic.tools.functions.arguments import Arguments, filtered_text
 from gptmagic.tools.functions.declaration import Declaration
 from gptmagic.tools.functions.output import Output
@@ -23,6 +25,14 @@ from gptmagic.tools.functions.schema import result_schema
 from gptmagic.tools.functions.signature import Signature
 
 _STUCK = "{} did not end when the run was stopped. If it goes on, restart the kernel."
+_PACKAGE = Path(__file__).parents[2]
+_LONGEST_MESSAGE = 2_000
+_LONGEST_TRACEBACK = 20_000
+_LOOP_IS_BUSY = ("from a running event loop", "loop is already running", "another loop is running")
+_NESTING_HINT = (
+    "Make the function async and use await, or allow nested loops with "
+    "%config GPTMagic.nest_asyncio = True (outside a notebook, nest_asyncio2.apply())."
+)
 
 
 class Function(Body):
@@ -111,10 +121,10 @@ class _Attempt:
         except BaseException as error:
             if task and task.cancelling():
                 raise
-            self._output.report(failures.user_traceback(error), Channel.STDERR)
+            self._output.report(_user_traceback(error), Channel.STDERR)
             with suppress(Exception):  # a half-drawn figure must not end up under the next plot
                 self._show_pictures()
-            raise ToolError(failures.message(error)) from None
+            raise ToolError(_error_message(error)) from None
 
     def _result(self, value: object) -> str:
         call = self._call
@@ -156,3 +166,23 @@ async def _first(number: int, iterator: AsyncIterator[object]) -> list[object]:
         if len(items) == number:
             break
     return items
+
+
+def _error_message(error: BaseException) -> str:
+    """The exception in a few words, which are the same on every run."""
+    words = without_addresses(str(error))
+    if len(words) > _LONGEST_MESSAGE:
+        words = f"{start_of(words, _LONGEST_MESSAGE)}…"
+    if isinstance(error, RuntimeError) and any(sign in words for sign in _LOOP_IS_BUSY):
+        words = f"{words}. {_NESTING_HINT}"
+    return f"{type(error).__name__}: {words}".removesuffix(": ")
+
+
+def _user_traceback(error: BaseException) -> str:
+    """The traceback without gptmagic's own frames."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [f for f in report.stack if not Path(f.filename).is_relative_to(_PACKAGE)]
+    text = "".join(report.format())
+    half = _LONGEST_TRACEBACK // 2
+    is_short = len(text) <= _LONGEST_TRACEBACK
+    return text if is_short else f"{start_of(text, half)}\n…\n{end_of(text, half)}"

@@ -1,4 +1,3 @@
-import asyncio
 import json
 import subprocess
 import sys
@@ -194,8 +193,7 @@ def test_a_function_that_ends_after_the_run_was_stopped_is_not_repeated(client):
         made.append(number)
         if len(made) == 2:
             threading.Thread(target=first.abort).start()
-            eventually(lambda: first._stop_reason)
-            first._launcher.wait_for(asyncio.sleep(0.05))  # the engine has now seen the abort
+            eventually(lambda: first._inbox._task.cancelling())
 
     first = client.plan(tools=[step], code="await Promise.all([1, 2, 3].map(n => step(n)))")
     with pytest.raises(AbortError):
