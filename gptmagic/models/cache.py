@@ -209,7 +209,8 @@ class Cache:
         if secrets.found_in(json.dumps(stored)):
             return
         text = json.dumps(map_texts(stored, self._places.name), indent=1, ensure_ascii=False)
-        self.folder.mkdir(parents=True, exist_ok=True)
+        # The general cache, which alone has a limit, is private: on a hub, others can read a home.
+        self.folder.mkdir(0o777 if self._limit is None else 0o700, parents=True, exist_ok=True)
         with replacing(path) as partial:
             partial.write_text(f"{text}\n", "utf-8", errors="backslashreplace", newline="\n")
         key.remember(Entry(path, body, adapted, reply))

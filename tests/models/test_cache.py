@@ -35,6 +35,17 @@ def test_a_second_run_is_answered_from_one_readable_file(client, scripted):
     assert "scripted-key" not in text
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="A Windows profile is private already.")
+def test_only_its_owner_can_read_the_general_cache(client, scripted, monkeypatch):
+    scripted("One.", "Two.")
+    monkeypatch.setenv("GPTMAGIC_CACHE_DIR", "general")
+    client.evaluate("Go.").text()
+    client.evaluate("Go.", cache_dir="recording").text()
+    Path("usual").mkdir()
+    assert Path("general").stat().st_mode & 0o077 == 0
+    assert Path("recording").stat().st_mode == Path("usual").stat().st_mode
+
+
 @pytest.mark.parametrize(
     ("script", "options"),
     [("Go.", {"cache": False}), ("Cache: false\nGo.", {}), ("Go.", {"default_model": "other"})],
