@@ -14,12 +14,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from IPython.core import completer
 from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.runtime.interrupts import on_interrupt, uninterrupted
+from gptmagic.runtime.threads import DISPATCHERS
 
 WIDGET_PREFIX = "gptmagic-"
 Message = dict[str, Any]
@@ -64,7 +65,8 @@ class Kernel:
     def origin(self) -> Origin:
         """The cell that is running."""
         metadata, header = (self._request.get(part, {}) for part in ("metadata", "header"))
-        return Origin(metadata.get("cellId"), header.get("msg_id"))
+        cell = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id")
+        return Origin(cell, header.get("msg_id"))
 
     @property
     def can_listen(self) -> bool:
@@ -235,6 +237,35 @@ class _Listener:
         if asyncio.iscoroutine(result := handler(self._replies, senders, message)):
             with suppress(StopIteration):  # these coroutines never suspend
                 result.send(None)
+
+
+def publisher_for_cell(publisher: Any) -> Callable[..., None]:
+    """`publisher.publish`, in the name of the running cell even after that cell has ended.
+
+    VS Code drops any output, and any update of one, that answers a request of no cell's.
+    """
+    if not hasattr(publisher, "register_hook"):  # not ipykernel's
+        return cast(Callable[..., None], publisher.publish)
+    header = publisher.parent_header
+
+    def address(message: Message) -> Message:
+        return message | {"parent_header": header}
+
+    def publish(*args: object, **kwargs: object) -> None:
+        publisher.register_hook(address)  # for this thread alone
+        try:
+            publisher.publish(*args, **kwargs)
+        finally:
+            publisher.unregister_hook(address)
+
+    return publish
+
+
+def note_dispatcher() -> None:
+    """ipykernel 6 runs every cell in one task, where 7 starts a task for each."""
+    with suppress(RuntimeError):  # no loop is running, so this is no kernel
+        tasks = asyncio.all_tasks()
+        DISPATCHERS.update(task for task in tasks if ".dispatch_queue" in repr(task.get_coro()))
 
 
 class Matches(NamedTuple):

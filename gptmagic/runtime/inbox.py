@@ -14,7 +14,13 @@ from typing import Any, TypeVar
 from gptmagic.errors import AbortError, GPTScriptError
 from gptmagic.runtime.interrupts import Interruptible
 from gptmagic.runtime.stopping import MOMENT_SECONDS, FunctionCalls, comes_true
-from gptmagic.runtime.threads import current_depth, engine_loop, guest_loop, replace_loop_of
+from gptmagic.runtime.threads import (
+    DISPATCHERS,
+    current_depth,
+    engine_loop,
+    guest_loop,
+    replace_loop_of,
+)
 
 T = TypeVar("T")
 _Job = Callable[[Callable[[], asyncio.AbstractEventLoop]], object]
@@ -194,7 +200,7 @@ class Inbox:
 
     def _loop_to_lend(self) -> asyncio.AbstractEventLoop:
         """Once the cell that started a run has ended, a later one may block the kernel's loop."""
-        if self._owner and self._owner.done():
+        if self._owner and (self._owner.done() or self._owner in DISPATCHERS):
             return guest_loop(self._depth)
         return asyncio.get_running_loop()
 

@@ -6,6 +6,10 @@ import sys
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
+from weakref import WeakSet
+
+# Tasks that run one cell after another, and so do not end with the cell that starts a run.
+DISPATCHERS: WeakSet[asyncio.Task[object]] = WeakSet()
 
 
 class _LoopThread(threading.Thread):
