@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeAlias
 
+from gptmagic.agentscript.host import Arguments
 from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits
 from gptmagic.agentscript.parser import join_lines
 from gptmagic.agentscript.run import Execution, run_script
@@ -72,7 +73,7 @@ class _PythonHost:
         self._turn = asyncio.Lock()
         self._fatal: GPTScriptError | None = None
 
-    async def call_tool(self, name: str, args: list[Any]) -> object:
+    async def call_tool(self, name: str, args: Arguments) -> object:
         function = _as_tool_error()(_with_arguments(self._tools[name], args))
         async with self._turn:
             if self._fatal:
@@ -104,10 +105,21 @@ def _as_tool_error() -> Iterator[None]:
         raise ToolError(str(error) or type(error).__name__) from error
 
 
-def _with_arguments(tool: Callable[..., object], args: list[Any]) -> Callable[[], object]:
+def _with_arguments(tool: Callable[..., object], given: Arguments) -> Callable[[], object]:
     """Arguments go by position, except for an object whose keys are the tool's parameters."""
+    args = _with_defaults(tool, given) if given.undefined else given
     if args and isinstance(options := args[-1], dict):
         with suppress(TypeError, ValueError):
             inspect.signature(tool).bind(*args[:-1], **options)
             return partial(tool, *args[:-1], **options)
     return partial(tool, *args)
+
+
+def _with_defaults(tool: Callable[..., object], given: Arguments) -> list[Any]:
+    args = list(given)
+    with suppress(ValueError):  # some built-ins have no signature
+        for position, parameter in enumerate(inspect.signature(tool).parameters.values()):
+            if position in given.undefined and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD:
+                has_default = parameter.default is not parameter.empty
+                args[position : position + 1] = [parameter.default if has_default else None]
+    return args

@@ -21,10 +21,22 @@ from gptmagic.agentscript.values import (
 from gptmagic.errors import OptionError, ToolError
 
 
+class Arguments(list[Any]):
+    """A call's arguments, up to the last that is defined.
+
+    `undefined` has the positions that were given that value. As in JavaScript, a parameter there
+    takes its default. One that has no default gets `None`.
+    """
+
+    def __init__(self, values: Sequence[Any], undefined: Sequence[int]) -> None:
+        super().__init__(values)
+        self.undefined = undefined
+
+
 class Host(Protocol):
     """What a run needs from whoever drives it."""
 
-    async def call_tool(self, name: str, args: list[Any]) -> object:
+    async def call_tool(self, name: str, args: Arguments) -> object:
         """Run a tool. Several calls may be under way at once.
 
         The arguments are None, bool, int, float, str, datetime, list and dict. The program can
@@ -104,12 +116,13 @@ class Outside(Measured):
         self._started, self._acted_on = number + 1, self._delivered
         awaited = self._awaited[number] = _Awaited(tool, Encoder(limits).encode(plain), Promise())
         if number not in self._recorded:
-            task = asyncio.create_task(self._perform(number, awaited, plain, line or self.line))
+            passed = Arguments(plain, [n for n, value in enumerate(args) if value is UNDEFINED])
+            task = asyncio.create_task(self._perform(number, awaited, passed, line or self.line))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         return awaited.promise
 
-    async def _perform(self, number: int, call: _Awaited, args: list[Any], line: int) -> None:
+    async def _perform(self, number: int, call: _Awaited, args: Arguments, line: int) -> None:
         if self._failure:
             return
         try:

@@ -185,3 +185,15 @@ def test_what_is_not_data_is_refused():
 def test_tools_need_names_of_their_own(tools):
     with pytest.raises(OptionError):
         execute("", tools)
+
+
+def test_undefined_gives_a_parameter_its_default_or_none(client):
+    def show(a, b=2, c=3):
+        return [a, b, c]
+
+    code = "result = [await show(undefined), await show(1, undefined, 4), await show(1, null)]"
+    expected = [[None, 2, 3], [1, 2, 4], [1, None, 3]]
+    assert execute(code, {"show": show}).result == expected
+    run = client.plan(tools=[show], code=code.replace("1, null", "1, 2"))
+    run.text()
+    assert run.plan.result[:2] == expected[:2]

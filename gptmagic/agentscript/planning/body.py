@@ -4,8 +4,9 @@ import asyncio
 import json
 from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import Any, cast
+from typing import cast
 
+from gptmagic.agentscript.host import Arguments
 from gptmagic.agentscript.limits import Limits
 from gptmagic.agentscript.names import check_names
 from gptmagic.agentscript.parser import parse_script
@@ -167,7 +168,7 @@ class _Host:
         self._noted_draws, self._noted_calls = len(state.draws), 0
         self._last_failures: list[Entry] = []
 
-    async def call_tool(self, name: str, args: list[Any]) -> object:
+    async def call_tool(self, name: str, args: Arguments) -> object:
         self.note_progress()
         self._last_failures.clear()
         await asyncio.sleep(0)  # so that calls which start together do so before any fails

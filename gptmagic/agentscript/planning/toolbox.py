@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from gptmagic.agentscript.host import Arguments
 from gptmagic.agentscript.planning import dates, typescript
 from gptmagic.errors import OptionError, ToolError
 from gptmagic.language.naming import description_of, offered_tools
@@ -61,17 +62,21 @@ class PlanTool:
         declared = f"namespace {namespace} {{ {function} }}" if namespace else function
         return f"{typescript.comment(self._notes())}declare {declared}"
 
-    def input(self, args: Sequence[Any]) -> str:
+    def input(self, args: Arguments) -> str:
         """A call's input. Arguments go by position, or as a last object of named ones."""
         names, positional = list(self._parameters), list(args)
         named = positional.pop() if self._ends_with_named(args) else {}
         if len(positional) > len(names):
             given = count(len(args), "argument")
             raise ToolError(f"{self.name}({', '.join(names)}) cannot take {given}.")
-        values = dict(zip(names, positional, strict=False)) | named
+        values = {names[n]: value for n, value in enumerate(positional) if n not in args.undefined}
+        values |= named
         if self._takes_text:
             text = values.get("input", "")
             return text if isinstance(text, str) else as_json(text)
+        for position, name in enumerate(names):
+            if position in args.undefined and name in self._schema.get("required", ()):
+                values.setdefault(name, None)
         return as_json(dates.for_tool(values, self._schema))
 
     def value(self, output: str) -> object:
