@@ -60,9 +60,8 @@ class _Module:
         """An error at the line that gives `value` to the tool's `field`, or else at its start."""
         line = find_line(tool, field, value)
         if not self.text:  # it was defined earlier, or in Python
-            line = line or Line(tool.line, value)
             place = " of ".join(filter(None, [tool.name, self.source.label]))
-            return ScriptError(reason, line.number, line.text, place)
+            return ScriptError(reason, line.number if line else tool.line, value, place)
         lines = (Line(*pair) for pair in enumerate(split_lines(self.text), start=1))
         own = (x for x in lines if x.number >= tool.line and x.text.strip() and x.text[:2] != "# ")
         line = line or next(own, Line(tool.line, ""))

@@ -1,40 +1,87 @@
 """The tools that `--define` keeps for later cells, and that `--save` writes out with a program."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from IPython.core.interactiveshell import InteractiveShell
+
 from gptmagic.errors import OptionError, ScriptError
-from gptmagic.language.document import Document, ToolDef
+from gptmagic.language.diagnostics import ScriptWarning, references
+from gptmagic.language.document import Document, Line, ToolDef
 from gptmagic.language.loader import with_globals
-from gptmagic.language.parser import parse
+from gptmagic.language.parser import find_line, parse
 from gptmagic.language.printer import print_document
 from gptmagic.language.program import Tool
-from gptmagic.language.sources import FileSource, InlineSource
+from gptmagic.language.sources import FileSource, InlineSource, is_url
+from gptmagic.options import Options
 from gptmagic.sdk.flags import write_text
 from gptmagic.tools.base import Body, CallKind
+from gptmagic.tools.functions.lookup import named_functions
+from gptmagic.tools.library import ToolLibrary
+from gptmagic.wording import visible
 
 
 class Definitions:
-    def __init__(self) -> None:
+    """A definition lasts until its name is defined again, as a tool or as a function."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._namespace = shell.user_ns
         self._by_name: dict[str, ToolDef] = {}
+        self._older: dict[str, object] = {}  # the function that each name meant before, if any
+        shell.events.register("post_run_cell", self._drop_replaced)
 
     @property
     def tools(self) -> list[ToolDef]:
-        return list(self._by_name.values())
+        replaced = self._replaced()
+        return [tool for tool in self._by_name.values() if tool.name not in replaced]
 
-    def define(self, text: str) -> list[str]:
-        """Keep the named tools of `text`, in place of any with their names, and give the names."""
-        tools = parse(text).tools
-        named: dict[str, ToolDef] = {}
+    def define(self, tools: Iterable[ToolDef]) -> None:
+        functions = dict(named_functions(self._namespace))
         for tool in tools:
-            if tool.name.lower() in named or not (tool.name or tool is tools[0]):
-                reason = "Each tool to define needs a 'Name:' of its own."
-                raise ScriptError(reason, tool.line, text.split("\n")[tool.line - 1])
-            if tool.name:
-                named[tool.name.lower()] = with_globals(tool, tools[0])
-        if not named:
-            raise OptionError("--define keeps named tools, and here is none. Add a 'Name:' line.")
-        self._by_name |= named
-        return [tool.name for tool in named.values()]
+            self._by_name[tool.name.lower()] = tool
+            self._older[tool.name] = functions.get(tool.name)
+
+    def unknown_names(self, tools: Sequence[ToolDef], options: Options) -> list[ScriptWarning]:
+        """A warning for each name in `tools` that means nothing so far. No URL is loaded."""
+        library = ToolLibrary(options, self._namespace)
+        defined = [tool.name for tool in (*tools, *self.tools)]
+        warnings = set()
+        for tool in tools:
+            for field, text, reference in references(tool):
+                name = reference.source
+                if name.lower() in map(str.lower, defined) or _may_exist(name, library):
+                    continue
+                advice = library.advice(name, defined, remote=False)
+                reason = f"There is no tool, function or file {name!r} yet.{advice}"
+                line = find_line(tool, field, text) or Line(tool.line, text)
+                warnings.add(ScriptWarning(line.number, reason, line.text))
+        return sorted(warnings)
+
+    def _replaced(self) -> list[str]:
+        """The defined names that a newer function has taken."""
+        functions = dict(named_functions(self._namespace)) if self._by_name else {}
+        names = (tool.name for tool in self._by_name.values() if tool.name in functions)
+        return [name for name in names if functions[name] is not self._older[name]]
+
+    def _drop_replaced(self, _: object) -> None:
+        for name in self._replaced():
+            del self._by_name[name.lower()]
+            print(visible(f"The function {name} replaces the defined tool of that name."))
+
+
+def named_tools(text: str) -> list[ToolDef]:
+    """The tools that `--define` keeps of `text`."""
+    tools = parse(text).tools
+    named: dict[str, ToolDef] = {}
+    for tool in tools:
+        if tool.name.lower() in named or not (tool.name or tool is tools[0]):
+            reason = "Each tool to define needs a 'Name:' of its own."
+            raise ScriptError(reason, tool.line, text.split("\n")[tool.line - 1])
+        if tool.name:
+            named[tool.name.lower()] = with_globals(tool, tools[0])
+    if not named:
+        raise OptionError("--define keeps named tools, and here is none. Add a 'Name:' line.")
+    return list(named.values())
 
 
 def save(source: InlineSource, entry: Tool, name: str) -> list[str]:
@@ -67,6 +114,12 @@ def save(source: InlineSource, entry: Tool, name: str) -> list[str]:
     if files and Path(name).absolute().parent != source.directory:
         notes.append(f"It looks for these beside itself: {', '.join(dict.fromkeys(files))}.")
     return notes
+
+
+def _may_exist(name: str, library: ToolLibrary) -> bool:
+    if is_url(name) or name.startswith("github.com/") or library.find(name, remote=False):
+        return True
+    return FileSource.at(name, Path.cwd()).path.exists()
 
 
 def _is_function(tool: Tool) -> bool:

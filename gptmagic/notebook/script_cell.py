@@ -16,7 +16,7 @@ from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
 from gptmagic.language.sources import InlineSource
 from gptmagic.notebook.chat import CellSettings, owning
-from gptmagic.notebook.definitions import save
+from gptmagic.notebook.definitions import named_tools, save
 from gptmagic.notebook.variables import CellTurn, look_up, look_up_type
 from gptmagic.options import variables
 from gptmagic.sdk.agent_run import AgentTurn
@@ -59,7 +59,7 @@ class ScriptCell:
         if isinstance(script, InlineSource):
             self._warn(script.text)
             if flags.define:
-                print("Defined", visible(", ".join(self._session.definitions.define(script.text))))
+                self._define(script.text)
             if flags.save:
                 print(*save(script, self._load(), flags.save), sep="\n")
         if flags.dry_run:
@@ -78,6 +78,15 @@ class ScriptCell:
                 text, is_library=self._flags.define or bool(self._flags.sub_tool)
             ):
                 print(visible(f"Warning, {warning}"), file=sys.stderr)
+
+    def _define(self, text: str) -> None:
+        definitions, tools = self._session.definitions, named_tools(text)
+        for warning in definitions.unknown_names(tools, self._options):
+            print(visible(f"Warning, {warning}"), file=sys.stderr)
+        if not self._flags.dry_run:
+            definitions.define(tools)
+        verb = "Would define" if self._flags.dry_run else "Defined"
+        print(verb, visible(", ".join(tool.name for tool in tools)))
 
     def _load(self) -> Tool:
         turn = self._turn

@@ -33,7 +33,7 @@ class Session:
         self.config = config
         self.launcher = Launcher()
         self.frontend = Frontend(shell, is_in_cell)
-        self.definitions = Definitions()
+        self.definitions = Definitions(shell)
         self.plan_edits: dict[str, str] = {}
         self._settings: WeakKeyDictionary[Run, CellSettings] = WeakKeyDictionary()
         self._chats: WeakSet[Chat] = WeakSet()

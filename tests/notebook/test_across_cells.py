@@ -116,3 +116,23 @@ def test_a_dry_run_of_each_shows_the_first_row(shell, cell, scripted, capsys):
     cell("%%gptscript --each rows --dry-run\nParam: city: a city\nGo.")
     shown = capsys.readouterr().out
     assert [word in shown for word in ("Oslo", "hidden", "Rome")] == [True, False, False]
+
+
+def test_a_definition_s_unknown_name_is_reported_at_its_line(cell, capsys):
+    cell("%%gptscript --define\nName: a\nDescription: rain\nTools: sys.ls, a, rain\nGo.")
+    assert capsys.readouterr().err.startswith("Warning, line 4: There is no tool")
+    with pytest.raises(GPTScriptError, match=r"a of an earlier cell, line 4: .*'rain'"):
+        cell("%%gptscript\nTools: a\nGo.")
+
+
+def test_the_newest_of_a_definition_and_a_function_wins_but_no_dry_run(shell, cell, capsys):
+    def source_of_x():
+        cell("%%gptscript --out text\nContext: x")
+        return shell.user_ns["text"]
+
+    cell(f"%%gptscript --define\n{echoing('x', 'defined')}")
+    cell(f"%%gptscript --define --dry-run\n{echoing('x', 'tried')}")
+    assert source_of_x() == "defined"
+    cell("def x(): return 'function'")
+    assert "The function x replaces the defined tool" in capsys.readouterr().out
+    assert source_of_x() == "function"

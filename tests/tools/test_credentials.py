@@ -231,7 +231,7 @@ def test_any_command_can_raise_a_form(client):
     [
         ("""GPTMAGIC_PROMPT=${GPTMAGIC_PROMPT}x gptscript sys.prompt '{"fields":"a"}'""", "refus"),
         ("gptscript sys.prompt nonsense", "Pass a JSON object"),
-        ("PATH=${PATH%%:*} gptscript other.gpt", "Only `gptscript sys.prompt"),
+        ("PATH=${PATH%%:*} gptscript other.gpt", "Only `sys.prompt`"),
     ],
 )
 def test_the_shim_refuses_anything_else(client, line, reason):
