@@ -17,7 +17,9 @@ def check_the_readme(cell, shell):
     return run
 
 
-def check_the_doctor(cell, capsys):
+def check_the_doctor(cell, capsys, *, typed=True):
     cell("%gptmagic doctor")
     shown = capsys.readouterr().out
-    assert shown.count(" works (") == 3, shown
+    assert "A plain request works" in shown, shown
+    assert "A tool call works" in shown, shown
+    assert ("A typed answer works" if typed else "A typed answer") in shown, shown

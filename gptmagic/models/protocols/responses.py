@@ -68,15 +68,16 @@ def _items(message: Message) -> list[Json]:
         {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments}
         for c in message.calls
     ]
-    said = [{"role": "assistant", "content": message.text}] if message.text else []
+    # OpenAI can do without the type, but llama.cpp's server cannot.
+    said = {"type": "message", "role": "assistant", "content": message.text}
     # The model's own items go back in their order, since reasoning belongs to what follows it.
     items = [
         {**item, **calls.pop(0)} if item["type"] == "function_call" else item
         for item in message.opaque.get("responses", ())
         if calls or item["type"] != "function_call"
     ]
-    if not any(item["type"] == "message" for item in items):
-        items += said
+    if message.text and not any(item["type"] == "message" for item in items):
+        items.append(said)
     while not calls and items and items[-1].get("type") == "reasoning":
         items.pop()  # the reply was cut short, and reasoning with nothing after it is refused
     return [Encoded(item) for item in (*items, *calls)]
