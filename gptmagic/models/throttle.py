@@ -1,10 +1,11 @@
 """Rate limits: when a server answers 429, all requests to it slow down, and speed up again."""
 
 import asyncio
+import heapq
+import itertools
 import math
 import re
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -46,21 +47,21 @@ class Throttle:
         self._name = name
         self._limit = math.inf
         self._active = 0
-        self._queue: deque[asyncio.Future[None]] = deque()
+        self._numbers = itertools.count()
+        self._queue: list[tuple[int, asyncio.Future[None]]] = []  # a heap: the oldest goes first
         self._hold: asyncio.TimerHandle | None = None
         self._backoff = _FIRST_BACKOFF_SECONDS
         self._step = 1
         self._answers_at_limit = 0
-        self._progressed_at = -math.inf
+        self._progressed_at = self._refused_at = -math.inf
 
     async def send(
         self, request: Callable[[], Awaitable[Reply]], listener: Listener, timeout: float
     ) -> Reply:
         """The reply to `request`, which is repeated for as long as the server makes progress."""
-        started = time.monotonic()
-        is_repeat = False
+        number, started = next(self._numbers), time.monotonic()
         while True:
-            await self._enter(listener, is_repeat)
+            await self._enter(number, listener)
             try:
                 reply = await request()
             except HTTPFailure as failure:
@@ -72,6 +73,7 @@ class Throttle:
                     error = server_error(failure.body, f"{self._name} answered 429")
                     raise UnavailableError(f"{error}\n{reason}") from None
                 wait = wait or _FIRST_BACKOFF_SECONDS
+                self._announce(listener)
                 self._slow_down(wait)
             else:
                 self._speed_up()
@@ -81,15 +83,14 @@ class Throttle:
                 self._admit()
             listener.report(self._waiting(wait), Channel.STATUS)
             await asyncio.sleep(wait)
-            is_repeat = True
 
-    async def _enter(self, listener: Listener, is_repeat: bool) -> None:
+    async def _enter(self, number: int, listener: Listener) -> None:
         if self._active < self._limit:
             self._active += 1
             return
         listener.report(self._waiting(), Channel.STATUS)
         turn = asyncio.get_running_loop().create_future()
-        self._queue.insert(0 if is_repeat else len(self._queue), turn)
+        heapq.heappush(self._queue, (number, turn))
         try:
             await turn
         except asyncio.CancelledError:
@@ -100,9 +101,18 @@ class Throttle:
 
     def _admit(self) -> None:
         while self._queue and self._active < self._limit:
-            if not (turn := self._queue.popleft()).cancelled():
+            _, turn = heapq.heappop(self._queue)
+            if not turn.cancelled():
                 self._active += 1
                 turn.set_result(None)
+
+    def _announce(self, listener: Listener) -> None:
+        """A status passes, so one notice stays to tell why many requests took so long."""
+        if self._active > 1:
+            if time.monotonic() - self._refused_at > _PATIENCE_SECONDS:
+                notice = f"{self._name} has a rate limit, so requests to it had to wait."
+                listener.report(notice, Channel.NOTICE)
+            self._refused_at = time.monotonic()
 
     def _slow_down(self, wait: float) -> None:
         loop = asyncio.get_running_loop()

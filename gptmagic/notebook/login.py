@@ -89,7 +89,7 @@ def log_in(session: "Session", wanted: str) -> None:
                 print(f"This replaces %config GPTMagic.{name}.")
     model = choose_route("", session.default_options).model
     used = f"{model} from {target.destination}" if model else target.destination
-    print(f"Cells now use {used}. To try it, run %gptmagic doctor")
+    print(f"Cells now use {used}.\nTo try it, run %gptmagic doctor")
 
 
 def login_names(logins: Logins) -> dict[str, str]:

@@ -14,8 +14,8 @@ from tests.support import eventually
 BUSY = {"status": 429, "headers": {"Retry-After": "0.05"}}
 
 
-def statuses(run):
-    return [e.text for e in run.events() if getattr(e, "channel", "") == "status"]
+def statuses(run, channel="status"):
+    return [e.text for e in run.events() if getattr(e, "channel", "") == channel]
 
 
 def test_no_request_is_lost_to_a_server_that_takes_two_at_once(client, scripted):
@@ -32,6 +32,8 @@ def test_no_request_is_lost_to_a_server_that_takes_two_at_once(client, scripted)
     runs = [client.evaluate(f"Row {number}.") for number in range(40)]
     assert [run.text() for run in runs] == ["ok"] * 40
     assert 40 < len(model.requests) < 100
+    [notice] = [text for run in runs for text in statuses(run, "notice")]
+    assert "has a rate limit" in notice
 
 
 def test_a_request_is_repeated_for_as_long_as_others_get_through(client, scripted):
