@@ -16,6 +16,7 @@ class Workspace:
 
     def __init__(self, given: Location | None) -> None:
         self.is_temporary = not given
+        self.has_chat = False
         if given:
             self.path = Path(given).expanduser().absolute()
         else:
@@ -28,11 +29,16 @@ class Workspace:
         except OSError as error:
             raise OptionError(f"Cannot make the workspace {self.path}: {error.strerror}.") from None
         if self.is_temporary and not self._removal:
-            # A chat may never finish, so its folder goes when its last `Run` does.
+            # The folder of a chat goes when its last `Run` does.
             self._removal = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
         return self.path
 
     def discard(self) -> None:
+        """A run has ended. If a chat has paused here, any of its turns may still be continued."""
+        if not self.has_chat:
+            self.remove()
+
+    def remove(self) -> None:
         if removal := self._removal:  # Python drops an interrupt that falls in a finalizer
             removal.detach()
             self._removal = None

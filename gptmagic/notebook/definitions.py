@@ -80,7 +80,7 @@ def named_tools(text: str) -> list[ToolDef]:
         if tool.name:
             named[tool.name.lower()] = with_globals(tool, tools[0])
     if not named:
-        raise OptionError("--define keeps named tools, and here is none. Add a 'Name:' line.")
+        raise OptionError("--define keeps named tools, but this cell has none. Add a 'Name:' line.")
     return list(named.values())
 
 

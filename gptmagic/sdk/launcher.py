@@ -113,7 +113,7 @@ class Launcher:
             run.abort()
         self.wait_for(self.services.aclose())
         for workspace in list(self._workspaces):
-            workspace.discard()
+            workspace.remove()
 
 
 def _close_soon(services: Services, loop: asyncio.AbstractEventLoop) -> None:

@@ -99,7 +99,9 @@ class Turn(Task):
         entry = await self.load(run_context)
         input = await self._start(run_context, entry)
         run_context.journal.record(run_context.entry, input=input, frame=self.frame)
-        return await take_turn(run_context, entry, input, self.frame, self.answer_format)
+        outcome = await take_turn(run_context, entry, input, self.frame, self.answer_format)
+        run_context.workspace.has_chat |= outcome.frame is not None
+        return outcome
 
     async def load(self, run_context: RunContext) -> Tool:
         self.entry = self.entry or await load_program(

@@ -62,16 +62,17 @@ def test_a_value_on_the_first_line_is_one_word(client, value):
     assert run.text() == f"[{value}][{value}]"
 
 
-def test_the_workspace_lasts_for_a_chat_and_no_longer(client, scripted):
+def test_the_forks_of_a_chat_share_a_workspace_that_outlasts_each(client, scripted):
     finish = calling(("chatFinish", {"return": "bye"}))
-    model = scripted(calling(("mark", {})), "one", calling(("mark", {})), finish)
+    model = scripted(calling(("mark", {})), "one", *[calling(("mark", {})), finish] * 2)
     run = client.evaluate(
         "Chat: true\nTools: mark, sys.chat.finish\nGo.\n---\nName: mark\n#!/bin/sh\n"
         "cd $GPTSCRIPT_WORKSPACE_DIR; printf x >> marks; printf '%s %s' $PWD $(cat marks)"
     )
-    assert run.next_chat("again").text() == "bye"
+    assert [run.next_chat(fork).text() for fork in ("left", "right")] == ["bye", "bye"]
     folder, marks = tool_results(model)[-1].split()
-    assert marks == "xx"
+    assert marks == "xxx"
+    client.close()
     assert not Path(folder).exists()
 
 

@@ -1,12 +1,14 @@
 """A plan's tools as functions: their names, their declarations, and the values that cross."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from gptmagic.agentscript.host import Arguments
-from gptmagic.agentscript.planning import dates, typescript
+from gptmagic.agentscript.planning import typescript
+from gptmagic.agentscript.planning.typescript import DATE_FORMATS, choices
 from gptmagic.errors import OptionError, ToolError
 from gptmagic.language.naming import description_of, offered_tools
 from gptmagic.language.program import Link, Tool
@@ -77,7 +79,7 @@ class PlanTool:
         for position, name in enumerate(names):
             if position in args.undefined and name in self._schema.get("required", ()):
                 values.setdefault(name, None)
-        return as_json(dates.for_tool(values, self._schema))
+        return as_json(_dates_for_tool(values, self._schema))
 
     def value(self, output: str) -> object:
         """What the program gets for a call's `output`."""
@@ -86,7 +88,7 @@ class PlanTool:
         if is_json or (self._may_be_json and output.lstrip().startswith(("{", "["))):
             with suppress(ValueError, RecursionError):
                 data = json.loads(output)
-        return dates.for_program(data, self._returns)
+        return _dates_for_program(data, self._returns)
 
     def _ends_with_named(self, args: Sequence[Any]) -> bool:
         if not (args and isinstance(last := args[-1], dict)):
@@ -140,3 +142,41 @@ def _is_path(name: str) -> bool:
 
 def _without_refs(schema: Json) -> Json:
     return tidy(schema) if "$defs" in schema else schema
+
+
+def _dates_for_program(result: Any, schema: Any) -> Any:
+    """`result`, with a date in place of each text that `schema` says is one."""
+
+    def parse(value: object, _format: str) -> object:
+        with suppress(ValueError):
+            return datetime.fromisoformat(value) if isinstance(value, str) else value
+        return value
+
+    return _convert_dates(result, schema, parse)
+
+
+def _dates_for_tool(arguments: Any, schema: Any) -> Any:
+    """`arguments`, without the time of day wherever `schema` wants only the day."""
+
+    def fit(value: object, format: str) -> object:
+        return value.date() if format == "date" and isinstance(value, datetime) else value
+
+    return _convert_dates(arguments, schema, fit)
+
+
+def _convert_dates(data: Any, schema: Any, change: Callable[[object, str], object]) -> Any:
+    for choice in choices(schema):
+        if isinstance(data, str | datetime) and choice.get("format") in DATE_FORMATS:
+            return change(data, choice["format"])
+        if isinstance(data, list) and "items" in choice:
+            return [_convert_dates(item, choice["items"], change) for item in data]
+        if isinstance(data, list) and len(parts := choice.get("prefixItems", ())) == len(data):
+            return [
+                _convert_dates(item, part, change) for item, part in zip(data, parts, strict=True)
+            ]
+        if isinstance(data, dict) and choice.get("type") == "object":
+            fields, others = choice.get("properties") or {}, choice.get("additionalProperties")
+            return {
+                k: _convert_dates(item, fields.get(k, others), change) for k, item in data.items()
+            }
+    return data
