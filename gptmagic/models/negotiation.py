@@ -1,5 +1,6 @@
 """Changes a request until its server takes it, and remembers what helped."""
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
@@ -13,6 +14,8 @@ _Outcome = Reply | HTTPFailure | ReplyFailure
 
 # The statuses that may be about a request's form. A failing chat template gives 500.
 _REFUSALS = frozenset({400, 404, 415, 422, 500, 501})
+# An error within a reply is seldom a refusal. These words make it one, as from LM Studio.
+_ABOUT_MESSAGES = re.compile(r"user|template|jinja|messages|contents|role|empty", re.IGNORECASE)
 
 
 async def negotiate(attempt: Attempt, known: list[Quirk], send: Send) -> Reply:
@@ -74,6 +77,8 @@ def _cause(outcome: _Outcome) -> str:
 def _may_want_user(attempt: Attempt, outcome: _Outcome) -> bool:
     """Whether the lack of a user message, or of one at the start, may explain `outcome`."""
     if isinstance(outcome, HTTPFailure) and outcome.status == 404:
+        return False
+    if isinstance(outcome, ReplyFailure) and not _ABOUT_MESSAGES.search(str(outcome)):
         return False
     if USER_MESSAGE.change(attempt) == attempt:
         return False

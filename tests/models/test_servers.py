@@ -117,6 +117,12 @@ def test_a_user_message_is_added_once_and_remembered(client, scripted, objection
     assert list(map(roles, model.requests)) == [["system"], ["system", "user"], ["system", "user"]]
 
 
+def test_a_fault_within_a_reply_is_not_taken_for_a_refusal(client, scripted):
+    scripted({"raw": 'data: {"error": "Out of memory."}\n\n'}, "ok")
+    with pytest.raises(GPTScriptError, match="Out of memory"):
+        client.evaluate("Go.").text()
+
+
 def test_an_empty_reply_that_was_asked_again_is_counted(client, scripted):
     scripted("", "ok")
     run = client.evaluate("Go.")
