@@ -14,6 +14,7 @@ _Outcome = Reply | HTTPFailure | ReplyFailure
 
 # The statuses that may be about a request's form. A failing chat template gives 500.
 _REFUSALS = frozenset({400, 404, 415, 422, 500, 501})
+_TOKENS_TO_STOP = 2
 # An error within a reply is seldom a refusal. These words make it one, as from LM Studio.
 _ABOUT_MESSAGES = re.compile(r"user|template|jinja|messages|contents|role|empty", re.IGNORECASE)
 
@@ -59,9 +60,11 @@ async def _outcome(attempt: Attempt, send: Send) -> _Outcome:
 
 
 def _is_answer(outcome: _Outcome) -> bool:
-    return isinstance(outcome, Reply) and bool(
-        outcome.text.strip() or outcome.calls or outcome.finish_reason != "stop"
-    )
+    """A model that spent tokens and then said nothing has answered. One that only stops has not."""
+    if not isinstance(outcome, Reply):
+        return False
+    is_empty = outcome.finish_reason == "stop" and not (outcome.text.strip() or outcome.calls)
+    return not is_empty or outcome.usage.completion_tokens > _TOKENS_TO_STOP
 
 
 def _refusal(outcome: _Outcome) -> str:

@@ -84,7 +84,7 @@ def _mended(message: Message) -> Message:
         replace(part, arguments="{}") if isinstance(part, ToolCall) and part in broken else part
         for part in message.parts
     )
-    return replace(message, parts=tuple(parts))
+    return replace(message, parts=tuple(parts)) if broken else message
 
 
 def _unsigned(message: Message) -> Message:

@@ -16,7 +16,7 @@ from gptmagic.models.messages import File, Image, Message, Request, Text, ToolCa
 from gptmagic.models.protocols.outline import outline, pieces
 from gptmagic.models.routing import choose_route
 from gptmagic.options import Options
-from gptmagic.views.exchanges import exchange_sections
+from gptmagic.views.exchanges import whole
 from tests.models.vendors import KEY, SIGNATURE, Refuses, Says, Vendors
 
 MODELS = {
@@ -74,7 +74,7 @@ def test_the_cache_gives_the_same_run_and_the_view_shows_its_requests(client, ve
     again = client.evaluate(TIDE, model=model)
     assert again.text() == "At noon."
     assert [exchange.request for exchange in again.calls[0].exchanges] == vendors.requests
-    shown = "".join(exchange_sections(again.calls[0]))
+    shown = whole(again.calls[0].exchanges[-1].request)
     for words in ("When?", "Tool offered · tide", "tide({", "High at noon", SIGNATURE):
         assert words in shown
 
@@ -185,6 +185,25 @@ def test_images_and_files_go_out_from_the_user_and_from_a_tool(vendors, model):
         PICTURE.url,
         PDF.url,
     ]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "effort"),
+    [
+        ("chat", '"reasoning_effort": "low"'),
+        ("responses", '"effort": "low"'),
+        ("anthropic", '"effort": "low"'),
+        ("google", '"LOW"'),
+    ],
+)
+def test_reasoning_and_further_fields(cell, vendors, protocol, effort):
+    vendors.replies = [Says("One."), Says("Two.")]
+    start = f"%%gptscript --model '{MODELS[protocol]}' --reasoning low"
+    cell(f"""{start} --request seed=7 --request 'stop=["END"]'\nGo.""")
+    assert effort in vendors.sent(0)
+    assert (vendors.requests[0]["seed"], vendors.requests[0]["stop"]) == (7, ["END"])
+    cell(f"{start} --request seed=8\nGo.")
+    assert vendors.requests[1]["seed"] == 8
 
 
 @pytest.mark.parametrize(

@@ -97,6 +97,11 @@ def notices(run):
     return " ".join(event.text for event in run if getattr(event, "channel", "") == "notice")
 
 
+def whole(text, **usage):
+    choice = {"message": {"content": text}, "finish_reason": "stop"}
+    return {"raw": json.dumps({"choices": [choice], "usage": usage})}
+
+
 def roles(request):
     return [message["role"] for message in request["messages"]]
 
@@ -108,7 +113,7 @@ def roles(request):
         refusal("contents is not specified"),
         {"raw": 'data: {"error": "Error rendering the template."}\n\n'},
         {"raw": "data: [DONE]\n\n"},
-        "",
+        whole(""),
     ],
 )
 def test_a_user_message_is_added_once_and_remembered(client, scripted, objection):
@@ -124,9 +129,14 @@ def test_a_fault_within_a_reply_is_not_taken_for_a_refusal(client, scripted):
 
 
 def test_an_empty_reply_that_was_asked_again_is_counted(client, scripted):
-    scripted("", "ok")
+    scripted(whole("", prompt_tokens=11, completion_tokens=1), "ok")
     run = client.evaluate("Go.")
-    assert (run.text(), run.usage.total_tokens) == ("ok", 36)
+    assert (run.text(), run.usage.total_tokens) == ("ok", 30)
+
+
+def test_a_model_that_worked_may_say_nothing(client, scripted):
+    scripted(whole("", completion_tokens=50), "ok")
+    assert client.evaluate("Go.").text() == ""
 
 
 def test_a_user_message_that_does_not_help_is_forgotten(client, scripted):
@@ -244,8 +254,7 @@ def test_a_bad_reply_is_said_so_and_asked_for_again(client, scripted, reply, wor
 
 @pytest.mark.parametrize(("tokens", "is_cut"), [(2000, True), (4096, True), (4500, False)])
 def test_a_prompt_that_the_server_cut(client, scripted, tokens, is_cut):
-    choice = {"message": {"content": "ok"}, "finish_reason": "stop"}
-    scripted({"raw": json.dumps({"choices": [choice], "usage": {"prompt_tokens": tokens}})})
+    scripted(whole("ok", prompt_tokens=tokens))
     run = client.evaluate("Sum up.", input="tides rise " * 2000)
     assert ("cut the prompt" in notices(run)) == is_cut
 
@@ -255,3 +264,25 @@ def test_too_many_tools_get_a_warning(client, scripted):
     names = [f"t{number}" for number in range(129)]
     tools = "".join(f"\n---\nName: {name}\nHelp." for name in names)
     assert "129 tools" in notices(client.evaluate(f"Tools: {', '.join(names)}\nGo.{tools}"))
+
+
+def test_answers_that_failed_the_schema_are_asked_afresh_but_a_repair_replays(
+    cell, shell, scripted
+):
+    model = scripted("no", "still no", "no again", "<think>[0]</think> Here: [1, 2]")
+    cell("Numbers = list[int]")
+    source = "%%gptscript --schema Numbers --out found\nCount."
+    with pytest.raises(Exception, match="did not fit"):
+        cell(source)
+    cell(source)
+    cell(source)
+    assert (shell.user_ns["found"], len(model.requests)) == ([1, 2], 4)
+
+
+def test_replies_that_held_no_plan_are_asked_afresh_but_a_repair_replays(client, scripted):
+    plan = "<think>```js\nconst result = 0\n```</think>Add.\n```js\nconst result = 1 + 1\n```"
+    model = scripted("No.", "No!", "Never.", "Hm.", plan)
+    with pytest.raises(GPTScriptError, match="no plan"):
+        client.plan("Add.").text()
+    assert [client.plan("Add.").text() for _ in range(2)] == ["2", "2"]
+    assert len(model.requests) == 5

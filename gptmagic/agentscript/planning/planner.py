@@ -1,5 +1,6 @@
 """Asks a model for a plan, and has it mend one that could not start."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
@@ -18,6 +19,7 @@ from gptmagic.errors import ModelError, ScriptError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import Reference
+from gptmagic.models.replies import without_thought
 
 MOST_REPAIRS = 2
 ATTEMPTS = ["planner", *["repair"] * MOST_REPAIRS]  # the names of its calls
@@ -103,6 +105,8 @@ class Planner:
 
 def _plan_and_code(reply: str) -> CodeResponse:
     """A small model often writes the program without a fence, or again in place of any words."""
+    if re.match(r"\s*(<\w+>|\[THINK\])", reply):  # within a program, a closing tag is only text
+        reply = without_thought(reply)
     with suppress(ScriptError):
         if "```" not in reply and "result" in _top_level_names(parse_script(reply)):
             return CodeResponse("", reply.strip())
