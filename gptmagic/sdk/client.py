@@ -12,6 +12,7 @@ from gptmagic.engine.program import KnownTools
 from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.engine.state import load_state
 from gptmagic.errors import OptionError, QuestionError
+from gptmagic.language.directives import DIRECTIVES
 from gptmagic.language.document import Document, TextBlock, ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.parser import parse
@@ -19,12 +20,15 @@ from gptmagic.language.printer import print_document
 from gptmagic.language.program import SHARES, USES
 from gptmagic.language.sources import InlineSource
 from gptmagic.options import Location
+from gptmagic.sdk.flags import read_text
 from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Turn
+from gptmagic.tools.base import PromptField
 from gptmagic.tools.builtins import BUILTINS
 from gptmagic.tools.functions.lookup import by_name, name_of
 from gptmagic.version import VERSION
+from gptmagic.wording import suggestion
 
 if TYPE_CHECKING:
     from gptmagic.agentscript import Limits
@@ -118,10 +122,14 @@ class GPTScript:
         """
         questions.answer(id, Verdict(accept, message, always, code, input, output))
 
-    def prompt_response(self, id: str, values: Mapping[str, str] | None) -> None:
-        """Answer a `prompt` event with each field's value, or cancel it with `None`."""
+    def prompt_response(self, id: str, values: Mapping[Any, str] | None) -> None:
+        """Answer a `prompt` event with a value for each field or its name. `None` cancels it."""
         if not isinstance(values, Mapping | None):
             raise QuestionError("Answer a form with a dict from each field's name to its value.")
+        if values:
+            values = {
+                k.name if isinstance(k, PromptField) else str(k): v for k, v in values.items()
+            }
         questions.answer(id, FormValues(values))
 
     def list_models(self, **options: Any) -> list[str]:
@@ -135,9 +143,11 @@ class GPTScript:
     def version(self) -> str:
         return VERSION
 
-    def parse(self, text: str) -> Document:
-        """The tools and text blocks of a program. Nothing is loaded or run."""
-        return parse(text)
+    def parse(self, text: Location) -> Document:
+        """The tools and text blocks of a program, or of a `.gpt` file. Nothing is run."""
+        if isinstance(text, str) and not _names_a_script(text):
+            return parse(text)
+        return parse(read_text(os.fspath(text)), os.fspath(text))
 
     def fmt(self, document: Document | Sequence[ToolDef | TextBlock]) -> str:
         """The text of a parsed or constructed program."""
@@ -155,17 +165,39 @@ def script_of(
     if isinstance(source, str | Document):
         text = source if isinstance(source, str) else print_document(source)
         return InlineSource(text, Path.cwd()), KnownTools(namespace=by_name(functions))
-    if not isinstance(source, ToolDef | Sequence):
+    if not isinstance(source, ToolDef | Mapping | Sequence):
         raise OptionError(
             f"evaluate() takes text, a ToolDef or a list, not {type(source).__name__}. "
             "For a file, use run()."
         )
-    parts: Sequence[Any] = [source] if isinstance(source, ToolDef) else source
+    given: Sequence[Any] = source if isinstance(source, Sequence) else [source]
+    parts = [_from_dict(part) if isinstance(part, Mapping) else part for part in given]
     definitions = [_checked(part) for part in parts if isinstance(part, ToolDef)]
     if not definitions:
         raise OptionError("The list needs a ToolDef, which is where the run starts.")
     named = [*(part for part in parts if not isinstance(part, ToolDef)), *functions]
     return definitions, KnownTools(namespace=by_name(named))
+
+
+def _names_a_script(text: str) -> bool:
+    """Whether `text` is a path, as opposed to a prompt such as "Explain main.gpt"."""
+    return text.endswith(".gpt") and (len(text.split()) == 1 or os.access(text, os.F_OK))
+
+
+def _from_dict(given: Mapping[str, Any]) -> ToolDef:
+    """A tool from its fields, spelled as in `ToolDef` or as in GPTScript's JSON."""
+    from pydantic import TypeAdapter, ValidationError  # it is slow to import
+
+    known = {key: d.field for d in DIRECTIVES for key in (d.field, d.json_key)}
+    known["instructions"] = "instructions"
+    for key in given.keys() - known:
+        raise OptionError(f"A tool has no field {key!r}.{suggestion(str(key), known)}")
+    values = {known[key]: value for key, value in given.items() if value is not None}
+    try:
+        return TypeAdapter(ToolDef).validate_python(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise OptionError(f"A tool's {problem['loc'][0]} is wrong: {problem['msg']}.") from None
 
 
 def _checked(tool: ToolDef) -> ToolDef:
