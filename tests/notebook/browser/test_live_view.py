@@ -4,6 +4,7 @@ import json
 import threading
 from pathlib import Path
 
+import psutil
 import pytest
 from playwright.sync_api import expect
 
@@ -88,6 +89,43 @@ def test_everything_works_by_keyboard(notebook, run_all):
     assert not Path("denied").exists()
 
 
+@pytest.mark.parametrize(
+    "body",
+    ["subprocess.run(job, shell=True)", "os.system(job)", "try: os.system(job)\n    except: pass"],
+    ids=["subprocess", "system", "bare except"],
+)
+def test_stop_ends_what_a_function_started_and_run_all(notebook, run_all, body):
+    job = "sh -c 'echo $$ > pid.new; mv pid.new pid; exec sleep 600'; true"
+    define = f"import os, subprocess\njob = {job!r}\ndef work():\n    {body}"
+    cells = [define, "%%gptscript\nTools: work\n\nGo.", "print('too far')"]
+    model = run_all(cells, calling(("work", {})), "Never.")
+    eventually(Path("pid").exists)
+    process = psutil.Process(int(Path("pid").read_text()))
+    notebook.button("Stop").click()
+    notebook.shows(1, "KeyboardInterrupt")
+    notebook.shows(1, "stopped")
+    eventually(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)
+    notebook.wait_until_idle()
+    expect(notebook.output(2)).to_have_text("")
+    assert len(model.requests) == 1
+
+
+def test_a_function_that_will_not_end_is_shown_as_such(notebook, run_all):
+    define = (
+        "import os, time\ndef work():\n    print('at work')\n"
+        "    while not os.path.exists('end'):\n        try: time.sleep(0.5)\n        except: pass"
+    )
+    model = run_all([define, "%%gptscript\nTools: work\n\nGo."], calling(("work", {})))
+    notebook.shows(1, "at work")
+    notebook.button("Stop").click()
+    try:
+        notebook.shows(1, "work did not end when the run was stopped")
+    finally:
+        Path("end").touch()
+    notebook.shows(1, "KeyboardInterrupt")
+    assert len(model.requests) == 1
+
+
 def test_messages_typed_ahead_are_turns_of_their_own(notebook, run_all):
     may_reply = threading.Event()
 
@@ -117,15 +155,15 @@ def test_box_turns_outlast_a_second_view_a_rerun_and_a_move(notebook, run_all):
     notebook.say("Two")
     notebook.saves(1, "Heard Two.")
     notebook.run(1)
-    expect(notebook.output(1).get_by_text("Heard One.").filter(visible=True)).to_have_count(2)
-    notebook.saves(1, "Heard Two.")
+    answers = ["Heard One.", "Heard Two.", "Heard One."]
+    expect(notebook.output(1).locator(".gm-answer:visible")).to_have_text(answers)
 
     notebook.command("notebook:create-output-view")
     second_view = notebook.page.locator(".jp-LinkedOutputView")
     second_view.get_by_label("Message").fill("Three")
     notebook.page.keyboard.press("Enter")
     notebook.saves(1, "Heard Three.")
-    expect(second_view.get_by_text("Heard Three.").filter(visible=True)).to_have_count(1)
+    expect(second_view.locator(".gm-answer:visible")).to_have_text([*answers, "Heard Three."])
     notebook.command("application:close")
 
     notebook.cell(1).locator(".jp-InputPrompt").click()
