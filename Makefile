@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Colab has 3.13, and its packages have no wheels for later ones.
+COLAB_PYTHON ?= >=3.11,<3.14
 CONDA ?= micromamba
 VENV ?= .venv
 SERVERS := $(VENV)-servers
@@ -7,7 +9,8 @@ READY := $(VENV)/.ready
 FIRST_LESSON := 01-first-cell.ipynb
 BUNDLE := labextension/prebuilt/static
 
-.PHONY: setup labextension model demo lab test test-servers test-live lint bench pictures fuzz lock
+.PHONY: setup labextension model demo lab test lint bench pictures fuzz lock
+.PHONY: test-colab test-lowest test-hub test-servers test-live
 
 setup: $(READY)
 
@@ -39,6 +42,33 @@ test: $(READY) $(VENV)/ipykernel6
 $(VENV)/ipykernel6: | $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --target $@ \
 		ipykernel==6.31.0 nest-asyncio==1.6.0
+
+# Makes the environment $(VENV)-$(1) on Python $(2), with the extras $(3) and the pins that the
+# command $(4) prints. Whatever the pins leave free stays as it is locked.
+define environment
+	$(BIN)/uv venv --quiet --allow-existing --python "$(2)" $(VENV)-$(1)
+	$(4) > $(VENV)-$(1)/pins.txt
+	cp requirements.lock $(VENV)-$(1)/all.txt
+	$(BIN)/uv pip compile --quiet --python $(VENV)-$(1) $(3:%=--extra %) --group dev \
+		--constraints $(VENV)-$(1)/pins.txt --output-file $(VENV)-$(1)/all.txt pyproject.toml
+	$(BIN)/uv pip install --quiet --python $(VENV)-$(1) --exact -r $(VENV)-$(1)/all.txt --editable .
+endef
+BOUNDS := $(BIN)/python -m tests.platforms.bounds
+PYTEST := bin/pytest --numprocesses 2 --dist loadgroup
+
+test-colab: model
+	$(call environment,colab,$(COLAB_PYTHON),local providers mcp,cat tests/platforms/colab.txt)
+	$(VENV)-colab/$(PYTEST) @tests/platforms/colab-tests.txt
+
+# Two environments, since an extra may need a dependency above the bound that gptmagic has for it.
+test-lowest: model
+	$(call environment,lowest,3.11,local keyring,$(BOUNDS) core local keyring)
+	$(VENV)-lowest/$(PYTEST) @tests/platforms/lowest-tests.txt
+	$(call environment,lowest-extras,3.11,providers mcp lab,$(BOUNDS) providers mcp lab)
+	$(VENV)-lowest-extras/$(PYTEST) @tests/platforms/lowest-extras-tests.txt
+
+test-hub: model
+	$(BIN)/pytest --verbose tests/outside/hub.py
 
 test-servers: model $(SERVERS)/ollama $(SERVERS)/llama.cpp
 	PATH="$(abspath $(SERVERS))/ollama/bin:$(abspath $(SERVERS))/llama.cpp/bin:$$PATH" \

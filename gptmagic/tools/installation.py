@@ -61,6 +61,6 @@ def storage_folder(options: Options, kind: str) -> Path:
     cache = cache_folder(options) if options.cache_dir else platformdirs.user_cache_path("gptmagic")
     folder = cache / f"{kind}-v{VERSION}"
     if not folder.is_dir():
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # a repository may be a private one
         (folder / ".gitignore").write_text("*\n")  # the replies beside it may be committed
     return folder
