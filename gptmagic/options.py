@@ -56,8 +56,6 @@ class Options:
     logins: Logins = field(default_factory=Logins)
     resume: object = None  # a file that `save_state` wrote, or a `Run`
     save_state: Location | None = None
-    step: bool = False
-    break_at: Sequence[str] = ()
     sample: int = 0  # equal runs with different numbers do not share their stored replies
 
     # fmt: off
@@ -101,6 +99,10 @@ class Options:
         "--workspace", metavar="FOLDER")
     quiet: bool = _option(
         False, bool, "Show the answer without the trace.", "--quiet", "-q")
+    step: bool = _option(
+        False, bool, "Pause before each request and each call.", "--step")
+    break_at: Sequence[str] = _option(
+        (), list, "Pause before each call of this tool.", "--break", metavar="TOOL")
     force_sequential: bool = _option(
         False, bool, "Run the calls of one reply one at a time.", "--force-sequential")
     credential_override: Sequence[str] = _option(

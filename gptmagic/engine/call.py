@@ -96,10 +96,11 @@ class Call(CallBase):
 
     async def _run_body(self, body: Body) -> Outcome:
         await self.refresh_context()
-        approval = body.approval(self)
-        if approval and (edited := (await self.allow(approval)).input) is not None:
-            self.entry.edit = make_edit(self.entry, edited, None)
-            self.input = str(self.entry.edited_input)
+        if approval := body.approval(self):
+            verdict = await self.allow(approval, is_editable=bool(self.arguments))
+            if verdict.input is not None:
+                self.entry.edit = make_edit(self.entry, verdict.input, None)
+                self.input = str(self.entry.edited_input)
         if self.has_effects:
             self.journal.record(self.entry, under_way=True)
         return Outcome(await body.run(self))

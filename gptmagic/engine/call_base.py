@@ -177,17 +177,18 @@ class CallBase(ABC):
     async def approve(self, approval: Approval) -> str | None:
         return (await self.allow(approval)).code
 
-    async def allow(self, approval: Approval) -> Verdict:
+    async def allow(self, approval: Approval, *, is_editable: bool = False) -> Verdict:
         """Ask the user if the run's options call for it. A denial raises `DeniedError`."""
         if not self.run_context.must_ask(self.tool, approval):
             return Verdict(accept=True)
-        verdict = await self.confirm(approval)
+        verdict = await self.confirm(approval, is_editable=is_editable)
         if not verdict.accept:
             raise DeniedError(f"The user denied the call to {self.name}. {verdict.message}".strip())
         return verdict
 
-    async def confirm(self, approval: Approval) -> Verdict:
-        question = CallConfirm(self.id, questions.new_id(), self.name, self.input, approval)
+    async def confirm(self, approval: Approval, *, is_editable: bool = True) -> Verdict:
+        new_id = questions.new_id()
+        question = CallConfirm(self.id, new_id, self.name, self.input, approval, is_editable)
         verdict = await self.run_context.confirm(self.tool, question)
         self.run_context.emit(CallContinue(self.id, question.id))
         return verdict

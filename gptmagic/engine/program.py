@@ -18,6 +18,7 @@ from gptmagic.options import Options
 from gptmagic.tools.base import CallKind, PromptField
 from gptmagic.tools.builtins import BUILTINS
 from gptmagic.tools.library import ToolLibrary
+from gptmagic.wording import suggestion
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,24 @@ async def take_turn(
     answer_format: AnswerFormat | None = None,
 ) -> Outcome:
     link, colleagues = starting_point(entry)
+    if not run_context.depth:
+        _check_breakpoints(entry, run_context.options.break_at)
     call = Call(run_context, link, input, frame=frame)
     call.colleagues = colleagues
     call.answer_format = answer_format
     if frame and not (frame.sub_calls or link.tool.definition.chat):
         raise call.mismatch()
     return await call.run()
+
+
+def _check_breakpoints(entry: Tool, names: Sequence[str]) -> None:
+    """A misspelled breakpoint would let the very call run that it was set for."""
+    tools = list(entry.reachable()) if names else []
+    known = {link.label for tool in tools for links in tool.links.values() for link in links}
+    for name in names:
+        # A name that is near no other may be of a tool that an MCP server or an agent has.
+        if name.casefold() not in map(str.casefold, known) and (hint := suggestion(name, known)):
+            raise OptionError(f"There is no tool {name!r} to break at.{hint}")
 
 
 async def ask_user(

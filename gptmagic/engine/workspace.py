@@ -4,11 +4,16 @@ import secrets
 import shutil
 import tempfile
 import weakref
+from itertools import islice
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any
 
 from gptmagic.errors import OptionError
 from gptmagic.options import Location
+
+# What a finished run keeps in memory of its temporary workspace, for its forks.
+_MOST_FILES, _MOST_BYTES = 1_000, 10_000_000
 
 
 class Workspace:
@@ -21,6 +26,8 @@ class Workspace:
             self.path = Path(given).expanduser().absolute()
         else:
             self.path = Path(tempfile.gettempdir(), f"gptmagic-{secrets.token_hex(8)}")
+        self._runs = 0
+        self._kept: dict[Path, tuple[int, bytes]] | None = {}  # each file's mode and content
         self._removal: weakref.finalize[Any, Workspace] | None = None
 
     def create(self) -> Path:
@@ -33,9 +40,22 @@ class Workspace:
             self._removal = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
         return self.path
 
-    def discard(self) -> None:
+    def enter(self) -> bool:
+        """A run begins. A fork gets back what its parent left here; False if that was too much."""
+        self._runs += 1
+        kept, self._kept = self._kept, {}
+        for path, (mode, content) in (kept or {}).items():
+            self.create()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+            path.chmod(mode)
+        return kept is not None
+
+    def leave(self) -> None:
         """A run has ended. If a chat has paused here, any of its turns may still be continued."""
-        if not self.has_chat:
+        self._runs -= 1
+        if not (self._runs or self.has_chat):
+            self._kept = _files_in(self.path) if self._removal else {}
             self.remove()
 
     def remove(self) -> None:
@@ -44,3 +64,13 @@ class Workspace:
             self._removal = None
         if self.is_temporary:
             shutil.rmtree(self.path, ignore_errors=True)
+
+
+def _files_in(folder: Path) -> dict[Path, tuple[int, bytes]] | None:
+    try:
+        found = {path: path.lstat() for path in islice(folder.rglob("*"), _MOST_FILES + 1)}
+        if len(found) > _MOST_FILES or sum(s.st_size for s in found.values()) > _MOST_BYTES:
+            return None
+        return {p: (s.st_mode, p.read_bytes()) for p, s in found.items() if S_ISREG(s.st_mode)}
+    except OSError:
+        return None

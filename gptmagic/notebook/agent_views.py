@@ -1,7 +1,7 @@
 """Shows the runs of agents and batches, in one view for each cell."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,12 +11,14 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.engine.events import RunFinish
 from gptmagic.notebook.kernel import Kernel
-from gptmagic.notebook.widget.cell import Output, ends_at_once
+from gptmagic.notebook.widget.cell import ends_at_once
+from gptmagic.notebook.widget.output import Output
 from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.sdk.agent_run import AgentRun
 from gptmagic.sdk.answering import Answers, answer_from_input, answer_unattended
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.follower import Follower
+from gptmagic.sdk.run import Run
 from gptmagic.views import page
 from gptmagic.views.runs import render, render_calls
 
@@ -28,8 +30,13 @@ class RunsView:
     """The runs that one cell has started. It is saved when they and the cell have ended."""
 
     def __init__(
-        self, shell: InteractiveShell, kernel: Kernel, publisher: DisplayPublisher
+        self,
+        shell: InteractiveShell,
+        kernel: Kernel,
+        publisher: DisplayPublisher,
+        on_saved: Callable[[Output, Sequence[Run]], None],
     ) -> None:
+        self._on_saved = on_saved
         self.live: LiveRuns | None = None
         self._kernel = kernel
         self._output = Output(publisher)
@@ -59,8 +66,12 @@ class RunsView:
         """The cell has ended. With nobody there, a run that goes on is not shown."""
         if self.live:
             self.live.close_when_idle(dict if self._captor else self._bundle)
-        if self.live and not self._captor:
-            return
+        if self._captor or not self.live:
+            self._show_ended()
+        if not self._captor:
+            self._on_saved(self._output, self._shown)
+
+    def _show_ended(self) -> None:
         self._shown = [run for run in self._shown if isinstance(run.events(-1)[0], RunFinish)]
         if self._shown and not self._kernel.has_kernel:
             print(self._bundle()["text/plain"])

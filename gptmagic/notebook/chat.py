@@ -37,7 +37,6 @@ class CellSettings:
     quiet: bool = False
     answers: Mapping[str, str] = field(default_factory=dict)
     value_of: Callable[[Run], object] = Run.text
-    on_confirm: Callable[[], None] | None = None
 
     def updated(self, flags: Namespace) -> Self:
         """These settings, overridden by what `flags` ask for."""

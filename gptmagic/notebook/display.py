@@ -1,5 +1,6 @@
 """Has a displayed `Run` show its trace. The views are imported when the first one is displayed."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.getipython import get_ipython
@@ -8,11 +9,13 @@ if TYPE_CHECKING:
     from gptmagic.sdk.run import Run
 
 
-def show_runs_as_traces() -> None:
+def show_runs_as_traces(show: "Callable[[Run], None] | None" = None) -> None:
+    """`show` is tried first, and raises `NotImplementedError` to leave the run as it is."""
     shell: Any = get_ipython()
     if shell:
-        formatter = shell.display_formatter.mimebundle_formatter
-        formatter.for_type_by_name("gptmagic.sdk.run", "Run", _bundle)
+        formatters, name = shell.display_formatter, ("gptmagic.sdk.run", "Run")
+        formatters.mimebundle_formatter.for_type_by_name(*name, _bundle)
+        formatters.ipython_display_formatter.for_type_by_name(*name, show)
 
 
 def _bundle(run: "Run", **_: object) -> dict[str, str]:

@@ -83,7 +83,7 @@ def install(shell: InteractiveShell) -> None:
         shell.register_magics(magics)
         add_completer(shell, lambda: magics.session)
         keep_bodies_verbatim(shell)
-        show_runs_as_traces()
+        show_runs_as_traces(lambda run: magics.session.frontend.show_run(run))
         for event, is_in_cell in {"pre_execute": True, "post_execute": False}.items():
             shell.events.register(event, partial(_note_cell, magics, is_in_cell))
         agent_session.find_notebook = _find_session

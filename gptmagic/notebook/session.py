@@ -1,5 +1,6 @@
 """What the magics do, and what a kernel remembers from one cell to the next."""
 
+import threading
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -8,7 +9,6 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from gptmagic.engine.events import RunEventType
 from gptmagic.engine.program import KnownTools
 from gptmagic.errors import OptionError
 from gptmagic.notebook.capture import capture_displays
@@ -31,7 +31,7 @@ class Session:
     ) -> None:
         self.shell = shell
         self.config = config
-        self.launcher = Launcher()
+        self.launcher = Launcher(on_fork=self._show_fork)
         self.frontend = Frontend(shell, is_in_cell)
         self.definitions = Definitions(shell)
         self.plan_edits: dict[str, str] = {}
@@ -67,7 +67,12 @@ class Session:
     def options(self, flags: Namespace) -> dict[str, Any]:
         """The options of a new run: its flags, over the defaults from `%config`."""
         confirm = False if self.config.yes else self.config.confirm or "risky"
-        return Launcher.combine(self.config.defaults, run_options(flags, confirm))
+        options = Launcher.combine(self.config.defaults, run_options(flags, confirm))
+        if isinstance(run := self.shell.user_ns.get(options.get("resume", "")), Run):
+            options["resume"] = run
+        if options.get("step") or options.get("break_at"):
+            self.frontend.check_attended()
+        return options
 
     def watch(self, run: AgentRun, answers: Mapping[str, str], *, quiet: bool) -> None:
         self.frontend.watch(run, answers, self.config.questions, quiet=quiet)
@@ -88,10 +93,18 @@ class Session:
         """Run `task` in the current cell, to its end."""
         quiet = self.launcher.options(options).quiet
         with owning(lambda: self.launcher.start(task, options)) as run:
-            if on_confirm := settings.on_confirm:
-                run.on(RunEventType.CALL_CONFIRM, lambda _: on_confirm())
             self._follow(self.chat(run, replace(settings, quiet=quiet)))
         return run
+
+    def _show_fork(self, fork: Run) -> None:
+        """The cell that forks a run shows the fork, and waits for it. No variable changes."""
+        if threading.current_thread() is threading.main_thread():
+            settings = self._settings.get(fork.parent or fork, CellSettings())
+            self._settings[fork] = settings = replace(settings, out=None, run=None, state_file=None)
+            with owning(lambda: fork):
+                self.frontend.show(self.chat(fork, settings), self.config.questions)
+        elif isinstance(fork, AgentRun):
+            self.watch(fork, {}, quiet=False)
 
     def _follow(self, chat: Chat) -> None:
         try:
@@ -106,8 +119,8 @@ class Session:
         return Chat(run, settings, self.shell.user_ns, self._remember)
 
     def _remember(self, chat: Chat) -> None:
+        self._settings[chat.run] = chat.settings
         if chat.is_chat:
-            self._settings[chat.run] = chat.settings
             self._chats.add(chat)
             self._latest_chat = chat
 

@@ -37,13 +37,15 @@ def plan_text(words: str, code: str) -> str:
 
 def read_calls(text: str) -> list[tuple[str, object]]:
     """The calls in a text such as `walk({"minutes": 2}) rest()`."""
-    calls, at = [], 0
+    calls: list[tuple[str, object]] = []
+    at = 0
     while text[at:].strip():
         try:
             opening = _CALL.match(text, at)
             if opening is None:
                 raise ValueError("a call starts with its tool's name and a bracket")
-            arguments, at = {}, opening.end()
+            arguments: object = {}
+            at = opening.end()
             if not text.startswith(")", at):
                 arguments, at = json.JSONDecoder().raw_decode(text, at)
             if not text[at:].lstrip().startswith(")"):

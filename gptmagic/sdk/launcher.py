@@ -4,7 +4,7 @@ import asyncio
 import atexit
 import os
 import weakref
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -27,9 +27,17 @@ _launchers: weakref.WeakSet["Launcher"] = weakref.WeakSet()
 
 
 class Launcher:
-    """Starts runs with these `defaults`. An `env` among them replaces the environment."""
+    """Starts runs with these `defaults`. An `env` among them replaces the environment.
 
-    def __init__(self, defaults: Mapping[str, Any] | None = None) -> None:
+    `on_fork` is given each fork of its runs, to show it and have its questions answered.
+    """
+
+    def __init__(
+        self,
+        defaults: Mapping[str, Any] | None = None,
+        on_fork: Callable[[Run], None] | None = None,
+    ) -> None:
+        self._on_fork = on_fork
         self.defaults = checked_options(defaults or {})
         env = self.defaults.pop("env", None)
         self._environment = os.environ if env is None else variables(env)
@@ -83,11 +91,13 @@ class Launcher:
         if self._environment is not os.environ:
             own["env"] = {**self._environment, **own["env"]}
         options, parent, call = nest(options, own, caller)
+        if isinstance(earlier := options.resume, Run) and not options.workspace:
+            workspace = workspace or earlier._setup.workspace  # reused steps may have written there
         workspace = workspace or Workspace(options.workspace)
         self._workspaces.add(workspace)
         setup = RunSetup(options, workspace, self.services, self.secrets, self.running, derive)
         if call is None:
-            return setup
+            return replace(setup, on_fork=self._on_fork)
         call.secrets.include(self.secrets)
         setup = replace(setup, services=call.services, secrets=call.secrets, parent=parent)
         if options.resume or options.save_state:

@@ -40,6 +40,10 @@ from gptmagic.tools.services import Services
 from gptmagic.wording import one_line
 
 _CLEAN_UP_SECONDS = 5
+_WORKSPACE_LOST = (
+    "The earlier run's workspace was too large to keep, so the files of reused steps are gone. "
+    "Use --workspace FOLDER."
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class RunSetup:
     journal: Journal | None = None
     entry: Entry | None = None
     parent: Parent | None = None
+    forked_from: "Run | None" = None
+    on_fork: Callable[["Run"], None] | None = None
 
 
 class Run:
@@ -129,6 +135,11 @@ class Run:
     def steps(self) -> list[Step]:
         """The requests and tool calls so far, in the order of the tree."""
         return steps_below(self._entry, self._setup.secrets)
+
+    @property
+    def parent(self) -> "Run | None":
+        """The run that this one is a fork of."""
+        return self._setup.forked_from
 
     @property
     def is_chat(self) -> bool:
@@ -204,11 +215,25 @@ class Run:
         """Run again, with the steps before `step` reused and that one changed.
 
         `output` replaces its result or reply, `input` its arguments or messages, and `instructions`
-        those of its prompt. `options`, such as `model`, hold from there on.
+        those of its prompt. `options`, such as `model`, hold from there on. In a notebook the fork
+        of a cell's or an agent's run is shown, and waited for.
         """
+        fork = self._fork(step, output, input, instructions, **options)
+        if fork._setup.on_fork:
+            fork._setup.on_fork(fork)
+        return fork
+
+    def _fork(
+        self,
+        step: Step | int,
+        output: object = None,
+        input: object = None,
+        instructions: str | None = None,
+        **options: Any,
+    ) -> "Run":
         self._serve(self._has_ended)
         task, old = self._task.again(), self._setup
-        changes = {"resume": "", "save_state": "", "step": False, **options}
+        changes = {"resume": "", "save_state": "", "step": False, "break_at": (), **options}
         setup = old.derive(changes, None if options.get("workspace") else old.workspace)
         journal = forked_journal(
             self._journal,
@@ -220,7 +245,7 @@ class Run:
             instructions=instructions,
             has_new_model=_model_of(setup.options) != _model_of(old.options),
         )
-        return self._related(task, replace(setup, journal=journal, entry=None))
+        return self._related(task, replace(setup, journal=journal, entry=None, forked_from=self))
 
     def abort(self, reason: GPTScriptError | None = None) -> None:
         """Stop the run, its functions and processes. It fails with `reason` or an `AbortError`."""
@@ -359,6 +384,8 @@ class Run:
     async def _execute(self, run_context: RunContext) -> None:
         self._state, parent = RunState.RUNNING, self._setup.parent
         try:
+            if not self._setup.workspace.enter():
+                run_context.notices.append(_WORKSPACE_LOST)
             if self._stop_reason:
                 raise self._stop_reason
             self._outcome = await self._perform(run_context)
@@ -371,8 +398,7 @@ class Run:
             self._asking.askers.clear()
         notice = self._close_journal()
         frame = self._outcome.frame
-        if frame is None and not (parent and parent.context.workspace is self._setup.workspace):
-            self._setup.workspace.discard()
+        self._setup.workspace.leave()
         state = RunState.ERROR if self._error else RunState.CONTINUE if frame else RunState.FINISHED
         error_text = str(self._error) if self._error else None
         speaker = frame.speaker if frame else ""
@@ -417,8 +443,6 @@ def parse_answer(answer: str) -> Any:
 def _explained(error: BaseException) -> GPTScriptError:
     if isinstance(error, GPTScriptError):
         return error
-    if isinstance(error, asyncio.CancelledError):
-        return AbortError("The run was stopped.")
     if isinstance(error, asyncio.CancelledError):
         return AbortError("The run was stopped.")
     unexpected = GPTScriptError(f"The run failed unexpectedly: {error!r}")

@@ -6,7 +6,7 @@
 import os
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from gptmagic.options import is_on
 
@@ -39,7 +39,8 @@ class _ScriptSession:
         from gptmagic.engine.program import KnownTools
         from gptmagic.sdk.launcher import Launcher
 
-        self.launcher = Launcher()
+        # Every run of this launcher is an agent's, and so is each of their forks.
+        self.launcher = Launcher(on_fork=lambda run: self.watch(cast(Any, run), {}, quiet=True))
         self.known_tools = KnownTools()
 
     @property

@@ -1,17 +1,9 @@
-"""The HTML that only a live view has: places, forms, and the cards that ask questions."""
+"""The HTML that only a live view has: places, forms, fields and buttons."""
 
 import html
 from collections.abc import Iterator, Mapping, Sequence
 
-from gptmagic.engine.events import CallConfirm, Prompt, Question
-from gptmagic.engine.questions import FormValues, Verdict
-from gptmagic.runtime.masking import MASK
-from gptmagic.sdk.answering import Answers, preset
-from gptmagic.tools.base import PromptField, Review
-from gptmagic.views.blocks import labelled, note
-from gptmagic.views.markup import code_block, element, escape
-from gptmagic.views.plans import listing
-from gptmagic.wording import one_line
+from gptmagic.views.markup import element, escape
 
 # The places of every surface, from the top. All but the first stay on the screen.
 BODY, STATUS, QUEUE, FOOT = "body", "status", "queue", "foot"
@@ -48,11 +40,22 @@ def strip(*controls: str) -> str:
 
 def editor(name: str, label: str, text: str) -> str:
     """A field for several lines."""
-    rows = min(text.count("\n") + 3, _MOST_EDITOR_ROWS)
+    rows = min(text.count("\n") + len(text) // 100 + 2, _MOST_EDITOR_ROWS)
     attributes = {"name": name, "class": "gm-editor", "rows": rows, "spellcheck": "false"}
-    # HTML drops a line break that follows the tag.
-    area = tag("textarea", f"\n{html.escape(text)}", {**attributes, "aria-label": label})
+    # The page keeps what was typed in a field unless an attribute changes, as this one does.
+    attributes |= {"aria-label": label, "data-length": len(text)}
+    area = tag("textarea", f"\n{html.escape(text)}", attributes)  # HTML drops the first line break
     return element("label", escape(label) + area, "gm-field")
+
+
+def heading(text: str, name: str = "") -> str:
+    """The first line of a card, which may end with the `name` of a tool."""
+    after = name and f" <code>{escape(name)}</code>"
+    return element("p", element("b", escape(text)) + after, "gm-ask")
+
+
+def problem(text: str) -> str:
+    return text and tag("p", escape(text), {"class": "gm-callout gm-error", "role": "alert"})
 
 
 def status_bar(stop_target: str, state: str, facts: Sequence[str], is_waiting: bool) -> str:
@@ -79,101 +82,5 @@ def queue(messages: Sequence[str], is_held: bool, offers_retry: bool) -> Iterato
     yield buttons and form("queue", buttons, "gm-strip")
 
 
-def card(target: str, question: Question, answers: Answers, is_editing: bool) -> str:
-    """`answers` fill in the fields of a form, and `is_editing` opens the program of a plan."""
-    if isinstance(question, Prompt):
-        title, content = question.message, _form(question, answers)
-    elif isinstance(question.approval, Review):
-        title, content = question.approval.action, _review(question.approval, is_editing)
-    else:
-        title, content = question.approval.action, _confirmation(question)
-    return form(target, content, "gm-card", one_line(title) or "Question")
-
-
-def answer(
-    question: Question, action: str, values: Mapping[str, str], answers: Answers
-) -> Verdict | FormValues:
-    """What a button of the question's card means."""
-    if isinstance(question, Prompt):
-        if action != "submit":
-            return FormValues(None)
-        fields = enumerate(question.fields)
-        return FormValues({f.name: _value(f, values[f"field{n}"], answers) for n, f in fields})
-    if action not in {"allow", "always"}:
-        return Verdict(accept=False, message=values.get("reason", "").strip())
-    code = values.get("code")
-    edited = None if code == question.approval.detail else code
-    return Verdict(accept=True, always=action == "always", code=edited)
-
-
 def _queued(message: str, state: str) -> str:
     return element("blockquote", escape(message) + element("small", state), "gm-message gm-queued")
-
-
-def _heading(text: str, after: str = "") -> str:
-    return element("p", element("b", escape(text)) + after, "gm-ask")
-
-
-def _confirmation(question: CallConfirm) -> str:
-    approval, name = question.approval, one_line(question.name)
-    why = "Reason for denying (optional)"
-    reason = {"name": "reason", "placeholder": why, "aria-label": why, "data-enter": "deny"}
-    buttons = strip(
-        button("Allow", "allow", "gm-primary"),
-        button("Always allow", "always", hint=f"Allow every call of {name} in this run"),
-        button("Deny", "deny"),
-        tag("input", None, reason),
-    )
-    heading = _heading(approval.action, f" <code>{escape(name)}</code>")
-    detail = code_block(approval.detail, approval.language)
-    return heading + detail + labelled("Input", code_block(approval.input)) + buttons
-
-
-def _review(review: Review, is_editing: bool) -> str:
-    is_editing = is_editing or bool(review.problem)
-    parts = [
-        _heading(review.action),
-        listing(review.plan, "" if is_editing else review.detail),
-        element("p", escape(review.problem), "gm-callout gm-error"),
-        editor("code", "Program", review.detail) if is_editing else "",
-        strip(
-            button("Run", "allow", "gm-primary"),
-            button("Edit", "edit") if review.is_editable and not is_editing else "",
-            button("Cancel", "deny"),
-        ),
-    ]
-    return "".join(parts)
-
-
-def _form(prompt: Prompt, answers: Answers) -> str:
-    fields = (_field(f"field{n}", field, answers) for n, field in enumerate(prompt.fields))
-    submit = button("Submit" if prompt.fields else "OK", "submit", "gm-primary")
-    return _heading(prompt.message) + "".join(fields) + strip(submit, button("Cancel", "cancel"))
-
-
-def _field(name: str, field: PromptField, answers: Answers) -> str:
-    given, label = preset(field, answers), one_line(field.name)
-    attributes = {"name": name, "aria-label": label}
-    if choices := _choices(field, answers):
-        options = (
-            tag("option", escape(choice), {"value": str(n), "selected": choice == given})
-            for n, choice in enumerate(choices)
-        )
-        control = tag("select", "".join(options), attributes)
-    else:
-        # A password from --answer stays in the kernel.
-        secret = {"type": "password", "autocomplete": "off", "placeholder": given and MASK}
-        content = secret if field.sensitive else {"value": given}
-        control = tag("input", None, {**attributes, **content, "data-enter": "submit"})
-    return element("label", escape(label) + control, "gm-field") + note(field.description)
-
-
-def _choices(field: PromptField, answers: Answers) -> list[str]:
-    given = preset(field, answers)
-    return [*dict.fromkeys([*field.options, *filter(None, [given])])] if field.options else []
-
-
-def _value(field: PromptField, typed: str, answers: Answers) -> str:
-    if choices := _choices(field, answers):
-        return choices[int(typed)]
-    return typed or (field.sensitive and preset(field, answers)) or ""

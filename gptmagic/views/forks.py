@@ -28,7 +28,7 @@ def comparison(parent: Trace, fork: Trace) -> str:
     old, new = list(_lines(parent.roots)), list(_lines(fork.roots))
     pairs = zip(old, new, strict=False)
     shared = sum(1 for _ in takewhile(lambda pair: pair[0][:2] == pair[1][:2], pairs))
-    before, after = _answers(_answer(parent), _answer(fork))
+    before, after = _answers(answer(parent), answer(fork))
     heading = note(f"They share {count(shared, 'step')}, and then:" if shared else "")
     if shared == len(old) == len(new):
         heading = note("Every step is the same.")
@@ -68,7 +68,7 @@ def _steps(lines: Sequence[_Line]) -> str:
     return listed + note(f"{count(rest, 'more step')}." if rest > 0 else "")
 
 
-def _answer(trace: Trace) -> str:
+def answer(trace: Trace) -> str:
     error = trace.finish and trace.finish.error
     return f"✗ {error}" if error else trace.answer or "(empty)"
 

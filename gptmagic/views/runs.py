@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from gptmagic.engine.events import CallChat, CallState, RunFinish
-from gptmagic.engine.trace import Trace
 from gptmagic.errors import AbortError
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.agent_run import AgentRun
@@ -13,7 +12,6 @@ from gptmagic.sdk.run import Run
 from gptmagic.views.blocks import fold, note
 from gptmagic.views.calls import SIGNS
 from gptmagic.views.markup import element, escape
-from gptmagic.views.repeatable import make_repeatable
 from gptmagic.views.terminal import replies_footer
 from gptmagic.views.turn import TurnView
 from gptmagic.wording import count, one_line, visible
@@ -44,10 +42,8 @@ def warnings(run: AgentRun) -> str:
 
 def turn_view(run: Run, *, repeatable: bool = False) -> TurnView:
     """The whole of one run, as far as it has come."""
-    trace = Trace(run.events())
-    if repeatable:
-        make_repeatable(trace)
-    return TurnView(trace, run.is_chat, error=(trace.finish and trace.finish.error) or "")
+    view = TurnView.of(run, repeatable=repeatable)
+    return replace(view, error=(view.trace.finish and view.trace.finish.error) or "")
 
 
 def render(run: Run, *, repeatable: bool) -> tuple[str, str]:

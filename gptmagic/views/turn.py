@@ -4,16 +4,18 @@ import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, Self, cast
 
 from gptmagic.engine.events import RunState
 from gptmagic.engine.trace import CallRecord, Exchange, Trace
 from gptmagic.sdk.answering import plan_text
+from gptmagic.sdk.run import Run
 from gptmagic.tools.base import CallKind
 from gptmagic.views import calls, exchanges, forks, plans
 from gptmagic.views.blocks import fold, note, text_block
 from gptmagic.views.calls import Span
 from gptmagic.views.markup import element, escape, markdown
+from gptmagic.views.repeatable import make_repeatable
 from gptmagic.views.terminal import ending, footer
 from gptmagic.wording import count, one_line, visible
 
@@ -35,6 +37,15 @@ class TurnView:
     opened: Collection[str] = ()
     error: str = ""
     parent: Trace | None = None
+
+    @classmethod
+    def of(cls, run: Run, *, repeatable: bool = False, **settings: Any) -> Self:
+        """The view of `run` as far as it has come. One that is `repeatable` has no times or ids."""
+        trace, parent = Trace(run.events()), Trace(run.parent.events()) if run.parent else None
+        if repeatable:
+            for each in filter(None, [trace, parent]):
+                make_repeatable(each)
+        return cls(trace, run.is_chat, parent=parent, **settings)
 
     def html(self) -> str:
         parts = [
@@ -66,6 +77,9 @@ class TurnView:
             *self.remarks,
             answer.rstrip("\n"),
             self.error,
+            f"Before the fork: {forks.answer(self.parent)}"
+            if self.parent and not self.quiet
+            else "",
             "" if self.quiet else footer(trace),
             _FINISHED if self._ends_chat else "",
         ]
@@ -121,8 +135,8 @@ class TurnView:
     @property
     def _edits(self) -> list[str]:
         """No reader may take what the user wrote for the work of a model or a tool."""
-        steps = (step for call in self.trace.calls.values() for step in (call, *call.exchanges))
-        edited = sum(step.edited for step in steps)
+        records = self.trace.calls.values()
+        edited = sum(call.edited + sum(e.edited for e in call.exchanges) for call in records)
         return [f"This run has {count(edited, 'step')} that the user edited."] if edited else []
 
     @property

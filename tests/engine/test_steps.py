@@ -240,3 +240,15 @@ def test_a_breakpoint_is_edited_and_continued(client, start, world, scripted):
     assert [pause.is_request for pause in shown] == [False, False, True]
     assert world.effects == ["z", "b"]
     assert isinstance(run.error, AbortError)
+
+
+def test_a_fork_finds_the_files_that_reused_steps_left_in_the_workspace(client, scripted):
+    model = scripted(calling(("write", {})), "Done.", calling(("read", {})), "Read.")
+    path = "import os, pathlib; note = pathlib.Path(os.environ['GPTSCRIPT_WORKSPACE_DIR'], 'a')"
+    program = (
+        f"Tools: write, read\n\nGo.\n---\nName: write\n\n#!python\n{path}\nnote.write_text('kept')"
+        f"\n---\nName: read\n\n#!python\n{path}\nprint(note.read_text(), end='')"
+    )
+    run = finished(client.evaluate(program))
+    finished(run.fork(-1, instructions="Read it."))
+    assert tool_results(model)[-1] == "kept"

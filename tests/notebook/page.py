@@ -51,6 +51,10 @@ class Page:
     def pieces(self):
         return [(name, html) for name, held in self.widgets.items() for html in held.values()]
 
+    def is_static(self):
+        """Whether the only widgets that are left are those that offer Edit and rerun."""
+        return all(("body", "offer") in held for held in self.widgets.values())
+
     @property
     def live(self):
         """The text of the widgets."""
@@ -80,7 +84,7 @@ class Page:
         self.click("Send", message=message)
 
     def open(self, title):
-        pattern = rf'<summary><b>{title}</b>.*?data-place="([^"]+)"'
+        pattern = rf'<summary><b[^>]*>{title}</b>.*?data-place="([^"]+)"'
         found = ((name, re.search(pattern, html)) for name, html in self.pieces)
         name, match = next(each for each in found if each[1])
         self._send(name, action="open", target=match[1])

@@ -2,19 +2,18 @@
 
 import threading
 import time
-import uuid
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gptmagic.engine.events import RunFinish
-from gptmagic.engine.trace import Trace
 from gptmagic.errors import GPTScriptError
 from gptmagic.notebook.chat import Chat, SavedTurn
 from gptmagic.notebook.kernel import Kernel, Origin
+from gptmagic.notebook.widget.output import Output
 from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.sdk.run import Run
 from gptmagic.views import controls, page
@@ -36,32 +35,24 @@ _MOVED = "The chat continues in another cell."
 _UNSAVED = "Not saved in the notebook, because the page was reloaded or the cell was moved. {}"
 
 
-class Output:
-    """One output of a cell, which can be rewritten even after the cell has ended."""
-
-    def __init__(self, publisher: Any) -> None:
-        self._publish = partial(publisher.publish, transient={"display_id": uuid.uuid4().hex})
-        self._is_shown = False
-
-    def show(
-        self, data: Mapping[str, object], metadata: Mapping[str, object] | None = None
-    ) -> None:
-        self._publish(dict(data), metadata=metadata, update=self._is_shown)
-        self._is_shown = True
-
-    def clear(self) -> None:
-        if self._is_shown:
-            self.show({"text/plain": ""})
-
-
 class CellView:
     """Finished turns are static HTML in the first output, so that the notebook saves them.
 
     The widget stands there until the cell's own turn ends, and in a second output while the chat
     goes on. With no `kernel`, nothing can be clicked while the cell runs, and there is no box.
+    `on_saved` is told of the runs that an output has come to show.
     """
 
-    def __init__(self, chat: Chat, publisher: Any, kernel: Kernel | None, origin: Origin) -> None:
+    def __init__(
+        self,
+        chat: Chat,
+        publisher: Any,
+        kernel: Kernel | None,
+        origin: Origin,
+        on_saved: Callable[[Output, Sequence[Run]], None],
+    ) -> None:
+        self._on_saved = on_saved
+        self._unoffered: list[Run] = []
         self.chat = chat
         self.origin = origin
         self._kernel = kernel
@@ -82,7 +73,7 @@ class CellView:
         with ExitStack() as cleanup:
             with uninterrupted():
                 if ends_at_once(chat.run):
-                    self._add(TurnView(Trace(chat.run.events()), chat.is_chat, chat.settings.quiet))
+                    self._add(TurnView.of(chat.run, quiet=chat.settings.quiet))
                     return
                 turn = self._start_turn()
                 self._first.show(*turn.surface.output(_UNFINISHED))
@@ -100,6 +91,7 @@ class CellView:
             if not (self.chat.is_open and self._kernel):
                 self._save()
                 self._retire()
+                self._offer()
                 return
             surface, self._has_box = self._open_surface(), True
             surface.on("box", self._on_box)
@@ -108,6 +100,7 @@ class CellView:
             self._save()
             self._paint_box()
             self._second.show(*surface.output(""))
+            self._offer()
 
     def withdraw(self) -> dict[str, str]:
         """Take what is shown off the page, and return it."""
@@ -153,6 +146,8 @@ class CellView:
         turn = SavedTurn(view.html(), view.text(), self.origin, self.chat.run.error is not None)
         self.chat.message = self.chat.message or view.trace.input  # whose secrets are masked
         self._turns.append(turn)
+        if not view.quiet:
+            self._unoffered.append(self.chat.run)
         self.chat.turns.append(turn)
         if self._surface:
             self._surface.on(turn.id, partial(self._on_copy, self._surface, turn))
@@ -262,6 +257,11 @@ class CellView:
                     kernel.run_later(0, self._next_turn)
                 else:
                     self._close_box()
+            self._offer()
+
+    def _offer(self) -> None:
+        runs, self._unoffered = self._unoffered, []
+        self._on_saved(self._first, runs)
 
     def _close_box(self) -> None:
         self._has_box = False

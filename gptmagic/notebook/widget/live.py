@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from functools import partial
@@ -11,7 +12,7 @@ from functools import partial
 from gptmagic.engine import questions
 from gptmagic.engine.events import Event, Prompt, Question
 from gptmagic.engine.questions import FormValues
-from gptmagic.engine.trace import CallRecord, Trace
+from gptmagic.engine.trace import CallRecord, Exchange, Trace
 from gptmagic.notebook.kernel import Kernel
 from gptmagic.notebook.widget.surface import Surface
 from gptmagic.runtime.threads import engine_loop
@@ -19,8 +20,9 @@ from gptmagic.sdk.answering import Answers, answer_from_input
 from gptmagic.sdk.follower import Follower
 from gptmagic.sdk.run import Run
 from gptmagic.tools.base import PromptField
-from gptmagic.views import calls, controls
+from gptmagic.views import calls, cards, controls, exchanges
 from gptmagic.views.blocks import note
+from gptmagic.views.cards import Draft
 from gptmagic.views.controls import BODY, STATUS, place
 from gptmagic.views.markup import element
 from gptmagic.views.streaming import StreamedAnswer
@@ -46,7 +48,7 @@ class LiveRun(Follower):
         self._answers = answers
         self._kernel = kernel
         self._cards: dict[str, Question] = {}
-        self._editing: set[str] = set()
+        self._drafts: defaultdict[str, Draft] = defaultdict(Draft)
         self._started = time.monotonic()
         self._is_at_input = self.was_stopped = False
         with self.lock:
@@ -119,21 +121,22 @@ class LiveRun(Follower):
             self.surface.on(self.key + question.id, partial(self._answer, question))
 
     def _answer(self, question: Question, action: str, values: Mapping[str, str]) -> None:
-        if action == "edit":
-            self._editing.add(question.id)
+        meant = cards.press(question, action, values, self._answers, self._drafts[question.id])
+        if isinstance(meant, Draft):
+            self._drafts[question.id] = meant
         else:
-            questions.answer(question.id, controls.answer(question, action, values, self._answers))
+            questions.answer(question.id, meant)
         self._paint_cards()
 
     def _paint_cards(self) -> None:
         self._cards = {id: q for id, q in self._cards.items() if questions.is_open(id)}
-        cards = {
-            id: controls.card(self.key + id, question, self._answers, id in self._editing)
+        shown = {
+            id: cards.card(self.key + id, question, self._answers, self._drafts[id])
             for id, question in itertools.islice(self._cards.items(), _MOST_CARDS)
         }
-        if excess := len(self._cards) - len(cards):
-            cards[f"after {list(cards)[-1]}"] = note(f"{count(excess, 'more question')} to come.")
-        self.surface.fill(f"{self.key}cards", cards)
+        if excess := len(self._cards) - len(shown):
+            shown[f"after {list(shown)[-1]}"] = note(f"{count(excess, 'more question')} to come.")
+        self.surface.fill(f"{self.key}cards", shown)
         # Before any greeting too: a page that has no view of the cell greets by floating one.
         is_due = bool(self._cards or self.trace.questions) and not self._is_at_input
         self.surface.set_asking(self.key, is_due and self._kernel is not None)
@@ -160,7 +163,7 @@ class Tree:
         self._surface = surface
         self._key = key
         self._trace = trace
-        self._stale: dict[CallRecord, None] = dict.fromkeys(trace.calls.values())
+        self._stale: dict[CallRecord | Exchange, CallRecord] = {}  # each step, with its call
         self._is_thinking = True
 
     @property
@@ -168,15 +171,20 @@ class Tree:
         return {name.removeprefix(self._key) for name in self._surface.opened}
 
     def mark(self, call: CallRecord) -> None:
-        """Have the row of `call` painted again."""
-        self._stale[call] = None
+        """Have the rows of `call` and of its latest request painted again."""
+        self._stale |= dict.fromkeys([call, *call.exchanges[-1:]], call)
         self._is_thinking |= call.speaks
 
     def paint(self) -> str:
         """Put the rows that have changed, and return the HTML that holds them all."""
         surface, key = self._surface, self._key
-        for call in list(itertools.islice(self._stale, _ROWS_IN_A_PAINT)):
-            del self._stale[call]
+        for step in list(itertools.islice(self._stale, _ROWS_IN_A_PAINT)):
+            call = self._stale.pop(step)
+            if isinstance(step, Exchange):
+                name, body = exchanges.key(call, step), partial(exchanges.sections, call, step)
+                line = surface.fold(key + name, exchanges.summary(call, step), body)
+                surface.put(f"{key}{call.id}/calls", name, line)
+                continue
             line = surface.fold(key + call.id, calls.summary(call), partial(calls.sections, call))
             below = place(f"{key}{call.id}/calls", "gm-children")
             siblings = f"{key}{call.parent_id}/calls" if call.depth else f"{key}calls"
@@ -222,5 +230,5 @@ class LiveTurn(LiveRun):
 
     def record(self, error: str = "") -> TurnView:
         """The turn as it is saved, with the rows that the user opened still open."""
-        trace = Trace(self.run.events())  # an interrupt may have cut into the live one
-        return TurnView(trace, self.run.is_chat, self._quiet, self._tree.opened, error)
+        # It has a trace of its own, as an interrupt may have cut into the live one.
+        return TurnView.of(self.run, quiet=self._quiet, opened=self._tree.opened, error=error)

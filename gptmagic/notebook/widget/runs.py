@@ -7,8 +7,8 @@ from contextvars import copy_context
 from itertools import islice
 
 from gptmagic.notebook.kernel import Kernel
-from gptmagic.notebook.widget.cell import Output
 from gptmagic.notebook.widget.live import LiveRun, LiveTurn
+from gptmagic.notebook.widget.output import Output
 from gptmagic.notebook.widget.surface import Surface
 from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.sdk.agent_run import AgentRun

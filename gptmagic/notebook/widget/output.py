@@ -1,0 +1,40 @@
+"""An output of a cell that can be rewritten."""
+
+import uuid
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from gptmagic.views import page
+
+
+class Output:
+    """It can be rewritten even after the cell has ended. What is appended outlasts a rewrite."""
+
+    def __init__(self, publisher: Any) -> None:
+        self._publisher = publisher
+        self._publish = partial(publisher.publish, transient={"display_id": uuid.uuid4().hex})
+        self._data: Mapping[str, Any] | None = None
+        self._html = self._text = ""
+
+    def show(self, data: Mapping[str, Any], metadata: Mapping[str, object] | None = None) -> None:
+        is_update, self._data, whole = self._data is not None, data, dict(data)
+        if self._html and "text/html" in data:
+            whole["text/html"] += page.fragment(self._html)
+            whole["text/plain"] += self._text
+        self._publish(whole, metadata=metadata, update=is_update)
+
+    def append(self, html: str, text: str) -> None:
+        """Add to the static HTML that it shows."""
+        self._html += html
+        self._text += text and f"\n\n{text}"
+        if self._data:
+            self.show(self._data)
+
+    def another(self) -> "Output":
+        """A new output of the same cell."""
+        return Output(self._publisher)
+
+    def clear(self) -> None:
+        if self._data is not None:
+            self.show({"text/plain": ""})

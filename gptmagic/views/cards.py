@@ -1,0 +1,207 @@
+"""The cards that ask a run's questions, and what their buttons mean."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gptmagic.engine.events import CallConfirm, Prompt, Question
+from gptmagic.engine.questions import FormValues, Verdict
+from gptmagic.errors import OptionError
+from gptmagic.language.reference import json_fields
+from gptmagic.models.protocols.outline import outline
+from gptmagic.runtime.masking import MASK
+from gptmagic.sdk.answering import Answers, preset, read_arguments, read_calls, read_edit, read_json
+from gptmagic.tools.base import Pause, PromptField, Review
+from gptmagic.views import exchanges
+from gptmagic.views.blocks import labelled, note, text_block
+from gptmagic.views.controls import button, editor, form, heading, problem, strip, tag
+from gptmagic.views.markup import code_block, element, escape
+from gptmagic.views.plans import listing
+from gptmagic.wording import one_line
+
+CALLS_LABEL = 'Calls, each as NAME({"key": "value"})'
+_MOST_TOOL_BUTTONS = 20
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A card that is open to `edit` or to `answer`, with what was typed and its `problem`."""
+
+    mode: str = ""
+    values: Mapping[str, str] = field(default_factory=dict)
+    problem: str = ""
+
+
+def card(target: str, question: Question, answers: Answers, draft: Draft) -> str:
+    """`answers` fill in the fields of a form."""
+    if isinstance(question, Prompt):
+        return form(
+            target, _form(question, answers), "gm-card", one_line(question.message) or "Form"
+        )
+    if isinstance(approval := question.approval, Review):
+        content = _review(approval, draft.mode == "edit")
+    elif isinstance(approval, Pause):
+        content = _pause(question, approval, draft)
+    else:
+        content = _confirmation(question, draft)
+    return form(target, content, "gm-card", one_line(approval.action))
+
+
+def press(
+    question: Question, action: str, values: Mapping[str, str], answers: Answers, draft: Draft
+) -> Verdict | FormValues | Draft:
+    """What a button of the question's card means: its answer, or what the card shows next."""
+    if isinstance(question, Prompt):
+        if action != "submit":
+            return FormValues(None)
+        fields = enumerate(question.fields)
+        return FormValues({f.name: _value(f, values[f"field{n}"], answers) for n, f in fields})
+    if action in {"edit", "answer", "back"}:
+        return Draft(action)
+    if action.startswith("add "):
+        calls = f"{values['calls'].strip()}\n{action.removeprefix('add ')}".strip()
+        return Draft(draft.mode, {**values, "calls": calls})
+    if action not in {"allow", "always"}:
+        return Verdict(accept=False, message=values.get("reason", "").strip())
+    try:
+        return Verdict(accept=True, always=action == "always", **_edits(question, values))
+    except OptionError as error:
+        return Draft(draft.mode, values, str(error))
+
+
+def indented(arguments: str) -> str:
+    fields = json_fields(arguments)
+    return json.dumps(fields, indent=2, ensure_ascii=False) if fields else arguments
+
+
+def _edits(question: CallConfirm, values: Mapping[str, str]) -> dict[str, Any]:
+    detail = question.approval.detail
+    match values:
+        case {"code": code}:
+            return {"code": None if code == detail else code}
+        case {"arguments": text}:
+            original = detail if isinstance(question.approval, Pause) else question.input
+            return {"input": read_arguments(text, original)}
+        case {"messages": text} if read_edit(text, _messages(detail)) is not None:
+            return {"input": read_json(text)}
+        case {"reply": text, **more}:
+            return {"output": {"text": text, "calls": read_calls(str(more.get("calls", "")))}}
+        case {"result": text}:
+            return {"output": text}
+    return {}
+
+
+def _confirmation(question: CallConfirm, draft: Draft) -> str:
+    approval, name = question.approval, one_line(question.name)
+    why = "Reason for denying (optional)"
+    reason = {"name": "reason", "placeholder": why, "aria-label": why, "data-enter": "deny"}
+    is_editing = draft.mode == "edit"
+    buttons = strip(
+        button("Allow", "allow", "gm-primary"),
+        button("Always allow", "always", hint=f"Allow every call of {name} in this run"),
+        button("Edit", "edit") if question.is_editable and not is_editing else "",
+        button("Deny", "deny"),
+        tag("input", None, reason),
+    )
+    detail = code_block(approval.detail, approval.language)
+    if is_editing:
+        text = draft.values.get("arguments", indented(question.input))
+        detail = labelled("As it was asked for", detail) + editor("arguments", "Arguments", text)
+    else:
+        detail += labelled("Input", code_block(approval.input))
+    return heading(approval.action, name) + detail + problem(draft.problem) + buttons
+
+
+def _pause(question: CallConfirm, pause: Pause, draft: Draft) -> str:
+    mode, typed = draft.mode, draft.values
+    if pause.is_request:
+        shown = element("div", exchanges.whole(json_fields(pause.detail)), "gm-many")
+    else:
+        shown = text_block(indented(pause.detail) or "(no input)", "json")
+    if mode == "edit" and pause.is_request:
+        shown = editor("messages", "Messages", typed.get("messages", _messages(pause.detail)))
+    elif mode == "edit":
+        shown = editor("arguments", "Arguments", typed.get("arguments", indented(pause.detail)))
+    elif mode == "answer" and pause.is_request:
+        shown += _reply_fields(pause, typed)
+    elif mode == "answer":
+        shown += editor("result", "Result", typed.get("result", ""))
+    buttons = [
+        button("Step", "allow", "gm-primary", "Take this step, and pause before the next"),
+        button("Continue", "always", hint="Go on to the end, or to the next breakpoint"),
+    ]
+    if mode in {"edit", "answer"}:
+        buttons.append(button("Back", "back"))
+    else:
+        buttons += [button("Edit", "edit"), button("Answer myself", "answer")]
+    title = heading(pause.action, one_line(question.name))
+    return title + shown + problem(draft.problem or pause.problem) + strip(*buttons)
+
+
+def _reply_fields(pause: Pause, typed: Mapping[str, str]) -> str:
+    """The user plays the model. Each tool has a button that writes out a call of it."""
+    reply = editor("reply", "Reply", typed.get("reply", ""))
+    tools = outline(json_fields(pause.detail)).tools
+    if not tools:
+        return reply
+    buttons = []
+    for tool in tools[:_MOST_TOOL_BUTTONS]:
+        blanks = dict.fromkeys(tool.get("parameters", {}).get("properties", ()), "")
+        call = f"{tool['name']}({json.dumps(blanks, ensure_ascii=False)})"
+        buttons.append(button(f"Call {tool['name']}", f"add {call}", "gm-small"))
+    return reply + editor("calls", CALLS_LABEL, typed.get("calls", "")) + strip(*buttons)
+
+
+def _messages(request: str) -> str:
+    return json.dumps(json_fields(request).get("messages"), indent=2, ensure_ascii=False)
+
+
+def _review(review: Review, is_editing: bool) -> str:
+    is_editing = is_editing or bool(review.problem)
+    parts = [
+        heading(review.action),
+        listing(review.plan, "" if is_editing else review.detail),
+        problem(review.problem),
+        editor("code", "Program", review.detail) if is_editing else "",
+        strip(
+            button("Run", "allow", "gm-primary"),
+            button("Edit", "edit") if review.is_editable and not is_editing else "",
+            button("Cancel", "deny"),
+        ),
+    ]
+    return "".join(parts)
+
+
+def _form(prompt: Prompt, answers: Answers) -> str:
+    fields = (_field(f"field{n}", field, answers) for n, field in enumerate(prompt.fields))
+    submit = button("Submit" if prompt.fields else "OK", "submit", "gm-primary")
+    return heading(prompt.message) + "".join(fields) + strip(submit, button("Cancel", "cancel"))
+
+
+def _field(name: str, field: PromptField, answers: Answers) -> str:
+    given, label = preset(field, answers), one_line(field.name)
+    attributes = {"name": name, "aria-label": label}
+    if choices := _choices(field, answers):
+        options = (
+            tag("option", escape(choice), {"value": str(n), "selected": choice == given})
+            for n, choice in enumerate(choices)
+        )
+        control = tag("select", "".join(options), attributes)
+    else:
+        # A password from --answer stays in the kernel.
+        secret = {"type": "password", "autocomplete": "off", "placeholder": given and MASK}
+        content = secret if field.sensitive else {"value": given}
+        control = tag("input", None, {**attributes, **content, "data-enter": "submit"})
+    return element("label", escape(label) + control, "gm-field") + note(field.description)
+
+
+def _choices(field: PromptField, answers: Answers) -> list[str]:
+    given = preset(field, answers)
+    return [*dict.fromkeys([*field.options, *filter(None, [given])])] if field.options else []
+
+
+def _value(field: PromptField, typed: str, answers: Answers) -> str:
+    if choices := _choices(field, answers):
+        return choices[int(typed)]
+    return typed or (field.sensitive and preset(field, answers)) or ""

@@ -1,0 +1,111 @@
+"""Forks and pauses, by buttons alone."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import calling, tool_results
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+TOOLS = '''
+done = []
+def open_case(title: str) -> str:
+    """Open a support case."""
+    done.append(title)
+    return f"case {len(done)}"
+def refund(amount: int) -> str:
+    """Pay money back."""
+    done.append(amount)
+    return "refunded"
+'''
+PROMPT = "Tools: open_case, refund\n\nHelp the customer."
+OPEN, REFUND = calling(("open_case", {"title": "Leak"})), calling(("refund", {"amount": 5}))
+
+
+def edit(notebook, name, trace=0):
+    row = notebook.page.locator("[data-run]").nth(trace).locator("summary", has_text=name).last
+    row.get_by_role("button", name="Edit and rerun").click()
+
+
+def field(notebook, label):
+    return notebook.page.get_by_role("textbox", name=label)
+
+
+def press(notebook, label):
+    notebook.button(label).click()
+    expect(notebook.page.locator(".gm-card button:focus")).to_have_count(0)
+
+
+def test_a_run_is_forked_at_its_second_effect_and_neither_happens_again(notebook, run_all):
+    cells = [TOOLS, f"%%gptscript --out answer\n{PROMPT}"]
+    model = run_all(cells, OPEN, REFUND, "All is paid back.", "Nothing is paid back.")
+    edit(notebook, "amount=5")
+    field(notebook, "Arguments").fill("{oops")
+    press(notebook, "Rerun")
+    notebook.shows(1, "That is not JSON")
+    field(notebook, "Arguments").fill('{"amount": 5}')
+    field(notebook, "Result").fill("the bank <b>refused</b>")
+    press(notebook, "Rerun")
+    line = "fork1 = run1.fork(run1.steps[3], output='the bank <b>refused</b>')"
+    notebook.saves(1, line)
+    assert tool_results(model) == ["case 1", "the bank <b>refused</b>"]
+    expect(notebook.output(1).locator(".gm-ins")).to_have_text(["Nothing"])
+    expect(notebook.output(1).locator(".gm-fork .gm-trace .gm-reused")).to_have_count(3)
+
+    edit(notebook, "Request 3", trace=1)
+    field(notebook, "Reply").fill("I wrote this.")
+    press(notebook, "Rerun")
+    notebook.saves(1, "fork2 = fork1.fork(fork1.steps[4], output='I wrote this.')")
+    checks = "assert (done, answer) == (['Leak', 5], 'All is paid back.')"
+    assert notebook.execute(f"{line}\n{checks}; assert fork1.text().startswith('Nothing')") == "ok"
+    outputs = json.loads(notebook.save())["cells"][1]["outputs"]
+    saved = "".join(outputs[0]["data"]["text/html"])
+    assert "2 steps that the user edited" in saved
+    assert "<button" not in saved
+
+
+def test_a_breakpoint_is_edited_and_continued_under_run_all(notebook, run_all):
+    cells = [TOOLS, f"%%gptscript --break refund\n{PROMPT}", "print(done)"]
+    run_all(cells, OPEN, REFUND, "Done.")
+    press(notebook, "Edit")
+    field(notebook, "Arguments").fill('{"amount": 7}')
+    press(notebook, "Continue")
+    notebook.shows(2, "['Leak', 7]")
+    expect(notebook.output(1).locator(".gm-edited")).to_have_count(1)
+
+
+def test_a_whole_run_is_played_by_hand(notebook, run_all):
+    model = run_all([TOOLS, f"%%gptscript --step --out answer\n{PROMPT}", "print(answer, done)"])
+    notebook.shows(1, "Help the customer.")
+    press(notebook, "Answer myself")
+    notebook.button("Call openCase").click()
+    expect(field(notebook, "Calls")).to_have_value('openCase({"title": ""})')
+    press(notebook, "Step")
+    notebook.shows(1, "Run this call")
+    press(notebook, "Answer myself")
+    field(notebook, "Result").fill("case 99")
+    press(notebook, "Step")
+    expect(notebook.page.locator(".gm-card")).to_contain_text(re.compile("Send this.*case 99"))
+    press(notebook, "Answer myself")
+    field(notebook, "Reply").fill("Opened.")
+    press(notebook, "Step")
+    notebook.shows(2, "Opened. []")
+    assert not model.requests
+
+
+def test_a_confirm_card_edits_its_arguments_and_a_row_is_forked(notebook, run_all):
+    cells = [f"{TOOLS}rows = ['a']", f"%%gptscript --confirm --each rows\n{PROMPT}"]
+    model = run_all(cells, REFUND, "Done.", "Other.")
+    press(notebook, "Edit")
+    field(notebook, "Arguments").fill('{"amount": 1}')
+    press(notebook, "Allow")
+    notebook.output(1).locator(".jp-RenderedHTML summary").first.click()
+    edit(notebook, "amount=1")
+    field(notebook, "Result").fill("no")
+    press(notebook, "Rerun")
+    notebook.saves(1, "Other")
+    assert tool_results(model) == ["no"]
+    assert notebook.execute("assert done == [1]") == "ok"
