@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from gptmagic.errors import OptionError
 from gptmagic.models.messages import Usage
@@ -75,7 +76,7 @@ def _by_own_price(usage: Usage, route: Route, options: Options) -> float | None:
 def _by_list_price(usage: Usage, route: Route) -> float | None:
     if route.provider and not route.provider.is_hosted:
         return None
-    sellers: list[tuple[str, dict[str, str]]] = []
+    sellers: list[tuple[str, dict[str, Any]]] = []
     if route.base_url.startswith("https:"):
         sellers.append((route.model, {"provider_api_url": route.base_url}))
     if route.provider:

@@ -123,8 +123,8 @@ def test_the_readmes_cell(own_field, cell, shell):
 
 
 def test_the_doctor(own_field, cell, capsys):
-    # Over Messages no schema is enforced, and this model is too small to keep to one unaided.
-    check_the_doctor(cell, capsys, typed=own_field != "system")
+    # This model keeps to a schema only if it is enforced, which both servers do only for chat.
+    check_the_doctor(cell, capsys, typed=own_field == PROTOCOLS["chat"][2])
 
 
 def test_the_readmes_cell_with_only_a_base_url(url, cell, shell, monkeypatch):
