@@ -15,13 +15,17 @@ from gptmagic.options import SPECS
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-SAMPLES = {"string": "sample", "integer": 1, "number": 1, "boolean": True, "array": []}
+SAMPLES = {"string": "sample", "integer": 1, "number": 1, "boolean": True, "array": ["a"]}
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def sample(schema):
+    if "enum" in schema:
+        return schema["enum"][0]
+    if schema.get("type", "object") != "object":
+        return SAMPLES.get(str(schema["type"]), "sample")
     properties = schema.get("properties", {}).items()
-    return {name: SAMPLES.get(spec.get("type"), "sample") for name, spec in properties}
+    return {name: sample({"type": "string", **spec}) for name, spec in properties}
 
 
 def obliging(request):
@@ -29,8 +33,10 @@ def obliging(request):
     if request.get("tools") and request["messages"][-1]["role"] != "tool":
         function = request["tools"][0]["function"]
         return {"calls": [(function["name"], sample(function["parameters"]))]}
-    if wanted := request.get("response_format"):
-        return json.dumps(sample(wanted.get("json_schema", {}).get("schema", {})))
+    if wanted := re.search("in this schema: (.*)", str(request["messages"][0]["content"])):
+        return json.dumps(sample(json.loads(wanted[1])))
+    if request.get("response_format"):
+        return "{}"
     if "JavaScript" in json.dumps(request["messages"]):
         return "Count.\n```js\nconst result = 1;\n```"
     return "An answer."

@@ -105,9 +105,13 @@ class Conversation:
             call.options,
             call.answer_format,
         )
-        if self._edited_system is None:
-            return request
-        return replace(request, messages=(*self._edited_system, *self._history))
+        if self._edited_system is not None:
+            return replace(request, messages=(*self._edited_system, *self._history))
+        # The cache notes a reply on its request's last message, which must not be a shared one.
+        if [message.role for message in request.messages[:2]] == ["system", "user"]:
+            system = call.run_context.shared(request.messages[0])
+            return replace(request, messages=(system, *self._history))
+        return request
 
     def _keep_edit(self, request: Request, edited: Request) -> None:
         """What the user changed in one request holds for the rest of the turn."""

@@ -18,7 +18,7 @@ from gptmagic.errors import GPTScriptError, LimitError
 from gptmagic.language.program import Tool
 from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models.gateway import Connections, Gateway
-from gptmagic.models.messages import Channel, Reply, Request, Usage
+from gptmagic.models.messages import Channel, Message, Reply, Request, Usage
 from gptmagic.options import Options
 from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import Secrets
@@ -63,6 +63,7 @@ class _Memory:
     )
     results: dict[Hashable, Any] = field(default_factory=dict)
     fingerprints: dict[Tool, str] = field(default_factory=dict)
+    messages: dict[str, Message] = field(default_factory=dict)
     gateways: dict[int, Gateway] = field(default_factory=dict)  # by the id of their options
 
 
@@ -125,6 +126,10 @@ class RunContext:
                 json.dumps(list(map(_defining, parts)), default=str)
             )
         return self._memory.fingerprints[tool]
+
+    def shared(self, system: Message) -> Message:
+        """One object for equal system messages, so that rows and rounds encode and hold it once."""
+        return self._memory.messages.setdefault(system.text, system)
 
     async def once(self, key: Hashable, work: Callable[[], Awaitable[T]]) -> T:
         """The result of `work`, which is done once in this run however many calls want it."""

@@ -145,6 +145,10 @@ class Message:
         value: T = self._derived[derive]
         return value
 
+    def forget_derived(self) -> None:
+        """Free what was `derived`, once the message is unlikely to be sent again."""
+        vars(self).pop("_derived", None)
+
     @cached_property
     def _derived(self) -> dict[object, Any]:
         return {}

@@ -5,9 +5,9 @@ import json
 import keyword
 import os
 import re
-from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from gptmagic.engine.program import KnownTools, load_program, starting_point
@@ -16,7 +16,7 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.parser import parse
 from gptmagic.language.program import Tool
-from gptmagic.language.sources import InlineSource
+from gptmagic.language.sources import InlineSource, public_url
 from gptmagic.models.messages import Json
 from gptmagic.options import variables
 from gptmagic.runtime.masking import is_secret_name, masked
@@ -29,7 +29,7 @@ from gptmagic.sdk.run import RunSetup
 from gptmagic.sdk.session import current_session
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText
 from gptmagic.tools.functions.declaration import Declaration
-from gptmagic.tools.functions.lookup import ToolMaker, named_functions
+from gptmagic.tools.functions.lookup import ToolMaker, by_name, named_functions
 from gptmagic.wording import one_line
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", bound=AgentRun)
 _KEYS = ("api_key", "logins", "credential_override")
+_WITH_URLS = {"base_url", "default_model", "default_model_provider"}
 _UNNAMED = "agent"
 
 
@@ -71,7 +72,7 @@ class AgentSpec:
         outer, own = current_session().known_tools, self.known_tools
         names = {tool.name.lower() for tool in own.defined} | set(map(str.lower, own.namespace))
         defined = [*own.defined, *(t for t in outer.defined if t.name.lower() not in names)]
-        known_tools = KnownTools(defined, ChainMap(own.namespace, outer.namespace))  # type: ignore[arg-type]
+        known_tools = KnownTools(defined, {**outer.namespace, **own.namespace})
         return AgentTurn(
             self.script, known_tools, answer_format=self.schema, opening=opening or Input()
         )
@@ -106,11 +107,13 @@ class AgentSpec:
         known_tools = self.turn().known_tools
         known = dict(named_functions(known_tools.namespace)) | dict(known_tools.namespace)
         options = Launcher.combine(current_session().defaults, self.options)
-        options = {name: value for name, value in options.items() if name not in _KEYS}
+        options = {name: value for name, value in options.items() if value is not None}
+        for name in _KEYS:
+            options.pop(name, None)
         env = variables(options.pop("env")).items()
         options["env"] = {n: v for n, v in env if not is_secret_name(n) and masked(v) == v}
-        if re.search(r"://[^/]*@|\?", options.get("base_url") or ""):  # a password or a key
-            del options["base_url"]
+        for name in options.keys() & _WITH_URLS:  # one may hold a password, or a key in its query
+            options[name] = re.sub(r"https?://\S+", lambda url: public_url(url[0]), options[name])
         known_tools = KnownTools(known_tools.defined, {name: known[name] for name in sorted(used)})
         return replace(self, known_tools=known_tools, options=options, answers={})
 
@@ -131,7 +134,7 @@ class Agent(ToolMaker):
         **options: Any,
     ) -> None:
         if isinstance(source, os.PathLike):
-            source = AgentSpec(os.path.abspath(source), script_of("", functions)[1])  # noqa: PTH100
+            source = AgentSpec(str(Path(source).absolute()), KnownTools((), by_name(functions)))
         elif not isinstance(source, AgentSpec):
             source = AgentSpec(*script_of(source, functions))
         spec = source.updated(options)
@@ -159,8 +162,8 @@ class Agent(ToolMaker):
 
     def group(self, rows: object, /, **arguments: object) -> Group:
         """Its calls for `rows`, as one part of a larger `Batch`."""
-        given = self.spec.arguments | {self._declared.get(n, n): v for n, v in arguments.items()}
-        values = ParameterValues(given, answers=self.spec.answers)
+        named = {self._declared.get(name, name): value for name, value in arguments.items()}
+        values = ParameterValues({**self.spec.arguments, **named}, answers=self.spec.answers)
         return Group(self.spec.turn(), Rows.of(rows), values, self.spec.options)
 
     def using(self, **options: Any) -> "Agent":
@@ -215,11 +218,9 @@ class _AgentCall(Body):
         self._spec = spec
         self._first = first
         self._confirm = confirm
-
-    @property
-    def source(self) -> str:
-        script = self._spec.script
-        return script.text if isinstance(script, InlineSource) else repr(script)
+        self.source = (
+            spec.script.text if isinstance(spec.script, InlineSource) else repr(spec.script)
+        )
 
     @property
     def result_schema(self) -> Json:
@@ -243,7 +244,7 @@ class _AgentCall(Body):
         await run.run_to_end()
         text = run.text()
         if run.is_chat:
-            raise ToolError(f"{call.tool.name} is a chat, and a tool cannot be an Agent's chat.")
+            raise ToolError(f"{call.tool.name} is a chat. Use --define for one under Tools.")
         if spec.schema:
             return JsonText(spec.schema.json_in(text))
         return JsonText(json.dumps(run.answer)) if self._first.json_response else text
@@ -263,7 +264,7 @@ def _signature(spec: AgentSpec, first: ToolDef) -> inspect.Signature:
     """A parameter is required unless it has a default, or its JSON schema says otherwise."""
     make, kind = inspect.Parameter, inspect.Parameter.POSITIONAL_OR_KEYWORD
     required = (first.args or {}).get("required", first.parameters)
-    defaults = {name: None for name in first.parameters if name not in required}
+    defaults: dict[str, object] = {name: None for name in first.parameters if name not in required}
     defaults |= _defaults(spec, first)
     parameters = [make(_identifier(n), kind) for n in first.parameters if n not in defaults]
     parameters += [make(_identifier(n), kind, default=value) for n, value in defaults.items()]

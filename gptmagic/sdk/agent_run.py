@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Generator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from gptmagic.engine.events import CallFinish, CallProgress, CallStart, Question
@@ -57,13 +56,14 @@ class AgentRun(Run):
 
     def __init__(self, task: Task, setup: RunSetup, label: object = "") -> None:
         self.label = label
+        self._made: tuple[Any, ...] = ()  # the answer, which may be None, once it is made
         super().__init__(task, setup)
 
     @property
     def answer(self) -> Any:
         """Wait for the answer, in the type that was asked for. A failure is raised."""
         self.text()
-        return self._value
+        return self._value()
 
     @property
     def notices(self) -> list[str]:
@@ -85,11 +85,12 @@ class AgentRun(Run):
 
     def __await__(self) -> Generator[Any, None, Any]:
         yield from super().__await__()
-        return self._value
+        return self._value()
 
-    @cached_property
     def _value(self) -> Any:
-        return self._task.value(self._outcome.text)
+        if not self._made:
+            self._made = (self._task.value(self._outcome.text),)
+        return self._made[0]
 
     def _related(self, task: Task, setup: RunSetup) -> "AgentRun":
         return AgentRun(task, setup, self.label)

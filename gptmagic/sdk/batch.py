@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib import import_module
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
+from gptmagic.engine.journal import Entry
 from gptmagic.engine.program import input_text, load_program
 from gptmagic.engine.run_context import Parent, RunContext
 from gptmagic.engine.state import Outcome
@@ -18,6 +20,7 @@ from gptmagic.errors import (
     ReplayError,
     UnavailableError,
 )
+from gptmagic.models.messages import Request
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.agent_run import AgentRun, AgentTurn, InnerRun
 from gptmagic.sdk.inputs import Input, ParameterValues, Rows
@@ -120,6 +123,7 @@ class _EachRow(Task):
             await row.run_to_end(refusal)
         finally:
             self.ended.append(position)
+        _free_encodings(entry)
         return row.error
 
     def _setup(self, group: Group, sample: int, run_context: RunContext) -> RunSetup:
@@ -171,7 +175,7 @@ class Batch(AgentRun):
     def to_frame(self) -> Any:
         """Wait for the end, and give a pandas frame with a line for each row, in order."""
         try:
-            import pandas
+            pandas = import_module("pandas")
         except ImportError:
             raise OptionError("to_frame() needs pandas. Install it, or read `runs`.") from None
         runs, groups = self.runs, self._task.groups
@@ -264,6 +268,14 @@ def _named(labels: Sequence[object]) -> str:
         run = [one_line(masked(str(label)), 60) for _, label in numbered]
         names += [f"{run[0]} to {run[-1]}"] if len(run) > 3 else run
     return f"{'row' if len(labels) == 1 else 'rows'} {', '.join(names)}"
+
+
+def _free_encodings(row: Entry) -> None:
+    """A batch keeps thousands of journals. All rows share their first message."""
+    for call in row.walk():
+        for step in call.children[-1:]:
+            for message in step.input.messages[1:] if isinstance(step.input, Request) else ():
+                message.forget_derived()
 
 
 def _numbered(group: Group, inputs: Sequence[Input]) -> Iterator[_Job]:
