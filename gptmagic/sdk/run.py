@@ -1,12 +1,16 @@
 """A run, as its user holds it."""
 
 import asyncio
+import dis
+import inspect
 import json
+import sys
 from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from gptmagic.engine.events import (
@@ -161,12 +165,18 @@ class Run:
 
     def text(self) -> str:
         """Wait for the answer. A failure is raised, and an interrupt stops the run."""
+        if _is_awaited(sys._getframe(1)):  # as GPTScript's own SDKs have it
+            return self  # type: ignore[return-value]
         self.wait()
         return self._result()
 
     def json(self) -> Any:
         """Wait for the answer, and parse it."""
-        return parse_answer(self.text())
+
+        async def parsed() -> Any:
+            return parse_answer(await self)
+
+        return parsed() if _is_awaited(sys._getframe(1)) else parse_answer(self.text())
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait, running the program's Python functions, and tell whether the run has ended."""
@@ -369,7 +379,9 @@ class Run:
             wake()
 
     def _handler_failed(self, cause: Exception) -> None:
-        error = GPTScriptError(f"An event handler raised {cause!r}")
+        is_about_json = "is not JSON serializable" in str(cause)
+        advice = ". For an event as JSON, use json.dumps(event.to_dict())." if is_about_json else ""
+        error = GPTScriptError(f"An event handler raised {cause!r}{advice}")
         error.__cause__ = cause
         self.abort(error)
         if self._error is None:  # the run had already ended
@@ -438,6 +450,14 @@ def parse_answer(answer: str) -> Any:
         return json.loads(find_json(answer))
     except ValueError as error:
         raise ModelError(f"The answer is not JSON: {error}. `run.text()` has it whole.") from None
+
+
+def _is_awaited(caller: FrameType) -> bool:
+    """Whether the call that `caller` is making stands right after an `await`."""
+    if not caller.f_code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        return False
+    following = (i for i in dis.get_instructions(caller.f_code) if i.offset > caller.f_lasti)
+    return next(following).opname == "GET_AWAITABLE"
 
 
 def _explained(error: BaseException) -> GPTScriptError:
