@@ -16,6 +16,8 @@ from gptmagic.models.providers import PROVIDERS
 from gptmagic.testing import ScriptedModel
 from tests.kernel import Kernel
 
+pytest_plugins = ["tests.platforms.windows"] if sys.platform == "win32" else []
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

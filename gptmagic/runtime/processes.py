@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import weakref
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -166,8 +168,10 @@ async def _start(
     settings: dict[str, Any] = {"env": env, "cwd": folder, "start_new_session": True, **pipes}
     if sys.platform == "win32":
         settings["env"] = env = windows.environment(env)
-        settings["creationflags"] = windows.CREATE_SUSPENDED | windows.CREATE_NO_WINDOW
-        if not isinstance(command, str):
+        settings["creationflags"] = windows.CREATION_FLAGS
+        if isinstance(command, str):
+            command = windows.shell_line(command)
+        else:
             command = windows.command_line(command, env, folder)
     try:
         if isinstance(command, str):
@@ -184,22 +188,25 @@ async def _start(
 
 
 def start_module(module: str, *arguments: str, log: IO[bytes]) -> subprocess.Popen[bytes]:
-    """Start one of our modules, with pipes. It must end by itself when its input closes."""
-    return subprocess.Popen(
+    """Start one of our modules, with pipes. It ends with this process: see `wait_for_parent`."""
+    process = subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],
         env=os.environ | _helper_variables(),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=log,
         start_new_session=True,
-        creationflags=windows.CREATE_NO_WINDOW if sys.platform == "win32" else 0,
+        creationflags=windows.CREATION_FLAGS if sys.platform == "win32" else 0,
     )
+    if sys.platform == "win32":
+        weakref.finalize(process, windows.Job(process.pid).close)
+    return process
 
 
 def wait_for_parent() -> None:
-    """In a module that `start_module` started: block until its input closes."""
+    """In a module that `start_module` started: block for as long as the parent lives."""
     if sys.platform == "win32":
-        windows.wait_until_input_closes()
+        threading.Event().wait()  # its job ends it; a blocked read would hang the loading of a DLL
     else:
         sys.stdin.read()
 

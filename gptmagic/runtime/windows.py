@@ -10,7 +10,6 @@ import socket
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from ctypes import wintypes
@@ -22,13 +21,11 @@ import psutil
 
 from gptmagic.errors import ToolError
 
-CREATE_SUSPENDED = 0x4
-CREATE_NO_WINDOW = 0x8000000  # a hidden console of its own, which Ctrl-C does not reach
+# Suspended until it is in its job, and with a hidden console, which Ctrl-C does not reach.
+CREATION_FLAGS = 0x4 | 0x8000000
 _PROCESS_TERMINATE_AND_SET_QUOTA = 0x0101
 _EXTENDED_LIMIT_INFORMATION = 9
 _KILL_ON_JOB_CLOSE = 0x2000
-_STANDARD_INPUT = -10
-_POLL_SECONDS = 0.2
 _listeners: list[Callable[[], object]] = []
 
 
@@ -92,8 +89,7 @@ def _kernel32() -> Any:
     library: Any = None
     if sys.platform == "win32":
         library = ctypes.WinDLL("kernel32")
-    for function in (library.CreateJobObjectW, library.OpenProcess, library.GetStdHandle):
-        function.restype = wintypes.HANDLE
+        library.CreateJobObjectW.restype = library.OpenProcess.restype = wintypes.HANDLE
     return library
 
 
@@ -101,6 +97,11 @@ def environment(env: Mapping[str, str]) -> dict[str, str]:
     """Each name once, whatever its case, with what any program needs to start and write UTF-8."""
     needed = {name: os.environ[name] for name in ("SYSTEMROOT", "COMSPEC") if name in os.environ}
     return {"PYTHONUTF8": "1", **needed, **{name.upper(): value for name, value in env.items()}}
+
+
+def shell_line(line: str) -> str:
+    """A line for cmd, which would otherwise write in the console's old code page."""
+    return f'"%SYSTEMROOT%\\System32\\chcp.com" 65001 >nul & {line}'
 
 
 def command_line(words: Sequence[str], env: Mapping[str, str], folder: Path) -> list[str] | str:
@@ -161,14 +162,6 @@ def executable_for(script: Path, name: str) -> Path:
     maker.script_template = f"import runpy; runpy.run_path({str(script)!a}, run_name='__main__')"
     maker.script_template = maker.script_template.replace("%", "%%")
     return Path(maker.make(f"{name} = script:main", {"interpreter_args": ["-I", "-S"]})[0])
-
-
-def wait_until_input_closes() -> None:
-    """While one thread is blocked reading a pipe, another can hang as it loads a library."""
-    system = _kernel32()
-    pipe = wintypes.HANDLE(system.GetStdHandle(_STANDARD_INPUT))
-    while system.PeekNamedPipe(pipe, None, 0, None, None, None):
-        time.sleep(_POLL_SECONDS)
 
 
 @contextmanager

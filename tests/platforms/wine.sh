@@ -41,6 +41,8 @@ cat >"$folder/python" <<LAUNCHER
 #!/usr/bin/env bash
 set -o pipefail
 export WINEPREFIX='$WINEPREFIX' WINEDEBUG=-all GPTMAGIC_MODEL_DIR='Z:$models'
+# NumPy needs Microsoft's C library, which comes with this Python. A crash must not wait.
+export WINEDLLOVERRIDES='ucrtbase=n,b;winedbg.exe=d'
 setsid --wait wine '$folder/cpython/python.exe' "\$@" </dev/null 2>&1 | cat
 LAUNCHER
 chmod +x "$folder/python"

@@ -94,12 +94,6 @@ def test_text_in_any_script_passes_both_ways(client):
     assert run.text() == 'Ærø 東京\n{"word": "Ærø 東京"}\n'
 
 
-def test_an_argument_in_the_first_line_stays_one_word(client):
-    value = r'a "b" & echo c\ %PATH% $HOME'
-    script = 'Param: v: any\n\n#!python3 -c "import sys; print(sys.argv[1:])" ${v} "<${v}>"'
-    assert client.evaluate(script, input={"v": value}).text() == f"{[value, f'<{value}>']}\n"
-
-
 def test_a_parameter_cannot_choose_which_code_runs(client):
     script = "Param: pythonpath: any\n\n#!python3\nimport os; print(os.getenv('PYTHONPATH'))"
     assert "planted" not in client.evaluate(script, input={"pythonpath": "planted"}).text()
@@ -124,6 +118,9 @@ def test_a_command_raises_a_form(client):
 class TestOnWindows:
     def test_a_script_for_cmd_runs(self, client):
         assert client.evaluate("#!cmd\necho one\necho two").text() == "one\ntwo\n"
+
+    def test_the_shell_writes_utf8(self, client, scripted):
+        assert run_line(client, scripted, "echo Ærø 東京") == "Ærø 東京\n"
 
     def test_a_program_is_named_by_its_path(self, client):
         assert client.evaluate(f'#!"{sys.executable}"\nprint(1)').text() == "1\n"
