@@ -111,6 +111,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.live_view
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.storage
+	$(BIN)/python -m benchmarks.forks
 	$(BIN)/python -m benchmarks.rate_limits
 	$(BIN)/python -m benchmarks.runaways
 	$(BIN)/python -m benchmarks.endurance
