@@ -4,6 +4,7 @@ COLAB_PYTHON ?= >=3.11,<3.14
 CONDA ?= micromamba
 VENV ?= .venv
 SERVERS := $(VENV)-servers
+WINDOWS := $(VENV)-windows
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 FIRST_LESSON := 01-first-cell.ipynb
@@ -82,6 +83,17 @@ $(SERVERS)/%:
 # This spends money with each provider whose key is set.
 test-live: $(READY)
 	$(BIN)/pytest -rs tests/outside/live.py
+
+# Windows' own CPython, under Wine. It is slow, so run nothing else meanwhile.
+test-windows: model $(WINDOWS)/python
+	$(BIN)/mypy --platform win32 --cache-dir $(WINDOWS)/mypy gptmagic/runtime
+	$(WINDOWS)/python -m pytest -rs @tests/platforms/portable.txt
+	PYTHONPATH=Z:$(abspath $(WINDOWS))/ipykernel6 $(WINDOWS)/python -m pytest -rs \
+		tests/runtime/test_kernel.py tests/tools/functions/test_kernel.py
+	GPTMAGIC_YES=1 GPTMAGIC_REPLAY=1 $(WINDOWS)/python -m pytest --nbval-lax notebooks
+
+$(WINDOWS)/python: tests/platforms/wine.sh $(READY)
+	PATH="$(abspath $(BIN)):$$PATH" $< $(WINDOWS)
 
 lint: $(READY) node_modules
 	$(BIN)/ruff check .

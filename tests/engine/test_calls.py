@@ -56,7 +56,7 @@ def test_only_a_declared_argument_replaces_a_variable(client):
     assert run.text() == "a old c\n"
 
 
-@pytest.mark.parametrize("value", ['a" "b', "a' 'b", "a\\", "$HOME ${HOME}", "%PATH% & b", "a b\nc"])
+@pytest.mark.parametrize("value", ['a" "b', "a' 'b", "a\\", "$HOME ${HOME}", "%OS% & b", "a b\nc"])
 def test_a_value_on_the_first_line_is_one_word(client, value):
     line = '#!python -S -c "import sys; print(sys.argv[1:])" ${V} "${V}"'
     assert client.evaluate(line, input={"v": value}).text() == f"{[value, value]}\n"
