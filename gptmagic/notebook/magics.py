@@ -20,6 +20,7 @@ from gptmagic.notebook import flags
 from gptmagic.notebook.completion import add_completer
 from gptmagic.notebook.config import Config
 from gptmagic.notebook.display import show_runs_as_traces
+from gptmagic.notebook.kernel import note_dispatcher
 from gptmagic.sdk import session as agent_session
 
 if TYPE_CHECKING:
@@ -83,6 +84,7 @@ def install(shell: InteractiveShell) -> None:
         shell.register_magics(magics)
         add_completer(shell, lambda: magics.session)
         keep_bodies_verbatim(shell)
+        note_dispatcher()
         show_runs_as_traces(lambda run: magics.session.frontend.show_run(run))
         for event, is_in_cell in {"pre_execute": True, "post_execute": False}.items():
             shell.events.register(event, partial(_note_cell, magics, is_in_cell))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from gptmagic.notebook.kernel import publisher_for_cell
 from gptmagic.views import page
 
 
@@ -13,7 +14,8 @@ class Output:
 
     def __init__(self, publisher: Any) -> None:
         self._publisher = publisher
-        self._publish = partial(publisher.publish, transient={"display_id": uuid.uuid4().hex})
+        transient = {"display_id": uuid.uuid4().hex}
+        self._publish = partial(publisher_for_cell(publisher), transient=transient)
         self._data: Mapping[str, Any] | None = None
         self._html = self._text = ""
 

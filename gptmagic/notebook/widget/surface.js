@@ -6,6 +6,8 @@
 const STILL_MILLISECONDS = 500;
 const TICK_MILLISECONDS = 100;
 const TICKS_BEFORE_FLOATING = 10;
+// Colab and VS Code put outputs in a frame, which is not what the user sees and scrolls.
+const IS_JUPYTER = document.getElementById("jupyter-config-data") !== null;
 const DISCONNECTED = "jupyter-widgets-disconnected";
 
 /** @type {(root: Element, selector: string) => HTMLElement[]} */
@@ -120,7 +122,7 @@ class View {
       all(root, ".gm-editor")[0]?.focus({ preventScroll: true });
     }
     const { top, bottom } = root.getBoundingClientRect();
-    if (!hadCards && top < innerHeight && bottom > 0) {
+    if (IS_JUPYTER && !hadCards && top < innerHeight && bottom > 0) {
       this.cardList[0]?.scrollIntoView({ block: "nearest" });
     }
     this.tick();
@@ -273,7 +275,7 @@ class View {
       form.parentElement?.parentElement?.before(echo);
       fields[0].value = "";
       fields[0].focus({ preventScroll: true });
-      this.isFollowing = true;
+      this.isFollowing = IS_JUPYTER;
     }
   }
 }
@@ -359,7 +361,7 @@ export default function widget() {
       for (const view of views) view.tick();
       const isSeen = (/** @type {View} */ { root }) =>
         root.parentElement !== panel && root.getClientRects().length > 0;
-      const isUnseen = model.get("is_asking") && ![...views].some(isSeen);
+      const isUnseen = IS_JUPYTER && model.get("is_asking") && ![...views].some(isSeen);
       ticksUnseen = isUnseen ? ticksUnseen + 1 : 0;
       if (!isUnseen) unfloat();
       else if (ticksUnseen === TICKS_BEFORE_FLOATING) {
