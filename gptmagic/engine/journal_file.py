@@ -79,7 +79,7 @@ class JournalFile:
 
     def __init__(self, name: str, journal: Journal, secrets: Secrets, *, continues: bool) -> None:
         guard_saved(name, math.inf, count_steps)
-        self._name = name
+        self.name = name
         self._path = Path(name).absolute()
         self._journal = journal
         self._secrets = secrets
@@ -96,7 +96,7 @@ class JournalFile:
         if self._copy is None:
             return None
         if count_steps(read_saved(self._copy)) > count_steps(read_saved(self._path)):
-            return f"{self._name} held a longer state, which is now in {self._copy.name}."
+            return f"{self.name} held a longer state, which is now in {self._copy.name}."
         self._copy.unlink()
         return None
 
@@ -125,14 +125,15 @@ class JournalFile:
             yield
         except OSError as error:
             self._journal.on_record = None
-            raise OptionError(f"Cannot write {self._name}: {error.strerror}.") from None
+            raise OptionError(f"Cannot write {self.name}: {error.strerror}.") from None
 
 
 def read_saved(path: Path) -> str:
     try:
         return path.read_text("utf-8-sig", errors="replace")
     except FileNotFoundError:
-        raise OptionError(f"There is no file {path}. Save a run with --save-state first.") from None
+        advice = "Save a run with --save-state, or bind one with --run."
+        raise OptionError(f"There is no file {path}. {advice}") from None
     except OSError as error:
         raise OptionError(f"Cannot read {path}: {error.strerror}.") from None
 

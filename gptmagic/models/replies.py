@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from typing import Any
 
 from gptmagic.errors import ModelError
 from gptmagic.models.messages import Message, Reply, Request
@@ -98,3 +99,10 @@ def _is_json(text: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
+
+
+def parse_answer(answer: str) -> Any:
+    try:
+        return json.loads(find_json(answer))
+    except ValueError as error:
+        raise ModelError(f"The answer is not JSON: {error}. `run.text()` has it whole.") from None

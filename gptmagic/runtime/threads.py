@@ -1,6 +1,8 @@
 """The threads whose event loops run the engine, and the user's coroutines."""
 
 import asyncio
+import dis
+import inspect
 import os
 import sys
 import threading
@@ -76,3 +78,15 @@ def _loop(depth: int) -> asyncio.AbstractEventLoop:
             _threads[depth] = _LoopThread(depth)
             _threads[depth].start()
         return _threads[depth].loop.result()
+
+
+def is_awaited() -> bool:
+    """Whether the call of the function that asks stands right after an `await`.
+
+    It lets one method serve sync and async callers, and still return a plain `str` to the first.
+    """
+    caller = sys._getframe(2)
+    if not caller.f_code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        return False
+    following = (i for i in dis.get_instructions(caller.f_code) if i.offset > caller.f_lasti)
+    return next(following).opname == "GET_AWAITABLE"

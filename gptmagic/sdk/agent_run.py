@@ -11,10 +11,11 @@ from gptmagic.engine.state import Outcome
 from gptmagic.errors import AbortError, GPTScriptError
 from gptmagic.language.program import Tool
 from gptmagic.models.messages import Channel
+from gptmagic.models.replies import parse_answer
 from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.threads import engine_loop
 from gptmagic.sdk.inputs import Input
-from gptmagic.sdk.run import Run, RunSetup, parse_answer
+from gptmagic.sdk.run import Run, RunSetup
 from gptmagic.sdk.task import Task, Turn
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class AgentRun(Run):
     @property
     def notices(self) -> list[str]:
         """What the run has warned of so far, such as a reply that was cut short."""
-        progress = (event for event in self._events if isinstance(event, CallProgress))
+        progress = (event for event in self.events() if isinstance(event, CallProgress))
         return list(dict.fromkeys(e.text for e in progress if e.channel is Channel.NOTICE))
 
     @property
@@ -113,7 +114,7 @@ class InnerRun(AgentRun):
         try:
             await asyncio.create_task(self._execute(run_context))
         finally:
-            if not self._has_ended():  # its task was cancelled before it began
+            if not self._log.has_ended():  # its task was cancelled before it began
                 self._stop_reason = self._stop_reason or AbortError("The run was stopped.")
                 await self._execute(run_context)
         if (caller := asyncio.current_task()) and caller.cancelling():

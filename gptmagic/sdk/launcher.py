@@ -91,8 +91,10 @@ class Launcher:
         if self._environment is not os.environ:
             own["env"] = {**self._environment, **own["env"]}
         options, parent, call = nest(options, own, caller)
-        if isinstance(earlier := options.resume, Run) and not options.workspace:
-            workspace = workspace or earlier._setup.workspace  # reused steps may have written there
+        if isinstance(earlier := options.resume, Run):
+            options = replace(options, resume=earlier._resumed(self.secrets))
+            if not (workspace or options.workspace):
+                workspace = earlier._setup.workspace  # reused steps may have written there
         workspace = workspace or Workspace(options.workspace)
         self._workspaces.add(workspace)
         setup = RunSetup(options, workspace, self.services, self.secrets, self.running, derive)

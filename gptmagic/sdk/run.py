@@ -1,16 +1,9 @@
 """A run, as its user holds it."""
 
 import asyncio
-import dis
-import inspect
 import json
-import sys
 from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from os import PathLike, fspath
-from pathlib import Path
-from types import FrameType
 from typing import Any
 
 from gptmagic.engine.events import (
@@ -23,21 +16,20 @@ from gptmagic.engine.events import (
     RunState,
 )
 from gptmagic.engine.journal import Entry, Journal
-from gptmagic.engine.journal_file import JournalFile, read_journal, read_saved
 from gptmagic.engine.program import input_text
 from gptmagic.engine.run_context import Parent, RunContext
 from gptmagic.engine.state import Outcome, dump_state
 from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.engine.workspace import Workspace
-from gptmagic.errors import AbortError, GPTScriptError, ModelError, OptionError
+from gptmagic.errors import AbortError, GPTScriptError, OptionError
 from gptmagic.models.messages import Usage
-from gptmagic.models.replies import find_json
+from gptmagic.models.replies import parse_answer
 from gptmagic.options import Options
 from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import Secrets
-from gptmagic.runtime.threads import engine_loop
-from gptmagic.sdk.flags import check_writable
-from gptmagic.sdk.handlers import Handler, Handlers
+from gptmagic.runtime.threads import engine_loop, is_awaited
+from gptmagic.sdk.event_log import EventLog, Handler
+from gptmagic.sdk.run_file import file_to_keep, journal_to_resume
 from gptmagic.sdk.steps import Step, forked_journal, steps_below
 from gptmagic.sdk.task import Plan, Task
 from gptmagic.tools.services import Services
@@ -81,15 +73,14 @@ class Run:
         self._state = RunState.CREATING
         self._outcome = Outcome("", task.frame)
         self._error: GPTScriptError | None = None
-        self._events: list[Event] = []
-        self._wakers: list[Callable[[], object]] = []
         self._inbox = self._new_inbox()
-        self._handlers = Handlers(self._events, self._inbox, self._handler_failed, self._wake)
+        self._log = EventLog(self._inbox, self.abort, self._handler_failed)
         self._stop_reason: GPTScriptError | None = None
-        self._journal = setup.journal or self._journal_to_resume()
+        self._journal = setup.journal or journal_to_resume(setup.options)
         self._entry = setup.entry or self._journal.root
-        self._saved_as = "" if setup.entry else _file_to_keep(setup.options)
-        self._file = self._open_file() if self._saved_as else None
+        self._file = None
+        if not setup.entry:
+            self._file = file_to_keep(setup.options, self._journal, setup.secrets, task.frame)
         run_context = RunContext(
             setup.options,
             setup.services,
@@ -123,7 +114,7 @@ class Run:
     @property
     def usage(self) -> Usage:
         """The tokens of all calls so far."""
-        return self._trace().usage
+        return Trace(self.events()).usage
 
     @property
     def cost(self) -> float | None:
@@ -133,7 +124,7 @@ class Run:
     @property
     def calls(self) -> list[CallRecord]:
         """All calls so far, in the order in which they started."""
-        return list(self._trace().calls.values())
+        return list(Trace(self.events()).calls.values())
 
     @property
     def steps(self) -> list[Step]:
@@ -165,7 +156,7 @@ class Run:
 
     def text(self) -> str:
         """Wait for the answer. A failure is raised, and an interrupt stops the run."""
-        if _is_awaited(sys._getframe(1)):  # as GPTScript's own SDKs have it
+        if is_awaited():  # as GPTScript's own SDKs have it
             return self  # type: ignore[return-value]
         self.wait()
         return self._result()
@@ -176,39 +167,40 @@ class Run:
         async def parsed() -> Any:
             return parse_answer(await self)
 
-        return parsed() if _is_awaited(sys._getframe(1)) else parse_answer(self.text())
+        return parsed() if is_awaited() else parse_answer(self.text())
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait, running the program's Python functions, and tell whether the run has ended."""
-        return self._serve(self._is_settled, timeout)
+        return self._log.wait(self._log.is_settled, timeout)
 
     def events(self, start: int = 0) -> list[Event]:
         """The events so far, leaving out the first `start`."""
-        return self._events[start:]
+        return self._log.events[start:]
 
     def on(self, type: RunEventType | str, handler: Handler) -> None:
         """Call `handler`, sync or async, for each event of this type, past ones first."""
         if type not in set(RunEventType):
             raise OptionError(f"There is no event {type!r}. Use one of {', '.join(RunEventType)}.")
         self._asking.handled.add(type)
-        self._handlers.add(RunEventType(type), handler)
-        if self._has_ended():
+        self._log.subscribe(RunEventType(type), handler)
+        if self._log.has_ended():
             self.wait()
 
     def ask_through(self, ask: Callable[[], object]) -> None:
         """Have the waiting thread call `ask` at each question, even one of a nested run."""
-        if not self._has_ended():
+        if not self._log.has_ended():
             self._asking.askers.append(ask)
             self._inbox.post(self._ask)
 
     def next_chat(self, input: str | Mapping[str, object] = "", **options: Any) -> "Run":
         """Send the next message, or try a failed turn again. This run stays as it is."""
-        self._serve(self._has_ended)
+        self._log.wait(self._log.has_ended)
         if self._state is RunState.FINISHED:
             raise GPTScriptError("This chat has finished, or never was one. Start a new run.")
         task = self._task.resumed(self._outcome.frame)
         workspace = None if options.get("workspace") else self._setup.workspace
-        changes = {"resume": "", "save_state": self._saved_as, **options, "input": input}
+        saved_as = self._file.name if self._file else ""
+        changes = {"resume": "", "save_state": saved_as, **options, "input": input}
         setup = self._setup.derive(changes, workspace)
         if not (setup.options.resume or setup.entry):
             setup = replace(setup, journal=Journal(instructions=self._journal.instructions))
@@ -241,7 +233,7 @@ class Run:
         instructions: str | None = None,
         **options: Any,
     ) -> "Run":
-        self._serve(self._has_ended)
+        self._log.wait(self._log.has_ended)
         task, old = self._task.again(), self._setup
         changes = {"resume": "", "save_state": "", "step": False, "break_at": (), **options}
         setup = old.derive(changes, None if options.get("workspace") else old.workspace)
@@ -261,25 +253,23 @@ class Run:
         """Stop the run, its functions and processes. It fails with `reason` or an `AbortError`."""
         self._stop(reason or AbortError("The run was stopped."))
         with self._inbox.changed:
-            self._inbox.changed.wait_for(self._has_ended, _CLEAN_UP_SECONDS)
+            self._inbox.changed.wait_for(self._log.has_ended, _CLEAN_UP_SECONDS)
 
     def __iter__(self) -> Iterator[Event]:
-        position = 0
-        while position < len(self._events) or not self._has_ended():
-            self._serve(lambda: position < len(self._events))  # noqa: B023
-            yield self._events[position]
-            position += 1
+        return iter(self._log)
 
-    async def __aiter__(self) -> AsyncIterator[Event]:
-        position = 0
-        while position < len(self._events) or not self._has_ended():
-            await self._until(lambda: position < len(self._events))  # noqa: B023
-            yield self._events[position]
-            position += 1
+    def __aiter__(self) -> AsyncIterator[Event]:
+        return aiter(self._log)
 
     def __await__(self) -> Generator[Any, None, str]:
-        yield from self._until(self._is_settled).__await__()
+        yield from self._log.wait_async(self._log.is_settled).__await__()
         return self._result()
+
+    def _resumed(self, secrets: Secrets) -> Journal:
+        """The journal of a run that resumes this one, and that masks these `secrets`."""
+        self.wait()
+        secrets.include(self._setup.secrets)
+        return self._journal.resumed(self._entry)
 
     def _new_inbox(self) -> Inbox:
         return Inbox()
@@ -293,7 +283,7 @@ class Run:
         return Run(task, setup)
 
     def _stop(self, reason: GPTScriptError) -> None:
-        if self._stop_reason is None and not self._has_ended():
+        if self._stop_reason is None and not self._log.has_ended():
             self._stop_reason = reason
             self._cancel()
             for stop in tuple(self._parts):
@@ -303,86 +293,17 @@ class Run:
         for ask in tuple(self._asking.askers):
             ask()
 
-    def _journal_to_resume(self) -> Journal:
-        match self._setup.options.resume:
-            case None | "":
-                return Journal()
-            case Journal() as journal:
-                return journal
-            case Run() as earlier:
-                earlier.wait()
-                self._setup.secrets.include(earlier._setup.secrets)
-                return earlier._journal.resumed(earlier._entry)
-            case str() | PathLike() as file:
-                return read_journal(read_saved(Path(file)))
-        raise OptionError("resume takes a Run, or the file that save_state wrote.")
-
-    def _open_file(self) -> JournalFile:
-        check_writable(self._saved_as)
-        continues = self._task.frame is not None or _is_resumed_in_place(self._setup.options)
-        return JournalFile(self._saved_as, self._journal, self._setup.secrets, continues=continues)
-
-    def _has_ended(self) -> bool:
-        return isinstance(self._events[-1], RunFinish)
-
-    def _is_settled(self) -> bool:
-        return self._has_ended() and self._handlers.are_done
-
     def _result(self) -> str:
         if self._error:
             raise self._error.with_traceback(None)
         return self._outcome.text
 
-    def _trace(self) -> Trace:
-        trace = Trace()
-        trace.update(self.events())
-        return trace
-
-    def _serve(self, until: Callable[[], bool], timeout: float | None = None) -> bool:
-        try:
-            return self._inbox.serve(until, timeout)
-        except KeyboardInterrupt:
-            self.abort()
-            raise
-
-    async def _until(self, condition: Callable[[], bool]) -> None:
-        loop, changed = asyncio.get_running_loop(), asyncio.Event()
-
-        def wake() -> None:
-            with suppress(RuntimeError):  # the loop is closed
-                loop.call_soon_threadsafe(changed.set)
-
-        self._inbox.serve_on_running_loop()
-        self._wakers.append(wake)
-        try:
-            while not condition():
-                await changed.wait()
-                changed.clear()
-        except asyncio.CancelledError:
-            await asyncio.to_thread(self.abort)
-            raise
-        finally:
-            self._wakers.remove(wake)
-
     def _publish(self, event: Event) -> None:
-        with self._inbox.changed:
-            if not (self._events and self._has_ended()):  # a stopped function may still print
-                self._events.append(event)
+        self._log.append(event)
         if isinstance(event, CallConfirm | Prompt) and self._asking.askers:
             self._inbox.post(self._ask)
-        self._wake()
 
-    def _wake(self) -> None:
-        with self._inbox.changed:
-            self._inbox.changed.notify_all()
-        for wake in tuple(self._wakers):
-            wake()
-
-    def _handler_failed(self, cause: Exception) -> None:
-        is_about_json = "is not JSON serializable" in str(cause)
-        advice = ". For an event as JSON, use json.dumps(event.to_dict())." if is_about_json else ""
-        error = GPTScriptError(f"An event handler raised {cause!r}{advice}")
-        error.__cause__ = cause
+    def _handler_failed(self, error: GPTScriptError) -> None:
         self.abort(error)
         if self._error is None:  # the run had already ended
             self._error, self._state = error, RunState.ERROR
@@ -431,33 +352,8 @@ class Run:
             return str(error)
 
 
-def _file_to_keep(options: Options) -> str:
-    file = options.save_state or options.resume
-    return fspath(file) if isinstance(file, str | PathLike) else ""
-
-
-def _is_resumed_in_place(options: Options) -> bool:
-    resumed = options.resume
-    return isinstance(resumed, str | PathLike) and Path(resumed) == Path(_file_to_keep(options))
-
-
 def _model_of(options: Options) -> object:
     return options.default_model, options.default_model_provider, options.base_url
-
-
-def parse_answer(answer: str) -> Any:
-    try:
-        return json.loads(find_json(answer))
-    except ValueError as error:
-        raise ModelError(f"The answer is not JSON: {error}. `run.text()` has it whole.") from None
-
-
-def _is_awaited(caller: FrameType) -> bool:
-    """Whether the call that `caller` is making stands right after an `await`."""
-    if not caller.f_code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-        return False
-    following = (i for i in dis.get_instructions(caller.f_code) if i.offset > caller.f_lasti)
-    return next(following).opname == "GET_AWAITABLE"
 
 
 def _explained(error: BaseException) -> GPTScriptError:

@@ -24,7 +24,7 @@ def kills(monkeypatch):
 
     def watched(self, entry):
         append(self, entry)
-        if self._name == "run.json" and self._path.exists():
+        if self.name == "run.json" and self._path.exists():
             left.append(self._path.read_bytes())
 
     monkeypatch.setattr(journal_file.JournalFile, "_append", watched)
