@@ -36,3 +36,10 @@ def test_a_call_runs_the_one_tool_that_it_names_or_none(client, scripted, names,
     model = scripted(calling((called, {})), "Done.")
     client.evaluate(program(*names)).text()
     assert tool_results(model)[0].startswith(runs or "ERROR: There is no tool")
+
+
+def test_a_schema_reaches_the_prompt_without_escapes(shell, cell, scripted):
+    model = scripted('{"城市": "北京"}')
+    cell("import pydantic\nclass Place(pydantic.BaseModel):\n    城市: str")
+    cell("%%gptscript --schema Place\nGo.")
+    assert '"城市"' in model.requests[0]["messages"][0]["content"]
