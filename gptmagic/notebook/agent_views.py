@@ -38,6 +38,7 @@ class RunsView:
     ) -> None:
         self._on_saved = on_saved
         self.live: LiveRuns | None = None
+        self.can_block: Callable[[], bool] = lambda: True
         self._kernel = kernel
         self._output = Output(publisher)
         self._captor = None if shell.display_pub is publisher else shell.display_pub
@@ -59,7 +60,7 @@ class RunsView:
             from gptmagic.notebook.widget.runs import LiveRuns  # a cached cell needs no widget
 
             with uninterrupted():
-                self.live = self.live or LiveRuns(self._output)
+                self.live = self.live or LiveRuns(self._output, self.can_block)
                 self.live.add(run, answers, kernel, quiet=quiet)
 
     def end(self) -> None:
@@ -115,10 +116,11 @@ class AgentViews:
             if view.was_stopped:  # or a loop that catches errors would go on to its next call
                 run.abort()
                 raise KeyboardInterrupt
-            is_new = view.live is None
+            is_new, view.can_block = view.live is None, self._is_in_cell
             view.add(run, answers, kernel, quiet=quiet)
-            if view.live and is_new and kernel:
+            if view.live and is_new:
                 self._live.append(view.live)
+            if view.live and is_new and kernel:
                 self._listen()
             self._after_execute()
 
@@ -129,6 +131,8 @@ class AgentViews:
     def _cell_starts(self, _info: object = None) -> None:
         with self._lock:
             self._live = [live for live in self._live if live.is_busy()]
+            for live in self._live:
+                live.ask_again()
             if self._live:
                 self._listen()
 

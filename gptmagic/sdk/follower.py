@@ -22,9 +22,9 @@ class Follower:
         self._asked: set[str] = set()
         self.lock = threading.RLock()
 
-    def attend(self) -> None:
+    def attend(self, can_ask: Callable[[], bool] = lambda: True) -> None:
         """Ask the questions on whichever thread waits for the run, or for one nested in it."""
-        self.run.ask_through(uncaptured()(self.look))
+        self.run.ask_through(uncaptured()(lambda: self.look() if can_ask() else None))
 
     def follow(self) -> None:
         """Block until the run has ended. An interrupt stops it."""

@@ -54,32 +54,34 @@ def test_output_streams_and_an_opened_row_stays_open(begin):
     page.answer("Allow")
     page.until(lambda: "go-42" in page.live and "One moment." in page.live)
     assert "Hmm." not in page.live
-    assert "Request 1" not in page.live
+    assert "Tool offered" not in page.live
     page.open("main")
+    page.open("Request 1")
     page.open("Reasoning")
     page.until(lambda: "Tool offered · exec" in page.live and "Hmm." in page.live)
     Path("go").touch()
     assert page.result(cell).error is None
     output, *rest = page.outputs.values()
-    assert rest in ([], [{"text/plain": ""}])
+    assert not any(other["text/plain"] for other in rest)
     assert "One moment." in output["text/plain"]
     assert output.keys() == {"text/html", "text/plain"}
     assert " open><summary><b>main" in output["text/html"]
-    assert " open><summary><b>sys.exec" not in output["text/html"]
-    assert page.widgets == {}
+    assert output["text/html"].count('class="gm-fold" open') == 3
+    page.until(page.is_static)
 
 
 def test_a_cached_cell_goes_straight_to_its_static_view(begin):
     page, _ = begin("The Nile.")
 
-    def runs_without_widgets():
+    def runs_without_a_live_view():
         cell = page.start("%%gptscript\nName a river.")
         page.result(cell)
         sent = (m for m in page.kernel.messages if m["parent_header"].get("msg_id") == cell)
-        return all(message["msg_type"] != "comm_open" for message in sent)
+        first = next(m for m in sent if m["msg_type"] == "display_data")
+        return "The Nile." in first["content"]["data"]["text/plain"]
 
-    eventually(runs_without_widgets)  # on a busy machine, even a cached run can be slow
-    assert "The Nile." in list(page.outputs.values())[-1]["text/plain"]
+    eventually(runs_without_a_live_view)  # on a busy machine, even a cached run can be slow
+    assert "The Nile." in page.saved
 
 
 def test_later_cells_wait_in_order_for_allow_and_deny(begin):
@@ -131,7 +133,7 @@ def test_a_chat_goes_on_in_its_box_until_it_finishes(begin):
     page.until(lambda: "pilot: Made it." in page.saved)
     assert page.value("answer, run.state") == "Made it. continue"
     page.say("Bye")
-    page.until(lambda: "The chat has finished." in page.saved and not page.widgets)
+    page.until(lambda: "The chat has finished." in page.saved and page.is_static())
     assert page.value("answer") == "Farewell."
     assert page.saved.index("Ahoy.") < page.saved.index("You: Make it")
 
@@ -171,7 +173,7 @@ def test_stop_does_what_interrupt_does_even_inside_a_function(begin, how):
     assert page.result(cell).error == "KeyboardInterrupt: The run was stopped."
     assert page.result(later).reply["status"] == "aborted"
     assert "stopped" in page.saved
-    assert page.widgets == {}
+    page.until(page.is_static)
 
 
 def test_a_function_may_run_a_magic_that_asks(begin):
@@ -182,7 +184,7 @@ def test_a_function_may_run_a_magic_that_asks(begin):
     assert page.result(cell).error is None
     assert page.result(later).text == "Inner.\n"
     assert Path("deep").exists()
-    assert page.widgets == {}
+    page.until(page.is_static)
 
 
 def test_a_function_that_turns_the_loop_lets_no_cell_overtake(begin):
@@ -257,8 +259,61 @@ def test_a_batch_shows_progress_and_questions_and_then_goes(begin):
     page.until(lambda: "1 of 2 rows" in page.live)
     page.click("Allow")
     assert page.result(cell).error is None
-    assert page.widgets == {}
+    page.until(page.is_static)
     assert page.value("answer") == "['Done.', 'Done.']"
+
+
+def test_a_batchs_live_table_has_failed_rows_first_and_opens_to_a_trace(begin):
+    replies = {"bad": {"status": 400, "error": "Spoilt"}, "slow": running("true")}
+    page, _ = begin(lambda request: replies.get(request["messages"][-1]["content"], "Fine."))
+    page.run("rows = ['slow', *map(str, range(20)), 'bad']")
+    cell = page.start(EXEC.replace("\n", " --each rows --run batch\n", 1))
+    page.until(lambda: "21 of 22 rows" in page.live and "Spoilt" in page.live)
+    page.open("0")
+    page.until(lambda: "? waiting" in page.live)
+    page.click("Stop")
+    assert page.result(cell).error
+    assert "row 21: " in page.saved
+    assert page.value("batch.rows[1].answer") == "Fine."
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        "answer = [agent('a'), agent('b')]",
+        "import asyncio; answer = await asyncio.gather(agent.start('a'), agent.start('b'))",
+    ],
+)
+def test_the_agents_of_a_cell_ask_in_one_widget(begin, calls):
+    page, _ = begin(lambda r: "Done." if r["messages"][-1]["role"] == "tool" else running("true"))
+    page.run("%%gptscript --as agent\nTools: sys.exec\nGo.")
+    cell = page.start(calls)
+    page.answer("Allow")
+    assert len({widget for widget, _ in page.pieces}) == 1
+    page.click("Allow")
+    assert page.result(cell).error is None
+    assert "✓ agent('a') → Done.\n✓ agent('b') → Done." in page.saved
+    assert page.value("answer") == "['Done.', 'Done.']"
+
+
+def test_a_run_that_outlives_its_cell_still_asks_and_is_then_saved(begin):
+    page, _ = begin(running("true"), "Done.")
+    page.run("%%gptscript --as agent\nTools: sys.exec\nGo.")
+    page.run("run = agent.start()")
+    cell = page.start("answer = run.answer")
+    page.click("Allow")
+    assert page.result(cell).error is None
+    page.until(lambda: "Done." in page.saved and page.is_static())
+
+
+def test_an_agent_within_a_function_asks_in_its_parents_view(begin):
+    page, _ = begin({"calls": [("ask", {})]}, running("true"), "Inner.", "Outer.")
+    page.run("%%gptscript --as agent\nTools: sys.exec\nGo.")
+    page.run("def ask(): return agent()")
+    cell = page.start("%%gptscript\nTools: ask\nBegin.")
+    page.click("Allow")
+    assert page.result(cell).error is None
+    assert "      ✓ sys.exec" in page.saved
 
 
 def test_each_cell_of_a_chat_saves_each_message_once(begin):

@@ -55,6 +55,11 @@ class LiveRun(Follower):
             surface.put(BODY, self.key, place(f"{self.key}view") + place(f"{self.key}cards"))
             surface.on(f"{self.key}stop", lambda *_: self._stop())
 
+    @property
+    def has_buttons(self) -> bool:
+        """Whether clicks are known to arrive, so that asking blocks nothing."""
+        return self._kernel is not None and self.surface.is_greeted
+
     def draw(self) -> Iterator[str]:
         """The pieces above the questions. It is called ten times a second."""
         yield from ()

@@ -91,9 +91,13 @@ class LiveBatch(LiveRun):
 
 
 class LiveRuns:
-    """One widget for any number of runs. A call that has ended shrinks to a line."""
+    """One widget for any number of runs. A call that has ended shrinks to a line.
 
-    def __init__(self, output: Output) -> None:
+    Without buttons a question blocks, so it is put off until `can_block`.
+    """
+
+    def __init__(self, output: Output, can_block: Callable[[], bool]) -> None:
+        self._can_block = can_block
         self.surface = Surface()
         self._was_stopped = False
         self._output = output
@@ -118,7 +122,12 @@ class LiveRuns:
                 live = LiveTurn(run, answers, self.surface, kernel, quiet=quiet)
             self._running.append(live)
             self._is_idle.clear()
-        live.attend()
+        live.attend(self._can_block)
+
+    def ask_again(self) -> None:
+        """Have the questions that were put off asked by whoever waits next."""
+        for live in tuple(self._running):
+            live.attend(self._can_block)
 
     def is_busy(self) -> bool:
         with self.surface.lock:
@@ -147,6 +156,8 @@ class LiveRuns:
 
     def _paint(self) -> None:
         for live in tuple(self._running):
+            if live.has_buttons:
+                live.look()
             live.paint()
             self._was_stopped |= live.was_stopped
             if live.trace.finish:

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from gptmagic import load_run
-from gptmagic.errors import DeniedError, OptionError, ScriptError
+from gptmagic.errors import DeniedError, OptionError, ScriptError, ToolError
 from tests.agentscript.planning.replies import planning
 from tests.notebook.page import Page
 
@@ -112,3 +112,20 @@ def test_with_nobody_there_it_needs_yes_and_saves_the_program(start_kernel, scri
     assert "gm-listing" in html
     assert "<script>" not in html
     assert "<i>" not in html
+
+
+def test_variables_keep_their_labels_and_gaps_or_the_cell_says_so(shell, cell, capsys):
+    cell("import pandas as pd\nsales = pd.DataFrame({'units': [5, None]}, index=[2023, 2024])")
+    cell("def report(): return sales")
+    plan = "const result = [sales, report()]"
+    cell(f"%%agentscript --code --vars sales --tools report --out got\n{plan}")
+    rows = [{"index": 2023, "units": 5}, {"index": 2024, "units": None}]
+    assert shell.user_ns["got"] == [rows, rows]
+    cell("%%agentscript --code --vars sales.units\nconst result = units")
+    assert "units: A Series loses its integer labels" in capsys.readouterr().out
+
+
+def test_bytes_are_refused_and_not_replaced(cell):
+    cell("def blob(): return b'\\xff'")
+    with pytest.raises(ToolError, match="bytes that are not text"):
+        cell("%%agentscript --code --tools blob\nconst result = blob()")
