@@ -1,11 +1,9 @@
 """What one cell shows: its run, live and then static, and the later turns of its chat."""
 
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -26,11 +24,6 @@ if TYPE_CHECKING:
     from gptmagic.notebook.widget.surface import Surface
 
 _INSTANT_MILLISECONDS = 20
-_LONG_RUN_SECONDS = 1
-_UNFINISHED = (
-    "There is no live view of this run. Unless the cell is still running, it did not finish or "
-    "its end was not saved: run the cell again."
-)
 _MOVED = "The chat continues in another cell."
 _UNSAVED = "Not saved in the notebook, because the page was reloaded or the cell was moved. {}"
 
@@ -76,13 +69,8 @@ class CellView:
                     self._add(TurnView.of(chat.run, quiet=chat.settings.quiet))
                     return
                 turn = self._start_turn()
-                self._first.show(*turn.surface.output(_UNFINISHED))
-                # A long run may be saved as it is, and opened when its kernel is gone.
-                if_gone = page.bundle(turn.surface.if_gone(_UNFINISHED), "")
-                args = (self._second.show, if_gone)
-                timer = threading.Timer(_LONG_RUN_SECONDS, copy_context().run, args)
-                timer.start()
-                cleanup.callback(self._end_first_turn, turn, timer)
+                cleanup.callback(self._end_first_turn, turn)
+                cleanup.enter_context(self._first.showing(turn.surface, note=self._second))
             turn.follow()
 
     def settle(self) -> None:
@@ -135,10 +123,8 @@ class CellView:
         run, settings, surface = self.chat.run, self.chat.settings, self._open_surface()
         return LiveTurn(run, settings.answers, surface, self._kernel, quiet=settings.quiet)
 
-    def _end_first_turn(self, turn: "LiveTurn", timer: threading.Timer) -> None:
+    def _end_first_turn(self, turn: "LiveTurn") -> None:
         with uninterrupted():
-            timer.cancel()
-            timer.join()
             self._add(turn.record())
             turn.remove()
 

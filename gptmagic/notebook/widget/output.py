@@ -1,12 +1,25 @@
 """An output of a cell that can be rewritten."""
 
+import threading
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import copy_context
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gptmagic.notebook.kernel import publisher_for_cell
+from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.views import page
+
+if TYPE_CHECKING:
+    from gptmagic.notebook.widget.surface import Surface
+
+_LONG_RUN_SECONDS = 1
+_UNFINISHED = (
+    "There is no live view of this run. Unless the cell is still running, it did not finish or "
+    "its end was not saved: run the cell again."
+)
 
 
 class Output:
@@ -25,6 +38,24 @@ class Output:
             whole["text/html"] += page.fragment(self._html)
             whole["text/plain"] += self._text
         self._publish(whole, metadata=metadata, update=is_update)
+
+    @contextmanager
+    def showing(self, surface: "Surface", note: "Output") -> Iterator[None]:
+        """Show the live view of a run that lasts for the block.
+
+        A long run may be saved as it is and opened when its kernel is gone, so `note` gets the
+        text that shows then.
+        """
+        self.show(*surface.output(_UNFINISHED))
+        if_gone = page.bundle(surface.if_gone(_UNFINISHED), "")
+        timer = threading.Timer(_LONG_RUN_SECONDS, copy_context().run, (note.show, if_gone))
+        timer.start()
+        try:
+            yield
+        finally:
+            with uninterrupted():
+                timer.cancel()
+                timer.join()
 
     def append(self, html: str, text: str) -> None:
         """Add to the static HTML that it shows."""
