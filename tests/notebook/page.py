@@ -89,6 +89,11 @@ class Page:
         name, match = next(each for each in found if each[1])
         self._send(name, action="open", target=match[1])
 
+    def redraw(self):
+        """Greet again, as a page does after a reload."""
+        for name in self.widgets:
+            self._send(name, action="greet")
+
     def _send(self, widget, **content):
         client, data = self.kernel.client, {"method": "custom", "content": content}
         client.shell_channel.send(client.session.msg("comm_msg", {"comm_id": widget, "data": data}))

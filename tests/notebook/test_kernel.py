@@ -316,6 +316,19 @@ def test_an_agent_within_a_function_asks_in_its_parents_view(begin):
     assert "      ✓ sys.exec" in page.saved
 
 
+def test_a_batch_says_what_a_reloaded_or_reopened_page_lacks(begin):
+    page, _ = begin(running("true"), "Done.")
+    page.run("rows = ['a']")
+    cell = page.start(EXEC.replace("\n", " --each rows\n", 1))
+    page.until(lambda: "-gone {" in str(page.outputs))
+    page.redraw()
+    page.click("Allow")
+    page.result(cell)
+    assert "Done." in page.live
+    assert "Not saved in the notebook" in page.live
+    assert "-gone {" not in str(page.outputs)
+
+
 def test_each_cell_of_a_chat_saves_each_message_once(begin):
     page, _ = begin(lambda request: f"Reply {len(request['messages'])}.")
     page.run(CHAT)

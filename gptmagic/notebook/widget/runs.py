@@ -22,7 +22,10 @@ from gptmagic.wording import count
 
 _PAGE = 15
 _CALLS = "calls/"
-_UNFINISHED = "There is no live view of these runs. If the kernel has ended, run the cell again."
+_UNSAVED = (
+    "Not saved in the notebook, because the page was reloaded or the cell was moved. "
+    "To keep it, display the run in a new cell, or run this cell again."
+)
 
 
 def _line(surface: Surface, name: str, run: AgentRun) -> str:
@@ -106,7 +109,9 @@ class LiveRuns:
         self._is_idle = threading.Event()
         self._painting = ExitStack()
         self.surface.put(BODY, _CALLS, place(f"{_CALLS}ended"))
-        output.show(*self.surface.output(_UNFINISHED))
+        note = output.another()
+        self._painting.callback(note.clear)
+        self._painting.enter_context(output.showing(self.surface, note))
         self._painting.enter_context(self.surface.painting(self._paint))
 
     @property
@@ -142,8 +147,9 @@ class LiveRuns:
             self._painting.close()
             self._output.show(bundle := saved())
             if self.surface.was_redrawn:  # a page that was reloaded sees only the widget
+                warning = element("p", _UNSAVED, "gm-callout")
                 with self.surface.lock:
-                    self.surface.fill(BODY, [bundle.get("text/html", "")])
+                    self.surface.fill(BODY, [bundle.get("text/html", ""), warning])
                     self.surface.flush()
             else:
                 self.surface.close()
