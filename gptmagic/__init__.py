@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from gptmagic.engine.events import RunEventType, RunState
-    from gptmagic.errors import GPTScriptError
+    from gptmagic.errors import GPTScriptError, Retry
     from gptmagic.language.document import ToolDef
     from gptmagic.sdk.agent import Agent
     from gptmagic.sdk.batch import Batch
@@ -26,6 +26,7 @@ __all__ = [
     "Batch",
     "GPTScript",
     "GPTScriptError",
+    "Retry",
     "Run",
     "RunEventType",
     "RunState",
@@ -41,6 +42,7 @@ _HOMES = {
     "Batch": "sdk.batch",
     "GPTScript": "sdk.client",
     "GPTScriptError": "errors",
+    "Retry": "errors",
     "Run": "sdk.run",
     "RunEventType": "engine.events",
     "RunState": "engine.events",

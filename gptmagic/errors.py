@@ -9,7 +9,8 @@ GPTScriptError
 │   ├── UnavailableError
 │   └── ReplayError
 ├── ToolError         a tool failed; a model that called it is told and goes on
-│   └── DeniedError
+│   ├── DeniedError
+│   └── Retry
 ├── QuestionError     nobody could answer a question
 ├── LimitError        the run went past one of its limits
 └── AbortError        the run was stopped by its user or by `sys.abort`
@@ -75,6 +76,10 @@ class ToolError(GPTScriptError):
 
 class DeniedError(ToolError):
     """The user did not allow a call."""
+
+
+class Retry(ToolError):
+    """Raise it in an output filter or a schema's validator: the model hears why and tries again."""
 
 
 class QuestionError(GPTScriptError):

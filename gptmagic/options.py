@@ -121,6 +121,9 @@ class Options:
     max_rounds: int = _option(
         50, int, "Rounds of tool calls in one turn.",
         "--max-rounds", variable="GPTSCRIPT_MAX_CONSECUTIVE_TOOL_CALLS")
+    max_retries: int = _option(
+        3, int, "Times in one turn that a Retry may send an answer back.",
+        "--max-retries", variable="GPTMAGIC_MAX_RETRIES")
     max_depth: int = _option(
         64, int, "Depth of calls within calls.",
         "--max-depth", variable="GPTMAGIC_MAX_DEPTH")

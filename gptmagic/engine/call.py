@@ -1,7 +1,7 @@
 """One call from start to finish: filters, credentials, context, approval and the body."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from gptmagic.engine.events import CallFinish, CallStart, CallState
 from gptmagic.engine.filters import filter_input, filter_output
 from gptmagic.engine.state import Outcome, SubCall
 from gptmagic.engine.steps import tool_step
-from gptmagic.errors import DeniedError, GPTScriptError, LimitError, ToolError
+from gptmagic.errors import DeniedError, GPTScriptError, LimitError, Retry, ToolError
 from gptmagic.language.program import Link
 from gptmagic.language.reference import json_fields
 from gptmagic.language.sharing import Role, links_in_role, sources
@@ -28,10 +28,12 @@ from gptmagic.tools.credentials.store import take_remember_choice, with_remember
 from gptmagic.tools.simple import Forward
 
 # A new task has a new stack, so that `max_depth` limits nesting and Python's recursion does not.
-_CALLS_PER_STACK = 24
+_CALLS_PER_STACK = 16
 
 
 class Call(CallBase):
+    _conversation: Conversation | None = None
+
     def child(self, link: Link, input: str, **how: Any) -> CallBase:
         return Call(self.run_context, link, input, self, **how)
 
@@ -62,19 +64,33 @@ class Call(CallBase):
         return outcome
 
     async def _run_filtered(self) -> Outcome:
-        message = self.input
+        """A `Retry` goes to the model that gave the answer, or else to the one that called."""
+        outcome = await self._until_chat_ends(self._take_step())
+        # A sub-chat's words have been through its own filters.
+        while not (outcome.frame and outcome.frame.sub_calls):
+            try:
+                return await filter_output(self, outcome)
+            except Retry as retry:
+                if not (self._conversation and self._conversation.can_retry):
+                    raise ToolError(f"The output of {self.name} was refused: {retry}") from None
+                outcome = await self._until_chat_ends(self._conversation.retry(retry))
+                self.journal.record(self.entry, output=outcome.text)
+        return outcome
+
+    async def _until_chat_ends(self, work: Awaitable[Outcome]) -> Outcome:
         try:
-            if not (self.frame and self.frame.sub_calls):
-                message = await filter_input(self, message)
-            self.input = self._standing_input(message)
-            outcome = await tool_step(self, message, self._perform)
+            return await work
         except ChatFinished as finish:
             if not self.ends_chats:
                 raise
-            outcome = Outcome(finish.value)
-        if outcome.frame and outcome.frame.sub_calls:
-            return outcome  # these are a sub-chat's words, and have been through its filters
-        return await filter_output(self, outcome)
+            return Outcome(finish.value)
+
+    async def _take_step(self) -> Outcome:
+        message = self.input
+        if not (self.frame and self.frame.sub_calls):
+            message = await filter_input(self, message)
+        self.input = self._standing_input(message)
+        return await tool_step(self, message, self._perform)
 
     async def _perform(self, message: str) -> Outcome:
         if self.entry.edit:
@@ -87,7 +103,8 @@ class Call(CallBase):
             await self.refresh_context()
             return Outcome("\n".join(self.context))
         if self.body is None:
-            return await Conversation(self).take_turn(message)
+            self._conversation = Conversation(self)
+            return await self._conversation.take_turn(message)
         if isinstance(self.body, Forward):
             return await self._forward(self.body, message)
         if self.frame:

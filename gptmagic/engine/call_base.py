@@ -15,7 +15,14 @@ from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.engine.request import AnswerFormat
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Frame, Outcome, SubCall
-from gptmagic.errors import DeniedError, GPTScriptError, OptionError, QuestionError, ToolError
+from gptmagic.errors import (
+    DeniedError,
+    GPTScriptError,
+    OptionError,
+    QuestionError,
+    Retry,
+    ToolError,
+)
 from gptmagic.language.naming import agents_of
 from gptmagic.language.program import Link
 from gptmagic.language.reference import json_fields
@@ -138,6 +145,8 @@ class CallBase(ABC):
         try:
             return await self.delegate(link, input, part=part, **how)
         except ToolError as error:
+            if isinstance(error, Retry) and "output" in how.get("given", ()):
+                raise
             raise GPTScriptError(f"The {part} {link.label} stopped the run. {error}") from None
 
     async def refresh_context(self) -> None:

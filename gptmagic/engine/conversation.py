@@ -10,7 +10,7 @@ from gptmagic.engine.events import CallContinue, CallFinish, CallStart, CallStat
 from gptmagic.engine.request import build_request, tool_input, tool_specs, user_message
 from gptmagic.engine.state import Outcome, SubCall
 from gptmagic.engine.steps import forget_replies, request_step
-from gptmagic.errors import ContextOverflowError, LimitError, ModelError, ToolError
+from gptmagic.errors import ContextOverflowError, LimitError, ModelError, Retry, ToolError
 from gptmagic.language.naming import find_offered, offered_tools
 from gptmagic.language.program import Link
 from gptmagic.models.messages import (
@@ -40,6 +40,8 @@ class Conversation:
         self._tools = tool_specs(self._offered)
         self._definition = replace(call.tool.definition, instructions=call.entry.instructions)
         self._edited_system: tuple[Message, ...] | None = None
+        self._requests = 0
+        self._refused: list[int] = []  # the number of each request whose answer met a `Retry`
 
     @cached_property
     def _used_ids(self) -> set[str]:
@@ -53,12 +55,34 @@ class Conversation:
             sub_calls = await self._pass_on(message, call.frame.sub_calls)
         elif call.frame or message not in {"", "{}"}:
             self._history.append(user_message(message))
-        rounds = 0
+        return await self._answer(sub_calls)
+
+    @property
+    def can_retry(self) -> bool:
+        """Whether the turn ended on the model's own answer."""
+        return any(m.role == "assistant" and not m.calls for m in self._history[-1:])
+
+    async def retry(self, reason: Retry) -> Outcome:
+        """Tell the model why its answer was refused, and get another."""
+        call = self._call
+        self._refused.append(self._requests)
+        if len(self._refused) > call.options.max_retries:
+            forget_replies(call, self._requests - self._refused[0] + 1)
+            limit = call.options.limit("max_retries")
+            raise ModelError(f"{call.name} gave no answer that was accepted: {reason}\n{limit}")
+        self._history.append(user_message(f"That answer was refused: {reason}\nTry again."))
+        return await self._answer(())
+
+    async def _answer(self, sub_calls: Sequence[SubCall]) -> Outcome:
+        call, rounds = self._call, 0
         while not (chat := next((c for c in sub_calls if c.outcome.frame), None)):
             self._add_results(sub_calls)
             reply = await self._ask(self._tools)
             if not reply.calls:
-                text = await self._in_format(reply.text)
+                try:
+                    text = await self._in_format(reply.text)
+                except Retry as reason:
+                    return await self.retry(reason)
                 return call.paused(text) if call.tool.definition.chat else Outcome(text)
             rounds += 1
             if rounds > call.options.max_rounds:
@@ -81,6 +105,7 @@ class Conversation:
         call = self._call
         await call.refresh_context()
         entry = call.entry.request()
+        self._requests += 1
         while True:
             request = self._request(tools)
             try:

@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from gptmagic.engine.journal import Edit, Entry, Input, Journal, Output
 from gptmagic.engine.state import dump_state, load_state
-from gptmagic.errors import DeniedError, OptionError, ToolError
+from gptmagic.errors import DeniedError, OptionError, Retry, ToolError
 from gptmagic.models.messages import Json, Message, Reply, Request
 from gptmagic.models.serialization import from_json, to_json
 from gptmagic.runtime.files import guard_saved, keep_copy, replacing
@@ -28,9 +28,10 @@ _PLAIN_FIELDS = (
     *("name", "kind", "definition", "phase", "started", "ended"),
     *("reused", "under_way", "must_retry", "held_secret"),
 )
-_Ending = Literal["text", "json", "failed", "denied"]
+_Ending = Literal["text", "json", "failed", "denied", "retry"]
 _ENDINGS: dict[_Ending, Any] = {
     "denied": DeniedError,
+    "retry": Retry,
     "failed": ToolError,
     "json": JsonText,
     "text": str,

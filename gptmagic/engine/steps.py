@@ -11,7 +11,7 @@ from gptmagic.engine.edits import make_edit, plain_input
 from gptmagic.engine.events import CallChat
 from gptmagic.engine.journal import Entry, Output
 from gptmagic.engine.state import Outcome
-from gptmagic.errors import AbortError, OptionError, ToolError
+from gptmagic.errors import AbortError, OptionError, Retry, ToolError
 from gptmagic.models.messages import Channel, Json, Reply, Request, Usage
 from gptmagic.models.protocols.chat import canonical
 from gptmagic.tools.base import CallKind, ChatFinished, Pause
@@ -37,7 +37,8 @@ async def tool_step(
         _end_call(call, earlier, finish.value)
         raise
     except ToolError as error:
-        _end(call, entry, output=type(error)(*error.args), must_retry=not call.may_fail)
+        is_fatal = not (call.may_fail or isinstance(error, Retry))
+        _end(call, entry, output=type(error)(*error.args), must_retry=is_fatal)
         raise
     except Exception as error:
         _end(call, entry, error=str(error))
@@ -72,9 +73,9 @@ async def request_step(call: CallBase, entry: Entry, request: Request) -> Reply:
     return reply
 
 
-def forget_replies(call: CallBase) -> None:
-    """Have the next run ask afresh for the last reply and the one it mended: both were useless."""
-    for entry in [child for child in call.entry.children if child.is_request][-2:]:
+def forget_replies(call: CallBase, number: int = 2) -> None:
+    """Have the next run ask afresh for the call's last replies, since they were useless."""
+    for entry in [child for child in call.entry.children if child.is_request][-number:]:
         call.journal.record(entry, must_retry=True)
         request = cast(Request, entry.edited_input)
         call.run_context.models.forget(request, call.tool.definition.model_name)

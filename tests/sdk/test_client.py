@@ -18,7 +18,7 @@ def test_the_public_names():
     assert gptmagic.__all__ == [
         "Agent",
         "Batch",
-        *("GPTScript", "GPTScriptError", "Run", "RunEventType", "RunState", "ToolDef"),
+        *("GPTScript", "GPTScriptError", "Retry", "Run", "RunEventType", "RunState", "ToolDef"),
         *("load_ipython_extension", "load_run", "setup", "tool"),
     ]
     assert all(getattr(gptmagic, name) for name in gptmagic.__all__)
