@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -24,6 +24,7 @@ from gptmagic.runtime.threads import (
 
 T = TypeVar("T")
 _Job = Callable[[Callable[[], asyncio.AbstractEventLoop]], object]
+CLEAN_UP_SECONDS = 5
 _working_for: ContextVar["Inbox | None"] = ContextVar("working_for", default=None)
 
 
@@ -68,15 +69,27 @@ class Inbox:
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Have the engine do `work`, and serve it until it ends. An interrupt stops it."""
-        result = asyncio.run_coroutine_threadsafe(self.until_stopped(work), engine_loop())
-        result.add_done_callback(lambda _: self.post(lambda: None))
+        ended: list[asyncio.Task[T]] = []  # an interrupt could leave a future's lock held
+
+        def finish(task: asyncio.Task[T]) -> None:
+            if not task.cancelled():
+                task.exception()  # after an interrupt nobody asks, and asyncio would log it
+            with self.changed:
+                ended.append(task)
+                self.changed.notify_all()
+
+        def start() -> None:
+            asyncio.create_task(self.until_stopped(work)).add_done_callback(finish)
+
+        engine_loop().call_soon_threadsafe(start)
         try:
-            self.serve(lambda: result.done() and not self._jobs)
+            self.serve(lambda: bool(ended) and not self._jobs)
         except BaseException:
             self.stop()
-            wait([result])
+            with self.changed:
+                self.changed.wait_for(lambda: ended, CLEAN_UP_SECONDS)
             raise
-        return result.result()
+        return ended[0].result()
 
     def post(self, function: Callable[[], object]) -> None:
         """Have `function` called in its turn, without waiting for it."""

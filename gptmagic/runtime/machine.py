@@ -9,7 +9,9 @@ _OLDEST_MACOS = 13
 
 def processor_count() -> int:
     """The processors that this process may use."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def platform_without_embedded_model() -> str | None:

@@ -46,9 +46,9 @@ class _Group:
             process_tree.kill(process_tree.command_processes(self._mark, self._pid))
 
     def kill(self) -> None:
-        assert sys.platform != "win32"
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._pid, signal.SIGKILL)
+        if sys.platform != "win32":
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._pid, signal.SIGKILL)
 
     def close(self) -> None:
         self._watchdog.kill()

@@ -6,7 +6,7 @@ import inspect
 import os
 import sys
 import threading
-from concurrent.futures import Future
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from weakref import WeakSet
 
@@ -21,14 +21,10 @@ class _LoopThread(threading.Thread):
         name = f"gptmagic-functions-{depth}" if depth else "gptmagic-engine"
         super().__init__(name=name, daemon=True)
         self.depth = depth
-        self.loop: Future[asyncio.AbstractEventLoop] = Future()
+        self.loop = _new_loop()
 
     def run(self) -> None:
-        try:
-            self.loop.set_result(loop := _new_loop())
-        except OSError as error:
-            self.loop.set_exception(error)
-            return
+        loop = self.loop
         asyncio.set_event_loop(loop)
         while _threads.get(self.depth) is self:
             with suppress(SystemExit, KeyboardInterrupt):  # raised in a task of the user's
@@ -42,7 +38,15 @@ _threads: dict[int, _LoopThread] = {}
 _starting = threading.RLock()  # a signal handler may need the engine
 
 if sys.platform == "win32":
-    _new_loop = asyncio.ProactorEventLoop  # the kind that ipykernel sets cannot start a process
+
+    def _new_loop() -> asyncio.AbstractEventLoop:
+        """The kind that ipykernel sets cannot start a process.
+
+        Made on the main thread, this kind would take over the waking of it by signals.
+        """
+        with ThreadPoolExecutor() as other_thread:
+            return other_thread.submit(asyncio.ProactorEventLoop).result()
+
 else:
     _new_loop = asyncio.new_event_loop
     os.register_at_fork(after_in_child=_threads.clear)
@@ -68,8 +72,7 @@ def replace_loop_of(blocked: threading.Thread | None) -> None:
     with _starting:
         if isinstance(blocked, _LoopThread) and _threads.get(blocked.depth) is blocked:
             del _threads[blocked.depth]
-            loop = blocked.loop.result()
-            loop.call_soon_threadsafe(loop.stop)
+            blocked.loop.call_soon_threadsafe(blocked.loop.stop)
 
 
 def _loop(depth: int) -> asyncio.AbstractEventLoop:
@@ -77,7 +80,7 @@ def _loop(depth: int) -> asyncio.AbstractEventLoop:
         if not (depth in _threads and _threads[depth].is_alive()):
             _threads[depth] = _LoopThread(depth)
             _threads[depth].start()
-        return _threads[depth].loop.result()
+        return _threads[depth].loop
 
 
 def is_awaited() -> bool:

@@ -25,7 +25,7 @@ from gptmagic.errors import AbortError, GPTScriptError, OptionError
 from gptmagic.models.messages import Usage
 from gptmagic.models.replies import parse_answer
 from gptmagic.options import Options
-from gptmagic.runtime.inbox import Inbox
+from gptmagic.runtime.inbox import CLEAN_UP_SECONDS, Inbox
 from gptmagic.runtime.masking import Secrets
 from gptmagic.runtime.threads import engine_loop, is_awaited
 from gptmagic.sdk.event_log import EventLog, Handler
@@ -35,7 +35,6 @@ from gptmagic.sdk.task import Plan, Task
 from gptmagic.tools.services import Services
 from gptmagic.wording import one_line
 
-_CLEAN_UP_SECONDS = 5
 _WORKSPACE_LOST = (
     "The earlier run's workspace was too large to keep, so the files of reused steps are gone. "
     "Use --workspace FOLDER."
@@ -253,7 +252,7 @@ class Run:
         """Stop the run, its functions and processes. It fails with `reason` or an `AbortError`."""
         self._stop(reason or AbortError("The run was stopped."))
         with self._inbox.changed:
-            self._inbox.changed.wait_for(self._log.has_ended, _CLEAN_UP_SECONDS)
+            self._inbox.changed.wait_for(self._log.has_ended, CLEAN_UP_SECONDS)
 
     def __iter__(self) -> Iterator[Event]:
         return iter(self._log)

@@ -1,13 +1,12 @@
 """A daemon starts on demand, is reused, and is never left behind."""
 
-import os
-import signal
 from pathlib import Path
 
 import psutil
 import pytest
 
 from gptmagic import GPTScript, GPTScriptError
+from tests.runtime.jobs import posix_only
 from tests.support import eventually
 from tests.tools.steering import answer_approvals, has_ended
 
@@ -30,7 +29,7 @@ def test_it_is_reused_until_it_dies_or_changes_and_ends_with_its_client():
     with GPTScript() as client:
         first = client.evaluate(PID).json()
         assert client.evaluate(PID).json() == first
-        os.kill(first, signal.SIGKILL)
+        psutil.Process(first).kill()
         eventually(lambda: has_ended(first))
         second = client.evaluate(PID).json()
         third = client.evaluate(PID + "# edited").json()
@@ -88,6 +87,7 @@ def test_stopping_the_run_ends_one_that_is_starting(client):
     assert has_ended(pid)
 
 
+@posix_only
 def test_no_process_outlives_a_killed_kernel(start_kernel):
     kernel = start_kernel()
     assert kernel.run(f"%%gptscript\n{PID}").error is None
@@ -96,7 +96,7 @@ def test_no_process_outlives_a_killed_kernel(start_kernel):
     children = psutil.Process(kernel.pid).children(recursive=True)
     assert grandchild in [child.pid for child in children]
     assert any("-u" in child.cmdline() for child in children)
-    os.kill(kernel.pid, signal.SIGKILL)
+    psutil.Process(kernel.pid).kill()
     eventually(lambda: all(has_ended(child.pid) for child in children))
 
 

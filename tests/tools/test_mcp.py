@@ -2,10 +2,10 @@
 
 import json
 import os
-import signal
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from fastapi import FastAPI, Response
 
@@ -89,7 +89,7 @@ def test_a_dead_server_is_started_again(use):
     first, crash, second = use(UNRULY, "about", "crash", "about")
     assert "exited with status 3" in crash
     assert "the keel broke" in crash
-    os.kill(json.loads(second)["pid"], signal.SIGKILL)
+    psutil.Process(json.loads(second)["pid"]).kill()
     [third] = use(UNRULY, "about")
     assert len({first, second, third}) == 3
 
@@ -251,7 +251,7 @@ def test_a_server_lasts_across_cells_but_not_past_a_killed_kernel(scripted, star
         pids.append(json.loads(results(model)[0])["pid"])
     assert pids[0] == pids[1]
     assert not has_ended(pids[0])
-    os.kill(kernel.pid, signal.SIGKILL)
+    psutil.Process(kernel.pid).kill()
     eventually(lambda: has_ended(pids[0]))
 
 

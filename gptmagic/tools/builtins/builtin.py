@@ -1,6 +1,7 @@
 """How a built-in tool is declared."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
 
 from gptmagic.errors import ToolError
 from gptmagic.language.document import ToolDef
@@ -67,7 +68,7 @@ class Builtin(Body):
 
     def _failure(self, call: Invocation, error: Exception) -> ToolError:
         if isinstance(error, OSError) and error.filename:
-            name = str(error.filename).removeprefix(f"{call.folder}/")
+            name = Path(error.filename).as_posix().removeprefix(f"{call.folder.as_posix()}/")
             return ToolError(f"{self.name} failed on {name}: {error.strerror}.")
         return ToolError(f"{self.name} failed: {error}")
 

@@ -142,7 +142,8 @@ async def find(call: Invocation, arguments: Arguments) -> str:
     for folder, folders, files in os.walk(top):
         shown = Path(os.path.normpath(Path(arguments["directory"], Path(folder).relative_to(top))))
         for names, ending in ((folders, "/"), (files, "")):
-            found += [f"{shown / n}{ending}" for n in names if fnmatchcase(n, arguments["pattern"])]
+            matches = (shown / name for name in names if fnmatchcase(name, arguments["pattern"]))
+            found += [match.as_posix() + ending for match in matches]
         has_skipped |= any(name.startswith(".") for name in folders)
         folders[:] = [name for name in folders if not name.startswith(".")]
         await asyncio.sleep(0)
