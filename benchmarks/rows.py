@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 from gptmagic.testing import ScriptedModel
@@ -13,7 +15,7 @@ from gptmagic.testing import ScriptedModel
 RELEASE = "1d233df"
 ROOT = Path(__file__).parent.parent
 SIZES = (500, 5_000)
-REPEATS = 3
+MOST_FACTOR = 12
 # Each measurement has a process of its own, and starts after a first batch has done the imports.
 MEASURE = """
 import contextlib, io, json, resource, sys, time
@@ -37,10 +39,12 @@ print(json.dumps([time.process_time() - time_before, peak() - peak_before]))
 """
 
 
-def measure(source: Path, size: int, model: ScriptedModel) -> list[float]:
+def measure(source: Path, size: int) -> list[float]:
     """Seconds of CPU, and the growth of peak memory in megabytes."""
-    model.requests.clear()
-    with tempfile.TemporaryDirectory() as folder:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ScriptedModel(lambda _: "Good.", environ=False) as model,
+    ):
         env = {**os.environ, **model.env, "PYTHONPATH": str(source), "GPTMAGIC_CACHE_DIR": folder}
         command = [sys.executable, "-c", MEASURE, str(size)]
         figures: list[float] = json.loads(subprocess.check_output(command, cwd=folder, env=env))
@@ -48,20 +52,22 @@ def measure(source: Path, size: int, model: ScriptedModel) -> list[float]:
 
 
 def main() -> None:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ScriptedModel(lambda _: "Good.", environ=False) as model,
-    ):
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
         archive = Path(folder, "release.tar")
         subprocess.run(["git", "archive", "-o", archive, RELEASE, "gptmagic"], cwd=ROOT, check=True)
         with tarfile.open(archive) as files:
             files.extractall(folder, filter="data")
-        print(f"{'':9}{'CPU s':>8}{'at 10x':>8}{'factor':>8}{'MB':>8}{'at 10x':>8}{'factor':>8}")
-        for name, source in {RELEASE: Path(folder), "now": ROOT}.items():
-            runs = ([measure(source, size, model) for _ in range(REPEATS)] for size in SIZES)
-            small, large = (map(min, zip(*figures, strict=True)) for figures in runs)
-            cells = (f"{a:8.2f}{b:8.2f}{b / a:8.1f}" for a, b in zip(small, large, strict=True))
-            print(f"{name:9}{''.join(cells)}")
+        sources = {RELEASE: Path(folder), "now": ROOT}
+        # The two run side by side, so that other load on the machine slows both alike.
+        by_size = [list(pool.map(measure, sources.values(), repeat(size))) for size in SIZES]
+    print(f"{'':9}{'CPU s':>8}{'at 10x':>8}{'factor':>8}{'MB':>8}{'at 10x':>8}{'factor':>8}")
+    for name, small, large in zip(sources, *by_size, strict=True):
+        pairs = list(zip(small, large, strict=True))
+        print(f"{name:9}" + "".join(f"{a:8.2f}{b:8.2f}{b / a:8.1f}" for a, b in pairs))
+    time, memory = (now / then for then, now in zip(*by_size[-1], strict=True))
+    print(f"Against the release: {time:.2f} times the CPU, {memory:.2f} times the memory.")
+    if any(b > MOST_FACTOR * a for a, b in pairs):
+        sys.exit(f"Ten times the rows cost more than {MOST_FACTOR} times as much.")
 
 
 if __name__ == "__main__":
