@@ -138,6 +138,17 @@ def test_a_chat_goes_on_in_its_box_until_it_finishes(begin):
     assert page.saved.index("Ahoy.") < page.saved.index("You: Make it")
 
 
+def test_a_box_turn_is_saved_in_the_name_of_its_cell(begin):
+    """VS Code drops an update that answers any other request."""
+    page, _ = begin("Ahoy.", "Second.")
+    cell = page.start(CHAT)
+    page.result(cell)
+    page.say("Go on")
+    page.until(lambda: "Second." in page.saved)
+    updates = [m for m in page.kernel.messages if m["msg_type"] == "update_display_data"]
+    assert {update["parent_header"]["msg_id"] for update in updates} == {cell}
+
+
 def test_a_failed_or_stopped_turn_is_retried_with_its_history(begin):
     page, model = begin("Ahoy.", {"status": 400, "error": "Bad day"}, {"delay": 60}, "At last.")
     page.run(CHAT)
