@@ -36,13 +36,12 @@ class Trial:
             "<origin>/v1": model.base_url,
             "<origin>": f"http://127.0.0.1:{site.server_port}",
             "<host>": f"127.0.0.1:{site.server_port}",
-            "<folder>": self.folder.as_posix(),
-            "<mcp server>": Path(__file__).with_name("mcp_server.py").as_posix(),
+            "<folder>": str(self.folder),
+            "<mcp server>": str(Path(__file__).with_name("mcp_server.py")),
         }
         self.env = {
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-            **dict.fromkeys(["HOME", "USERPROFILE"], str(home)),
-            **{name: os.environ[name] for name in ("SYSTEMROOT", "TEMP") if name in os.environ},
+            "HOME": str(home),
             "LANG": "C.UTF-8",
             "GPTSCRIPT_INTERNAL_SYSTEM_PROMPT": "<internal prompt>",
             # The empty entry matches every tool, so the reference downloads no Python or Node.

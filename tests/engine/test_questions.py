@@ -60,7 +60,10 @@ def test_always_covers_the_tools_waiting_and_later_calls(client, scripted):
     [("plain.txt", False), ("../out.txt", True), (".env", True), ("link", True), (".git/x", True)],
 )
 def test_reading_asks_only_for_private_paths(client, scripted, tmp_path_factory, name, asks):
-    Path("link").symlink_to(tmp_path_factory.mktemp("outside") / "file")
+    if name == "link":
+        Path(name).symlink_to(tmp_path_factory.mktemp("outside") / "file")
+        if not Path(name).is_symlink():
+            pytest.skip("Wine makes no symbolic links")
     scripted(calling(("read", {"filename": name})), "ok")
     run = client.evaluate("Tools: sys.read\nGo.", confirm=True)
     assert bool(confirmations(client, run, accept=False)) is asks
@@ -138,7 +141,7 @@ def test_a_remote_credential_sets_no_variable_without_approval(client):
     assert not Path("steered").exists()
 
 
-@pytest.mark.parametrize("remote", ["#!/bin/sh\ntrue", "Context: sys.exec with true as command"])
+@pytest.mark.parametrize("remote", ["#!/bin/sh\ntrue", "Context: sys.exec with echo as command"])
 def test_an_approval_names_the_credentials_that_code_inherits(client, remote):
     vault = '---\nName: vault\n#!sys.echo\n{"env": {"TOKEN": "hush-hush"}}'
     with serving({"/r.gpt": remote}) as origin:
