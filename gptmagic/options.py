@@ -56,6 +56,7 @@ class Options:
     logins: Logins = field(default_factory=Logins)
     resume: object = None  # a file that `save_state` wrote, or a `Run`
     save_state: Location | None = None
+    vars: Mapping[str, object] = field(default_factory=dict)  # what `sys.python` starts with
     sample: int = 0  # equal runs with different numbers do not share their stored replies
 
     # fmt: off
@@ -174,6 +175,7 @@ class Options:
         given = checked_options(given)
         env = {**environment, **variables(given.get("env") or {})}
         values = {name: value for name, value in given.items() if value is not None}
+        _check_vars(values.get("vars", {}))
         for name, spec in SPECS.items():
             if name in values:
                 values[name] = _convert(values[name], spec, name)
@@ -226,6 +228,11 @@ def variables(given: Environment) -> dict[str, str]:
 def is_on(text: str) -> bool:
     """Whether an environment variable's value switches something on."""
     return text.strip().lower() not in {"", "0", "false", "no", "off"}
+
+
+def _check_vars(given: object) -> None:
+    if not (isinstance(given, Mapping) and all(str(name).isidentifier() for name in given)):
+        raise OptionError('vars is a dict from Python names to values, as in vars={"df": df}.')
 
 
 def _json_fields(given: Environment, option: str) -> dict[str, Any]:

@@ -115,8 +115,9 @@ class Call(CallBase):
         await self.refresh_context()
         if approval := body.approval(self):
             verdict = await self.allow(approval, is_editable=bool(self.arguments))
-            if verdict.input is not None:
-                self.entry.edit = make_edit(self.entry, verdict.input, None)
+            edited = verdict.input if verdict.code is None else {"code": verdict.code}
+            if edited is not None:
+                self.entry.edit = make_edit(self.entry, edited, None)
                 self.input = str(self.entry.edited_input)
         if self.has_effects:
             self.journal.record(self.entry, under_way=True)

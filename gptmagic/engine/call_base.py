@@ -73,6 +73,7 @@ class CallBase(ABC):
         self.secrets = run_context.secrets
         self.user_thread = run_context.user_thread
         self.folder = run_context.folder
+        self.namespace = run_context.namespace
         self.env: Mapping[str, str] = parent.env if parent else run_context.options.env
         self.context: Sequence[str] = ()
         self.history: list[Message] = list(frame.messages) if frame else []

@@ -198,7 +198,7 @@ class Conversation:
                 outcome = await child.run()
             finally:
                 if child.entry.edit and child.entry.edit.input is not None:
-                    self._rewrite_call(request.id, child.input)
+                    self._rewrite_call(request.id, str(child.entry.edited_input))
         except ToolError as error:
             outcome = self._failure(error)
         except ChatFinished as finish:

@@ -12,6 +12,7 @@ from gptmagic.engine.state import Frame
 from gptmagic.errors import ToolError
 from gptmagic.models.messages import Json, Reply, Request
 from gptmagic.tools.base import CallKind
+from gptmagic.tools.namespace import Names
 
 Input = str | Request
 Output = str | Reply | ToolError
@@ -51,6 +52,7 @@ class Entry:
     sent: Json | None = None  # the body of a request, masked
     frame: Frame | None = None  # the chat that a run continues
     notes: list[Json] = field(default_factory=list)  # what a plan needs to take the same course
+    names: Names | None = None  # what a model's code has left; no file holds it
     children: list["Entry"] = field(default_factory=list)
     # Each request of a prompt has a phase of its own, and so have the calls between two requests.
     phase: int = 0

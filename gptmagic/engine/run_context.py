@@ -23,6 +23,7 @@ from gptmagic.options import Options
 from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import Secrets
 from gptmagic.tools.base import Approval, Body, Pause
+from gptmagic.tools.namespace import Names, Namespace
 from gptmagic.tools.services import Services
 from gptmagic.wording import dollars
 
@@ -84,6 +85,7 @@ class RunContext:
         journal: Journal,
         entry: Entry,
         parent: Parent | None = None,
+        names: Names | None = None,
     ) -> None:
         self.journal = journal
         self.entry = entry
@@ -93,6 +95,7 @@ class RunContext:
         self.secrets = secrets
         self.workspace = workspace
         self.user_thread = user_thread
+        self.namespace = Namespace(options.vars, names)
         self.usage = Usage()
         self.notices: list[str] = []
         self.parts: list[Callable[[GPTScriptError], None]] = []

@@ -11,10 +11,11 @@ from gptmagic.engine.edits import make_edit, plain_input
 from gptmagic.engine.events import CallChat
 from gptmagic.engine.journal import Entry, Output
 from gptmagic.engine.state import Outcome
-from gptmagic.errors import AbortError, OptionError, Retry, ToolError
+from gptmagic.errors import AbortError, DeniedError, OptionError, Retry, ToolError
 from gptmagic.models.messages import Channel, Json, Reply, Request, Usage
 from gptmagic.models.protocols.chat import canonical
 from gptmagic.tools.base import CallKind, ChatFinished, Pause
+from gptmagic.tools.builtins.python import Python
 from gptmagic.wording import one_line
 
 
@@ -25,6 +26,8 @@ async def tool_step(
     entry = call.entry
     entry.input = input
     earlier = call.journal.match(entry)
+    if isinstance(call.body, Python):
+        earlier = _follow_code(call, earlier)
     try:
         output = await _intercept(call, entry, earlier, can_reuse=call.has_effects)
         if isinstance(output, ToolError):
@@ -43,6 +46,8 @@ async def tool_step(
     except Exception as error:
         _end(call, entry, error=str(error))
         raise
+    finally:
+        entry.names = call.namespace.after.get(call.id)
     _end_call(call, earlier, outcome.text)
     return outcome
 
@@ -102,6 +107,19 @@ async def _intercept(
             _warn_of_repeat(call, entry)
         await _pause(call, entry)
     return entry.edit.output if entry.edit else None
+
+
+def _follow_code(call: CallBase, earlier: Entry | None) -> Entry | None:
+    """Reused code brings back its names. Once any code runs anew, so does all that follows it."""
+    namespace = call.namespace
+    if earlier and namespace.has_new_code:
+        return replace(earlier, output=None)
+    is_answered = earlier and earlier.edit and earlier.edit.output is not None
+    if not (earlier and (is_answered or (earlier.output is not None and not earlier.must_retry))):
+        namespace.has_new_code = True
+    elif earlier.names or not (is_answered or isinstance(earlier.output, DeniedError)):
+        namespace.reuse(call.id, earlier.names)
+    return earlier
 
 
 def _is_within(entry: Entry) -> bool:

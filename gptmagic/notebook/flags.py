@@ -41,6 +41,7 @@ def gptscript() -> FlagParser:
     add("file", nargs="?", metavar="FILE", help="For the line magic: a file, folder or URL.")
     add("--input", metavar="TEXT", help="The program's input, taken literally.")
     add("-p", "--param", action="append", metavar="NAME=VALUE", help="A parameter's value.")
+    add("--vars", action="append", metavar="X,Y", help="The variables that sys.python starts with.")
     add("--schema", metavar="TYPE", help="Ask for an instance of this model or other type.")
     add("--as", dest="agent", type=_variable, metavar="NAME", help="Bind an Agent; run nothing.")
     add("--each", metavar="ROWS", help="Run once for each row or item of this variable.")

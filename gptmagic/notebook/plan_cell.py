@@ -2,7 +2,7 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import fields
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from gptmagic.agentscript import Limits, parse_script
 from gptmagic.errors import OptionError, ScriptError
 from gptmagic.notebook.chat import CellSettings
-from gptmagic.notebook.variables import look_up
+from gptmagic.notebook.variables import listed
 from gptmagic.options import variables
 from gptmagic.sdk.plan import Planning
 from gptmagic.views.blocks import fold, text_block
@@ -22,12 +22,13 @@ if TYPE_CHECKING:
 
 
 def run_plan(session: "Session", flags: Namespace, cell: str) -> None:
-    given = session.options(flags) | {"input": "" if flags.code else cell.strip()}
+    given = session.options(flags)
+    given["input"] = "" if flags.code else cell.strip()
     task = Planning(
-        _listed(flags.tools),
+        listed(flags.tools),
         session.known_tools,
         session.launcher.secrets,
-        variables=_variables(_listed(flags.vars), session.shell.user_ns),
+        variables=given.get("vars", {}),
         # The blank line stands for the magic's own, so that lines have the cell's numbers.
         code=f"\n{cell.rstrip()}" if flags.code else None,
         limits=_limits(flags.limit or ()),
@@ -40,21 +41,6 @@ def run_plan(session: "Session", flags: Namespace, cell: str) -> None:
     finally:
         if flags.ast and plan.code:
             _show_tree(session, session.launcher.secrets.hide(plan.code))
-
-
-def _listed(flags: Iterable[str] | None) -> list[str]:
-    names = (name.strip() for flag in flags or () for name in flag.split(","))
-    return list(filter(None, names))
-
-
-def _variables(paths: Iterable[str], namespace: Mapping[str, object]) -> dict[str, object]:
-    """The variables of `--vars`. A dotted name such as `boat.crew` becomes `crew`."""
-    by_name: dict[str, str] = {}
-    for path in paths:
-        name = path.rpartition(".")[2]
-        if by_name.setdefault(name, path) != path:
-            raise OptionError(f"{by_name[name]} and {path} would both be {name}. Rename one.")
-    return {name: look_up(path, namespace) for name, path in by_name.items()}
 
 
 def _limits(settings: Iterable[str]) -> Limits:

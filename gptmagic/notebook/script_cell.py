@@ -17,7 +17,7 @@ from gptmagic.language.program import Tool
 from gptmagic.language.sources import InlineSource
 from gptmagic.notebook.chat import CellSettings, owning
 from gptmagic.notebook.definitions import named_tools, save
-from gptmagic.notebook.variables import CellTurn, look_up, look_up_type
+from gptmagic.notebook.variables import CellTurn, look_up, look_up_type, object_options
 from gptmagic.options import variables
 from gptmagic.sdk.agent_run import AgentTurn
 from gptmagic.sdk.batch import Batch, Group
@@ -103,6 +103,7 @@ class ScriptCell:
                 f"Call it in a later cell: {flags.agent}(...) or {flags.agent}.each(rows)."
             )
         own = {n: value for n, value in run_options(flags, confirm=None).items() if n != "prompt"}
+        own |= object_options(flags, self._namespace)
         spec = AgentSpec(
             turn.script,
             name=flags.agent,

@@ -16,7 +16,7 @@ from gptmagic.notebook.chat import CellSettings, Chat, owning
 from gptmagic.notebook.config import Config
 from gptmagic.notebook.definitions import Definitions
 from gptmagic.notebook.frontend import Frontend
-from gptmagic.notebook.variables import look_up
+from gptmagic.notebook.variables import look_up, object_options
 from gptmagic.options import Logins, Options
 from gptmagic.sdk.agent_run import AgentRun
 from gptmagic.sdk.flags import run_options
@@ -68,6 +68,7 @@ class Session:
         """The options of a new run: its flags, over the defaults from `%config`."""
         confirm = False if self.config.yes else self.config.confirm or "risky"
         options = Launcher.combine(self.config.defaults, run_options(flags, confirm))
+        options |= object_options(flags, self.shell.user_ns)
         if isinstance(run := self.shell.user_ns.get(options.get("resume", "")), Run):
             options["resume"] = run
         if options.get("step") or options.get("break_at"):

@@ -3,8 +3,9 @@
 import ast
 import builtins
 import typing
+from argparse import Namespace
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -56,6 +57,23 @@ class CellTurn(TypedTurn):
             run_context, "The program needs these values.", fields, {"optional": "true"}
         )
         return {name: value for name, value in values.items() if value}
+
+
+def listed(flags: Iterable[str] | None) -> list[str]:
+    """The names in repeated flags such as `--vars X,Y`."""
+    names = (name.strip() for flag in flags or () for name in flag.split(","))
+    return list(filter(None, names))
+
+
+def object_options(flags: Namespace, namespace: Mapping[str, object]) -> dict[str, object]:
+    """The options whose flags name variables. For `--vars`, `boat.crew` becomes `crew`."""
+    paths: dict[str, str] = {}
+    for path in listed(getattr(flags, "vars", None)):
+        name = path.rpartition(".")[2]
+        if paths.setdefault(name, path) != path:
+            raise OptionError(f"{paths[name]} and {path} would both be {name}. Rename one.")
+    found = {"vars": {name: look_up(path, namespace) for name, path in paths.items()}}
+    return {option: value for option, value in found.items() if value}
 
 
 def look_up(name: str, namespace: Mapping[str, object]) -> object:

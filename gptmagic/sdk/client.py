@@ -101,7 +101,7 @@ class GPTScript:
             state=state,
             limits=limits,
         )
-        return self._launcher.start(planning, {**options, "input": task})
+        return self._launcher.start(planning, {"vars": variables, **options, "input": task})
 
     def confirm(
         self,

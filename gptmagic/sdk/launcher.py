@@ -98,6 +98,8 @@ class Launcher:
         workspace = workspace or Workspace(options.workspace)
         self._workspaces.add(workspace)
         setup = RunSetup(options, workspace, self.services, self.secrets, self.running, derive)
+        if isinstance(earlier, Run):
+            setup = replace(setup, names=earlier._setup.names)
         if call is None:
             return replace(setup, on_fork=self._on_fork)
         call.secrets.include(self.secrets)

@@ -32,6 +32,7 @@ from gptmagic.sdk.event_log import EventLog, Handler
 from gptmagic.sdk.run_file import file_to_keep, journal_to_resume
 from gptmagic.sdk.steps import Step, forked_journal, steps_below
 from gptmagic.sdk.task import Plan, Task
+from gptmagic.tools.namespace import Names
 from gptmagic.tools.services import Services
 from gptmagic.wording import one_line
 
@@ -59,6 +60,7 @@ class RunSetup:
     journal: Journal | None = None
     entry: Entry | None = None
     parent: Parent | None = None
+    names: Names | None = None  # what a model's code defined in the earlier turns of a chat
     forked_from: "Run | None" = None
     on_fork: Callable[["Run"], None] | None = None
 
@@ -90,7 +92,9 @@ class Run:
             self._journal,
             self._entry,
             setup.parent,
+            setup.names,
         )
+        self._namespace = run_context.namespace
         self._asking, self._parts = run_context.asking, run_context.parts
         run_context.emit(RunStart(input_text(setup.options.input)))
         if setup.parent:
@@ -200,7 +204,7 @@ class Run:
         workspace = None if options.get("workspace") else self._setup.workspace
         saved_as = self._file.name if self._file else ""
         changes = {"resume": "", "save_state": saved_as, **options, "input": input}
-        setup = self._setup.derive(changes, workspace)
+        setup = replace(self._setup.derive(changes, workspace), names=self._namespace.names)
         if not (setup.options.resume or setup.entry):
             setup = replace(setup, journal=Journal(instructions=self._journal.instructions))
         return self._related(task, setup)
@@ -246,7 +250,8 @@ class Run:
             instructions=instructions,
             has_new_model=_model_of(setup.options) != _model_of(old.options),
         )
-        return self._related(task, replace(setup, journal=journal, entry=None, forked_from=self))
+        setup = replace(setup, journal=journal, entry=None, names=old.names, forked_from=self)
+        return self._related(task, setup)
 
     def abort(self, reason: GPTScriptError | None = None) -> None:
         """Stop the run, its functions and processes. It fails with `reason` or an `AbortError`."""

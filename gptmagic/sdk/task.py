@@ -14,6 +14,7 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
 from gptmagic.runtime.masking import MASK, Secrets
+from gptmagic.tools.builtins.python import Python
 
 if TYPE_CHECKING:
     from gptmagic.agentscript.planning.body import PlanBody  # the interpreter is slow to import
@@ -97,6 +98,8 @@ class Turn(Task):
 
     async def run(self, run_context: RunContext) -> Outcome:
         entry = await self.load(run_context)
+        if run_context.options.vars and not any(map(_runs_python, entry.reachable())):
+            run_context.notices.append("Nothing reads --vars. Add 'Tools: sys.python'.")
         input = await self._start(run_context, entry)
         run_context.journal.record(run_context.entry, input=input, frame=self.frame)
         outcome = await take_turn(run_context, entry, input, self.frame, self.answer_format)
@@ -127,3 +130,9 @@ class Turn(Task):
             raise OptionError("The saved run's input held a secret. Give that input again.")
         self.frame = self.frame or earlier.frame
         return str(earlier.input)
+
+
+def _runs_python(tool: Tool) -> bool:
+    return isinstance(tool.native, Python) or tool.definition.instructions.startswith(
+        "#!sys.python"
+    )

@@ -12,6 +12,7 @@ from gptmagic.models.messages import Channel, Json, Message
 from gptmagic.options import Options
 from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import VERBATIM, Secrets
+from gptmagic.tools.namespace import Namespace
 from gptmagic.tools.services import Services
 
 T = TypeVar("T")
@@ -46,6 +47,13 @@ class Approval:
     language: str = "text"
     input: str = ""
     risky: bool = True
+
+
+@dataclass(frozen=True)
+class CodeApproval(Approval):
+    """The approval of a call whose argument `code` is the `detail`, and is edited as text."""
+
+    caution: str = ""
 
 
 @dataclass(frozen=True)
@@ -111,6 +119,7 @@ class Invocation(Protocol):
     secrets: Secrets
     user_thread: Inbox
     folder: Path
+    namespace: Namespace
 
     @property
     def arguments(self) -> dict[str, Any]:

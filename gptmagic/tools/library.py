@@ -8,6 +8,7 @@ from gptmagic.language.program import Tool
 from gptmagic.language.sources import SCRIPT_SUFFIXES, Source
 from gptmagic.options import Options
 from gptmagic.tools.builtins import BUILTINS
+from gptmagic.tools.builtins.python import Python
 from gptmagic.tools.functions import find_function, method_names, named_functions
 from gptmagic.tools.simple import Text
 from gptmagic.wording import suggestion
@@ -23,6 +24,7 @@ class ToolLibrary:
 
     def find(self, name: str, *, remote: bool) -> Tool | None:
         if builtin := BUILTINS.get(name.removesuffix("?")):
+            builtin = Python(self._options.vars) if isinstance(builtin, Python) else builtin
             return self._found.setdefault(builtin.name, Tool(builtin.definition, native=builtin))
         if name.lower().startswith(("github.com/", "sys.model.")):
             from gptmagic.tools.credentials.builtins import find_credential_tool
@@ -39,7 +41,7 @@ class ToolLibrary:
         if name in namespace:
             return (
                 f" The variable {name} cannot be called. "
-                f"To pass it, add 'Param: {name}: ...', or --vars {name} for a plan."
+                f"To pass it, add 'Param: {name}: ...', or --vars {name} for a plan or sys.python."
             )
         functions = dict(named_functions(namespace))
         return suggestion(name, [*known, *BUILTINS, *functions, *method_names(name, namespace)])

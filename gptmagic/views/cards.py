@@ -12,7 +12,7 @@ from gptmagic.language.reference import json_fields
 from gptmagic.models.protocols.outline import outline
 from gptmagic.runtime.masking import MASK
 from gptmagic.sdk.answering import Answers, preset, read_arguments, read_calls, read_edit, read_json
-from gptmagic.tools.base import Pause, PromptField, Review
+from gptmagic.tools.base import CodeApproval, Pause, PromptField, Review
 from gptmagic.views import exchanges
 from gptmagic.views.blocks import labelled, note, text_block
 from gptmagic.views.controls import button, editor, form, heading, problem, strip, tag
@@ -78,6 +78,8 @@ def indented(arguments: str) -> str:
 def _edits(question: CallConfirm, values: Mapping[str, str]) -> dict[str, Any]:
     detail = question.approval.detail
     match values:
+        case {"code": code} if isinstance(question.approval, CodeApproval):
+            return {"code": read_edit(code, detail)}
         case {"code": code}:
             return {"code": None if code == detail else code}
         case {"arguments": text}:
@@ -105,7 +107,11 @@ def _confirmation(question: CallConfirm, draft: Draft) -> str:
         tag("input", None, reason),
     )
     detail = code_block(approval.detail, approval.language)
-    if is_editing:
+    if isinstance(approval, CodeApproval):
+        if is_editing:
+            detail = editor("code", "Code", draft.values.get("code", approval.detail))
+        detail += element("p", escape(approval.caution), "gm-callout")
+    elif is_editing:
         text = draft.values.get("arguments", indented(question.input))
         detail = labelled("As it was asked for", detail) + editor("arguments", "Arguments", text)
     else:

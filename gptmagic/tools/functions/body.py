@@ -70,8 +70,8 @@ class Function(Body):
         return Approval("Call a Python function", detail, "python", risky=bool(self._confirm))
 
     async def run(self, call: Invocation) -> str:
-        attempt = _Attempt(call)
-        on_stuck = partial(call.report, _STUCK.format(call.tool.name), Channel.NOTICE)
+        attempt = _FunctionAttempt(call)
+        on_stuck = attempt.report_stuck
         # Even an async function starts there, since only calling it tells what it is.
         started = await call.user_thread.call(partial(attempt.start, self._arguments), on_stuck)
         if isinstance(started, str):
@@ -79,24 +79,57 @@ class Function(Body):
         return await call.user_thread.wait_for(partial(attempt.finish, started), on_stuck)
 
 
-class _Attempt:
-    """One call. Its steps run beside the user's other code, as any of them may run some."""
+class Attempt:
+    """One run of Python code for a `call`, which catches its output, pictures and failure."""
 
     def __init__(self, call: Invocation) -> None:
-        self._call = call
-        self._output = Output(call)
+        self.call = call
+        self.output = Output(call)
+
+    def report_stuck(self) -> None:
+        self.call.report(_STUCK.format(self.call.tool.name), Channel.NOTICE)
+
+    @contextmanager
+    def guarded(self, task: asyncio.Task[object] | None = None) -> Iterator[None]:
+        try:
+            with self.output.capture():
+                if task is None:  # else the code has begun already
+                    self.pictures = Pictures()
+                yield
+        except (ToolError, ReplayError, KeyboardInterrupt):
+            raise
+        except BaseException as error:
+            if task and task.cancelling():
+                raise
+            with suppress(Exception):  # a half-drawn figure must not end up under the next plot
+                self.show(None)
+            raise self.failure(error) from None
+
+    def failure(self, error: BaseException) -> ToolError:
+        self.output.report(_user_traceback(error), Channel.STDERR)
+        return ToolError(error_message(error))
+
+    def show(self, value: object) -> None:
+        """Display `value` if it has a rich form, and then the pictures."""
+        if value is not None and Output.screen and (bundle := Output.screen.rich_form(value)):
+            self.output.display(bundle)
+        for picture in self.pictures.render():
+            self.output.display(picture)
+
+
+class _FunctionAttempt(Attempt):
+    """Its steps run beside the user's other code, as any of them may run some."""
 
     def start(self, arguments: Arguments) -> str | Awaitable[object] | AsyncIterator[object]:
         """The result of a sync function, or what there is to wait for."""
-        with self._guarded():
-            self._pictures = Pictures()
-            value = arguments.bind(self._call)()
+        with self.guarded():
+            value = arguments.bind(self.call)()
             if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
                 return value
             return self._result(value)
 
     async def finish(self, value: object) -> str:
-        with self._guarded(asyncio.current_task()):
+        with self.guarded(asyncio.current_task()):
             if inspect.isawaitable(value):
                 value = await value
             if isinstance(value, AsyncIterator):
@@ -105,36 +138,19 @@ class _Attempt:
 
     @cached_property
     def _converter(self) -> Converter:
-        if self._call.goes_to_model or self._call.part is CallKind.CONTEXT:
+        if self.call.goes_to_model or self.call.part is CallKind.CONTEXT:
             purpose = Purpose.MODEL
         else:
-            purpose = Purpose.PLAN if self._call.goes_to_plan else Purpose.WHOLE
-        return Converter(purpose, self._pictures.take)
-
-    @contextmanager
-    def _guarded(self, task: asyncio.Task[object] | None = None) -> Iterator[None]:
-        try:
-            with self._output.capture():
-                yield
-        except (ToolError, ReplayError, KeyboardInterrupt):
-            raise
-        except BaseException as error:
-            if task and task.cancelling():
-                raise
-            self._output.report(_user_traceback(error), Channel.STDERR)
-            with suppress(Exception):  # a half-drawn figure must not end up under the next plot
-                self._show_pictures()
-            raise ToolError(_error_message(error)) from None
+            purpose = Purpose.PLAN if self.call.goes_to_plan else Purpose.WHOLE
+        return Converter(purpose, self.pictures.take)
 
     def _result(self, value: object) -> str:
-        call = self._call
+        call = self.call
         only_looks = value is None and call.part  # such a filter changes nothing
         text = (filtered_text(call) or "") if only_looks else self._text(value)
-        if Output.screen and text != IMAGE and (bundle := Output.screen.rich_form(value)):
-            self._output.display(bundle)
-        self._show_pictures()
+        self.show(None if text == IMAGE else value)
         if call.goes_to_model:
-            return "\n".join([text, *image_lines(self._output.displays)])
+            return "\n".join([text, *image_lines(self.output.displays)])
         if len(text) > call.options.max_result:
             limit = call.options.limit("max_result")
             raise ToolError(f"The result of {call.tool.name} is too long. {limit}")
@@ -146,17 +162,13 @@ class _Attempt:
         text: str = data
         if not isinstance(data, str):
             text = json.dumps(data, ensure_ascii=False)
-            is_long = len(text) > self._call.options.max_tool_output
+            is_long = len(text) > self.call.options.max_tool_output
             if converter.purpose is Purpose.MODEL and is_long and isinstance(data, list | dict):
                 text = json.dumps(converter.summary_of_items(data), ensure_ascii=False)
             text = JsonText(text)
         for warning in converter.warnings:
-            self._output.report(f"The result of {self._call.tool.name}: {warning}", Channel.NOTICE)
+            self.output.report(f"The result of {self.call.tool.name}: {warning}", Channel.NOTICE)
         return text
-
-    def _show_pictures(self) -> None:
-        for picture in self._pictures.render():
-            self._output.display(picture)
 
 
 async def _first(number: int, iterator: AsyncIterator[object]) -> list[object]:
@@ -168,7 +180,7 @@ async def _first(number: int, iterator: AsyncIterator[object]) -> list[object]:
     return items
 
 
-def _error_message(error: BaseException) -> str:
+def error_message(error: BaseException) -> str:
     """The exception in a few words, which are the same on every run."""
     words = without_addresses(str(error))
     if len(words) > _LONGEST_MESSAGE:

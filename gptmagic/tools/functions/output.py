@@ -41,6 +41,7 @@ class Output:
 
     def __init__(self, call: Invocation) -> None:
         self.displays: list[Mapping[str, str]] = []
+        self.printed: list[str] = []
         self.call = call
         self._loop = asyncio.get_running_loop()
         self._lock = threading.Lock()
@@ -75,12 +76,13 @@ class Output:
     def write(self, text: str, channel: Channel) -> None:
         with self._lock:
             room, self._room = self._room, self._room - len(text)
-        if len(text) <= room:
-            self.report(text, channel)
-        elif room >= 0:
+        if room < 0:
+            return
+        if len(text) > room:
             limit = self.call.options.limit("max_tool_output")
-            marker = f"\n[... The rest is omitted. {limit} ...]\n"
-            self.report(start_of(text, room) + marker, channel)
+            text = f"{start_of(text, room)}\n[... The rest is omitted. {limit} ...]\n"
+        self.printed.append(text)
+        self.report(text, channel)
 
     def report(self, text: str, channel: Channel) -> None:
         """Like `write`, but for text that is shown however much has been printed."""
