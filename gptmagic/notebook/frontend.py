@@ -43,6 +43,7 @@ class Frontend:
     def __init__(self, shell: InteractiveShell, is_in_cell: Callable[[], bool]) -> None:
         self._shell = shell
         self._kernel = Kernel(shell)
+        self._is_in_cell = is_in_cell
         self._live: list[CellView] = []
         self._debuggers: dict[Output, Debugger] = {}
         self._shown_here: WeakSet[Run] = WeakSet()
@@ -91,9 +92,10 @@ class Frontend:
 
     def show_run(self, run: Run) -> None:
         """Display a run with Edit and rerun, unless the cell shows it already."""
-        if run in self._shown_here:
+        if run in self._shown_here and self._is_in_cell():
             return
-        if not (self._kernel.is_attended and self._shell.display_pub is self._publisher):
+        is_live = self._kernel.has_kernel and self._kernel.is_attended
+        if not (is_live and self._shell.display_pub is self._publisher):
             raise NotImplementedError
         output = Output(self._publisher)
         output.show(page.bundle(*render(run, repeatable=False)))
