@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from gptmagic.sdk.agent import Agent
     from gptmagic.sdk.batch import Batch
     from gptmagic.sdk.client import GPTScript
+    from gptmagic.sdk.compare import compare
+    from gptmagic.sdk.report import Report
     from gptmagic.sdk.run import Run
     from gptmagic.sdk.saved import load_run
     from gptmagic.sdk.task_runner import setup
@@ -26,11 +28,13 @@ __all__ = [
     "Batch",
     "GPTScript",
     "GPTScriptError",
+    "Report",
     "Retry",
     "Run",
     "RunEventType",
     "RunState",
     "ToolDef",
+    "compare",
     "load_ipython_extension",
     "load_run",
     "setup",
@@ -43,10 +47,12 @@ _HOMES = {
     "GPTScript": "sdk.client",
     "GPTScriptError": "errors",
     "Retry": "errors",
+    "Report": "sdk.report",
     "Run": "sdk.run",
     "RunEventType": "engine.events",
     "RunState": "engine.events",
     "ToolDef": "language.document",
+    "compare": "sdk.compare",
     "load_run": "sdk.saved",
     "setup": "sdk.task_runner",
     "tool": "tools.functions",

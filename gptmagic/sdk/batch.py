@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from itertools import chain, groupby
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 from gptmagic.engine.journal import Entry
 from gptmagic.engine.program import input_text, load_program
@@ -20,6 +21,7 @@ from gptmagic.errors import (
     ReplayError,
     UnavailableError,
 )
+from gptmagic.language.program import Tool
 from gptmagic.models.messages import Request
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.agent_run import AgentRun, AgentTurn, InnerRun
@@ -28,6 +30,7 @@ from gptmagic.sdk.run import RunSetup
 from gptmagic.sdk.task import Task
 from gptmagic.wording import count, one_line
 
+T = TypeVar("T")
 _MOST_UNAVAILABLE = 10  # successive rows that cannot use their model, before the rest are given up
 _MOST_REASONS = 10
 _MOST_WARNED_LABELS = 10
@@ -43,14 +46,17 @@ class Group:
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
-class _Job(NamedTuple):
+class Job(NamedTuple):
+    """The row at `position` in its `group`."""
+
     group: Group
+    position: int
     label: object
     input: Input
     sample: int
 
 
-class _EachRow(Task):
+class EachRow(Task):
     """`started` has the rows in their order, and `ended` their positions as they end."""
 
     def __init__(self, groups: Sequence[Group], setup: RunSetup) -> None:
@@ -65,8 +71,7 @@ class _EachRow(Task):
         self._failure: GPTScriptError | None = None
 
     async def run(self, run_context: RunContext) -> Outcome:
-        options = run_context.options
-        jobs = chain.from_iterable([await self._jobs(group) for group in self.groups])
+        options, jobs = run_context.options, await self._all_jobs()
         try:
             async with asyncio.TaskGroup() as workers:
                 for _ in range(1 if options.force_sequential else options.max_parallel_requests):
@@ -75,6 +80,13 @@ class _EachRow(Task):
             stopped = AbortError("The run was stopped.")
             for job in jobs:
                 await self._run_row(job, run_context, stopped)
+        return self._outcome()
+
+    def value(self, answer: str) -> object:
+        answers = [None if row.error else row.answer for row in self.started]
+        return self.groups[0].rows.alike(answers) if len(self.groups) == 1 else answers
+
+    def _outcome(self) -> Outcome:
         errors = [row.error for row in self.started if row.error]
         if cause := self._failure:
             raise type(cause)(f"{len(errors):,} of {count(self.total, 'row')} failed. {cause}")
@@ -82,49 +94,61 @@ class _EachRow(Task):
             raise GPTScriptError(f"Every row failed. The first: {errors[0]}")
         return Outcome(summary(self.started))
 
-    def value(self, answer: str) -> object:
-        answers = [None if row.error else row.answer for row in self.started]
-        return self.groups[0].rows.alike(answers) if len(self.groups) == 1 else answers
+    async def _all_jobs(self) -> Iterator[Job]:
+        """Load the programs and check all rows, before any is run."""
+        return chain.from_iterable([await self._jobs(group) for group in self.groups])
 
-    async def _jobs(self, group: Group) -> Iterator[_Job]:
-        """Load the program and check all rows, before any is run."""
+    async def _load(self, group: Group) -> Tool:
         turn, options = group.turn, self._bases[group].options
-        entry = turn.entry = turn.entry or await load_program(
-            turn.script, turn.known_tools, options
-        )
+        turn.entry = turn.entry or await load_program(turn.script, turn.known_tools, options)
         if turn.definition.chat:
             raise OptionError("A chat cannot run for each row. Remove 'Chat: true'.")
-        inputs = group.values.inputs(entry, input_text(options.input), group.rows)
-        return _numbered(group, inputs)
+        return turn.entry
 
-    async def _work(self, jobs: Iterator[_Job], run_context: RunContext) -> None:
+    async def _jobs(self, group: Group) -> Iterator[Job]:
+        text = input_text(self._bases[group].options.input)
+        return _numbered(group, group.values.inputs(await self._load(group), text, group.rows))
+
+    async def _work(self, jobs: Iterator[Job], run_context: RunContext) -> None:
         for job in jobs:
-            group, refusal = job.group, None
-            if group in self._given_up:
-                self._failure = self._failure or self._given_up[group]
-                refusal = AbortError("It was not tried, since it would fail as earlier rows did.")
-            error = await self._run_row(job, run_context, refusal)
-            is_unavailable = isinstance(error, UnavailableError)
-            self._unavailable[group] = self._unavailable[group] + 1 if is_unavailable else 0
-            if isinstance(error, ReplayError):  # a stale recording must not pass as `None`
-                self._failure = self._given_up.setdefault(group, error)
-            elif error and self._unavailable[group] >= _MOST_UNAVAILABLE:
-                self._given_up.setdefault(group, error)
+            await self._take(job, run_context)
+
+    async def _take(self, job: Job, run_context: RunContext) -> None:
+        """All that a worker does for one row."""
+        await self._run_row(job, run_context)
 
     async def _run_row(
-        self, job: _Job, run_context: RunContext, refusal: GPTScriptError | None
-    ) -> GPTScriptError | None:
-        entry = run_context.entry.child("row", job.input.text)
-        setup = replace(self._setup(job.group, job.sample, run_context), entry=entry)
-        row = InnerRun(replace(job.group.turn, opening=job.input), setup, job.label)
-        position = len(self.started)
-        self.started.append(row)
+        self, job: Job, run_context: RunContext, refusal: GPTScriptError | None = None
+    ) -> None:
+        row, position = self._new_run(job, run_context, "row"), len(self.started)
+        self._add(job, row)
         try:
-            await row.run_to_end(refusal)
+            await (row.run_to_end(refusal) if refusal else self._attempt(job.group, row))
         finally:
             self.ended.append(position)
-        _free_encodings(entry)
-        return row.error
+
+    def _add(self, job: Job, run: AgentRun) -> None:
+        self.started.append(run)
+
+    def _new_run(self, job: Job, run_context: RunContext, kind: str) -> InnerRun:
+        entry = run_context.entry.child(kind, job.input.text)
+        setup = replace(self._setup(job.group, job.sample, run_context), entry=entry)
+        return InnerRun(replace(job.group.turn, opening=job.input), setup, job.label)
+
+    async def _attempt(self, group: Group, run: InnerRun) -> None:
+        """Run it, unless its `group` has been given up."""
+        refusal = None
+        if group in self._given_up:
+            self._failure = self._failure or self._given_up[group]
+            refusal = AbortError("It was not tried, since it would fail as earlier rows did.")
+        await run.run_to_end(refusal)
+        _free_encodings(run._entry)
+        is_unavailable = isinstance(error := run.error, UnavailableError)
+        self._unavailable[group] = self._unavailable[group] + 1 if is_unavailable else 0
+        if isinstance(error, ReplayError):  # a stale recording must not pass as `None`
+            self._failure = self._given_up.setdefault(group, error)
+        elif error and self._unavailable[group] >= _MOST_UNAVAILABLE:
+            self._given_up.setdefault(group, error)
 
     def _setup(self, group: Group, sample: int, run_context: RunContext) -> RunSetup:
         if (group, sample) not in self._setups:
@@ -147,10 +171,12 @@ class Batch(AgentRun):
     Its events, calls and usage are those of all rows, and its text says which of them failed.
     """
 
-    _task: _EachRow
+    _task: EachRow
 
-    def __init__(self, groups: Sequence[Group], setup: RunSetup, label: object = "") -> None:
-        super().__init__(_EachRow(groups, setup), setup, label)
+    def __init__(
+        self, work: Sequence[Group] | EachRow, setup: RunSetup, label: object = ""
+    ) -> None:
+        super().__init__(work if isinstance(work, EachRow) else EachRow(work, setup), setup, label)
 
     @property
     def answers(self) -> Any:
@@ -174,13 +200,9 @@ class Batch(AgentRun):
 
     def to_frame(self) -> Any:
         """Wait for the end, and give a pandas frame with a line for each row, in order."""
-        try:
-            pandas = import_module("pandas")
-        except ImportError:
-            raise OptionError("to_frame() needs pandas. Install it, or read `runs`.") from None
         runs, groups = self.runs, self._task.groups
         index = groups[0].rows.index if runs and len(groups) == 1 else None
-        return pandas.DataFrame(
+        return _pandas().DataFrame(
             {
                 "state": [str(run.state) for run in runs],
                 "answer": [None if run.error else run.answer for run in runs],
@@ -229,45 +251,61 @@ class _ByLabel(Mapping[Any, AgentRun]):
 def summary(runs: Sequence[AgentRun]) -> str:
     """How rows ended. It names every row that failed, and counts those with a warning."""
     rows = count(len(runs), "row")
-    failures = _by_reason(runs, lambda run: [str(run.error)] if run.error else [])
+    failures = by_reason((run.label, [str(run.error)]) for run in runs if run.error)
     failed = sum(run.error is not None for run in runs)
     lines = [f"{failed:,} of {rows} failed, and have None as result:"]
     if not failed:
         lines = [f"Finished {rows}."]
-    lines += (f"- {_named(labels)}: {reason}" for reason, labels in failures.items())
-    for read in (lambda run: run.tool_errors, lambda run: run.notices):
-        for reason, labels in _by_reason(runs, read).items():
+    lines += (f"- {named_rows(labels)}: {reason}" for reason, labels in failures.items())
+    for read in (attrgetter("tool_errors"), attrgetter("notices")):
+        for reason, labels in by_reason((run.label, read(run)) for run in runs).items():
             is_many = len(labels) > _MOST_WARNED_LABELS
-            lines.append(f"! {count(len(labels), 'row') if is_many else _named(labels)}: {reason}")
+            lines.append(
+                f"! {count(len(labels), 'row') if is_many else named_rows(labels)}: {reason}"
+            )
     return "\n".join(lines)
 
 
-def _by_reason(
-    runs: Iterable[AgentRun], read: Callable[[AgentRun], list[str]]
-) -> dict[str, list[object]]:
-    labels: defaultdict[str, list[object]] = defaultdict(list)
-    for run in runs:
-        reasons = (one_line(reason, 200) for reason in read(run))
+def by_reason(rows: Iterable[tuple[T, Iterable[str]]]) -> dict[str, list[T]]:
+    """The labels of the `rows` that have each of the first few reasons."""
+    labels: defaultdict[str, list[T]] = defaultdict(list)
+    for label, texts in rows:
+        reasons = (one_line(text, 200) for text in texts)
         has_room = len(labels) < _MOST_REASONS
         for reason in dict.fromkeys(r if has_room or r in labels else "others" for r in reasons):
-            labels[reason].append(run.label)
+            labels[reason].append(label)
     if others := labels.pop("others", None):
         labels["for other reasons, which to_frame() has."] = others
     return labels
 
 
-def _named(labels: Sequence[object]) -> str:
-    """As in "rows 3, 7 to 20"."""
+def named_rows(labels: Sequence[object], most: int | None = None) -> str:
+    """As in "rows 3, 7 to 20". Those after the first `most` are only counted."""
 
     def stretch(numbered: tuple[int, object]) -> object:
         position, label = numbered
         return label - position if type(label) is int else object()
 
     names = []
-    for _, numbered in groupby(enumerate(labels), stretch):
+    for _, numbered in groupby(enumerate(named := labels[:most]), stretch):
         run = [one_line(masked(str(label)), 60) for _, label in numbered]
         names += [f"{run[0]} to {run[-1]}"] if len(run) > 3 else run
-    return f"{'row' if len(labels) == 1 else 'rows'} {', '.join(names)}"
+    rest = f" and {len(labels) - len(named):,} more" if len(named) < len(labels) else ""
+    return f"{'row' if len(labels) == 1 else 'rows'} {', '.join(names)}{rest}"
+
+
+def data_frame(columns: Mapping[str, Sequence[object]], as_they_are: Collection[str] = ()) -> Any:
+    """A pandas frame. Pandas converts the values of no column that is named in `as_they_are`."""
+    pandas = _pandas()
+    kept = {name: pandas.Series(columns[name], dtype=object) for name in as_they_are}
+    return pandas.DataFrame({**columns, **kept})
+
+
+def _pandas() -> Any:
+    try:
+        return import_module("pandas")
+    except ImportError:
+        raise OptionError("A frame needs pandas. Install it, or read `runs`.") from None
 
 
 def _free_encodings(row: Entry) -> None:
@@ -278,9 +316,9 @@ def _free_encodings(row: Entry) -> None:
                 message.forget_derived()
 
 
-def _numbered(group: Group, inputs: Sequence[Input]) -> Iterator[_Job]:
+def _numbered(group: Group, inputs: Sequence[Input]) -> Iterator[Job]:
     """Equal rows get different numbers, which makes each a sample of its own."""
     seen: Counter[str] = Counter()
-    for label, input in zip(group.rows.labels, inputs, strict=True):
-        yield _Job(group, label, input, seen[input.text])
+    for position, (label, input) in enumerate(zip(group.rows.labels, inputs, strict=True)):
+        yield Job(group, position, label, input, seen[input.text])
         seen[input.text] += 1

@@ -210,7 +210,7 @@ def _whole(item: object, common: Input) -> Input:
 
 def _left_out(name: str, entry: Tool, label: object) -> str:
     """The warning for a parameter that a row lacks. If the program uses it, that is an error."""
-    if _uses(starting_point(entry)[0].tool.definition, name):
+    if uses(starting_point(entry)[0].tool.definition, name):
         raise OptionError(
             f"The program uses ${{{name}}}, but row {one_line(str(label))} has no field {name!r}. "
             f"Add that column, or give all rows one value, as with -p {name}=VALUE."
@@ -218,7 +218,8 @@ def _left_out(name: str, entry: Tool, label: object) -> str:
     return f"Warning: nothing supplies the parameter {name!r}, so it is left out."
 
 
-def _uses(definition: ToolDef, name: str) -> bool:
+def uses(definition: ToolDef, name: str) -> bool:
+    """Whether the tool's text has `${name}`."""
     passed = (a.value for *_, reference in references(definition) for a in reference.arguments)
     use = re.compile(rf"\$(\{{{re.escape(name)}\}}|{re.escape(name)}\b)", re.IGNORECASE)
     return any(map(use.search, (definition.instructions, *passed)))

@@ -1,14 +1,16 @@
 """Several runs as a table, whose lines open to their traces. A batch's rows are such runs."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from gptmagic.engine.events import CallChat, CallState, RunFinish
 from gptmagic.errors import AbortError
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.agent_run import AgentRun
 from gptmagic.sdk.batch import Batch, summary
+from gptmagic.sdk.report import Report
 from gptmagic.sdk.run import Run
+from gptmagic.views import report
 from gptmagic.views.blocks import fold, note
 from gptmagic.views.calls import SIGNS
 from gptmagic.views.markup import element, escape
@@ -19,7 +21,22 @@ from gptmagic.wording import count, one_line, visible
 # What a notebook saves of a table, however many runs it has.
 _MOST_LINES = 20
 _MOST_TRACE_CHARACTERS = 60_000
+_MOST_IN_A_REPORT = 120_000
 _MOST_WARNINGS = 3
+_NOT_SAVED = "This trace is not saved. Display its run to see it."
+
+
+@dataclass
+class _Traces:
+    """Gives the HTML of runs until it has no more `room`, in characters."""
+
+    repeatable: bool
+    room: int = _MOST_TRACE_CHARACTERS
+
+    def __call__(self, run: AgentRun) -> str:
+        trace = turn_view(run, repeatable=self.repeatable).html() if self.room > 0 else ""
+        self.room -= len(trace)
+        return trace if self.room > 0 else note(_NOT_SAVED)
 
 
 def heading(run: AgentRun) -> str:
@@ -48,6 +65,8 @@ def turn_view(run: Run, *, repeatable: bool = False) -> TurnView:
 
 def render(run: Run, *, repeatable: bool) -> tuple[str, str]:
     """A run or a batch, as HTML and as text."""
+    if isinstance(run, Report) and isinstance(run.events(-1)[0], RunFinish):
+        return report.render(run, _Traces(repeatable, _MOST_IN_A_REPORT), repeatable=repeatable)
     if isinstance(run, Batch):
         return _batch(run, repeatable)
     view = turn_view(run, repeatable=repeatable)
@@ -71,17 +90,17 @@ def _batch(batch: Batch, repeatable: bool) -> tuple[str, str]:
     total, started, ended = batch.progress
     runs = [started[position] for position in sorted(ended)]
     if not isinstance(batch.events(-1)[0], RunFinish):
-        report = f"{len(runs):,} of {count(total, 'row')} have ended. It is still running."
+        state = f"{len(runs):,} of {count(total, 'row')} have ended. It is still running."
     else:
-        report = summary(runs) if runs or not batch.error else str(batch.error)
+        state = summary(runs) if runs or not batch.error else str(batch.error)
     shown = _worst_first(runs)
     hidden = len(runs) - len(shown)
     rest = f"{count(hidden, 'more row')}: see the batch's rows[LABEL] or to_frame()."
     closing = _footer([batch], repeatable)
-    style = "gm-callout" if "\n" in report else "gm-footer"
+    style = "gm-callout" if "\n" in state else "gm-footer"
     html = _table(shown, repeatable) + note(rest if hidden else "")
-    html += element("p", escape(report), style) + note(closing)
-    return html, _lines(report, closing)
+    html += element("p", escape(state), style) + note(closing)
+    return html, _lines(state, closing)
 
 
 def _worst_first(runs: Sequence[AgentRun]) -> list[AgentRun]:
@@ -93,13 +112,11 @@ def _worst_first(runs: Sequence[AgentRun]) -> list[AgentRun]:
 
 
 def _table(runs: Iterable[AgentRun], repeatable: bool) -> str:
-    lines, room = [], _MOST_TRACE_CHARACTERS
-    for run in runs:
-        trace = turn_view(run, repeatable=repeatable).html() if room > 0 else ""
-        room -= len(trace)
-        if room <= 0:
-            trace = note("This trace is not saved. Display its run to see it.")
-        lines.append(fold(heading(run), element("blockquote", trace, "gm-body")) + warnings(run))
+    trace_of = _Traces(repeatable)
+    lines = (
+        fold(heading(run), element("blockquote", trace_of(run), "gm-body")) + warnings(run)
+        for run in runs
+    )
     return element("div", "\n".join(lines), "gm-trace")
 
 

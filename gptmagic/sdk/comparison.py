@@ -1,0 +1,176 @@
+"""The batch behind `compare`: each variant on each row, scored as soon as it has answered."""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any
+
+from gptmagic.engine.run_context import RunContext
+from gptmagic.engine.state import Outcome
+from gptmagic.engine.trace import Trace
+from gptmagic.errors import GPTScriptError, OptionError, ReplayError
+from gptmagic.runtime.masking import masked
+from gptmagic.sdk import scoring
+from gptmagic.sdk.agent_run import AgentRun
+from gptmagic.sdk.batch import EachRow, Group, Job
+from gptmagic.sdk.inputs import Input, Rows, uses
+from gptmagic.sdk.run import RunSetup
+from gptmagic.wording import count
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """One agent on one model. Its `group` has each row once for each repeat."""
+
+    name: str
+    agent: str
+    model: str  # empty where the agent keeps its own
+    group: Group
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """What is compared. `rows` are whole, and `expected` has their values in the column `expect`.
+
+    A `score` that is a `Group` is a judge. It takes the `score_arguments`, as a function does.
+    """
+
+    variants: Sequence[Variant]
+    rows: Rows
+    repeat: int
+    expect: str | None
+    expected: Sequence[object]
+    score: Callable[..., Any] | Group | None
+    score_arguments: Sequence[str]
+
+
+@dataclass(eq=False)
+class Trial:
+    """One run of a variant, on the row at the position `row`.
+
+    It has no `score` if its scorer failed, or if the comparison was stopped before that.
+    """
+
+    variant: Variant
+    row: int
+    repeat: int
+    run: AgentRun
+    score: float | None = None
+    score_error: Exception | None = None
+    judge: AgentRun | None = field(default=None, repr=False)
+
+    @property
+    def score_problem(self) -> str | None:
+        if (error := self.score_error) is None:
+            return None
+        return masked(str(error) if isinstance(error, GPTScriptError) else repr(error))
+
+    @cached_property
+    def seconds(self) -> float:
+        """The time of its requests and tools, added up. A request's wait for its turn is not."""
+        calls = Trace(self.run.events()).calls.values()
+        requests = (exchange.seconds for call in calls for exchange in call.exchanges)
+        tools = (call.seconds for call in calls if not call.timeline)
+        return sum(filter(None, [*requests, *tools]), 0.0)
+
+
+class Comparison(EachRow):
+    """The variants take turns, so that a stop or a spent budget leaves all with the same rows."""
+
+    def __init__(self, experiment: Experiment, setup: RunSetup, judge_setup: RunSetup | None):
+        super().__init__([variant.group for variant in experiment.variants], setup)
+        self.experiment = experiment
+        self.judge_setup = judge_setup
+        self.judgements: list[AgentRun] = []
+        self._trials: dict[Variant, list[Trial]] = {variant: [] for variant in experiment.variants}
+        self._variants = {variant.group: variant for variant in experiment.variants}
+        if isinstance(experiment.score, Group) and judge_setup:
+            self._bases[experiment.score] = judge_setup
+
+    @property
+    def trials(self) -> list[Trial]:
+        """Those that have started: by variant, then by row, then by repeat."""
+        return list(chain.from_iterable(self._trials.values()))
+
+    def value(self, answer: str) -> object:
+        return [None if trial.run.error else trial.run.answer for trial in self.trials]
+
+    async def _all_jobs(self) -> Iterator[Job]:
+        if isinstance(self.experiment.score, Group):
+            await self._load(self.experiment.score)
+        for variant in self.experiment.variants:
+            await self._load(variant.group)
+            self._check(variant)
+        jobs = [await self._jobs(group) for group in self.groups]
+        return chain.from_iterable(zip(*jobs, strict=True))
+
+    def _check(self, variant: Variant) -> None:
+        definition, expect = variant.group.turn.definition, self.experiment.expect
+        if variant.model and definition.model_name:
+            raise OptionError(
+                f"{variant.agent} has the line 'Model: {definition.model_name}', which outranks "
+                "the models to compare. Remove it."
+            )
+        if expect is None or expect.lower() in map(str.lower, variant.group.values.given):
+            return
+        if expect.lower() in map(str.lower, definition.parameters) and uses(definition, expect):
+            raise OptionError(
+                f"{variant.agent} uses ${{{expect}}}, but that is the expected column, which no "
+                "agent may see. Remove the parameter, or expect another column."
+            )
+
+    def _add(self, job: Job, run: AgentRun) -> None:
+        super()._add(job, run)
+        variant = self._variants[job.group]
+        row, repeat = divmod(job.position, self.experiment.repeat)
+        self._trials[variant].append(Trial(variant, row, repeat, run))
+
+    async def _take(self, job: Job, run_context: RunContext) -> None:
+        await super()._take(job, run_context)
+        trial = self._trials[self._variants[job.group]][job.position]
+        try:
+            trial.score = 0.0 if trial.run.error else await self._score(trial, job, run_context)
+        except Exception as error:
+            trial.score_error = error
+
+    async def _score(self, trial: Trial, job: Job, run_context: RunContext) -> float:
+        experiment, run = self.experiment, trial.run
+        score, expected = experiment.score, experiment.expected[trial.row]
+        if score is None:
+            answer = scoring.compared_part(run.answer, experiment.expect or "", expected)
+            turn = job.group.turn
+            if expected is None and not (turn.answer_format or turn.definition.json_response):
+                raise GPTScriptError(f"The row has no value for {experiment.expect!r}.")
+            return float(scoring.is_equal(answer, expected))
+        row = experiment.rows.items[trial.row]
+        known = {"answer": run.answer, "expected": expected, "row": row, "run": run}
+        arguments = {name: known[name] for name in experiment.score_arguments}
+        if isinstance(score, Group):
+            if "run" in arguments:
+                arguments["run"] = scoring.steps_for_a_judge(run)
+            input = Input().adding({**score.values.given, **arguments})
+            judging = partial(self._judge, job._replace(group=score, input=input), run_context)
+            trial.judge = await run_context.once((score, input.text, job.sample), judging)
+            return scoring.judged_score(trial.judge.answer)
+        result = await run_context.user_thread.call(partial(score, **arguments))
+        if inspect.isawaitable(pending := result):
+            result = await run_context.user_thread.wait_for(lambda: pending)
+        return scoring.as_score(result)
+
+    async def _judge(self, job: Job, run_context: RunContext) -> AgentRun:
+        run = self._new_run(job, run_context, "judge")
+        self.judgements.append(run)
+        await self._attempt(job.group, run)
+        return run
+
+    def _outcome(self) -> Outcome:
+        """A variant that always fails is a result. A stale recording or a broken scorer is not."""
+        if stale := next((e for e in self._given_up.values() if isinstance(e, ReplayError)), None):
+            raise ReplayError(*stale.args)
+        answered = [trial for trial in self.trials if not trial.run.error]
+        if answered and all(trial.score_error for trial in answered):
+            message = f"The scorer failed on every answer. The first: {answered[0].score_problem}"
+            raise GPTScriptError(message) from answered[0].score_error
+        return Outcome(f"Compared {count(self.total, 'run')}.")

@@ -1,0 +1,108 @@
+"""How an answer gets its score: by equality, from a function, or from a judge's answer."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+from gptmagic.errors import GPTScriptError, OptionError
+from gptmagic.runtime.values import fields_of, unwrap
+from gptmagic.sdk.run import Run
+from gptmagic.wording import one_line, suggestion
+
+ARGUMENTS = ("answer", "expected", "row", "run")
+_VERDICTS = {
+    **dict.fromkeys(["true", "yes", "pass", "correct"], True),
+    **dict.fromkeys(["false", "no", "fail", "incorrect"], False),
+}
+
+
+def wanted_arguments(scorer: Callable[..., object], *, has_expected: bool) -> list[str]:
+    """Which of `ARGUMENTS` the scorer takes. Any other that it requires is an error."""
+    try:
+        parameters = inspect.signature(scorer).parameters.values()
+    except (TypeError, ValueError):
+        raise OptionError(
+            f"score takes a function or an Agent, not {one_line(repr(scorer))}."
+        ) from None
+    offered = [name for name in ARGUMENTS if has_expected or name != "expected"]
+    wanted = []
+    for parameter in parameters:
+        name = parameter.name
+        is_required = parameter.default is parameter.empty
+        if parameter.kind is parameter.VAR_KEYWORD:
+            return offered
+        if name in offered and parameter.kind is not parameter.POSITIONAL_ONLY:
+            wanted.append(name)
+        elif is_required and name == "expected" and not has_expected:
+            raise OptionError("The scorer takes `expected`. Name its column with expect.")
+        elif is_required:
+            raise OptionError(
+                f"The scorer takes {name!r}, but gets only these, by name: "
+                f"{', '.join(ARGUMENTS)}.{suggestion(name, set(ARGUMENTS) - {name})}"
+            )
+    if not wanted:
+        raise OptionError(f"The scorer needs a parameter: any of {', '.join(ARGUMENTS)}.")
+    return wanted
+
+
+def compared_part(answer: object, column: str, expected: object) -> object:
+    """A typed answer's field of the `column`'s name. Any other answer is compared whole."""
+    fields = fields_of(answer) or {}
+    folded = {str(name).casefold(): value for name, value in fields.items()}
+    if fields_of(expected) is not None and column not in fields:
+        return answer
+    return fields.get(column, folded.get(column.casefold(), answer))
+
+
+def is_equal(answer: object, expected: object) -> bool:
+    """Whether they are equal, ignoring case and surrounding space. "4" equals the number 4."""
+    answer, expected = unwrap(answer), unwrap(expected)
+    if isinstance(answer, Mapping) and isinstance(expected, Mapping):
+        has_same_keys = answer.keys() == expected.keys()
+        return has_same_keys and all(is_equal(answer[key], expected[key]) for key in expected)
+    if isinstance(answer, list | tuple) and isinstance(expected, list | tuple):
+        return len(answer) == len(expected) and all(map(is_equal, answer, expected))
+    if isinstance(answer, str) != isinstance(expected, str):
+        with suppress(ArithmeticError):  # one is no number
+            return Decimal(str(answer)) == Decimal(str(expected))
+    return answer == expected or as_label(answer) == as_label(expected)
+
+
+def as_label(value: object) -> str:
+    """The text that is the same for equal values."""
+    value = unwrap(value)
+    is_whole = isinstance(value, float) and value.is_integer()
+    return (f"{value:.0f}" if is_whole else str(value)).strip().casefold()
+
+
+def as_score(result: object) -> float:
+    """What a scorer gave, which must be a bool or a number from 0 to 1."""
+    number = unwrap(result)
+    if isinstance(number, Real | Decimal) and 0 <= float(number) <= 1:
+        return float(number)
+    raise GPTScriptError(f"It gave {one_line(repr(result))}, not a bool or a number from 0 to 1.")
+
+
+def judged_score(answer: object) -> float:
+    """A judge's answer: a word, a number, or a record with a `score` or one such field."""
+    if fields := fields_of(answer):
+        numbers = [value for value in fields.values() if isinstance(value, Real)]
+        answer = fields.get("score", numbers[0] if len(numbers) == 1 else answer)
+    if isinstance(word := unwrap(answer), str):
+        word = as_label(word).removesuffix(".")
+        with suppress(ValueError):
+            answer = _VERDICTS[word] if word in _VERDICTS else float(word)
+    return as_score(answer)
+
+
+def steps_for_a_judge(run: Run) -> list[dict[str, Any]]:
+    """Each reply and each tool call. What a request sent would only repeat them."""
+    return [
+        {"kind": step.kind, "name": step.name}
+        | ({"input": step.input} if step.kind == "tool" else {})
+        | ({"output": step.output} if step.error is None else {"error": step.error})
+        for step in run.steps
+    ]

@@ -1,0 +1,119 @@
+"""95% intervals and paired tests for scores from 0 to 1.
+
+The row is always the unit: each is given as the scores of its repeats. Whatever is random has a
+fixed seed and sorted input, so that equal scores give equal figures in any order.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import product
+from operator import mul
+from random import Random
+from statistics import NormalDist, fmean, quantiles
+from typing import NamedTuple
+
+Row = Sequence[float]
+
+ALPHA = 0.05
+_Z = NormalDist().inv_cdf(1 - ALPHA / 2)
+_RESAMPLES = 2_000
+_FEWEST_TO_RESAMPLE = 5
+_DIGITS = 12  # beyond them, sums of the same scores differ by their order
+
+
+class Estimate(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+def estimate(rows: Sequence[Row]) -> Estimate:
+    """The mean of the rows' means: with Wilson's interval for right or wrong, else a bootstrap."""
+    means = list(map(fmean, rows))
+    if not means:
+        return Estimate(math.nan, math.nan, math.nan)
+    if all(map(_is_right_or_wrong, rows)):
+        return _wilson(fmean(means), _effective_size(means, sum(map(len, rows))))
+    # No score varies more than right or wrong does, so Wilson's interval is the cautious one.
+    return _bootstrap(means) if _can_resample(means) else _wilson(fmean(means), len(means))
+
+
+def differences(pairs: Iterable[tuple[Row, Row]]) -> list[float]:
+    """By how much the first of each pair is ahead."""
+    return [round(fmean(first) - fmean(second), _DIGITS) for first, second in pairs]
+
+
+def estimate_difference(gaps: Sequence[float]) -> Estimate:
+    """The mean of the rows' `gaps`, with Bonett and Price's interval or else a bootstrap."""
+    if not _is_right_or_wrong(map(abs, gaps)) and _can_resample(gaps):
+        return _bootstrap(gaps)
+    padded = [*gaps, -1, 1]  # one more row for each side
+    centre, margin = fmean(padded), _Z * math.sqrt(_variance(padded) / len(padded))
+    return Estimate(fmean(gaps), max(centre - margin, -1.0), min(centre + margin, 1.0))
+
+
+def p_value(gaps: Sequence[float]) -> float:
+    """How often the sum of the `gaps` would be as far from 0 if each had its sign by chance.
+
+    For right or wrong, this is McNemar's exact test.
+    """
+    sizes = sorted(abs(gap) for gap in gaps if gap)
+    count = len(sizes)
+    if len(set(sizes)) <= 1:
+        fewer = min(sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps))
+        return min(2 * sum(math.comb(count, k) for k in range(fewer + 1)) / (1 << count), 1.0)
+    random, seen = Random(0), abs(math.fsum(gaps)) - 1e-9
+
+    def is_as_far(signs: Iterable[int]) -> bool:
+        return bool(abs(sum(map(mul, signs, sizes))) >= seen)
+
+    if 2**count <= _RESAMPLES:
+        return fmean(map(is_as_far, product((-1, 1), repeat=count)))
+    drawn = (random.choices((-1, 1), k=count) for _ in range(_RESAMPLES))
+    return (1 + sum(map(is_as_far, drawn))) / (1 + _RESAMPLES)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """`p_values` raised by Holm's method, since one of many tests soon passes by chance."""
+    adjusted, highest = list(p_values), 0.0
+    for rank, position in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, p_values[position] * (len(p_values) - rank))
+        adjusted[position] = min(highest, 1.0)
+    return adjusted
+
+
+def _wilson(share: float, size: float) -> Estimate:
+    pull = _Z**2 / size
+    centre = (share + pull / 2) / (1 + pull)
+    margin = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return Estimate(share, centre - margin if share else 0.0, centre + margin if share < 1 else 1.0)
+
+
+def _effective_size(means: Sequence[float], runs: int) -> float:
+    """How many independent runs would be as precise: the rows if repeats agree, at most `runs`."""
+    if _is_right_or_wrong(means) or len(means) < _FEWEST_TO_RESAMPLE:
+        return len(means)
+    share, variance = fmean(means), _variance(means)
+    return min(len(means) * share * (1 - share) / variance, runs) if variance else runs
+
+
+def _bootstrap(values: Sequence[float]) -> Estimate:
+    """The percentile interval."""
+    random, ordered, size = Random(0), sorted(values), len(values)
+    means = [math.fsum(random.choices(ordered, k=size)) / size for _ in range(_RESAMPLES)]
+    low, *_, high = quantiles(means, n=round(2 / ALPHA), method="inclusive")
+    return Estimate(fmean(values), low, high)
+
+
+def _can_resample(values: Sequence[float]) -> bool:
+    """Resampling equal values, or very few, would claim a certainty that they do not give."""
+    return len(values) >= _FEWEST_TO_RESAMPLE and len({round(v, _DIGITS) for v in values}) > 1
+
+
+def _is_right_or_wrong(scores: Iterable[float]) -> bool:
+    return set(scores) <= {0, 1}
+
+
+def _variance(values: Sequence[float]) -> float:
+    mean = fmean(values)
+    return fmean((value - mean) ** 2 for value in values)
