@@ -49,7 +49,8 @@ class _KeyForm(Task):
         if is_optional:
             message += " Leave it empty if the server needs none."
         field = PromptField("key", "API key", sensitive=True)
-        values = await ask_user(run_context, message, [field])
+        instead = f"Take {LOGIN} out, and set {self.route.key_variable} instead."
+        values = await ask_user(run_context, message, [field], {"unattended": instead})
         self.key = checked_key(values.get("key", ""), "the form")
         if self.key:
             return Outcome("The key is in this kernel's memory until the kernel ends.")

@@ -85,7 +85,10 @@ def read_json(text: str) -> object:
 
 
 def answer_unattended(run: Run, question: Question, answers: Answers) -> None:
-    """Fill a form from `answers`. Any other question fails the run at once."""
+    """Fill a form from `answers`. Any other question fails the run at once.
+
+    A form that `--answer` cannot reach has its own advice, as `unattended` in its metadata.
+    """
     if isinstance(question, CallConfirm) and isinstance(question.approval, Pause):
         run.abort(QuestionError(NOBODY_TO_PAUSE_FOR))
         return
@@ -103,7 +106,8 @@ def answer_unattended(run: Run, question: Question, answers: Answers) -> None:
     missing = [f.name for f in question.fields if not (f.optional or f.name in values)]
     if missing and not question.metadata.get("optional"):
         flags = " ".join(f"--answer {one_line(name)}=VALUE" for name in missing)
-        reason = f"Nobody is there to answer {one_line(question.message)!r}. Add {flags}."
+        advice = one_line(question.metadata.get("unattended", ""), 200) or f"Add {flags}."
+        reason = f"Nobody is there to answer {one_line(question.message)!r}. {advice}"
         run.abort(QuestionError(reason))
     else:
         questions.answer(question.id, FormValues(values))

@@ -1,6 +1,7 @@
 """`%gptmagic`, its login and its doctor."""
 
 import socket
+from unittest.mock import Mock
 
 import pytest
 
@@ -81,6 +82,13 @@ def test_a_bad_login_changes_nothing(cell, typing, capsys, words, key, message):
         cell(f"%gptmagic login {words}")
     cell("%gptmagic")
     assert "Keys:    none" in capsys.readouterr().out
+
+
+def test_a_login_with_nobody_there_names_the_variable_to_set(cell, monkeypatch):
+    monkeypatch.setattr("getpass.getpass", Mock(side_effect=EOFError))
+    with pytest.raises(GPTScriptError, match="and set ANTHROPIC_API_KEY instead") as failure:
+        cell("%gptmagic login anthropic")
+    assert "--answer" not in str(failure.value)
 
 
 def test_a_401_names_the_place_that_the_key_came_from(cell, scripted, typing):
