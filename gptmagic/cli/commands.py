@@ -10,26 +10,35 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from gptmagic.cli.each import run_each
 from gptmagic.engine.program import KnownTools, load_program
 from gptmagic.errors import GPTScriptError, OptionError, ScriptError
 from gptmagic.language.diagnostics import find_warnings
 from gptmagic.language.parser import first_remark, parse
 from gptmagic.language.printer import print_document, to_json
-from gptmagic.language.sources import FOLDER_ENTRIES, SCRIPT_SUFFIXES, InlineSource
-from gptmagic.options import is_on, variables
+from gptmagic.language.sources import FOLDER_ENTRIES, SCRIPT_SUFFIXES, FileSource, InlineSource
+from gptmagic.options import Options, is_on, variables
+from gptmagic.runtime.masking import masked
 from gptmagic.sdk import flags as shared
+from gptmagic.sdk.agent_run import AgentTurn
 from gptmagic.sdk.answering import answer_from_input, answer_unattended, read_line
 from gptmagic.sdk.chat_file import check_chat_file, read_chat, save_chat
 from gptmagic.sdk.flags import FlagParser, check_writable, read_text, write_text
+from gptmagic.sdk.follower import Ask
 from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Turn
 from gptmagic.tools.bodies import body_of
 from gptmagic.tools.builtins import BUILTINS
+from gptmagic.tools.functions.module import import_file
 from gptmagic.version import VERSION
 from gptmagic.views.terminal import TerminalView
-from gptmagic.wording import visible
+from gptmagic.wording import suggestion, visible
+
+if TYPE_CHECKING:
+    from gptmagic.sdk.schema import Schema
 
 _INTERRUPTED = 130
 
@@ -43,13 +52,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         if flags.chdir and not Path(flags.chdir).is_dir():
             raise OptionError(f"There is no folder {flags.chdir}.")
         with contextlib.chdir(flags.chdir or "."), contextlib.closing(Launcher()) as launcher:
-            _dispatch(flags, launcher)
+            return _dispatch(flags, launcher)
     except GPTScriptError as error:
         print(f"gptmagic: {visible(str(error)).removeprefix('gptmagic: ')}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED
-    return 0
+    except BrokenPipeError:  # its reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the last flush
+        return 1
 
 
 def _parser() -> FlagParser:
@@ -66,6 +77,10 @@ def _parser() -> FlagParser:
     )
     add("-o", "--output", metavar="FILE", help="Write the answer to a file.")
     add("-C", "--chdir", metavar="FOLDER", help="Work in this folder.")
+    add("--schema", metavar="FILE.py:NAME", help="Answer with JSON of this model or other type.")
+    add("--each", metavar="FILE", help="Run for each row of CSV or JSON Lines; write JSON Lines.")
+    add("--delimiter", metavar="CHARACTER", help="For --each: what separates the fields of CSV.")
+    add("-p", "--param", action="append", metavar="NAME=VALUE", help="For --each: all rows' value.")
     add("--list-models", action="store_true", help="List the endpoint's models.")
     add("--list-tools", action="store_true", help="List the built-in tools.")
     add("-v", "--version", action="store_true", help="Show the version.")
@@ -75,7 +90,7 @@ def _parser() -> FlagParser:
     return parser
 
 
-def _dispatch(flags: argparse.Namespace, launcher: Launcher) -> None:
+def _dispatch(flags: argparse.Namespace, launcher: Launcher) -> int:
     if flags.version:
         print(f"gptmagic {VERSION}")
     elif flags.list_tools:
@@ -91,10 +106,12 @@ def _dispatch(flags: argparse.Namespace, launcher: Launcher) -> None:
             raise OptionError(f"Put the flags of {flags.words[0]} after it, and see its --help.")
         command(flags.words[1:])
     else:
-        _run(flags, launcher)
+        return _run(flags, launcher)
+    return 0
 
 
-def _run(flags: argparse.Namespace, launcher: Launcher) -> None:
+def _run(flags: argparse.Namespace, launcher: Launcher) -> int:
+    _check_flags(flags)
     location, *words = flags.words
     options = shared.run_options(flags, confirm=False)
     limits = launcher.options(options)
@@ -103,8 +120,49 @@ def _run(flags: argparse.Namespace, launcher: Launcher) -> None:
     frame = read_chat(flags, limits)
     check_writable(_answer_file(flags))
     check_chat_file(_state_file(flags))
-    run = launcher.start(Turn(script, frame=frame), options)
-    _finish_turn(run, flags, launcher)
+    schema = _schema(flags.schema, limits) if flags.schema else None
+    if flags.each:
+        turn = AgentTurn(script, answer_format=schema)
+        return run_each(turn, flags, options, launcher, _asker(flags))
+    run = launcher.start(Turn(script, frame=frame, answer_format=schema), options)
+    _follow_chat(run, flags, partial(_finish_turn, flags=flags, launcher=launcher, schema=schema))
+    return 0
+
+
+def _check_flags(flags: argparse.Namespace) -> None:
+    if [flags.words[0], flags.input, flags.each].count("-") > 1:
+        raise OptionError("Only one of the program, -f and --each can be standard input.")
+    if flags.each and (flags.chat_state or flags.save_chat_state_file):
+        raise OptionError("A chat cannot run for each row. Remove --each, or the chat's flags.")
+    if not flags.each and (flags.param or flags.delimiter):
+        raise OptionError(
+            "-p and --delimiter go with --each. "
+            """Give a single run its parameters as input: '{"NAME": "VALUE"}'."""
+        )
+
+
+def _schema(given: str, options: Options) -> "Schema":
+    from gptmagic.sdk.schema import Schema  # pydantic is slow to import
+
+    file, _, name = given.rpartition(":")
+    if not (file.lower().endswith(".py") and name):
+        raise OptionError(f"--schema takes FILE.py:NAME, such as types.py:Verdict. Not {given!r}.")
+    text = read_text(file, options)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # which is for the answer alone
+            names = vars(import_file(FileSource.at(file, Path.cwd()), text))
+    except (Exception, SystemExit) as error:
+        raise OptionError(
+            masked(f"Cannot import {file}: {type(error).__name__}: {error}")
+        ) from None
+    if name not in names:
+        raise OptionError(f"{file} has no {name!r}.{suggestion(name, names)}")
+    return Schema(names[name])
+
+
+def _follow_chat(run: Run, flags: argparse.Namespace, finish_turn: Callable[[Run], None]) -> None:
+    """Finish the run and, if it is a chat, the turns that standard input has."""
+    finish_turn(run)
     while run.chat_state and not flags.save_chat_state_file:
         try:
             message = read_line("> " if sys.stdin.isatty() else "", sys.stderr)
@@ -113,7 +171,7 @@ def _run(flags: argparse.Namespace, launcher: Launcher) -> None:
         if message.strip():
             run = run.next_chat(message)
             try:
-                _finish_turn(run, flags, launcher)
+                finish_turn(run)
             except GPTScriptError as error:
                 if not sys.stdin.isatty():
                     raise
@@ -122,20 +180,27 @@ def _run(flags: argparse.Namespace, launcher: Launcher) -> None:
                 )
 
 
-def _finish_turn(run: Run, flags: argparse.Namespace, launcher: Launcher) -> None:
+def _finish_turn(
+    run: Run, flags: argparse.Namespace, launcher: Launcher, schema: "Schema | None"
+) -> None:
     answer_file, state_file = _answer_file(flags), _state_file(flags)
     prints_state = flags.save_chat_state_file and not state_file
-    ask = partial(answer_from_input, out=sys.stderr) if _can_read(flags) else answer_unattended
     TerminalView(
         run,
-        partial(ask, answers=variables(flags.answer or ())),
-        None if prints_state or answer_file else sys.stdout,
+        _asker(flags),
+        None if prints_state or answer_file or schema else sys.stdout,
         None if flags.quiet else sys.stderr,
         stream=sys.stdout.isatty() and not flags.quiet,
     ).follow()
-    answer = launcher.secrets.hide(run.text())
+    answer = run.text()
+    if schema:
+        data = launcher.secrets.hide(schema.as_data(schema.instance(answer)))
+        answer = json.dumps(data, ensure_ascii=False)
+    answer = launcher.secrets.hide(answer)
     if answer_file:
         write_text(answer_file, answer)
+    elif schema and not prints_state:
+        print(answer)
     if prints_state:
         state = json.loads(run.chat_state or "null")
         print(json.dumps({"done": state is None, "content": answer, "state": state}))
@@ -151,8 +216,10 @@ def _state_file(flags: argparse.Namespace) -> str | None:
     return None if flags.save_chat_state_file in {"-", "stdout"} else flags.save_chat_state_file
 
 
-def _can_read(flags: argparse.Namespace) -> bool:
-    return sys.stdin is not None and "-" not in {flags.input, flags.words[0]}
+def _asker(flags: argparse.Namespace) -> Ask:
+    can_read = sys.stdin is not None and "-" not in {flags.input, flags.each, flags.words[0]}
+    ask = partial(answer_from_input, out=sys.stderr) if can_read else answer_unattended
+    return partial(ask, answers=variables(flags.answer or ()))
 
 
 def _parse(words: Sequence[str]) -> None:

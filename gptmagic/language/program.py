@@ -25,11 +25,13 @@ class Tool:
 
     `links` is keyed by the fields in `USES` and `SHARES`. A tool that was not written in
     GPTScript, such as a built-in or a Python function, carries its body as `native`.
+    A function from a file is complete only once its `module`, a tool that imports it, has run.
     """
 
     definition: ToolDef
     source: Source | None = None
     native: object | None = None
+    module: "Tool | None" = None
     links: defaultdict[str, list["Link"]] = field(
         default_factory=lambda: defaultdict(list), repr=False
     )

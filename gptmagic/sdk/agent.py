@@ -103,6 +103,7 @@ class AgentSpec:
             for links in tool.links.values()
             for link in links
             if isinstance(link.tool.native, Body) and link.tool.native.kind is CallKind.FUNCTION
+            if not link.tool.module
         }
         known_tools = self.turn().known_tools
         known = dict(named_functions(known_tools.namespace)) | dict(known_tools.namespace)

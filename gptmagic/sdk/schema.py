@@ -45,6 +45,13 @@ class Schema:
         except pydantic.ValidationError as error:
             raise ModelError(f"The answer is not a {self._name}:\n{_describe(error)}") from None
 
+    def as_data(self, instance: object) -> object:
+        """An `instance` as data that JSON can hold."""
+        try:
+            return self._adapter.dump_python(instance, mode="json", by_alias=True)
+        except ValueError as error:
+            raise GPTScriptError(f"A {self._name} cannot be written as JSON: {error}") from None
+
     def json_in(self, answer: str) -> str:
         """The JSON in `answer`. A model that is asked for a string may leave out the quotes."""
         found = find_json(answer).strip()

@@ -1,0 +1,100 @@
+"""`--each`: a program for each row of a file, with a line of JSON for each answer."""
+
+import argparse
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+from gptmagic.cli.rows import read_rows
+from gptmagic.engine.events import Event
+from gptmagic.engine.trace import CallRecord
+from gptmagic.errors import OptionError
+from gptmagic.models.messages import Json
+from gptmagic.options import variables
+from gptmagic.runtime.masking import masked
+from gptmagic.sdk.agent_run import AgentRun, AgentTurn
+from gptmagic.sdk.batch import Batch, Group
+from gptmagic.sdk.flags import write_text
+from gptmagic.sdk.follower import Ask, Follower
+from gptmagic.sdk.inputs import ParameterValues, Rows
+from gptmagic.sdk.launcher import Launcher
+from gptmagic.views.terminal import footer
+from gptmagic.wording import visible
+
+_SOME_ROWS_FAILED = 2
+
+
+def run_each(
+    turn: AgentTurn,
+    flags: argparse.Namespace,
+    options: Mapping[str, Any],
+    launcher: Launcher,
+    ask: Ask,
+) -> int:
+    """Run all rows, and return the exit status. A failure of the whole batch is raised."""
+    file = None if flags.output == "-" else flags.output
+    if file and Path(file).resolve() == Path(flags.each).resolve():
+        raise OptionError(f"The answers would replace the rows in {file}. Name another file.")
+    rows = read_rows(flags.each, _delimiter(flags.delimiter), launcher.options(options))
+    values = ParameterValues(variables(flags.param or ()), answers=variables(flags.answer or ()))
+    group = Group(turn, Rows(rows, range(1, len(rows) + 1)), values)
+    batch = Batch([group], launcher.prepare(options))
+    writer = _Writer(batch, group, ask, None if file else sys.stdout, launcher)
+    try:
+        writer.follow()
+    finally:
+        writer.add_ended_rows()
+        # A run with no answer at all must not replace the answers of an earlier one.
+        if file and any(row.error is None for row in batch.progress.started):
+            write_text(file, "".join(writer.lines))
+    summary, has_failures = batch.text(), any(row.error for row in batch.runs)
+    if has_failures or not flags.quiet:
+        report = [summary, writer.trace.finish and writer.trace.finish.notice, footer(writer.trace)]
+        print(visible(masked("\n".join(filter(None, report)))), file=sys.stderr)
+    return _SOME_ROWS_FAILED if has_failures else 0
+
+
+class _Writer(Follower):
+    """Makes the `lines` in the rows' order. `out` gets each once the rows before it have ended."""
+
+    def __init__(
+        self, batch: Batch, group: Group, ask: Ask, out: TextIO | None, launcher: Launcher
+    ) -> None:
+        super().__init__(batch, ask)
+        self.lines: list[str] = []
+        self._progress = batch.progress
+        self._group = group
+        self._out = out
+        self._secrets = launcher.secrets
+        self._ended: set[int] = set()
+
+    def show(self, event: Event, call: CallRecord | None) -> None:
+        self.add_ended_rows()
+
+    def add_ended_rows(self) -> None:
+        self._ended.update(self._progress.ended[len(self._ended) :])
+        while (position := len(self.lines)) in self._ended:
+            record = self._record(self._progress.started[position], position)
+            self.lines.append(json.dumps(self._secrets.hide(record), ensure_ascii=False) + "\n")
+            if self._out:
+                print(self.lines[-1], end="", file=self._out, flush=True)
+
+    def _record(self, row: AgentRun, position: int) -> Json:
+        schema = self._group.turn.answer_format
+        return {
+            "row": row.label,
+            "fields": self._group.rows.items[position],
+            "answer": None if row.error else schema.as_data(row.answer) if schema else row.answer,
+            "error": row.error and str(row.error),
+            "notices": row.notices,
+            "tool_errors": row.tool_errors,
+        }
+
+
+def _delimiter(given: str | None) -> str | None:
+    delimiter = "\t" if given in {"tab", r"\t"} else given
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in ' "\r\n'):
+        raise OptionError(f"--delimiter takes one character, such as ';', or tab. Not {given!r}.")
+    return delimiter
