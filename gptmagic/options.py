@@ -106,6 +106,10 @@ class Options:
         (), list, "Pause before each call of this tool.", "--break", metavar="TOOL")
     force_sequential: bool = _option(
         False, bool, "Run the calls of one reply one at a time.", "--force-sequential")
+    otel: bool = _option(
+        False, bool, "Make OpenTelemetry spans of the run, its requests and its calls.", "--otel")
+    otel_content: bool = _option(
+        False, bool, "Put messages, arguments and results in those spans.", "--otel-content")
     credential_override: Sequence[str] = _option(
         (), list, "Skip a credential tool and use these variables.",
         "--credential-override", metavar="NAME:VAR=VALUE,VAR2")

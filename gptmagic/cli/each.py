@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
-from gptmagic.cli.rows import read_rows
+from gptmagic.cli.rows import find_warnings, read_rows
 from gptmagic.engine.events import Event
 from gptmagic.engine.trace import CallRecord
 from gptmagic.errors import OptionError
@@ -38,6 +38,8 @@ def run_each(
     if file and Path(file).resolve() == Path(flags.each).resolve():
         raise OptionError(f"The answers would replace the rows in {file}. Name another file.")
     rows = read_rows(flags.each, _delimiter(flags.delimiter), launcher.options(options))
+    for warning in find_warnings(rows):
+        print(f"Warning: {warning}", file=sys.stderr)
     values = ParameterValues(variables(flags.param or ()), answers=variables(flags.answer or ()))
     group = Group(turn, Rows(rows, range(1, len(rows) + 1)), values)
     batch = Batch([group], launcher.prepare(options))
@@ -51,7 +53,8 @@ def run_each(
             write_text(file, "".join(writer.lines))
     summary, has_failures = batch.text(), any(row.error for row in batch.runs)
     if has_failures or not flags.quiet:
-        report = [summary, writer.trace.finish and writer.trace.finish.notice, footer(writer.trace)]
+        finish = writer.trace.finish
+        report = [summary, finish.notice if finish else None, footer(writer.trace)]
         print(visible(masked("\n".join(filter(None, report)))), file=sys.stderr)
     return _SOME_ROWS_FAILED if has_failures else 0
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from gptmagic.wording import count, one_line
 
 _DELIMITERS = ",;\t|"
 _JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
+_NUMBER = re.compile(r"[-+]?\d[\d.,]*")
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
 class _BadLine(Exception):
@@ -31,17 +34,32 @@ def read_rows(name: str, delimiter: str | None, options: Options) -> list[Json]:
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="strict", newline=None)  # as a file is
     text = read_text(name, options)
     if "\0" in text:
-        raise OptionError(f"{label} is not UTF-8 text. Save it as UTF-8.")
+        raise OptionError(f"{label} has a NUL character, as UTF-16 does. Save it as UTF-8 text.")
     is_json = PurePath(name).suffix.lower() in _JSON_SUFFIXES or text.lstrip().startswith("{")
     try:
         rows = list(_objects(text) if is_json and not delimiter else _records(text, delimiter))
     except _BadLine as error:
         raise OptionError(f"{label}, {error}") from None
     if not rows:
-        raise OptionError(
-            f"{label} has no rows.{'' if is_json else ' Its first line is the header.'}"
-        )
+        raise OptionError(f"{label} has no rows{'' if is_json else ' below a header'}.")
     return rows
+
+
+def find_warnings(rows: list[Json]) -> Iterator[str]:
+    """Spreadsheets have lines that are not data, but only their user can be sure of which."""
+    first, *others = rows
+    numeric = [name for name in first if all(_is_number(row.get(name)) for row in others)]
+    cells = [first[name] for name in numeric] if len(others) > 1 else []
+    if any(cell and isinstance(cell, str) for cell in cells) and not any(map(_is_number, cells)):
+        yield "Row 1 has text where all others have numbers. If it holds units, remove it."
+    for number, row in enumerate(rows, start=1):
+        label = next((cell for cell in row.values() if cell), None)
+        if isinstance(label, str) and _TOTAL.fullmatch(label):
+            yield f"Row {number} starts with {label!r}. If it holds totals, remove it."
+
+
+def _is_number(cell: object) -> bool:
+    return isinstance(cell, int | float | str) and bool(_NUMBER.fullmatch(str(cell)))
 
 
 def _objects(text: str) -> Iterator[Json]:

@@ -147,10 +147,14 @@ class Call(CallBase):
         return outcome
 
     async def _discover_tools(self) -> None:
-        for tool in sources(self.tool):
-            if tool.discovers_tools and not self.tool.discovers_tools:
-                discover = partial(self.run_part, Link.to(tool), "", CallKind.SERVICE)
-                await self.run_context.once(tool, discover)
+        """Ask MCP servers for their tools, and import the files that functions come from."""
+        if self.tool.discovers_tools:
+            return
+        used = sources(self.tool)
+        needed = {tool: CallKind.SERVICE for tool in used if tool.discovers_tools}
+        needed |= {tool.module: CallKind.IMPORT for tool in (self.tool, *used) if tool.module}
+        for tool, part in needed.items():
+            await self.run_context.once(tool, partial(self.run_part, Link.to(tool), "", part))
 
     async def _obtain_credential(
         self, attempt: Attempt, link: Link, input: str, env: Mapping[str, str]

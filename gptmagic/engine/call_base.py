@@ -5,6 +5,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ from gptmagic.tools.simple import Forward
 
 _STREAMS = (Channel.OUTPUT, Channel.REASONING, Channel.STDERR)
 # Credentials, the discovery of tools and the run's own forms are not steps, and are never saved.
-_UNRECORDED_PARTS = {CallKind.CREDENTIAL, CallKind.SERVICE, CallKind.BUILTIN}
+_UNRECORDED_PARTS = {CallKind.CREDENTIAL, CallKind.SERVICE, CallKind.IMPORT, CallKind.BUILTIN}
 
 
 class CallBase(ABC):
@@ -183,6 +184,10 @@ class CallBase(ABC):
 
     def display(self, bundle: Mapping[str, str]) -> None:
         self.run_context.emit(CallProgress(self.id, "", display=bundle))
+
+    def in_span(self) -> AbstractContextManager[object]:
+        spans = self.run_context.spans
+        return spans.making_current(self.id) if spans else nullcontext()
 
     async def approve(self, approval: Approval) -> str | None:
         return (await self.allow(approval)).code

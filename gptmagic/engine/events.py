@@ -102,7 +102,10 @@ class CallStart(CallEvent):
 
 @dataclass(frozen=True)
 class CallChat(CallEvent):
-    """The exact `request` as it goes to `model`. It comes again with the `reply`."""
+    """The exact `request` as it goes to `model`. It comes again with the `reply`.
+
+    `script_model` is the tool's `Model:` line, which may name a provider.
+    """
 
     type = RunEventType.CALL_CHAT
     model: str
@@ -111,6 +114,7 @@ class CallChat(CallEvent):
     place: str = field(default="", repr=False, metadata=VERBATIM)
     reused: bool = field(default=False, repr=False)
     edited: bool = field(default=False, repr=False)
+    script_model: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)

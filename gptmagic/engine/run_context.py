@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from gptmagic.engine import questions
 from gptmagic.engine.events import CallConfirm, CallEvent, CallProgress, CallStart, Event, Prompt
@@ -26,6 +26,9 @@ from gptmagic.tools.base import Approval, Body, Pause
 from gptmagic.tools.namespace import Names, Namespace
 from gptmagic.tools.services import Services
 from gptmagic.wording import dollars
+
+if TYPE_CHECKING:
+    from gptmagic.engine.spans import Spans
 
 T = TypeVar("T")
 
@@ -112,9 +115,13 @@ class RunContext:
         self._call_numbers: Iterator[int] = outer._call_numbers if outer else itertools.count(1)
         self._requests = self._tokens_spent = 0
         self.models = self._gateway()
+        self.spans: Spans | None = self._spans() if options.otel else None
 
     def emit(self, event: Event) -> None:
-        self._deliver(self.secrets.hide(event))
+        event = self.secrets.hide(event)
+        if self.spans:  # here, where the events of the runs that are part of this one do not pass
+            self.spans.read(event)
+        self._deliver(event)
         while self.notices and isinstance(event, CallStart):
             self.emit(CallProgress(event.call_id, self.notices.pop(0), Channel.NOTICE))
 
@@ -201,6 +208,15 @@ class RunContext:
             )
         return gateways[id(options)]
 
+    def _spans(self) -> "Spans":
+        from gptmagic.engine.spans import Spans
+
+        parent, outer = self._parent, self._parent and self._parent.context.spans
+        above = outer.parent_for(parent.call_id) if parent and outer else None
+        spans = Spans(above, self.options)
+        self.notices += spans.warnings
+        return spans
+
     def _deliver(self, event: Event) -> None:
         """The parent gets the event too, and shows a nested run's calls below its own."""
         parent, theirs = self._parent, event
@@ -217,4 +233,6 @@ def _defining(tool: Tool) -> list[object]:
         tool.definition,
         tool.native.source if isinstance(tool.native, Body) else "",
     )
+    if tool.module:  # its definition changes as it is imported
+        return [source]
     return [definition.instructions, definition.args, definition.stdin, definition.metadata, source]

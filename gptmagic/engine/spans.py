@@ -1,7 +1,7 @@
 """Reads a run's events into OpenTelemetry spans, under the GenAI semantic conventions of v1.41."""
 
 import json
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,8 +9,11 @@ from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from gptmagic.engine.events import CallChat, CallFinish, CallStart, Event, RunFinish, RunStart
+from gptmagic.errors import GPTScriptError
 from gptmagic.models.messages import File, Image, Json, Reply, Text, ToolCall
 from gptmagic.models.protocols.outline import Piece, answered_call, outline, pieces, role
+from gptmagic.models.routing import Route, choose_route
+from gptmagic.options import Options
 from gptmagic.tools.base import CallKind
 from gptmagic.version import VERSION
 
@@ -36,13 +39,14 @@ _NO_PROVIDER = (
 class Spans:
     """The spans of one run, below `parent` or else the current span.
 
-    They hold messages, arguments, results and the words of errors only `with_content`.
+    They hold messages, arguments, results and the words of errors only under `otel_content`.
     """
 
-    def __init__(self, parent: Span | None, *, with_content: bool) -> None:
+    def __init__(self, parent: Span | None, options: Options) -> None:
         self._tracer = trace.get_tracer("gptmagic", VERSION)
         self._parent = parent or trace.get_current_span()
-        self._with_content = with_content
+        self._options = options
+        self._with_content = options.otel_content
         self._run: Span = trace.INVALID_SPAN
         self._is_named = False
         self._calls: dict[str, tuple[Span, CallStart]] = {}
@@ -61,8 +65,6 @@ class Spans:
 
     def making_current(self, call_id: str) -> AbstractContextManager[object]:
         """Spans that the user's own code starts meanwhile go below that call's."""
-        if call_id not in self._calls:
-            return nullcontext()
         span = self._span_of(call_id)
         return trace.use_span(span, record_exception=False, set_status_on_exception=False)
 
@@ -121,21 +123,25 @@ class Spans:
             self._end(span, event, error_type, event.error)
 
     def _start_request(self, event: CallChat) -> None:
-        sent, server = outline(event.request), urlsplit(event.endpoint)
+        sent = outline(event.request)
         settings = sent.settings | sent.settings.get("generationConfig", {})
         attributes = {
-            "gen_ai.provider.name": _PROVIDER_NAMES.get(event.provider, event.provider),
+            **self._server(event),
             "gen_ai.request.model": event.model,
             **{f"gen_ai.request.{_SETTINGS[n]}": v for n, v in settings.items() if n in _SETTINGS},
         }
-        if server.hostname:
-            port = server.port or (443 if server.scheme == "https" else 80)
-            attributes |= {"server.address": server.hostname, "server.port": port}
         if self._with_content:
             attributes["gen_ai.input.messages"] = _as_json([*map(_message, sent.messages)])
         parent = self._span_of(event.call_id)
         span = self._start("chat", event.model, parent, event, attributes, SpanKind.CLIENT)
         self._requests[event.call_id] = span
+
+    def _server(self, event: CallChat) -> Json:
+        # A reply from a journal, a recording or the user needs no model to be set up.
+        if not (event.reused or self._options.replay):
+            with suppress(GPTScriptError, ValueError):
+                return _about_route(choose_route(event.script_model, self._options))
+        return {"gen_ai.provider.name": "gptmagic"}
 
     def _end_request(self, span: Span, event: CallChat, reply: Reply) -> None:
         span.set_attribute("gen_ai.response.model", reply.model)
@@ -175,6 +181,18 @@ class Spans:
 
 def _nanoseconds(event: Event) -> int:
     return round(event.time * 1e9)
+
+
+def _about_route(route: Route) -> Json:
+    if route.is_local:
+        return {"gen_ai.provider.name": "llama.cpp"}
+    name = route.provider.name if route.provider else "openai"  # whose API a plain endpoint has
+    url = urlsplit(route.base_url)
+    return {
+        "gen_ai.provider.name": _PROVIDER_NAMES.get(name, name),
+        "server.address": url.hostname or "",
+        "server.port": url.port or (443 if url.scheme == "https" else 80),
+    }
 
 
 def _usage(reply: Reply) -> dict[str, float]:

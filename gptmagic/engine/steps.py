@@ -226,5 +226,9 @@ class _Listener:
     def emit(self, model: str, reply: Reply | None = None) -> None:
         entry = self.entry
         sent, is_edited = entry.sent or {}, entry.edit is not None
-        chat = CallChat(self.call.id, model, sent, reply, entry.place, entry.reused, is_edited)
-        self.call.run_context.emit(chat)
+        call, script_model = self.call, self.call.tool.definition.model_name
+        call.run_context.emit(
+            CallChat(
+                call.id, model, sent, reply, entry.place, entry.reused, is_edited, script_model
+            )
+        )

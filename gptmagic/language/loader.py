@@ -35,6 +35,9 @@ class Library(Protocol):
     async def convert(self, source: Source, text: str) -> list[Tool] | None:
         """The tools of a text that is not GPTScript; the first stands for the whole text."""
 
+    def functions(self, whole: Tool, pattern: str) -> list[Tool]:
+        """The functions that `pattern` names, if `whole` is the text of a Python file."""
+
 
 @dataclass
 class _Module:
@@ -132,7 +135,8 @@ class Loader:
             raise LoadError(f"There is no tool, function or file {name!r}.{hint}")
         if not other.tools:
             raise LoadError(f"{other.source.label} defines no tool.")
-        targets = self._take(other, reference.sub_tool)
+        pattern = reference.sub_tool
+        targets = self._library.functions(other.tools[0], pattern) or self._take(other, pattern)
         if reference.alias and len(targets) > 1:
             raise LoadError(f"{len(targets)} tools cannot share the alias {reference.alias!r}.")
         return targets

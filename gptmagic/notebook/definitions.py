@@ -1,4 +1,4 @@
-"""The tools that `--define` keeps for later cells, and that `--save` writes out with a program."""
+"""The tools that `--define` keeps for later cells."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,15 +7,11 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.errors import OptionError, ScriptError
 from gptmagic.language.diagnostics import ScriptWarning, references
-from gptmagic.language.document import Document, Line, ToolDef
+from gptmagic.language.document import Line, ToolDef
 from gptmagic.language.loader import with_globals
 from gptmagic.language.parser import find_line, parse
-from gptmagic.language.printer import print_document
-from gptmagic.language.program import Tool
-from gptmagic.language.sources import FileSource, InlineSource, is_url
+from gptmagic.language.sources import FileSource, is_url
 from gptmagic.options import Options
-from gptmagic.sdk.flags import write_text
-from gptmagic.tools.base import Body, CallKind
 from gptmagic.tools.functions.lookup import named_functions
 from gptmagic.tools.library import ToolLibrary
 from gptmagic.wording import visible
@@ -84,43 +80,7 @@ def named_tools(text: str) -> list[ToolDef]:
     return list(named.values())
 
 
-def save(source: InlineSource, entry: Tool, name: str) -> list[str]:
-    """Write a cell with the defined tools that its `entry` reaches, and tell what stays behind."""
-    if not name.endswith(".gpt"):
-        raise OptionError(f"--save writes a program, so its name must end in .gpt: {name}.gpt")
-    reached = list(entry.reachable())
-    document = parse(source.text)
-    own = document.tools
-    defined = [
-        t.definition for t in reached if isinstance(t.source, InlineSource) and t.source != source
-    ]
-    own_names = {tool.name.lower() for tool in own}
-    if clash := next((tool.name for tool in defined if tool.name.lower() in own_names), None):
-        raise OptionError(
-            f"This cell and an earlier one both have a tool {clash!r}, and one file cannot hold "
-            "the two. Rename one."
-        )
-    # Written out, the cell's globals do not spread to the defined tools.
-    blocks = [with_globals(b, own[0]) if isinstance(b, ToolDef) else b for b in document]
-    write_text(name, print_document(Document([*blocks, *defined])))
-
-    notes = [f"Saved {name}."]
-    if functions := [t.name for t in reached if _is_function(t)]:
-        notes.append(
-            f"These Python functions cannot go along: {', '.join(functions)}. "
-            "To run the file outside this notebook, give it tools with those names."
-        )
-    files = [t.source.label for t in reached if isinstance(t.source, FileSource)]
-    if files and Path(name).absolute().parent != source.directory:
-        notes.append(f"It looks for these beside itself: {', '.join(dict.fromkeys(files))}.")
-    return notes
-
-
 def _may_exist(name: str, library: ToolLibrary) -> bool:
     if is_url(name) or name.startswith("github.com/") or library.find(name, remote=False):
         return True
     return FileSource.at(name, Path.cwd()).path.exists()
-
-
-def _is_function(tool: Tool) -> bool:
-    return isinstance(tool.native, Body) and tool.native.kind is CallKind.FUNCTION

@@ -16,7 +16,8 @@ from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
 from gptmagic.language.sources import InlineSource
 from gptmagic.notebook.chat import CellSettings, owning
-from gptmagic.notebook.definitions import named_tools, save
+from gptmagic.notebook.definitions import named_tools
+from gptmagic.notebook.saving import save
 from gptmagic.notebook.variables import CellTurn, look_up, look_up_type, object_options
 from gptmagic.options import variables
 from gptmagic.sdk.agent_run import AgentTurn
@@ -61,7 +62,8 @@ class ScriptCell:
             if flags.define:
                 self._define(script.text)
             if flags.save:
-                print(*save(script, self._load(), flags.save), sep="\n")
+                notes = save(script, self._load(), flags, self._session)
+                print(visible("\n".join(notes)))
         if flags.dry_run:
             self._preview()
         elif flags.define or flags.agent:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -27,6 +28,7 @@ class CallKind(StrEnum):
     BUILTIN = "built-in"
     TEXT = "text"
     SERVICE = "service"
+    IMPORT = "import"
     PLAN = "plan"
     CONTEXT = "context"
     FILTER = "filter"
@@ -151,6 +153,9 @@ class Invocation(Protocol):
 
     def display(self, bundle: Mapping[str, str]) -> None:
         """Show a rich output, given by MIME type. Images are in base64."""
+
+    def in_span(self) -> AbstractContextManager[object]:
+        """Make the call's OpenTelemetry span the current one, if it has any."""
 
     async def approve(self, approval: Approval) -> str | None:
         """Ask the user if the run's options call for it. A denial raises `ToolError`.

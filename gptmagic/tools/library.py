@@ -10,6 +10,7 @@ from gptmagic.options import Options
 from gptmagic.tools.builtins import BUILTINS
 from gptmagic.tools.builtins.python import Python
 from gptmagic.tools.functions import find_function, method_names, named_functions
+from gptmagic.tools.functions.module import Module
 from gptmagic.tools.simple import Text
 from gptmagic.wording import suggestion
 
@@ -21,6 +22,7 @@ class ToolLibrary:
         self._options = options
         self._namespace = namespace
         self._found: dict[str, Tool] = {}
+        self._modules: dict[Tool, Module] = {}
 
     def find(self, name: str, *, remote: bool) -> Tool | None:
         if builtin := BUILTINS.get(name.removesuffix("?")):
@@ -54,7 +56,7 @@ class ToolLibrary:
         return None
 
     async def convert(self, source: Source, text: str) -> list[Tool] | None:
-        if source.suffix != ".gpt" and ("openapi" in text or "swagger" in text):
+        if source.suffix not in {".gpt", ".py"} and ("openapi" in text or "swagger" in text):
             from gptmagic.tools.openapi.api import api_tools
 
             # A large document takes seconds to parse, and may fetch others.
@@ -63,3 +65,11 @@ class ToolLibrary:
         if source.suffix in SCRIPT_SUFFIXES:
             return None
         return [Tool(ToolDef(), source, Text(text))]
+
+    def functions(self, whole: Tool, pattern: str) -> list[Tool]:
+        source, body = whole.source, whole.native
+        if not (pattern and source and source.suffix == ".py" and isinstance(body, Text)):
+            return []
+        if whole not in self._modules:
+            self._modules[whole] = Module(source, body.text)
+        return self._modules[whole].select(pattern)

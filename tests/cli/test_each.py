@@ -77,7 +77,7 @@ def test_a_file_as_people_save_it_gives_the_same_rows(each, name, content):
     ("name", "content", "message"),
     [
         ("a.csv", CLEAN.encode("cp1252"), "not UTF-8"),
-        ("a.csv", "a,b\n1,2".encode("utf-16-le"), "not UTF-8"),
+        ("a.csv", "a,b\n1,2".encode("utf-16-le"), "Save it as UTF-8"),
         ("a.csv", "a,A\n1,2", "line 1: Two columns are named 'a'"),
         ("a.csv", CLEAN + "Bergen\n", "line 5: It has 1 field, but the header on line 1 has 2"),
         ("a.csv", "a,b\n1,2,3", "line 2: It has 3 fields"),
@@ -96,6 +96,15 @@ def test_what_could_be_misread_is_refused_before_any_row_runs(each, name, conten
     status, out, err = each(name, content)
     assert (status, out) == (1, "")
     assert message in err
+
+
+def test_lines_of_units_and_totals_are_run_with_a_warning(each):
+    plain = "city,rain\nOslo,760\nBergen,2250.5\n"
+    assert each("a.csv", plain, "-q")[2] == ""
+    _, out, err = each("a.csv", plain.replace("rain", "rain\n,mm") + "Total,3010.5", "-q")
+    assert len(lines(out)) == 4
+    assert "Row 1 has text where all others have numbers" in err
+    assert "Row 4 starts with 'Total'" in err
 
 
 def test_a_delimiter_can_be_named_and_cells_stay_text(each):

@@ -53,6 +53,30 @@ def test_save_names_the_functions_that_stay_behind(cell, capsys):
     assert "cannot go along: walk" in capsys.readouterr().out
 
 
+def test_save_says_all_else_that_it_leaves_out(cell, capsys):
+    Path("tools.py").write_text("def walk(): pass")
+    cell("city = 'Oslo'\n%config GPTMagic.max_rounds = 7")
+    flags = "--schema int --disable-cache --env KEY=hush-hush"
+    body = "# why\nParam: city: c\nTools: walk from tools.py\nGo to ${city}."
+    cell(f"%%gptscript --save out.gpt --dry-run {flags}\n{body}")
+    said = capsys.readouterr().out
+    for words in (
+        "left out: --env, --disable-cache, --schema.",
+        "%config are left out: max_rounds.",
+        "give them as its input: city.",
+        "Comments are left out, the first of them on line 2.",
+        "It takes functions from tools.py",
+    ):
+        assert words in said
+    assert "cannot go along" not in said
+    assert "hush-hush" not in said
+
+
+def test_save_of_a_whole_program_adds_no_note(cell, capsys):
+    cell("%%gptscript --save out.gpt --define\nName: greet\nSay hello.")
+    assert capsys.readouterr().out == "Defined greet\nSaved out.gpt.\n"
+
+
 def test_tools_lists_all_three_kinds(cell, capsys):
     cell('def walk():\n    "Take a step."')
     cell(f"%%gptscript --define\n{echoing('greet', 'hello')}")

@@ -92,7 +92,7 @@ class Attempt:
     @contextmanager
     def guarded(self, task: asyncio.Task[object] | None = None) -> Iterator[None]:
         try:
-            with self.output.capture():
+            with self.output.capture(), self.call.in_span():
                 if task is None:  # else the code has begun already
                     self.pictures = Pictures()
                 yield

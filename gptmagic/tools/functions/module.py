@@ -28,7 +28,7 @@ _imported: dict[str, tuple[str, ModuleType]] = {}  # the text and the module, by
 class Module(Body):
     """The import of the Python file `source`, which completes the tools that were taken from it."""
 
-    kind = CallKind.SERVICE
+    kind = CallKind.IMPORT
 
     def __init__(self, source: Source, text: str) -> None:
         try:
