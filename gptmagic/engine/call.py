@@ -182,7 +182,7 @@ class Call(CallBase):
         if state is not CallState.STOPPED:  # a stream cut short may end within a secret
             self.flush()
         entry = self.entry
-        is_edited = entry.edit or (self.body is None and self.name in self.journal.instructions)
+        is_edited = entry.edit or entry.identity in self.journal.instructions
         edited_input = str(entry.edited_input) if is_edited else None
         self.run_context.emit(
             CallFinish(self.id, state, output, error, self.usage, entry.reused, edited_input)

@@ -242,7 +242,7 @@ class CallBase(ABC):
         entry.definition = self.run_context.fingerprint(self.tool)
         if self.body is None:
             own = self.tool.definition.instructions
-            entry.instructions = self.journal.instructions.get(self.name, own)
+            entry.instructions = self.journal.instructions.get(entry.identity, own)
         return entry
 
     def _find_colleagues(self) -> list[Link]:

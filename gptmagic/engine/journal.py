@@ -68,6 +68,11 @@ class Entry:
         return self.kind is not None or self.is_request
 
     @property
+    def identity(self) -> str:
+        """What all calls of one tool share. Names alone repeat among the agents of a run."""
+        return f"{self.name} {self.definition}"
+
+    @property
     def edited_input(self) -> Input:
         return self.input if self.edit is None or self.edit.input is None else self.edit.input
 
@@ -109,7 +114,7 @@ class Journal:
     """The entries of one run below `root`, and those of `earlier` runs by their place.
 
     A place in `trusted` is reused even if its definition or input has changed. `instructions`
-    replace those of the prompts with these names. `on_record` is told of each change to an entry.
+    replace those of prompts, by their `identity`. `on_record` is told of each change to an entry.
     """
 
     root: Entry = field(default_factory=Entry)
@@ -151,7 +156,14 @@ class Journal:
         """The journal of a run that goes over the one of `root` again."""
         return Journal(Entry(root.place), self.known(root), is_from_file=self.is_from_file)
 
-    def forked(self, path: list[Entry], edit: Edit | None, *, has_new_model: bool) -> "Journal":
+    def forked(
+        self,
+        path: list[Entry],
+        edit: Edit | None,
+        instructions: dict[str, str],
+        *,
+        has_new_model: bool,
+    ) -> "Journal":
         """The journal of a run that parts from the one of `path[0]` at the step `path[-1]`.
 
         Requests that the step cannot have influenced stand, whatever the fork's model and
@@ -159,22 +171,25 @@ class Journal:
         """
         root, step = path[0], path[-1]
         earlier, trusted = self.known(root), {root.place}
+        is_changed = edit or instructions or has_new_model
         for parent, branch in pairwise(path):
             before = parent.children[: parent.children.index(branch)]
             beside = [c for c in parent.children if c.phase == branch.phase and c is not branch]
             for other in before + beside if parent.kind is CallKind.PROMPT else before:
                 trusted.update(entry.place for entry in other.walk() if entry.is_request)
             # A function that started a run has to start it again. A filter is outside its call.
-            if parent.is_call_or_request and branch.kind is not CallKind.FILTER and edit:
+            if parent.is_call_or_request and branch.kind is not CallKind.FILTER and is_changed:
                 earlier[parent.place] = replace(parent, output=None)
         if has_new_model:
             earlier = {p: e for p, e in earlier.items() if p in trusted or not e.is_request}
+        if instructions and step.is_request:
+            edit = edit or Edit()  # an earlier edit of the request would hide them
         if edit:
             changes = edit if edit != Edit() else None
             earlier[step.place] = replace(step, edit=changes, output=None, under_way=False)
             if changes:
                 trusted.add(step.place)
-        return Journal(Entry(root.place), earlier, trusted, dict(self.instructions))
+        return Journal(Entry(root.place), earlier, trusted, self.instructions | instructions)
 
 
 def digest(text: str) -> str:

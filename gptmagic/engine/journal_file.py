@@ -51,6 +51,19 @@ class _Values:
     output: tuple[_Ending, str] | Json | None = None
 
 
+@dataclass
+class _Start:
+    """A plan's first note. Each later one is a `_Progress`."""
+
+    start: Json
+
+
+@dataclass
+class _Progress:
+    draws: tuple[int, list[float]]
+    order: tuple[int, list[int]]
+
+
 @dataclass(kw_only=True)
 class _Line(_Values):
     place: str
@@ -174,7 +187,7 @@ def read_journal(text: str) -> Journal:
 def count_steps(text: str) -> int:
     """How many steps of a saved run have finished."""
     entries = read_journal(text).earlier.values()
-    imported = (len(n["start"]["calls"]) for e in entries for n in e.notes if "start" in n)
+    imported = (len(note["start"].get("calls") or ()) for e in entries for note in e.notes[:1])
     return sum(imported) + sum(e.output is not None and e.place.count("/") > 1 for e in entries)
 
 
@@ -242,6 +255,8 @@ class _Reader:
         entry.edit = Edit(*self._values(line.place, line.edit)) if line.edit else None
         entry.frame = load_state(line.chat)
         entry.notes[line.kept_notes :] = line.notes
+        for number, note in enumerate(line.notes, len(entry.notes) - len(line.notes)):
+            from_json(_Progress if number else _Start, note)
         outputs = (entry.output, entry.edit and entry.edit.output)
         if any(isinstance(one, Reply) != entry.is_request for one in outputs if one):
             raise ValueError("only a request has a reply")

@@ -1,7 +1,7 @@
 """A run's steps as its user reads them, and the journal of a run that forks at one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gptmagic.engine.edits import make_edit, plain_input, plain_output
@@ -68,14 +68,12 @@ def forked_journal(
     edit = None if input is None and output is None else make_edit(entry, input, output)
     if edit and edit.output is None and edit.input == entry.input:
         edit = Edit()
-    fork = journal.forked(root.path_to(entry.place), edit, has_new_model=has_new_model)
+    changed = {}
     if instructions is not None and instructions != hide(prompt and prompt.instructions):
         if prompt is None or not isinstance(instructions, str):
             raise OptionError("instructions= takes text, at a step of a prompt. Use input= here.")
-        fork.instructions[prompt.name] = instructions.strip()
-        if entry.is_request and not edit:  # an earlier edit of this request would hide them
-            fork.earlier[entry.place] = replace(entry, edit=None, output=None)
-    return fork
+        changed[prompt.identity] = instructions.strip()
+    return journal.forked(root.path_to(entry.place), edit, changed, has_new_model=has_new_model)
 
 
 def _find(root: Entry, step: Step | int) -> tuple[Entry, Entry | None]:

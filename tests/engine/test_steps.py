@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gptmagic import ToolDef, tool
+from gptmagic import Agent, ToolDef, tool
 from gptmagic.engine.trace import Trace
 from gptmagic.errors import AbortError, OptionError
 from tests.engine.random_programs import TOOLS, World, answer, outline, programs
@@ -252,3 +252,38 @@ def test_a_fork_finds_the_files_that_reused_steps_left_in_the_workspace(client, 
     run = finished(client.evaluate(program))
     finished(run.fork(-1, instructions="Read it."))
     assert tool_results(model)[-1] == "kept"
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+def test_the_instructions_of_a_nested_agent_change_for_it_alone(client, scripted, as_function):
+    model = scripted(calling(("helper", {})), "Inner.", "Done.", "Brief.", "Other.")
+    agent = Agent("Help out.", name="helper")
+
+    def helper() -> str:
+        return agent()
+
+    program = [ToolDef(tools=["helper"], instructions="Lead."), helper if as_function else agent]
+    run = finished(client.evaluate(program))
+    assert [step.kind for step in run.steps] == ["request", "tool", "request", "request"]
+    assert run.fork(2, instructions="Be brief.").text() == "Other."
+    inner, outer = (request["messages"][0]["content"] for request in model.requests[3:])
+    assert (inner[-9:], outer[-5:], tool_results(model)) == ("Be brief.", "Lead.", ["Brief."])
+
+
+def test_a_batch_is_resumed_row_by_row(world, scripted):
+    failing = {"b"}
+
+    def answer(request):
+        row, last = request["messages"][1]["content"], request["messages"][-1]
+        if last["role"] != "tool":
+            return calling(("act", {"what": row}))
+        return {"status": 400} if row in failing else last["content"]
+
+    scripted(answer)
+    agent = Agent(TOOLS, world.act, cache=False)
+    first = agent.using(save_state="rows.json").each(["a", "b"])
+    assert first.answers == ["did a", None]
+    failing.clear()
+    assert agent.using(resume="rows.json").each(["b", "a"]).answers == ["did b", "did a"]
+    assert first.runs[1].fork(-1).answer == "did b"
+    assert sorted(world.effects) == ["a", "b"]

@@ -76,8 +76,11 @@ class PlanBody(Body):
             call.report(state.plan, Channel.PLAN)
             call.report(state.code, Channel.CODE)
         for note in notes[1:]:
-            for name, (start, values) in note.items():
-                getattr(state, name)[start : start + len(values)] = values
+            for kept, (start, values) in (
+                (state.draws, note["draws"]),
+                (state.order, note["order"]),
+            ):
+                kept[start : start + len(values)] = values
         if is_resumed or state.calls:
             finished = count(len(state.calls) + _finished_below(call), "finished call")
             notice = f"Resumed with the saved program and variables, after {finished}."
