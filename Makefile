@@ -56,17 +56,29 @@ define environment
 endef
 BOUNDS := $(BIN)/python -m tests.platforms.bounds
 PYTEST := bin/pytest --numprocesses 2 --dist loadgroup
+# Each target has about a minute. A new dependency needs a test here that uses it.
+KERNEL_TESTS ?= notebook/test_kernel.py notebook/test_magics.py notebook/test_completion.py \
+	notebook/test_agents.py notebook/test_debugging.py notebook/test_variables.py \
+	tools/functions/test_kernel.py runtime/test_kernel.py platforms
+QUICK_TESTS ?= views agentscript/test_parser.py sdk/test_batch.py sdk/test_task_runner.py \
+	models/test_servers.py models/test_prices.py runtime/test_stopping.py \
+	models/test_local_download.py::test_many_tasks_share_one_first_use_that_outlives_the_first_of_them \
+	tools/functions tools/test_builtins.py tools/test_credentials.py \
+	tools/test_openapi_documents.py notebook/test_kernel.py::test_a_form_can_be_cancelled
+EXTRAS_TESTS ?= models/test_protocols.py notebook/browser/test_highlighting.py \
+	tools/test_mcp.py::test_a_real_server_gives_tools_instructions_text_images_and_errors \
+	cli/test_record.py::test_it_asks_afresh_saves_outputs_and_prunes_only_entries
 
 test-colab: model
 	$(call environment,colab,$(COLAB_PYTHON),local providers mcp,cat tests/platforms/colab.txt)
-	$(VENV)-colab/$(PYTEST) @tests/platforms/colab-tests.txt
+	$(VENV)-colab/$(PYTEST) $(KERNEL_TESTS:%=tests/%)
 
 # Two environments, since an extra may need a dependency above the bound that gptmagic has for it.
 test-lowest: model
 	$(call environment,lowest,3.11,local keyring,$(BOUNDS) core local keyring)
-	$(VENV)-lowest/$(PYTEST) @tests/platforms/lowest-tests.txt
+	$(VENV)-lowest/$(PYTEST) $(QUICK_TESTS:%=tests/%)
 	$(call environment,lowest-extras,3.11,providers mcp lab,$(BOUNDS) providers mcp lab)
-	$(VENV)-lowest-extras/$(PYTEST) @tests/platforms/lowest-extras-tests.txt
+	$(VENV)-lowest-extras/$(PYTEST) $(EXTRAS_TESTS:%=tests/%)
 
 test-hub: model
 	$(BIN)/pytest --verbose tests/outside/hub.py
