@@ -134,6 +134,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.notebook
 	$(BIN)/python -m benchmarks.live_view
 	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.rows
 	$(BIN)/python -m benchmarks.storage
 	$(BIN)/python -m benchmarks.forks
 	$(BIN)/python -m benchmarks.rate_limits
