@@ -26,6 +26,8 @@ def links_in_role(tool: Tool, role: Role) -> list[Link]:
 
     One with no body only shares, though as a context it still counts for an empty line.
     """
+    if not any(tool.links.values()):  # as with most tools, and each call asks for every role
+        return []
 
     def typed(links: list[Link]) -> list[Link]:
         return [link for link in links if link.tool.definition.type in role.types]

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from gptmagic.models.protocols.bridge import Bridge
 
 _UNAVAILABLE = {401, 402, 403, 404, 502, 503}
+_MOST_PER_CLIENT = 8
 
 
 class Endpoint:
@@ -60,6 +61,7 @@ class Endpoint:
             http_client=self._http,
             max_retries=RETRIES,
         )
+        self._loads = {self._client: 0}
 
     async def complete(
         self, request: Request, model: str, listener: Listener, options: Options
@@ -101,7 +103,21 @@ class Endpoint:
             ) from None
 
     async def aclose(self) -> None:
-        await self._client.close()
+        for client in self._loads:
+            await client.close()
+
+    @contextmanager
+    def _free_client(self) -> Iterator[openai.AsyncOpenAI]:
+        """A client looks over all its connections at each request, so each gets only a few."""
+        client = next((c for c, load in self._loads.items() if load < _MOST_PER_CLIENT), None)
+        if client is None:
+            http = network.http_client(self._route.base_url, _on_response)
+            self._loads[client := self._client.copy(http_client=http)] = 0
+        self._loads[client] += 1
+        try:
+            yield client
+        finally:
+            self._loads[client] -= 1
 
     async def _send(self, attempt: Attempt, listener: Listener, options: Options) -> Reply:
         """One request and its whole reply, in any protocol. An error status is an `HTTPFailure`."""
@@ -112,17 +128,17 @@ class Endpoint:
         body = protocol.body(attempt)
         text = encode(body, protocol.HISTORY)
         listener.announce(body, text, attempt.model)
-        with _http_failures():
+        assembler = ChatAssembler if is_chat else responses.ResponsesAssembler
+        with _http_failures(), self._free_client() as client:
             # Bytes in and out spare the client its walk of the history and a model per chunk.
-            response = await self._client.post(
+            response = await client.post(
                 protocol.PATH,
                 cast_to=httpx2.Response,
                 content=text.encode(),
                 options={"timeout": time_limits(options)},
                 stream=True,
             )
-        assembler = ChatAssembler if is_chat else responses.ResponsesAssembler
-        return await read_reply(response, assembler(attempt.model, listener), options)
+            return await read_reply(response, assembler(attempt.model, listener), options)
 
     @cached_property
     def _bridge(self) -> "Bridge":

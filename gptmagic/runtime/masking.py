@@ -23,7 +23,7 @@ _SHORTEST_KEY = 8
 _SHORTEST_PASSWORD = 6
 _SHORTEST_PIECE = 16  # many keys share a shorter start, such as sk-ant-api03-
 _DEEPEST_JSON = 3  # a request that holds a filter's input, which holds a tool's arguments
-_WITHOUT_TEXT = frozenset({int, float, bool, type(None)})
+_WITHOUT_TEXT = (int, float, bool, type(None))
 T = TypeVar("T")
 E = TypeVar("E", bound=Exception)
 
@@ -176,7 +176,8 @@ def map_texts(value: Any, change: Callable[[str], str]) -> Any:
 
 @cache
 def _maskable_fields(kind: type) -> list[str]:
-    return [f.name for f in fields(kind) if f.metadata != VERBATIM] if is_dataclass(kind) else []
+    known = fields(kind) if is_dataclass(kind) else ()
+    return [f.name for f in known if f.metadata != VERBATIM and f.type not in _WITHOUT_TEXT]
 
 
 def _is_path(value: str) -> bool:

@@ -44,7 +44,7 @@ class EventLog:
         self._on_failure = on_failure
         self._wakers: list[Callable[[], object]] = []
         self._subscriptions: list[_Subscription] = []
-        self._is_delivering = False
+        self._is_followed = self._is_delivering = False
 
     def has_ended(self) -> bool:
         return bool(self.events) and isinstance(self.events[-1], RunFinish)
@@ -57,7 +57,8 @@ class EventLog:
         with self._inbox.changed:
             if not self.has_ended():  # a stopped function may still print
                 self.events.append(event)
-        self._wake()
+        if self._is_followed or isinstance(event, RunFinish):  # waking a thread is slow
+            self._wake()
 
     def wait(self, until: Callable[[], bool], timeout: float | None = None) -> bool:
         try:
@@ -86,14 +87,14 @@ class EventLog:
             self._wakers.remove(wake)
 
     def __iter__(self) -> Iterator[Event]:
-        position = 0
+        position, self._is_followed = 0, True
         while not self.has_ended() or self._has(position):
             self.wait(partial(self._has, position))
             yield self.events[position]
             position += 1
 
     async def __aiter__(self) -> AsyncIterator[Event]:
-        position = 0
+        position, self._is_followed = 0, True
         while not self.has_ended() or self._has(position):
             await self.wait_async(partial(self._has, position))
             yield self.events[position]
@@ -101,6 +102,7 @@ class EventLog:
 
     def subscribe(self, type: RunEventType, handler: Handler) -> None:
         with self._inbox.changed:
+            self._is_followed = True
             self._subscriptions.append(_Subscription(type, handler))
             self._inbox.changed.notify_all()
             if not self._is_delivering:

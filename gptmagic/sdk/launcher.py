@@ -55,7 +55,8 @@ class Launcher:
         for key in api_keys(options):
             self.secrets.add(key)
         self.secrets.add_variables(options.env)
-        self.secrets.add_variables(os.environ)  # which functions can read, whatever `env` is
+        if given.get("env") or self._environment is not os.environ:
+            self.secrets.add_variables(os.environ)  # which functions can read, whatever `env` is
         return options
 
     @staticmethod
