@@ -35,7 +35,7 @@ def estimate(rows: Sequence[Row]) -> Estimate:
     if all(map(_is_right_or_wrong, rows)):
         return _wilson(fmean(means), _effective_size(means, sum(map(len, rows))))
     # No score varies more than right or wrong does, so Wilson's interval is the cautious one.
-    return _bootstrap(means) if _can_resample(means) else _wilson(fmean(means), len(means))
+    return _bootstrap(means, 0.0) if _can_resample(means) else _wilson(fmean(means), len(means))
 
 
 def differences(pairs: Iterable[tuple[Row, Row]]) -> list[float]:
@@ -46,7 +46,7 @@ def differences(pairs: Iterable[tuple[Row, Row]]) -> list[float]:
 def estimate_difference(gaps: Sequence[float]) -> Estimate:
     """The mean of the rows' `gaps`, with Bonett and Price's interval or else a bootstrap."""
     if not _is_right_or_wrong(map(abs, gaps)) and _can_resample(gaps):
-        return _bootstrap(gaps)
+        return _bootstrap(gaps, -1.0)
     padded = [*gaps, -1, 1]  # one more row for each side
     centre, margin = fmean(padded), _Z * math.sqrt(_variance(padded) / len(padded))
     return Estimate(fmean(gaps), max(centre - margin, -1.0), min(centre + margin, 1.0))
@@ -91,18 +91,21 @@ def _wilson(share: float, size: float) -> Estimate:
 
 def _effective_size(means: Sequence[float], runs: int) -> float:
     """How many independent runs would be as precise: the rows if repeats agree, at most `runs`."""
-    if _is_right_or_wrong(means) or len(means) < _FEWEST_TO_RESAMPLE:
-        return len(means)
-    share, variance = fmean(means), _variance(means)
-    return min(len(means) * share * (1 - share) / variance, runs) if variance else runs
+    padded = [*means, 0, 1]  # a sample may well lack the rows that are always wrong, or right
+    share = fmean(padded)
+    return min(len(means) * share * (1 - share) / _variance(padded), runs)
 
 
-def _bootstrap(values: Sequence[float]) -> Estimate:
-    """The percentile interval."""
+def _bootstrap(values: Sequence[float], lowest: float) -> Estimate:
+    """The percentile interval, widened as Student's is, since it covers too little on few rows."""
     random, ordered, size = Random(0), sorted(values), len(values)
     means = [math.fsum(random.choices(ordered, k=size)) / size for _ in range(_RESAMPLES)]
     low, *_, high = quantiles(means, n=round(2 / ALPHA), method="inclusive")
-    return Estimate(fmean(values), low, high)
+    mean, freedom = fmean(values), size - 1
+    # Student's t over the normal z, by the series of Abramowitz and Stegun, 26.7.5.
+    ratio = 1 + (_Z**2 + 1) / (4 * freedom) + (5 * _Z**4 + 16 * _Z**2 + 3) / (96 * freedom**2)
+    low, high = (mean + (end - mean) * ratio * math.sqrt(size / freedom) for end in (low, high))
+    return Estimate(mean, max(low, lowest), min(high, 1.0))
 
 
 def _can_resample(values: Sequence[float]) -> bool:
