@@ -3,9 +3,11 @@
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from IPython.display import display
 
@@ -23,15 +25,19 @@ from gptmagic.options import variables
 from gptmagic.sdk.agent_run import AgentTurn
 from gptmagic.sdk.batch import Batch, Group
 from gptmagic.sdk.chat_file import read_chat
+from gptmagic.sdk.comparison import Experiment
 from gptmagic.sdk.flags import run_options
 from gptmagic.sdk.inputs import Input, ParameterValues, Rows
+from gptmagic.sdk.report import check_required
 from gptmagic.wording import count, visible
 
 if TYPE_CHECKING:
     from gptmagic.notebook.session import Session
     from gptmagic.sdk.schema import Schema
 
+B = TypeVar("B", bound=Batch)
 _NOT_FOR_AN_AGENT = ("out", "run", "each", "input", "define", "chat_state", "save_chat_state_file")
+_COMPARING = ("expect", "score", "models", "repeat", "min_score")
 
 
 class ScriptCell:
@@ -41,6 +47,7 @@ class ScriptCell:
         self._session = session
         self._flags = flags
         self._namespace = session.shell.user_ns
+        self._comparing = [name for name in _COMPARING if getattr(flags, name) is not None]
         self._given = session.options(flags) | {"input": flags.input}
         self._options = session.launcher.options(self._given)
         schema = self._schema(flags.schema) if flags.schema else None
@@ -55,6 +62,8 @@ class ScriptCell:
 
     def run(self) -> None:
         flags, script = self._flags, self._turn.script
+        if self._comparing and not flags.each:
+            raise OptionError(f"--{self._comparing[0].replace('_', '-')} needs --each ROWS.")
         if flags.agent:
             self._bind_agent()
         if isinstance(script, InlineSource):
@@ -68,6 +77,8 @@ class ScriptCell:
             self._preview()
         elif flags.define or flags.agent:
             return
+        elif self._comparing:
+            self._compare()
         elif flags.each:
             self._run_each()
         else:
@@ -122,7 +133,8 @@ class ScriptCell:
         entry, text = self._load(), self._flags.input or ""
         self._turn.entry = entry
         if self._flags.each:
-            group = self._group()
+            groups = [v.group for v in self._experiment().variants] if self._comparing else []
+            group = groups[0] if groups else self._group()
             inputs = group.values.inputs(entry, text, group.rows)
         else:
             inputs = [self._turn.values.input(entry, text)]
@@ -131,7 +143,8 @@ class ScriptCell:
         drawn = {"image/svg+xml": picture.as_svg(entry), "text/plain": picture.as_text(entry)}
         display(drawn, raw=True)  # type: ignore[no-untyped-call]
         if self._flags.each:
-            print(f"It would run {count(len(inputs), 'row')}.")
+            each = f" on each of {len(groups)} models" if len(groups) > 1 else ""
+            print(f"It would run {count(len(inputs), 'row')}{each}.")
         for warning in dict.fromkeys(warning for each in inputs for warning in each.warnings):
             print(visible(f"! {warning}"))
         if request is None:
@@ -142,13 +155,40 @@ class ScriptCell:
             print(visible(json.dumps(shown, indent=2, ensure_ascii=False)))
 
     def _run_each(self) -> None:
-        session, group = self._session, self._group()
-        settings = CellSettings(value_of=lambda _: batch.answers).updated(self._flags)
-        with owning(lambda: Batch([group], session.launcher.prepare(self._given))) as batch:
+        group, launcher = self._group(), self._session.launcher
+        self._show(lambda: Batch([group], launcher.prepare(self._given)), lambda b: b.answers)
+
+    def _compare(self) -> None:
+        from gptmagic.sdk.compare import start
+
+        if (required := self._flags.min_score) is not None:
+            check_required(required)
+        report = self._show(partial(start, self._experiment()), lambda report: report)
+        if required is not None:
+            report.require(required)
+
+    def _show(self, start: Callable[[], B], value_of: Callable[[B], object]) -> B:
+        session = self._session
+        settings = CellSettings(value_of=lambda _: value_of(batch)).updated(self._flags)
+        with owning(start) as batch:
             chat = session.chat(batch, settings)
             chat.bind_run()
             session.frontend.show_batch(batch, settings.answers, session.config.questions)
         chat.settle()
+        return batch
+
+    def _experiment(self) -> Experiment:
+        from gptmagic.sdk.compare import experiment_of  # which imports all of `Agent`
+
+        flags = self._flags
+        return experiment_of(
+            {"cell": self._group()},
+            flags.expect,
+            cast(Any, look_up(flags.score, self._namespace)) if flags.score else None,
+            flags.models and ",".join(flags.models).split(","),
+            1 if flags.repeat is None else flags.repeat,
+            self._given,
+        )
 
     def _group(self) -> Group:
         turn, name = self._turn, self._flags.each

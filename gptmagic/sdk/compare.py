@@ -24,8 +24,9 @@ from gptmagic.wording import one_line, suggestion
 
 Scorer = Callable[..., object]
 
-_SHARED_LIMITS = ("token_budget", "cost_budget", "max_parallel_requests")
-_FOR_A_JUDGE = ("cache", "cache_dir", "recording", "replay")
+_SHARED = ("quiet", "step", "force_sequential", "workspace", "resume", "save_state")
+_LIMITS = ("token_budget", "cost_budget", "max_parallel_requests")
+_FOR_A_JUDGE = ("cache", "cache_dir", "recording", "replay", "confirm", "prices", "cost_budget")
 
 
 def compare(
@@ -86,14 +87,13 @@ def experiment_of(
 
 
 def start(experiment: Experiment) -> Report:
-    """A judge keeps its own options, but stores and replays as the agents do."""
+    """A judge keeps its own model, but caches, asks and pays as the agents do."""
     session = current_session()
     prepare = partial(session.launcher.prepare, defaults=session.defaults)
-    shared = _shared([variant.group.options for variant in experiment.variants])
-    setup, judge_setup = prepare(shared), None
+    own = [variant.group.options for variant in experiment.variants]
+    setup, judge_setup = prepare(_of_the_whole(own)), None
     if isinstance(judge := experiment.score, Group):
-        storing = {name: shared.get(name) for name in _FOR_A_JUDGE}
-        judge_setup = prepare(Launcher.combine(storing, judge.options))
+        judge_setup = prepare(Launcher.combine(_first_given(own, _FOR_A_JUDGE), judge.options))
     return Report(Comparison(experiment, setup, judge_setup), setup, "compare")
 
 
@@ -193,11 +193,15 @@ def _repeated(rows: Rows, repeat: int, variant: str) -> Rows:
     return Rows(items, labels, beside=[fields for fields in rows.beside for _ in range(repeat)])
 
 
-def _shared(own: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """The options of the whole: those that all variants agree on, and their lowest limits."""
-    shared = {name: v for name, v in own[0].items() if all(o.get(name) == v for o in own)}
+def _of_the_whole(own: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The options that cannot differ between variants. Of their limits, the lowest holds."""
+    shared = _first_given(own, _SHARED)
     resolved = [current_session().launcher.options(options) for options in own]
-    for name in _SHARED_LIMITS:
+    for name in _LIMITS:
         limits = (getattr(r, name) for r, o in zip(resolved, own, strict=True) if o.get(name))
         shared[name] = min(limits, default=None)
     return shared
+
+
+def _first_given(own: Sequence[Mapping[str, Any]], names: Iterable[str]) -> dict[str, Any]:
+    return {name: next((o[name] for o in own if o.get(name) is not None), None) for name in names}
