@@ -63,7 +63,7 @@ KERNEL_TESTS ?= notebook/test_kernel.py notebook/test_magics.py notebook/test_co
 QUICK_TESTS ?= views agentscript/test_parser.py sdk/test_batch.py sdk/test_task_runner.py \
 	models/test_servers.py models/test_prices.py runtime/test_stopping.py \
 	models/test_local_download.py::test_many_tasks_share_one_first_use_that_outlives_the_first_of_them \
-	tools/functions tools/test_builtins.py tools/test_credentials.py \
+	engine/test_spans.py tools/functions tools/test_builtins.py tools/test_credentials.py \
 	tools/test_openapi_documents.py notebook/test_kernel.py::test_a_form_can_be_cancelled
 EXTRAS_TESTS ?= models/test_protocols.py notebook/browser/test_highlighting.py \
 	tools/test_mcp.py::test_a_real_server_gives_tools_instructions_text_images_and_errors \

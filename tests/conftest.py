@@ -60,6 +60,20 @@ def client():
 
 
 @pytest.fixture
+def spans(monkeypatch):
+    """Gives the OpenTelemetry spans that have ended."""
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    # The real one can be set only once in a process.
+    monkeypatch.setattr("opentelemetry.trace.get_tracer_provider", lambda: provider)
+    return exporter.get_finished_spans
+
+
+@pytest.fixture
 def command(capsys, monkeypatch):
     """Runs the command line in this process, and gives its status, output and errors."""
 

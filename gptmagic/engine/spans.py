@@ -10,8 +10,8 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from gptmagic.engine.events import CallChat, CallFinish, CallStart, Event, RunFinish, RunStart
 from gptmagic.errors import GPTScriptError
-from gptmagic.models.messages import File, Image, Json, Reply, Text, ToolCall
-from gptmagic.models.protocols.outline import Piece, answered_call, outline, pieces, role
+from gptmagic.models.messages import File, Image, Json, Reply, Text, ToolCall, split_images
+from gptmagic.models.protocols.outline import Piece, answered_call, is_result, outline, pieces, role
 from gptmagic.models.routing import Route, choose_route
 from gptmagic.options import Options
 from gptmagic.tools.base import CallKind
@@ -57,9 +57,13 @@ class Spans:
         is_unset = isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
         return [_NO_PROVIDER] if is_unset else []
 
+    def name_agent(self, name: str) -> None:
+        """Give the run this name, unless it has one."""
+        self._name_run("invoke_agent", "gen_ai.agent.name", name)
+
     def parent_for(self, call_id: str) -> Span:
         """The span above a run that starts within that call or, with none, above a batch's row."""
-        if not (call_id or self._is_named):
+        if not call_id:
             self._name_run("invoke_workflow", "gen_ai.workflow.name", "each")
         return self._span_of(call_id)
 
@@ -88,15 +92,16 @@ class Spans:
         return self._calls[call_id][0] if call_id in self._calls else self._run
 
     def _name_run(self, operation: str, attribute: str, name: str) -> None:
-        self._is_named = True
-        self._run.update_name(f"{operation} {name}")
-        self._run.set_attributes({"gen_ai.operation.name": operation, attribute: name})
+        if not self._is_named:
+            self._is_named = True
+            self._run.update_name(f"{operation} {name}")
+            self._run.set_attributes({"gen_ai.operation.name": operation, attribute: name})
 
     def _start_call(self, event: CallStart) -> None:
         # The run's own forms come before its program, and are the only calls without a place.
         is_entry = event.parent_id is None and bool(event.place)
         if is_entry:
-            self._name_run("invoke_agent", "gen_ai.agent.name", event.name)
+            self.name_agent(event.name)
         parent, own = self._span_of(event.parent_id), {"gptmagic.kind": event.kind.value}
         if event.kind not in _AGENTS:
             attributes = {"gen_ai.tool.name": event.name, "gen_ai.tool.type": "function", **own}
@@ -124,11 +129,10 @@ class Spans:
 
     def _start_request(self, event: CallChat) -> None:
         sent = outline(event.request)
-        settings = sent.settings | sent.settings.get("generationConfig", {})
         attributes = {
             **self._server(event),
             "gen_ai.request.model": event.model,
-            **{f"gen_ai.request.{_SETTINGS[n]}": v for n, v in settings.items() if n in _SETTINGS},
+            **_settings(sent.settings),
         }
         if self._with_content:
             attributes["gen_ai.input.messages"] = _as_json([*map(_message, sent.messages)])
@@ -195,6 +199,15 @@ def _about_route(route: Route) -> Json:
     }
 
 
+def _settings(sent: Json) -> dict[str, float]:
+    within = sent.get("generationConfig")  # where Google has them
+    return {
+        f"gen_ai.request.{_SETTINGS[name]}": value
+        for name, value in (within if isinstance(within, dict) else sent).items()
+        if name in _SETTINGS and isinstance(value, int | float)
+    }
+
+
 def _usage(reply: Reply) -> dict[str, float]:
     usage = reply.usage
     figures = {
@@ -210,22 +223,48 @@ def _usage(reply: Reply) -> dict[str, float]:
 
 def _call_content(start: CallStart, finish: CallFinish, has_failed: bool) -> dict[str, str]:
     input = start.input if finish.edited_input is None else finish.edited_input
+    input, output = _without_images(input), _without_images(finish.output)
     if start.kind in _AGENTS:
         asked = _as_json([{"role": "user", "parts": [_part(Text(input))]}] if input else [])
         given = {"gen_ai.input.messages": asked}
-        result = {"gen_ai.output.messages": _output(Reply("", finish.output))}
+        result = {"gen_ai.output.messages": _output(Reply("", output))}
     else:
         given = {"gen_ai.tool.call.arguments": input}
-        result = {"gen_ai.tool.call.result": finish.output}
+        result = {"gen_ai.tool.call.result": output}
     return given if has_failed else given | result
 
 
+def _without_images(text: str) -> str:
+    words, images = split_images(text)
+    return words + "\n[image]" * len(images)
+
+
 def _message(message: Json) -> Json:
-    parts = [_part(piece) for piece in pieces(message) if not isinstance(piece, dict)]
+    if not is_result(message):
+        return {"role": role(message), "parts": _parts(message)}
     if call_id := answered_call(message):
-        response = "\n".join(part.get("content", f"[{part['type']}]") for part in parts)
-        parts = [{"type": "tool_call_response", "id": call_id, "response": response}]
-    return {"role": role(message), "parts": parts}
+        return {"role": "tool", "parts": [_response(call_id, message)]}
+    parts = []
+    for block in message.get("content") or message["parts"]:  # of Anthropic, or of Google
+        match block:
+            case {"tool_use_id": call_id, "content": result} | {
+                "functionResponse": {"id": call_id, "response": result}
+            }:
+                given = [*map(str, result.values())] if isinstance(result, dict) else result
+                parts.append(_response(call_id, given))
+            case _:
+                parts += _parts(block)
+    return {"role": "tool", "parts": parts}
+
+
+def _parts(sent: object) -> list[Json]:
+    """What only a server reads, such as a signature, is left out."""
+    return [_part(piece) for piece in pieces(sent) if not isinstance(piece, dict)]
+
+
+def _response(call_id: str, sent: object) -> Json:
+    text = "\n".join(part.get("content", f"[{part['type']}]") for part in _parts(sent))
+    return {"type": "tool_call_response", "id": call_id, "response": text}
 
 
 def _output(reply: Reply) -> str:

@@ -74,7 +74,11 @@ class AgentSpec:
         defined = [*own.defined, *(t for t in outer.defined if t.name.lower() not in names)]
         known_tools = KnownTools(defined, {**outer.namespace, **own.namespace})
         return AgentTurn(
-            self.script, known_tools, answer_format=self.schema, opening=opening or Input()
+            self.script,
+            known_tools,
+            answer_format=self.schema,
+            opening=opening or Input(),
+            name=self.name,
         )
 
     def setup(self, caller: Invocation | None = None) -> RunSetup:

@@ -39,8 +39,11 @@ class AgentTurn(TypedTurn):
     """It starts with the `opening` input, and fails unless its answer has the right type."""
 
     opening: Input = Input()
+    name: str = ""
 
     async def run(self, run_context: RunContext) -> Outcome:
+        if self.name and run_context.spans:
+            run_context.spans.name_agent(self.name)
         outcome = await super().run(run_context)
         self.value(outcome.text)
         return outcome

@@ -268,3 +268,19 @@ def test_a_schema_is_sent_in_the_protocols_own_way(cell, shell, vendors, model):
     cell(f"%%gptscript --model '{model}' --schema Tide --out tide\nWhen?")
     assert shell.user_ns["tide"].hour == 12
     assert '"hour"' in json.dumps(outline(vendors.requests[0]).settings)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "provider"),
+    [("responses", "openai"), ("anthropic", "anthropic"), ("google", "gcp.gemini")],
+)
+def test_each_protocol_gives_the_same_span(client, vendors, spans, protocol, provider):
+    vendors.replies = [ASKS, Says("At noon.")]
+    text = f"Max Tokens: 5000\n{TIDE}"
+    client.evaluate(text, model=MODELS[protocol], otel=True, otel_content=True).text()
+    told = spans()[-2].attributes
+    assert (told["gen_ai.provider.name"], told["gen_ai.request.max_tokens"]) == (provider, 5000)
+    assert told["gen_ai.usage.cache_read.input_tokens"] == 10
+    *_, asked, answered = json.loads(told["gen_ai.input.messages"])
+    response = {"type": "tool_call_response", "id": asked["parts"][-1]["id"]}
+    assert answered == {"role": "tool", "parts": [{**response, "response": "High at noon"}]}

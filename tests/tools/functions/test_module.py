@@ -81,6 +81,21 @@ def test_a_plan_knows_the_functions_types(cell, shell):
     assert shell.user_ns["r"] == "calmcalm"
 
 
+def test_an_agent_of_a_file_serves_all_rows_after_one_import(scripted):
+    scripted(lambda r: calling(("judge", {})) if "tools" in r and len(r["messages"]) < 3 else "Ok.")
+    Path("tools.py").write_text(f"{MODULE}judge = gptmagic.Agent('#!sys.echo\\nguilty')")
+    batch = Agent("Tools: judge from tools.py\nGo.").each(["a", "b", "c"])
+    assert (batch.answers, imports()) == (["Ok."] * 3, 1)
+    assert [call.output for call in batch.calls if call.name == "judge"] == ["guilty"] * 3
+
+
+def test_a_chat_asks_once_to_import(command, scripted):
+    scripted("One.", "Two.")
+    chat = program("Chat: true\nTools: mood from tools.py\nTalk.")
+    _, out, err = command(["--confirm", chat], "yes\nhello\n")
+    assert (out, err.count("Import this Python module")) == ("One.\nTwo.\n", 1)
+
+
 def test_a_file_is_imported_again_only_after_an_edit(client):
     text = "Context: mood from tools.py"
     assert [client.evaluate(text).text() for _ in range(2)] == ["calm", "calm"]
