@@ -61,7 +61,7 @@ KERNEL_TESTS ?= notebook/test_kernel.py notebook/test_magics.py notebook/test_co
 	notebook/test_agents.py notebook/test_debugging.py notebook/test_variables.py \
 	tools/functions/test_kernel.py runtime/test_kernel.py platforms
 QUICK_TESTS ?= views agentscript/test_parser.py sdk/test_batch.py sdk/test_task_runner.py \
-	models/test_servers.py models/test_prices.py runtime/test_stopping.py \
+	models/test_servers.py models/test_prices.py engine/test_spans.py runtime/test_stopping.py \
 	models/test_local_download.py::test_many_tasks_share_one_first_use_that_outlives_the_first_of_them \
 	engine/test_spans.py tools/functions tools/test_builtins.py tools/test_credentials.py \
 	tools/test_openapi_documents.py notebook/test_kernel.py::test_a_form_can_be_cancelled
