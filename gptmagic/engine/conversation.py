@@ -13,6 +13,7 @@ from gptmagic.engine.steps import forget_replies, request_step
 from gptmagic.errors import ContextOverflowError, LimitError, ModelError, Retry, ToolError
 from gptmagic.language.naming import find_offered, offered_tools
 from gptmagic.language.program import Link
+from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models.messages import (
     Channel,
     Message,
@@ -37,6 +38,7 @@ class Conversation:
         self._call = call
         self._history = call.history
         self._offered = offered_tools(call.tool, call.colleagues)
+        self._contexts = links_in_role(call.tool, Role.CONTEXT)
         self._tools = tool_specs(self._offered)
         self._definition = replace(call.tool.definition, instructions=call.entry.instructions)
         self._edited_system: tuple[Message, ...] | None = None
@@ -123,7 +125,7 @@ class Conversation:
         call = self._call
         request = build_request(
             self._definition,
-            call.context,
+            list(zip(self._contexts, call.context, strict=True)),
             self._history,
             tools,
             call.env,

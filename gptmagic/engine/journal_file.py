@@ -231,7 +231,7 @@ class _Writer:
             before = self._messages.get(prompt := _parent_of(entry.place), ())
             now = self._messages[prompt] = input.messages
             changed = {at: to_json(m) for at, m in enumerate(now) if before[at : at + 1] != (m,)}
-            settings = to_json(replace(input, messages=()))
+            settings = to_json(replace(input, messages=(), context=()))
             values["input"] = {"settings": settings, "length": len(now), "changed": changed}
         if isinstance(output, Reply):
             values["output"] = to_json(output)

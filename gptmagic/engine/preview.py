@@ -55,7 +55,7 @@ def first_request(
         input = f"<what the filter {link.label} makes of: {input}>"
     request = build_request(
         tool.definition,
-        [_known_output(link) for link in links_in_role(tool, Role.CONTEXT)],
+        [(link, _known_output(link)) for link in links_in_role(tool, Role.CONTEXT)],
         [] if input in {"", "{}"} else [user_message(input)],
         tool_specs(offered_tools(tool, colleagues)),
         options.env,

@@ -9,6 +9,7 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.naming import description_of
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import json_fields
+from gptmagic.language.sources import public_url
 from gptmagic.models.messages import (
     INTERNAL_PROMPT,
     Json,
@@ -36,7 +37,7 @@ class AnswerFormat(Protocol):
 
 def build_request(
     definition: ToolDef,
-    context: Sequence[str],
+    context: Sequence[tuple[Link, str]],
     history: Sequence[Message],
     tools: Sequence[ToolSpec],
     env: Mapping[str, str],
@@ -48,7 +49,7 @@ def build_request(
     )
     internal_prompt = env.get("GPTSCRIPT_INTERNAL_SYSTEM_PROMPT") or INTERNAL_PROMPT
     parts = [internal_prompt] if internal else []
-    parts += context
+    parts += (text for _, text in context)
     if definition.instructions:
         parts.append(definition.instructions.removeprefix("!!"))
     if answer_format:
@@ -68,6 +69,8 @@ def build_request(
         schema=answer_format.schema if answer_format and not tools else None,
         reasoning=options.reasoning and options.reasoning.lower(),
         extra=options.request or {},
+        context=tuple((public_url(link.label), text) for link, text in context),
+        is_chat=definition.chat,
     )
 
 

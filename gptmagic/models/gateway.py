@@ -156,8 +156,7 @@ class Gateway:
         endpoint = self._connections.endpoint(served)
         async with endpoint.turn:  # waiting in the server's own queue would count as silence
             reply = await endpoint.complete(local.adapt(request), label, listener, self._options)
-        # Its call ids are random. Without them the engine numbers the calls, the same each time.
-        return replace(reply, calls=tuple(replace(call, id="") for call in reply.calls))
+        return local.adapt_reply(reply, request)
 
 
 def _play(entry: Entry, listener: Listener) -> Reply:

@@ -168,7 +168,8 @@ class Request:
     """All that a model is asked, whichever model it is.
 
     The answer must fit `schema`, or be any JSON if `json_mode` is set. `extra` has fields that
-    the user wants added to the body as they are.
+    the user wants added to the body as they are. `context` has the name and text of each context
+    in the system message. It and `is_chat` serve the embedded model, and identify no request.
     """
 
     messages: tuple[Message, ...]
@@ -179,6 +180,8 @@ class Request:
     schema: Mapping[str, Any] | None = None
     reasoning: str | None = None
     extra: Mapping[str, Any] = field(default_factory=dict)
+    context: tuple[tuple[str, str], ...] = field(default=(), repr=False, compare=False)
+    is_chat: bool = field(default=False, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

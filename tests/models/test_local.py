@@ -6,9 +6,21 @@ import sys
 
 import pytest
 
+from gptmagic import GPTScript
 from gptmagic.errors import ModelError
-from gptmagic.models.local import adapt, is_installed, is_local, label, serve
-from gptmagic.models.messages import INTERNAL_PROMPT, Image, Message, Request, Text, ToolResult
+from gptmagic.models.local import adapt, adapt_reply, is_installed, is_local, label, serve
+from gptmagic.models.messages import (
+    INTERNAL_PROMPT,
+    Image,
+    Message,
+    Reply,
+    Request,
+    Text,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+)
+from gptmagic.testing import ScriptedModel
 
 EXTRA = {"filelock", "gguf", "huggingface_hub", "xllamacpp"}
 
@@ -107,3 +119,58 @@ def test_results_are_wrapped_and_images_become_notes():
 def test_a_reply_is_limited_unless_the_request_sets_its_own_limit():
     assert adapt(Request(())).max_tokens == 1024
     assert adapt(Request((), max_tokens=5000)).max_tokens == 5000
+
+
+def test_a_result_that_is_an_object_is_not_quoted():
+    told = Message("tool", (ToolResult("1", (Text('{"shelf": "K9"}'),)),))
+    assert adapt(Request((told,))).messages[-1].text == '{"result": {"shelf": "K9"}}'
+
+
+def test_contexts_stand_apart_from_the_question_and_a_file_is_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.txt").write_text("One\n")
+    program = "Context: a.txt, empty, b\n\nWhy?\n---\nName: empty\n---\nName: b\n\n#!sys.echo\nTwo"
+    with ScriptedModel(lambda _: "So."), GPTScript(cache=False) as client:
+        run = client.evaluate(program)
+        run.text()
+    (request,) = (entry.input for entry in run._journal.root.walk() if entry.is_request)
+
+    task = "Contents of a.txt:\nOne\n\nTwo\n\nWhy?"
+    assert adapt(request).messages[1].text == task
+
+
+def test_a_context_that_was_edited_away_does_not_come_back():
+    request = Request((message("system", "Why?"),), context=(("a.txt", "One"),))
+    assert adapt(request).messages[1].text == "Why?"
+
+
+@pytest.mark.parametrize(
+    ("schema", "offered", "passed"),
+    [
+        ({"description": "how long, in seconds"}, "number", '"120"'),
+        ({"description": "Number of minutes"}, "number", '"120"'),
+        ({"description": "centimetres to cut"}, "number", '"120"'),
+        ({"description": "minutes of the meeting"}, "string", "120.0"),
+        ({"description": "in days", "enum": ["one", "two"]}, "string", "120.0"),
+        ({"description": "in days", "type": "integer"}, "integer", "120.0"),
+        ({}, "string", "120.0"),
+    ],
+)
+def test_a_quantity_is_asked_for_as_a_number_and_passed_on_as_text(schema, offered, passed):
+    tool = ToolSpec("wait", "", {"properties": {"x": {"type": "string", **schema}}})
+    request = Request((), (tool,))
+    reply = Reply("model", calls=(ToolCall("random", "wait", '{"x": 120.0}'),))
+
+    assert adapt(request).tools[0].parameters["properties"]["x"]["type"] == offered
+    assert adapt_reply(reply, request).calls == (ToolCall("", "wait", f'{{"x": {passed}}}'),)
+
+
+def test_only_the_calls_of_a_reply_s_first_tool_are_kept():
+    calls = ToolCall("", "read", "1"), ToolCall("", "write", "2"), ToolCall("", "read", "3")
+    assert adapt_reply(Reply("model", calls=calls), Request(())).calls == calls[::2]
+
+
+@pytest.mark.parametrize(("given", "end"), [([], "Begin the conversation."), (["Hi"], "Hi")])
+def test_a_chat_with_no_input_is_told_to_begin(given, end):
+    messages = message("system", "Be a tutor."), *(message("user", text) for text in given)
+    assert adapt(Request(messages, is_chat=True)).messages[1].text == f"Be a tutor.\n\n{end}"

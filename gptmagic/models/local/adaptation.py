@@ -2,12 +2,14 @@
 
 Such a model acts on what the user says, and takes the system message as background. So the
 instructions become the first user message, with the input's values written into them.
+Try any change on the tuning tasks of `benchmarks/beginner`.
 """
 
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import PurePath
 
 from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import (
@@ -15,19 +17,29 @@ from gptmagic.models.messages import (
     Content,
     File,
     Message,
+    Reply,
     Request,
     Text,
+    ToolCall,
     ToolResult,
+    ToolSpec,
     as_text,
 )
 
 # A small model can repeat itself until its context is full.
 MAX_TOKENS = 1024
 SYSTEM_PROMPT = "You are a helpful assistant."
+# With no tools, and told only "You are a tutor", it protests that it is none.
+CHAT_OPENING = "Begin the conversation."
 IMAGE_NOTE = "[An image was attached, but this model cannot see images.]"
 FILE_NOTE = "[A file was attached, but this model cannot read files.]"
 
 _PLACEHOLDER = re.compile(r"\$\{([^{}]+)\}")
+_UNIT = (
+    r"(?:(?:milli|centi|kilo)?(?:second|met(?:er|re)|gram|lit(?:er|re))s"
+    r"|secs|minutes|mins|hours|days|weeks|cents|inches|feet|miles|ounces|bytes|ms|mm|cm|km|kg|ml)"
+)
+_QUANTITY = re.compile(rf"\b(?:in|number of|how many) {_UNIT}\b|^{_UNIT}(?: to |$)", re.IGNORECASE)
 
 
 def adapt(request: Request) -> Request:
@@ -35,16 +47,35 @@ def adapt(request: Request) -> Request:
     messages = [message.derived(_as_text) for message in request.messages]
     instructions, rest = _take("system", messages)
     given, history = _take("user", rest)
-    task = _write_task(instructions.removeprefix(INTERNAL_PROMPT), given)
+    instructions = _set_apart(instructions.removeprefix(INTERNAL_PROMPT), request.context)
+    if request.is_chat and not (given or request.tools):
+        given = CHAT_OPENING
+    task = _write_task(instructions, given)
     opening = Message("system", as_text(SYSTEM_PROMPT)), Message("user", as_text(task))
-    max_tokens = request.max_tokens or MAX_TOKENS
-    return replace(request, messages=(*opening, *history), max_tokens=max_tokens)
+    return replace(
+        request,
+        messages=(*opening, *history),
+        tools=tuple(map(_with_numbers, request.tools)),
+        max_tokens=request.max_tokens or MAX_TOKENS,
+    )
+
+
+def adapt_reply(reply: Reply, request: Request) -> Reply:
+    """The reply to `adapt(request)`, with only the calls of the first tool that it names.
+
+    The model asks for a whole chain at once, and invents the arguments that an earlier call should
+    supply. Once it has read that call's result, it asks for the next one again, and rightly.
+    """
+    calls = [call for call in reply.calls if call.name == reply.calls[0].name]
+    # Its call ids are random. Without them the engine numbers the calls, the same each time.
+    return replace(reply, calls=tuple(replace(_as_declared(c, request), id="") for c in calls))
 
 
 def _as_text(message: Message) -> Message:
     text = "\n".join(map(_describe, message.content))
     if result := message.result:
-        return Message("tool", (ToolResult(result.call_id, as_text(_text({"result": text}))),))
+        wrapped = _text({"result": json_fields(text) or text})
+        return Message("tool", (ToolResult(result.call_id, as_text(wrapped)),))
     return Message(message.role, (*as_text(text), *message.calls))
 
 
@@ -61,6 +92,17 @@ def _take(role: str, messages: Sequence[Message]) -> tuple[str, Sequence[Message
     return "", messages
 
 
+def _set_apart(instructions: str, context: Sequence[tuple[str, str]]) -> str:
+    """Each context as a paragraph. A file is named, or the model denies that it can read it."""
+    paragraphs = [
+        (f"Contents of {name}:\n" if PurePath(name).suffix else "") + f"{text.strip()}\n"
+        for name, text in context
+        if text.strip()
+    ]
+    joined = "\n".join(text for _, text in context)
+    return instructions.replace(joined, "\n".join(paragraphs), 1) if paragraphs else instructions
+
+
 def _write_task(instructions: str, given: str) -> str:
     """The instructions with each `${name}` filled in, then what they leave of the input."""
     parameters = json_fields(given)
@@ -71,6 +113,34 @@ def _write_task(instructions: str, given: str) -> str:
         unnamed = {name: value for name, value in parameters.items() if name.lower() not in named}
         given = _text(unnamed) if unnamed else ""
     return "\n\n".join(filter(None, [filled.strip(), given]))
+
+
+def _quantities(tool: ToolSpec) -> list[str]:
+    """The text parameters that are described with a unit, such as "the wait in seconds"."""
+    return [
+        name
+        for name, schema in tool.parameters.get("properties", {}).items()
+        if isinstance(schema, dict)
+        and schema.get("type") == "string"
+        and schema.keys() <= {"type", "description"}
+        and _QUANTITY.search(schema.get("description", ""))
+    ]
+
+
+def _with_numbers(tool: ToolSpec) -> ToolSpec:
+    """The model converts "2 minutes" to 120 seconds for a number, but copies the 2 into a text."""
+    properties = dict(tool.parameters.get("properties", {}))
+    for name in _quantities(tool):
+        properties[name] = properties[name] | {"type": "number"}
+    return replace(tool, parameters={**tool.parameters, "properties": properties})
+
+
+def _as_declared(call: ToolCall, request: Request) -> ToolCall:
+    """The call with text again where `_with_numbers` asked for a number."""
+    arguments = json_fields(call.arguments)
+    names = (name for tool in request.tools if tool.name == call.name for name in _quantities(tool))
+    texts = {name: _text(arguments[name]).removesuffix(".0") for name in names if name in arguments}
+    return replace(call, arguments=_text(arguments | texts)) if texts else call
 
 
 def _text(value: object) -> str:
