@@ -10,7 +10,7 @@ READY := $(VENV)/.ready
 FIRST_LESSON := 01-first-cell.ipynb
 BUNDLE := labextension/prebuilt/static
 
-.PHONY: setup labextension model demo lab test lint bench pictures fuzz lock
+.PHONY: setup labextension model demo lab test lint bench pictures reference fuzz lock
 .PHONY: test-colab test-lowest test-hub test-servers test-live
 
 setup: $(READY)
@@ -143,6 +143,9 @@ bench: $(READY)
 
 pictures: model
 	$(BIN)/python -m docs.pictures
+
+reference: $(READY)
+	$(BIN)/python -m docs.reference
 
 fuzz: $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python atheris

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from docs import reference
 from gptmagic.language.parser import parse
 from gptmagic.options import SPECS
 
@@ -74,10 +75,16 @@ def test_the_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_every_option_and_page_is_in_the_manual():
-    tables = "".join(
-        (ROOT / "docs" / name).read_text("utf-8") for name in ("options.md", "limits.md")
-    )
-    assert [spec.flags[0] for spec in SPECS.values() if spec.flags[0] not in tables] == []
+@pytest.mark.parametrize("page", reference.PAGES, ids=lambda page: page.name)
+def test_the_tables_of_flags_are_current(page):
+    assert page.read_text("utf-8") == reference.rewritten(page), "Run: make reference"
+
+
+def test_those_tables_have_every_option():
+    tables = "".join(map(reference.rewritten, reference.PAGES))
+    assert [spec.flags[0] for spec in SPECS.values() if f"`{spec.flags[0]}" not in tables] == []
+
+
+def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []

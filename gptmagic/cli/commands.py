@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gptmagic.cli import flags as parsers
 from gptmagic.cli.each import run_each
 from gptmagic.engine.program import KnownTools, load_program
 from gptmagic.errors import GPTScriptError, OptionError, ScriptError
@@ -25,7 +26,7 @@ from gptmagic.sdk import flags as shared
 from gptmagic.sdk.agent_run import AgentTurn
 from gptmagic.sdk.answering import answer_from_input, answer_unattended, read_line
 from gptmagic.sdk.chat_file import check_chat_file, read_chat, save_chat
-from gptmagic.sdk.flags import FlagParser, check_writable, read_text, write_text
+from gptmagic.sdk.flags import check_writable, read_text, write_text
 from gptmagic.sdk.follower import Ask
 from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
@@ -48,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
-        flags = _parser().parse(sys.argv[1:] if argv is None else argv)
+        flags = parsers.main().parse(sys.argv[1:] if argv is None else argv)
         if flags.chdir and not Path(flags.chdir).is_dir():
             raise OptionError(f"There is no folder {flags.chdir}.")
         with contextlib.chdir(flags.chdir or "."), contextlib.closing(Launcher()) as launcher:
@@ -61,33 +62,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # its reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the last flush
         return 1
-
-
-def _parser() -> FlagParser:
-    parser = FlagParser(
-        "gptmagic",
-        usage="gptmagic [flags] FILE [INPUT...]\n       gptmagic COMMAND ...",
-        description="Run a GPTScript program from a file, folder or URL, or - for standard input.",
-        epilog=f"Commands, each with its own --help: {', '.join(_COMMANDS)}.",
-    )
-    add = parser.add_argument
-    add("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    add(
-        "-f", "--input", metavar="FILE", help="Read the input from a file, or - for standard input."
-    )
-    add("-o", "--output", metavar="FILE", help="Write the answer to a file.")
-    add("-C", "--chdir", metavar="FOLDER", help="Work in this folder.")
-    add("--schema", metavar="FILE.py:NAME", help="Answer with JSON of this model or other type.")
-    add("--each", metavar="FILE", help="Run for each row of CSV or JSON Lines; write JSON Lines.")
-    add("--delimiter", metavar="CHARACTER", help="For --each: what separates the fields of CSV.")
-    add("-p", "--param", action="append", metavar="NAME=VALUE", help="For --each: all rows' value.")
-    add("--list-models", action="store_true", help="List the endpoint's models.")
-    add("--list-tools", action="store_true", help="List the built-in tools.")
-    add("-v", "--version", action="store_true", help="Show the version.")
-    shared.add_chat_flags(parser)
-    shared.add_state_flags(parser)
-    shared.add_run_flags(parser)
-    return parser
 
 
 def _dispatch(flags: argparse.Namespace, launcher: Launcher) -> int:
@@ -104,7 +78,8 @@ def _dispatch(flags: argparse.Namespace, launcher: Launcher) -> int:
     elif command := _COMMANDS.get(flags.words[0]):
         if any(value for name, value in vars(flags).items() if name not in {"words", "chdir"}):
             raise OptionError(f"Put the flags of {flags.words[0]} after it, and see its --help.")
-        command(flags.words[1:])
+        name, *words = flags.words
+        command(parsers.COMMANDS[name]().parse(words))
     else:
         return _run(flags, launcher)
     return 0
@@ -222,21 +197,13 @@ def _asker(flags: argparse.Namespace) -> Ask:
     return partial(ask, answers=variables(flags.answer or ()))
 
 
-def _parse(words: Sequence[str]) -> None:
-    parser = FlagParser("gptmagic parse", description="Print a program's blocks as JSON.")
-    parser.add_argument("file", metavar="FILE")
-    parser.add_argument("-p", "--pretty-print", action="store_true", help="Indent the JSON.")
-    flags = parser.parse(words)
+def _parse(flags: argparse.Namespace) -> None:
     location = "" if flags.file == "-" else flags.file
     nodes = to_json(parse(read_text(flags.file), location), location)
     print(json.dumps(nodes, indent=2 if flags.pretty_print else None))
 
 
-def _format(words: Sequence[str]) -> None:
-    parser = FlagParser("gptmagic fmt", description="Print a program in the standard layout.")
-    parser.add_argument("file", metavar="FILE")
-    parser.add_argument("-w", "--write", action="store_true", help="Rewrite the file itself.")
-    flags = parser.parse(words)
+def _format(flags: argparse.Namespace) -> None:
     original = read_text(flags.file)
     text = print_document(parse(original, flags.file))
     if flags.write and flags.file != "-":
@@ -248,10 +215,8 @@ def _format(words: Sequence[str]) -> None:
         print(text, end="")
 
 
-def _check(words: Sequence[str]) -> None:
-    parser = FlagParser("gptmagic check", description="Load programs and warn; run nothing.")
-    parser.add_argument("files", nargs="+", metavar="FILE")
-    for location in parser.parse(words).files:
+def _check(flags: argparse.Namespace) -> None:
+    for location in flags.files:
         files = [location, *(str(Path(location, name)) for name in FOLDER_ENTRIES)]
         file = next((file for file in files if Path(file).is_file()), None)
         if file and Path(file).suffix.lower() in SCRIPT_SUFFIXES:
@@ -266,16 +231,7 @@ def _check(words: Sequence[str]) -> None:
         print(f"{location} loads.")
 
 
-def _record(words: Sequence[str]) -> None:
-    parser = FlagParser(
-        "gptmagic record",
-        description="Run notebooks, ask the model afresh, and save their outputs and recordings.",
-    )
-    add = parser.add_argument
-    add("notebooks", nargs="+", metavar="NOTEBOOK", type=Path)
-    add("--yes", "-y", action="store_true", help="Allow everything that the cells ask.")
-    add("--replay", action="store_true", help="Use the recorded replies, and contact no model.")
-    flags = parser.parse(words)
+def _record(flags: argparse.Namespace) -> None:
     if not (find_spec("nbclient") and find_spec("ipykernel")):
         raise OptionError('record needs the lab extra: run `pip install ".[lab]"` in a clone.')
     from gptmagic.cli.record import record
@@ -284,7 +240,7 @@ def _record(words: Sequence[str]) -> None:
     record(flags.notebooks, lambda line: print(visible(line)), replay=replay, yes=flags.yes)
 
 
-_COMMANDS: dict[str, Callable[[Sequence[str]], None]] = {
+_COMMANDS: dict[str, Callable[[argparse.Namespace], None]] = {
     "parse": _parse,
     "fmt": _format,
     "check": _check,

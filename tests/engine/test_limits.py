@@ -21,14 +21,6 @@ def notices(run):
     return Trace(run.events()).notices
 
 
-def test_the_manual_states_each_limit_as_it_is():
-    manual = (Path(__file__).parents[2] / "docs" / "limits.md").read_text("utf-8")
-    for name, spec in SPECS.items():
-        if spec.kind in {int, float}:
-            default = f"{value:,.0f}" if (value := getattr(Options, name)) else "none"
-            assert f"| `{name}` | `{spec.flags[0]}` | `{spec.variable}` | {default} |" in manual
-
-
 @pytest.mark.parametrize(
     ("name", "too_low", "enough"),
     [("max_rounds", 2, 3), ("max_requests", 3, 4), ("token_budget", 54, 55)],
