@@ -10,6 +10,7 @@ from gptmagic.errors import OptionError, ToolError
 from gptmagic.language.reference import compact_json, json_fields
 from gptmagic.models.messages import Json, Message, Reply, Request, ToolCall, as_content
 from gptmagic.models.protocols.chat import canonical, canonical_message, read_message
+from gptmagic.runtime.masking import MASK, map_texts, masked
 from gptmagic.tools.base import JsonText
 
 USER = "the user"  # the model of a reply that the user wrote
@@ -46,11 +47,18 @@ def make_edit(entry: Entry, input: object, output: object) -> Edit:
     )
 
 
+def refuse_mask(text: str) -> str:
+    """`text`, unless it has the mask that its author saw in place of a secret."""
+    if MASK in text:
+        raise OptionError(f"{MASK} stands for a secret. Type it in, or take it out.")
+    return text
+
+
 def _text(value: object) -> str:
     if isinstance(value, str):
-        return value
+        return refuse_mask(value)
     try:
-        return JsonText(json.dumps(value, ensure_ascii=False))
+        return refuse_mask(JsonText(json.dumps(value, ensure_ascii=False)))
     except (TypeError, ValueError) as error:
         raise OptionError(f"An edit must be text, or data that JSON can hold: {error}.") from None
 
@@ -61,13 +69,13 @@ def _request(request: Request, input: object) -> Request:
     if isinstance(input, str):
         asked = [at for at, message in enumerate(old) if message.role == "user"]
         place = slice(asked[-1], asked[-1] + 1) if asked else slice(len(old), None)
-        old[place] = [Message("user", as_content(input))]
+        old[place] = [Message("user", as_content(_text(input)))]
         return replace(request, messages=tuple(old))
     written: Any = input.get("messages") if isinstance(input, Mapping) else input
-    # An unchanged message keeps what its provider signed.
-    unchanged = {compact_json(canonical_message(message)): message for message in old}
+    # An unchanged message keeps its secrets, and what its provider signed.
+    unchanged = {_as_shown(canonical_message(message)): message for message in old}
     try:
-        messages = (unchanged.get(compact_json(one)) or read_message(one) for one in written)
+        messages = (unchanged.get(_as_shown(one)) or _message(one) for one in written)
         return replace(request, messages=tuple(messages))
     except (TypeError, ValueError):
         raise OptionError(
@@ -76,10 +84,19 @@ def _request(request: Request, input: object) -> Request:
         ) from None
 
 
+def _as_shown(message: Json) -> str:
+    return compact_json(map_texts(message, masked))
+
+
+def _message(written: Json) -> Message:
+    refuse_mask(compact_json(written))
+    return read_message(written)
+
+
 def _reply(output: object) -> Reply:
     match output:
         case str(text):
-            return Reply(USER, text)
+            return Reply(USER, _text(text))
         case Mapping() if output and output.keys() <= {"text", "calls"}:
             calls = tuple(map(_call, output.get("calls") or ()))
             text = _text(output.get("text") or "")

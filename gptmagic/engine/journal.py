@@ -10,6 +10,7 @@ from typing import Any
 
 from gptmagic.engine.state import Frame
 from gptmagic.errors import ToolError
+from gptmagic.language.reference import compact_json, json_fields
 from gptmagic.models.messages import Json, Reply, Request
 from gptmagic.tools.base import CallKind
 from gptmagic.tools.namespace import Names
@@ -24,6 +25,19 @@ class Edit:
 
     input: Input | None = None
     output: Output | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """How a fork differs from its parent. An empty `edit` takes the step again as it was given.
+
+    One that `asks_again` reuses no request from the step on. The rest is as in a `Journal`.
+    """
+
+    edit: Edit | None = None
+    asks_again: bool = False
+    instructions: dict[str, str] = field(default_factory=dict)
+    on_default_model: frozenset[str] = frozenset()
 
 
 @dataclass(eq=False, slots=True)
@@ -78,7 +92,7 @@ class Entry:
 
     def child(self, name: str, key: str = "") -> "Entry":
         """A new entry below this one. `key` tells apart namesakes that start in any order."""
-        label = digest(f"{name}\n{key}")[:8]
+        label = digest(f"{name}\n{_normalized(key)}")[:8]
         namesakes = self._namesakes = self._namesakes or Counter()
         place = f"{self.place}/{self._phase_of_children}.{label}.{namesakes[label]}"
         namesakes[label] += 1
@@ -92,6 +106,9 @@ class Entry:
         entry.name = self.name
         self._phase_of_children, self._namesakes = self._phase_of_children + 1, None
         return entry
+
+    def as_reused(self) -> "Entry":
+        return replace(self, reused=True, children=[child.as_reused() for child in self.children])
 
     def walk(self) -> Iterator["Entry"]:
         """This entry and all below it, in tree order."""
@@ -113,14 +130,16 @@ class Entry:
 class Journal:
     """The entries of one run below `root`, and those of `earlier` runs by their place.
 
-    A place in `trusted` is reused even if its definition or input has changed. `instructions`
-    replace those of prompts, by their `identity`. `on_record` is told of each change to an entry.
+    A place in `trusted` is reused even if its definition or input has changed. `on_record` is told
+    of each change to an entry. Forks change prompts by their `identity`: `instructions` replace
+    their own, and those `on_default_model` have their `Model:` line set aside.
     """
 
     root: Entry = field(default_factory=Entry)
     earlier: dict[str, Entry] = field(default_factory=dict)
     trusted: set[str] = field(default_factory=set)
     instructions: dict[str, str] = field(default_factory=dict)
+    on_default_model: frozenset[str] = frozenset()
     is_from_file: bool = False
     on_record: Callable[[Entry], None] | None = None
 
@@ -137,7 +156,7 @@ class Journal:
             return None
         if entry.place in self.trusted:
             return earlier
-        is_same = (earlier.definition, earlier.input) == (entry.definition, entry.input)
+        is_same = earlier.definition == entry.definition and same_input(earlier.input, entry.input)
         return earlier if is_same else None
 
     def known(self, root: Entry) -> dict[str, Entry]:
@@ -145,7 +164,8 @@ class Journal:
 
         A run that has not completed also hands on the earlier steps that it did not reach.
         """
-        known = dict(self.earlier) if root.output is None else {}
+        unreached = self.earlier if root.output is None else {}
+        known = {p: e for p, e in unreached.items() if f"{p}/".startswith(f"{root.place}/")}
         for entry in root.walk():
             has_news = entry.output is not None or entry.error or entry.under_way or entry.notes
             if has_news or entry is root or entry.place not in known:
@@ -156,41 +176,65 @@ class Journal:
         """The journal of a run that goes over the one of `root` again."""
         return Journal(Entry(root.place), self.known(root), is_from_file=self.is_from_file)
 
-    def forked(
-        self,
-        path: list[Entry],
-        edit: Edit | None,
-        instructions: dict[str, str],
-        *,
-        has_new_model: bool,
-    ) -> "Journal":
+    def next_turn(self) -> "Journal":
+        """The journal of a chat's next turn, in which what forks have changed still holds."""
+        return Journal(instructions=self.instructions, on_default_model=self.on_default_model)
+
+    def forked(self, path: list[Entry], change: Change) -> "Journal":
         """The journal of a run that parts from the one of `path[0]` at the step `path[-1]`.
 
         Requests that the step cannot have influenced stand, whatever the fork's model and
         instructions. So does the run's own input.
         """
-        root, step = path[0], path[-1]
-        earlier, trusted = self.known(root), {root.place}
-        is_changed = edit or instructions or has_new_model
-        for parent, branch in pairwise(path):
-            before = parent.children[: parent.children.index(branch)]
-            beside = [c for c in parent.children if c.phase == branch.phase and c is not branch]
-            for other in before + beside if parent.kind is CallKind.PROMPT else before:
-                trusted.update(entry.place for entry in other.walk() if entry.is_request)
-            # A function that started a run has to start it again. A filter is outside its call.
-            if parent.is_call_or_request and branch.kind is not CallKind.FILTER and is_changed:
-                earlier[parent.place] = replace(parent, output=None)
-        if has_new_model:
+        root, step, edit = path[0], path[-1], change.edit
+        earlier = self.known(root)
+        trusted = {root.place, *(entry.place for entry in _untouched(path) if entry.is_request)}
+        if change == Change():  # the requests that a fork took over stand in its own forks too
+            trusted.update(e.place for e in root.walk() if e.reused and not e.must_retry)
+        else:
+            for parent, branch in pairwise(path):
+                # A function that started a run has to start it again. A filter is outside its call.
+                if parent.is_call_or_request and branch.kind is not CallKind.FILTER:
+                    earlier[parent.place] = replace(parent, output=None)
+        if change.asks_again:
             earlier = {p: e for p, e in earlier.items() if p in trusted or not e.is_request}
-        if instructions and step.is_request:
+        if change.instructions and step.is_request:
             edit = edit or Edit()  # an earlier edit of the request would hide them
         if edit:
             changes = edit if edit != Edit() else None
             earlier[step.place] = replace(step, edit=changes, output=None, under_way=False)
             if changes:
                 trusted.add(step.place)
-        return Journal(Entry(root.place), earlier, trusted, self.instructions | instructions)
+        return Journal(
+            Entry(root.place),
+            earlier,
+            trusted,
+            self.instructions | change.instructions,
+            self.on_default_model | change.on_default_model,
+        )
+
+
+def same_input(one: Input, other: Input) -> bool:
+    """Arguments are the same whatever their spacing and order, which models and editors vary."""
+    if isinstance(one, str) and isinstance(other, str):
+        return one == other or _normalized(one) == _normalized(other)
+    return one == other
 
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def _normalized(input: str) -> str:
+    return compact_json(fields) if input and (fields := json_fields(input)) else input
+
+
+def _untouched(path: list[Entry]) -> Iterator[Entry]:
+    """The entries that came before the step `path[-1]`, or ran in parallel with it."""
+    for parent, branch in pairwise(path):
+        at = parent.children.index(branch)
+        others = parent.children[:at]
+        if parent.kind is CallKind.PROMPT:
+            others += (c for c in parent.children[at + 1 :] if c.phase == branch.phase)
+        for other in others:
+            yield from other.walk()

@@ -51,8 +51,7 @@ async def take_turn(
     answer_format: AnswerFormat | None = None,
 ) -> Outcome:
     link, colleagues = starting_point(entry)
-    if not run_context.depth:
-        _check_breakpoints(entry, run_context.options.break_at)
+    check_breakpoints(run_context, entry)
     call = Call(run_context, link, input, frame=frame)
     call.colleagues = colleagues
     call.answer_format = answer_format
@@ -61,14 +60,21 @@ async def take_turn(
     return await call.run()
 
 
-def _check_breakpoints(entry: Tool, names: Sequence[str]) -> None:
+def check_breakpoints(run_context: RunContext, entry: Tool) -> None:
     """A misspelled breakpoint would let the very call run that it was set for."""
-    tools = list(entry.reachable()) if names else []
+    if run_context.depth or not (names := run_context.options.break_at):
+        return
+    tools = entry.reachable()
     known = {link.label for tool in tools for links in tool.links.values() for link in links}
     for name in names:
-        # A name that is near no other may be of a tool that an MCP server or an agent has.
-        if name.casefold() not in map(str.casefold, known) and (hint := suggestion(name, known)):
+        if name.casefold() in map(str.casefold, known):
+            continue
+        if hint := suggestion(name, known):
             raise OptionError(f"There is no tool {name!r} to break at.{hint}")
+        run_context.notices.append(
+            f"The program names no tool {name!r} to break at. "
+            "It pauses only if an MCP server, or an agent that it calls, has one."
+        )
 
 
 async def ask_user(

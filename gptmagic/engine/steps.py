@@ -55,7 +55,7 @@ async def tool_step(
 async def request_step(call: CallBase, entry: Entry, request: Request) -> Reply:
     """The reply to `request`, which the model gives unless the journal or the user does."""
     entry.input = request
-    entry.definition = call.tool.definition.model_name or call.options.default_model or ""
+    entry.definition = _own_model(call) or call.options.default_model or ""
     earlier = call.journal.match(entry)
     listener = _Listener(call, entry)
     try:
@@ -83,7 +83,7 @@ def forget_replies(call: CallBase, number: int = 2) -> None:
     for entry in [child for child in call.entry.children if child.is_request][-number:]:
         call.journal.record(entry, must_retry=True)
         request = cast(Request, entry.edited_input)
-        call.run_context.models.forget(request, call.tool.definition.model_name)
+        call.run_context.models.forget(request, _own_model(call))
 
 
 async def _intercept(
@@ -98,7 +98,8 @@ async def _intercept(
         is_valid = not earlier.must_retry or entry.place in call.journal.trusted
         if is_valid and (can_reuse or (entry.edit and entry.edit.output is not None)):
             entry.reused, entry.input, entry.sent = True, earlier.input, earlier.sent
-            entry.children += (_as_reused(c) for c in earlier.children if _is_within(c))
+            entry.definition = earlier.definition
+            entry.children += (c.as_reused() for c in earlier.children if _is_within(c))
             return earlier.output
         if not can_reuse:
             return None
@@ -127,8 +128,10 @@ def _is_within(entry: Entry) -> bool:
     return entry.kind is not CallKind.FILTER
 
 
-def _as_reused(entry: Entry) -> Entry:
-    return replace(entry, reused=True, children=[_as_reused(child) for child in entry.children])
+def _own_model(call: CallBase) -> str:
+    """The prompt's `Model:` line, unless a fork has given it another model."""
+    is_set_aside = call.entry.identity in call.journal.on_default_model
+    return "" if is_set_aside else call.tool.definition.model_name
 
 
 def _warn_of_repeat(call: CallBase, entry: Entry) -> None:
@@ -192,7 +195,7 @@ async def _send(call: CallBase, request: Request, listener: "_Listener") -> Repl
     context, definition = call.run_context, call.tool.definition
     context.admit_request()
     reply = await context.models.complete(
-        request, definition.model_name, listener, cache=definition.cache is not False
+        request, _own_model(call), listener, cache=definition.cache is not False
     )
     context.record(request, reply)
     return reply
@@ -226,7 +229,7 @@ class _Listener:
     def emit(self, model: str, reply: Reply | None = None) -> None:
         entry = self.entry
         sent, is_edited = entry.sent or {}, entry.edit is not None
-        call, script_model = self.call, self.call.tool.definition.model_name
+        call, script_model = self.call, _own_model(self.call)
         call.run_context.emit(
             CallChat(
                 call.id, model, sent, reply, entry.place, entry.reused, is_edited, script_model

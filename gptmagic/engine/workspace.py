@@ -4,6 +4,8 @@ import secrets
 import shutil
 import tempfile
 import weakref
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from stat import S_ISREG
@@ -14,6 +16,18 @@ from gptmagic.options import Location
 
 # What a finished run keeps in memory of its temporary workspace, for its forks.
 _MOST_FILES, _MOST_BYTES = 1_000, 10_000_000
+FILES_LOST = (
+    "The earlier run's workspace was too large to keep, so the files of reused steps are gone. "
+    "Use --workspace FOLDER."
+)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The mode and content of each file that a run left, or of none if they were too large."""
+
+    files: dict[Path, tuple[int, bytes]] = field(default_factory=dict)
+    is_whole: bool = True
 
 
 class Workspace:
@@ -27,7 +41,7 @@ class Workspace:
         else:
             self.path = Path(tempfile.gettempdir(), f"gptmagic-{secrets.token_hex(8)}")
         self._runs = 0
-        self._kept: dict[Path, tuple[int, bytes]] | None = {}  # each file's mode and content
+        self._kept = Snapshot()
         self._removal: weakref.finalize[Any, Workspace] | None = None
 
     def create(self) -> Path:
@@ -43,20 +57,30 @@ class Workspace:
     def enter(self) -> bool:
         """A run begins. A fork gets back what its parent left here; False if that was too much."""
         self._runs += 1
-        kept, self._kept = self._kept, {}
-        for path, (mode, content) in (kept or {}).items():
+        kept, self._kept = self._kept, Snapshot()
+        for path, (mode, content) in kept.files.items():
             self.create()
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
             path.chmod(mode)
-        return kept is not None
+        return kept.is_whole
 
-    def leave(self) -> None:
-        """A run has ended. If a chat has paused here, any of its turns may still be continued."""
+    def leave(self) -> Snapshot | None:
+        """A run has ended. The last to leave gets what is left here, and the folder goes.
+
+        If a chat has paused here it stays, since any of its turns may still be continued.
+        """
         self._runs -= 1
-        if not (self._runs or self.has_chat):
-            self._kept = _files_in(self.path) if self._removal else {}
-            self.remove()
+        if self._runs or self.has_chat:
+            return None
+        self._kept = _snapshot(self.path) if self._removal else Snapshot()
+        self.remove()
+        return self._kept
+
+    def rewind(self, snapshot: Snapshot | None) -> None:
+        """Have the next run find what an earlier one left, whatever its forks have done since."""
+        if snapshot and not (self._runs or self.has_chat):
+            self._kept = snapshot
 
     def remove(self) -> None:
         if removal := self._removal:  # Python drops an interrupt that falls in a finalizer
@@ -66,11 +90,10 @@ class Workspace:
             shutil.rmtree(self.path, ignore_errors=True)
 
 
-def _files_in(folder: Path) -> dict[Path, tuple[int, bytes]] | None:
-    try:
+def _snapshot(folder: Path) -> Snapshot:
+    with suppress(OSError):
         found = {path: path.lstat() for path in islice(folder.rglob("*"), _MOST_FILES + 1)}
-        if len(found) > _MOST_FILES or sum(s.st_size for s in found.values()) > _MOST_BYTES:
-            return None
-        return {p: (s.st_mode, p.read_bytes()) for p, s in found.items() if S_ISREG(s.st_mode)}
-    except OSError:
-        return None
+        if len(found) <= _MOST_FILES and sum(s.st_size for s in found.values()) <= _MOST_BYTES:
+            modes = {path: s.st_mode for path, s in found.items() if S_ISREG(s.st_mode)}
+            return Snapshot({path: (mode, path.read_bytes()) for path, mode in modes.items()})
+    return Snapshot(is_whole=False)

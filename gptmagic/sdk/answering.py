@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from typing import TextIO
 
 from gptmagic.engine import questions
+from gptmagic.engine.edits import refuse_mask
 from gptmagic.engine.events import CallConfirm, Prompt, Question
 from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.errors import OptionError, QuestionError
 from gptmagic.language.reference import json_fields
-from gptmagic.runtime.masking import MASK
 from gptmagic.sdk.run import Run
 from gptmagic.tools.base import CodeApproval, Pause, PromptField, Review
 from gptmagic.tools.functions.output import uncaptured
@@ -61,9 +61,7 @@ def read_edit(text: str, original: str) -> str | None:
     """`text` as a user typed it over the `original`, or `None` if it says the same."""
     if text.replace("\r\n", "\n").strip() == original.replace("\r\n", "\n").strip():
         return None
-    if MASK in text:
-        raise OptionError(f"{MASK} stands for a secret. Type it in, or take it out.")
-    return text
+    return refuse_mask(text)
 
 
 def read_arguments(text: str, original: str) -> str | None:

@@ -11,7 +11,7 @@ from gptmagic.agentscript.planning.body import PlanBody
 from gptmagic.agentscript.planning.typescript import is_identifier
 from gptmagic.agentscript.state import PlanState
 from gptmagic.engine.call import Call
-from gptmagic.engine.program import KnownTools, input_text, load_program
+from gptmagic.engine.program import KnownTools, check_breakpoints, input_text, load_program
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.errors import OptionError
@@ -62,6 +62,7 @@ class Planning(Task):
 
     def again(self) -> "Planning":
         fork = copy.copy(self)
+        fork._start = self._body.saved_start or self._start
         fork._begin()
         return fork
 
@@ -78,6 +79,7 @@ class Planning(Task):
         journal.record(run_context.entry, input=task)
         options = replace(run_context.options, sub_tool=None)
         entry = await load_program([self._entry], self._known_tools, options)
+        check_breakpoints(run_context, entry)
         entry.native = self._body
         run_context.notices += self._start.warnings
         return await Call(run_context, Link(Reference("plan"), entry), task).run()

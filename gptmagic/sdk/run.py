@@ -20,7 +20,7 @@ from gptmagic.engine.program import input_text
 from gptmagic.engine.run_context import Parent, RunContext
 from gptmagic.engine.state import Outcome, dump_state
 from gptmagic.engine.trace import CallRecord, Trace
-from gptmagic.engine.workspace import Workspace
+from gptmagic.engine.workspace import FILES_LOST, Snapshot, Workspace
 from gptmagic.errors import AbortError, GPTScriptError, OptionError
 from gptmagic.models.messages import Usage
 from gptmagic.models.replies import parse_answer
@@ -30,16 +30,11 @@ from gptmagic.runtime.masking import Secrets
 from gptmagic.runtime.threads import engine_loop, is_awaited
 from gptmagic.sdk.event_log import EventLog, Handler
 from gptmagic.sdk.run_file import file_to_keep, journal_to_resume
-from gptmagic.sdk.steps import Step, forked_journal, steps_below
+from gptmagic.sdk.steps import Fork, Step, steps_below
 from gptmagic.sdk.task import Plan, Task
 from gptmagic.tools.namespace import Names
 from gptmagic.tools.services import Services
 from gptmagic.wording import one_line
-
-_WORKSPACE_LOST = (
-    "The earlier run's workspace was too large to keep, so the files of reused steps are gone. "
-    "Use --workspace FOLDER."
-)
 
 
 @dataclass(frozen=True)
@@ -79,6 +74,7 @@ class Run:
         self._stop_reason: GPTScriptError | None = None
         self._journal = setup.journal or journal_to_resume(setup.options)
         self._entry = setup.entry or self._journal.root
+        self._files_left: Snapshot | None = None
         self._file = None
         if not setup.entry:
             self._file = file_to_keep(setup.options, self._journal, setup.secrets, task.frame)
@@ -206,7 +202,7 @@ class Run:
         changes = {"resume": "", "save_state": saved_as, **options, "input": input}
         setup = replace(self._setup.derive(changes, workspace), names=self._namespace.names)
         if not (setup.options.resume or setup.entry):
-            setup = replace(setup, journal=Journal(instructions=self._journal.instructions))
+            setup = replace(setup, journal=self._journal.next_turn())
         return self._related(task, setup)
 
     def fork(
@@ -223,35 +219,10 @@ class Run:
         those of its prompt. `options`, such as `model`, hold from there on. In a notebook the fork
         of a cell's or an agent's run is shown, and waited for.
         """
-        fork = self._fork(step, output, input, instructions, **options)
+        fork = self._fork(Fork(step, output, input, instructions, options))
         if fork._setup.on_fork:
             fork._setup.on_fork(fork)
         return fork
-
-    def _fork(
-        self,
-        step: Step | int,
-        output: object = None,
-        input: object = None,
-        instructions: str | None = None,
-        **options: Any,
-    ) -> "Run":
-        self._log.wait(self._log.has_ended)
-        task, old = self._task.again(), self._setup
-        changes = {"resume": "", "save_state": "", "step": False, "break_at": (), **options}
-        setup = old.derive(changes, None if options.get("workspace") else old.workspace)
-        journal = forked_journal(
-            self._journal,
-            self._entry,
-            step,
-            old.secrets,
-            input=input,
-            output=output,
-            instructions=instructions,
-            has_new_model=_model_of(setup.options) != _model_of(old.options),
-        )
-        setup = replace(setup, journal=journal, entry=None, names=old.names, forked_from=self)
-        return self._related(task, setup)
 
     def abort(self, reason: GPTScriptError | None = None) -> None:
         """Stop the run, its functions and processes. It fails with `reason` or an `AbortError`."""
@@ -269,10 +240,21 @@ class Run:
         yield from self._log.wait_async(self._log.is_settled).__await__()
         return self._result()
 
+    def _fork(self, fork: Fork) -> "Run":
+        self._log.wait(self._log.has_ended)
+        task, old = self._task.again(), self._setup
+        changes = {"resume": "", "save_state": "", "step": False, "break_at": (), **fork.options}
+        setup = old.derive(changes, None if changes.get("workspace") else old.workspace)
+        journal = fork.journal(self._journal, self._entry, old.secrets, old.options, setup.options)
+        setup = replace(setup, journal=journal, entry=None, names=old.names, forked_from=self)
+        old.workspace.rewind(self._files_left)
+        return self._related(task, setup)
+
     def _resumed(self, secrets: Secrets) -> Journal:
         """The journal of a run that resumes this one, and that masks these `secrets`."""
         self.wait()
         secrets.include(self._setup.secrets)
+        self._setup.workspace.rewind(self._files_left)
         return self._journal.resumed(self._entry)
 
     def _new_inbox(self) -> Inbox:
@@ -322,7 +304,7 @@ class Run:
         self._state, parent = RunState.RUNNING, self._setup.parent
         try:
             if not self._setup.workspace.enter():
-                run_context.notices.append(_WORKSPACE_LOST)
+                run_context.notices.append(FILES_LOST)
             if self._stop_reason:
                 raise self._stop_reason
             self._outcome = await self._perform(run_context)
@@ -335,7 +317,7 @@ class Run:
             self._asking.askers.clear()
         notice = self._close_journal()
         frame = self._outcome.frame
-        self._setup.workspace.leave()
+        self._files_left = self._setup.workspace.leave()
         state = RunState.ERROR if self._error else RunState.CONTINUE if frame else RunState.FINISHED
         error_text = str(self._error) if self._error else None
         speaker = frame.speaker if frame else ""
@@ -354,10 +336,6 @@ class Run:
             return self._file.close() if self._file else None
         except OptionError as error:
             return str(error)
-
-
-def _model_of(options: Options) -> object:
-    return options.default_model, options.default_model_provider, options.base_url
 
 
 def _explained(error: BaseException) -> GPTScriptError:

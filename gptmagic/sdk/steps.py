@@ -1,14 +1,16 @@
 """A run's steps as its user reads them, and the journal of a run that forks at one."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from gptmagic.engine.edits import make_edit, plain_input, plain_output
-from gptmagic.engine.journal import Edit, Entry, Journal
+from gptmagic.engine.edits import make_edit, plain_input, plain_output, refuse_mask
+from gptmagic.engine.journal import Change, Edit, Entry, Journal, same_input
 from gptmagic.errors import OptionError, ToolError
+from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import Json
-from gptmagic.runtime.masking import Secrets
+from gptmagic.options import Options, checked_options
+from gptmagic.runtime.masking import Secrets, map_texts
 from gptmagic.tools.base import CallKind
 from gptmagic.wording import one_line
 
@@ -46,34 +48,68 @@ def steps_below(root: Entry, secrets: Secrets) -> list[Step]:
     return [_step(entry, prompt, hide) for entry, prompt in _walk(root)]
 
 
-def forked_journal(
-    journal: Journal,
-    root: Entry,
-    step: Step | int,
-    secrets: Secrets,
-    *,
-    input: object,
-    output: object,
-    instructions: str | None,
-    has_new_model: bool,
-) -> Journal:
-    """The journal of a run that is as the one of `root` up to `step`, which is changed."""
-    entry, prompt = _find(root, step)
-    hide = _Masker(secrets)
-    if output == hide(plain_output(entry.output)):
-        output = None
-    is_same = input is not None and input == hide(plain_input(entry.edited_input))
-    if is_same and _error_of(entry) is None:  # else it asks for another try
-        input = None
-    edit = None if input is None and output is None else make_edit(entry, input, output)
-    if edit and edit.output is None and edit.input == entry.input:
-        edit = Edit()
-    changed = {}
-    if instructions is not None and instructions != hide(prompt and prompt.instructions):
-        if prompt is None or not isinstance(instructions, str):
-            raise OptionError("instructions= takes text, at a step of a prompt. Use input= here.")
-        changed[prompt.identity] = instructions.strip()
-    return journal.forked(root.path_to(entry.place), edit, changed, has_new_model=has_new_model)
+@dataclass(frozen=True)
+class Fork:
+    """The arguments of `Run.fork`."""
+
+    step: Step | int
+    output: object = None
+    input: object = None
+    instructions: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def journal(
+        self, journal: Journal, root: Entry, secrets: Secrets, old: Options, new: Options
+    ) -> Journal:
+        """The journal of a run that is as the one of `root` up to the step, which is changed.
+
+        `old` and `new` are all the options of the parent and of the fork.
+        """
+        entry, prompt = _find(root, self.step)
+        hide = _Masker(secrets)
+        change = Change(self._edit(entry, hide), _model_settings(old) != _model_settings(new))
+        if self.instructions not in (None, hide(prompt and prompt.instructions)):
+            if prompt is None or not isinstance(self.instructions, str):
+                raise OptionError(
+                    "instructions= takes text, at a step of a prompt. Use input= here."
+                )
+            text = refuse_mask(self.instructions.strip())
+            change = replace(change, instructions={prompt.identity: text})
+        model = checked_options(self.options).get("default_model")
+        if model and prompt and _models_of(prompt) - {model}:
+            change = replace(change, on_default_model=frozenset({prompt.identity}))
+        return journal.forked(root.path_to(entry.place), change)
+
+    def _edit(self, entry: Entry, hide: "_Masker") -> Edit | None:
+        """Giving a step the input or output that it had changes nothing, unless it had failed."""
+        input = None if _is_input_of(entry, self.input, hide) else self.input
+        is_same_output = isinstance(self.output, str | dict) and self.output == hide(
+            plain_output(entry.output)
+        )
+        output = None if is_same_output and input is None else self.output
+        is_another_try = self.input is not None and _error_of(entry) is not None
+        if input is None and output is None and not is_another_try:
+            return None
+        edit = make_edit(entry, input, output)
+        return Edit() if edit == Edit(entry.input) else edit
+
+
+def _is_input_of(entry: Entry, input: object, hide: "_Masker") -> bool:
+    shown = hide(plain_input(entry.edited_input))
+    if isinstance(shown, dict):
+        return isinstance(input, dict | list) and input in (shown, shown["messages"])
+    if isinstance(input, dict):
+        return bool(input == json_fields(shown) and (input or shown == "{}"))
+    return isinstance(input, str) and same_input(input, shown)
+
+
+def _model_settings(options: Options) -> object:
+    model = options.default_model, options.default_model_provider, options.base_url
+    return model, options.reasoning, options.request, options.sample
+
+
+def _models_of(prompt: Entry) -> set[str]:
+    return {child.definition for child in prompt.children if child.is_request}
 
 
 def _find(root: Entry, step: Step | int) -> tuple[Entry, Entry | None]:
@@ -99,7 +135,7 @@ def _walk(root: Entry) -> Iterator[tuple[Entry, Entry | None]]:
 
 
 class _Masker:
-    """Masks each message once, however many requests hold it."""
+    """Masks and copies each message once, however many requests hold it."""
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
@@ -110,7 +146,7 @@ class _Masker:
             return self._secrets.hide(value)
         for message in value["messages"]:
             if id(message) not in self._messages:
-                self._messages[id(message)] = dict(self._secrets.hide(message))
+                self._messages[id(message)] = map_texts(message, self._secrets.hide)
         messages = [self._messages[id(message)] for message in value["messages"]]
         return {**self._secrets.hide({**value, "messages": []}), "messages": messages}
 

@@ -85,7 +85,7 @@ def _edits(question: CallConfirm, values: Mapping[str, str]) -> dict[str, Any]:
         case {"arguments": text}:
             original = detail if isinstance(question.approval, Pause) else question.input
             return {"input": read_arguments(text, original)}
-        case {"messages": text} if read_edit(text, _messages(detail)) is not None:
+        case {"messages": text} if read_json(text) != json_fields(detail).get("messages"):
             return {"input": read_json(text)}
         case {"reply": text, **more}:
             return {"output": {"text": text, "calls": read_calls(str(more.get("calls", "")))}}

@@ -129,6 +129,20 @@ def test_a_plan_tries_again_only_the_failure_that_ended_it(client):
     assert (run.text(), mended.effects) == ("mended", ["2 fail"])
 
 
+@pytest.mark.parametrize("is_written", [True, False])
+def test_a_plan_from_a_file_is_forked_with_its_program_and_variables(client, scripted, is_written):
+    code, world = "const result = act(first) + ', ' + act('b')", World()
+    model = scripted(f"Act.\n```js\n{code}\n```")
+    given = {"task": "Act."} if is_written else {"code": code}
+    options = {"tools": [world.act], "cache": False}
+    first = client.plan(variables={"first": "a"}, save_state="run.json", **given, **options)
+    first.text()
+    resumed = client.plan(resume="run.json", **options)
+    assert resumed.fork(first.steps[-1], output="mine").text() == "did a, mine"
+    assert (world.effects, len(model.requests)) == (["a", "b"], is_written)
+    assert [step.place for step in load_run("run.json").steps] == [s.place for s in first.steps]
+
+
 def test_a_chat_resumes_in_the_middle_of_its_last_turn(client, scripted):
     model = scripted("Hello.", calling(("act", {"what": "a"})), {"status": 400}, "Done.")
     world = World()

@@ -103,12 +103,56 @@ def test_an_edited_reply_runs_only_the_calls_that_are_new(start, world, scripted
     assert tool_results(model) == ["did b", "did c"]
 
 
+def test_arguments_that_are_only_spelled_otherwise_are_the_same(start, world, scripted):
+    scripted(calling(("act", '{"what":"a"}'), ("act", '{"what":"b"}')), "Done.", "Other.")
+    run = finished(start())
+    assert finished(run.fork(1, input={"what": "a"})).steps[1].reused
+    reply = run.steps[0].output
+    reply["calls"][1]["arguments"]["what"] = "c"
+    assert (run.fork(0, output=reply).text(), world.effects) == ("Other.", ["a", "b", "c"])
+
+
+def test_a_tool_whose_result_is_given_does_not_run_on_new_arguments(start, world, scripted):
+    scripted(ACT_TWICE[0], "Done.", "Other.")
+    fork = finished(start()).fork(1, input={"what": "c"}, output="did a")
+    assert (fork.text(), world.effects) == ("Other.", ["a"])
+
+
+@pytest.mark.parametrize("change", [{"instructions": "Be brief."}, {"model": "larger"}])
+def test_an_unchanged_fork_of_a_fork_makes_no_request(start, scripted, change):
+    scripted(ACT_TWICE[0], "Done.", "Other.")
+    again = finished(finished(start()).fork(2, **change)).fork(0)
+    assert again.text() == "Other."
+    assert all(step.reused for step in again.steps)
+
+
+def test_a_forks_model_replaces_the_model_line_of_its_prompt_alone(client, scripted):
+    model = scripted(ACT_TWICE[0], "In.", "Done.", ACT_TWICE[0], "In.", "Other.", "Bye.")
+    chat = "Chat: true\nModel: a\nTools: act\n\nGo.\n---\nName: act\nModel: b\n\nAct."
+    fork = finished(client.evaluate(chat, cache=False)).fork(0, model="c")
+    assert fork.next_chat("Oh").text() == "Bye."
+    assert [request["model"] for request in model.requests] == [*"abacbcc"]
+
+
+def test_an_edit_keeps_the_secrets_that_it_leaves_alone_and_sends_no_mask(start, scripted):
+    model = scripted(ACT_TWICE[0], "Done.", "Other.")
+    run = finished(start(input="Use sk-12345678", env={"SHOP_KEY": "sk-12345678"}))
+    messages = run.steps[2].input["messages"]
+    messages[2]["tool_calls"][0]["function"]["arguments"] = "{}"
+    assert run.fork(2, input=messages).text() == "Other."
+    assert model.requests[-1]["messages"][1]["content"] == "Use sk-12345678"
+    messages[1]["content"] += "!"
+    with pytest.raises(OptionError, match="stands for a secret"):
+        run.fork(2, input=messages)
+
+
 @pytest.mark.parametrize(
     ("change", "sign"),
     [
         ({"instructions": "Be brief."}, "Be brief."),
         ({"model": "larger"}, "larger"),
         ({"input": "Go back"}, "Go back"),
+        ({"reasoning": "high"}, "high"),
     ],
 )
 def test_a_request_is_sent_again_with_its_change(start, world, scripted, change, sign):
@@ -242,16 +286,25 @@ def test_a_breakpoint_is_edited_and_continued(client, start, world, scripted):
     assert isinstance(run.error, AbortError)
 
 
-def test_a_fork_finds_the_files_that_reused_steps_left_in_the_workspace(client, scripted):
-    model = scripted(calling(("write", {})), "Done.", calling(("read", {})), "Read.")
-    path = "import os, pathlib; note = pathlib.Path(os.environ['GPTSCRIPT_WORKSPACE_DIR'], 'a')"
+def test_a_breakpoint_at_no_tool_is_pointed_out_in_a_plan_too(client, world):
+    with pytest.raises(OptionError, match="Did you mean 'act'"):
+        client.plan(tools=[world.act], code="act('a')", break_at=["acts"]).text()
+    run = finished(client.plan(tools=[world.act], code="act('b')", break_at=["zebra"]))
+    assert "names no tool 'zebra'" in Trace(run.events()).notices[0]
+    assert world.effects == ["b"]
+
+
+def test_each_fork_finds_the_workspace_as_its_parent_left_it(client, scripted):
+    model = scripted(calling(("tally", {})), "Done.", "One.", "Two.")
     program = (
-        f"Tools: write, read\n\nGo.\n---\nName: write\n\n#!python\n{path}\nnote.write_text('kept')"
-        f"\n---\nName: read\n\n#!python\n{path}\nprint(note.read_text(), end='')"
+        "Tools: tally\n\nGo.\n---\nName: tally\n\n#!python\nimport os\n"
+        "with open(os.environ['GPTSCRIPT_WORKSPACE_DIR'] + '/a', 'a') as file:\n"
+        "    print(file.write('|') and file.tell(), end='')"
     )
-    run = finished(client.evaluate(program))
-    finished(run.fork(-1, instructions="Read it."))
-    assert tool_results(model)[-1] == "kept"
+    run = finished(client.evaluate(program, cache=False))
+    for _ in range(2):
+        finished(run.fork(-1, output={"calls": [("tally", {})]}))
+        assert tool_results(model) == ["1", "2"]
 
 
 @pytest.mark.parametrize("as_function", [False, True])

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import cast
+from typing import TypeVar, cast
 
 from gptmagic.agentscript.host import Arguments
 from gptmagic.agentscript.limits import Limits
@@ -17,11 +17,12 @@ from gptmagic.agentscript.state import PlanState
 from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.journal import Entry
 from gptmagic.errors import DeniedError, GPTScriptError, OptionError, ScriptError, ToolError
-from gptmagic.models.messages import Channel, Json
+from gptmagic.models.messages import Channel
 from gptmagic.runtime.masking import MASK
 from gptmagic.tools.base import Body, CallKind, Invocation, Review
 from gptmagic.wording import count
 
+T = TypeVar("T")
 _LONGEST_ONE_LINE_RESULT = 100
 _EDITED = "**Edited.** This is not the program as it was first written."
 
@@ -45,6 +46,7 @@ class PlanBody(Body):
         self.state = state
         self.source = state.code if is_own else ""
         self.execution: Execution | None = None
+        self.saved_start: PlanState | None = None  # where the forks of a plan from a file start
         self._limits = limits
         self._edits = edits
         self._is_own = is_own
@@ -52,47 +54,18 @@ class PlanBody(Body):
     async def run(self, call: Invocation) -> str:
         call = cast(CallBase, call)  # a plan makes calls as a model does
         is_resumed = self._take_saved(call) or (bool(self.state.code) and not self._is_own)
-        state, notes = self.state, call.entry.notes
         # Reading an OpenAPI response's schema may fetch another document.
-        tools = await asyncio.to_thread(toolbox, call.tool, state.variables)
+        tools = await asyncio.to_thread(toolbox, call.tool, self.state.variables)
         try:
-            if state.code:
-                self._check(tools)
-            else:
-                await Planner(call, state, tools).write()
-            written = state.code
-            if notes and notes[0].get("written") == written:
-                self._set_code(notes[0]["start"]["code"])  # as the user edited it then
-            elif not (self._is_own or is_resumed):
-                self._set_code(self._edits.get(written, written))
-            if not (notes and notes[0]["start"]["code"] == state.code):
-                notes = self._note_start(call, written)
-            code = state.code
-            await self._review(call, tools)
-            if state.code != code:
-                self._edits[written] = state.code
-                notes = self._note_start(call, written)
+            await self._settle_program(call, tools, is_resumed=is_resumed)
         finally:
-            call.report(state.plan, Channel.PLAN)
-            call.report(state.code, Channel.CODE)
-        for note in notes[1:]:
-            for kept, (start, values) in (
-                (state.draws, note["draws"]),
-                (state.order, note["order"]),
-            ):
-                kept[start : start + len(values)] = values
-        if is_resumed or state.calls:
-            finished = count(len(state.calls) + _finished_below(call), "finished call")
+            call.report(self.state.plan, Channel.PLAN)
+            call.report(self.state.code, Channel.CODE)
+        if is_resumed or self.state.calls:
+            finished = count(len(self.state.calls) + _finished_below(call), "finished call")
             notice = f"Resumed with the saved program and variables, after {finished}."
             call.report(notice, Channel.NOTICE)
-        host = _Host(call, tools, state)
-        try:
-            self.execution = await run_script(state, host, tools, self._limits)
-        except GPTScriptError:
-            host.forget_last_failures()
-            raise
-        finally:
-            host.note_progress()
+        self.execution = await self._execute(call, tools)
         if not (self._is_own or "result" in self.execution.variables):
             call.report("The program set no result.", Channel.NOTICE)
         return _as_text(self.execution)
@@ -109,12 +82,52 @@ class PlanBody(Body):
         state.is_masked |= saved.held_secret and json.dumps(MASK)[1:-1] in start
         self.state, call.entry.notes = state, list(saved.notes)
         journal.trusted.update(e.place for e in journal.earlier.values() if not e.must_retry)
+        self.saved_start = state.copy()
+        if not self._is_own and (attempts := list(filter(_is_attempt, saved.children))):
+            # The planner's steps stay in the run, so that a fork can reuse or change them.
+            call.entry.children += (attempt.as_reused() for attempt in attempts)
+            self.saved_start.code = self.saved_start.plan = ""
         return True
 
-    def _note_start(self, call: CallBase, written: str) -> list[Json]:
-        notes = [{"start": self.state.copy().to_dict(), "written": written}]
-        call.journal.record(call.entry, notes=notes)
-        return notes
+    async def _settle_program(
+        self, call: CallBase, tools: Mapping[str, PlanTool], *, is_resumed: bool
+    ) -> None:
+        """Have the program written if there is none, and approved with the user's edits."""
+        state = self.state
+        if state.code:
+            self._check(tools)
+        else:
+            await Planner(call, state, tools).write()
+        written, first_note = state.code, next(iter(call.entry.notes), {})
+        noted_code = first_note.get("start", {}).get("code")
+        if noted_code and first_note.get("written") == written:
+            self._set_code(noted_code)  # as the user edited it then
+        elif not (self._is_own or is_resumed):
+            self._set_code(self._edits.get(written, written))
+        if (proposed := state.code) != noted_code:
+            self._note_start(call, written)
+        await self._review(call, tools)
+        if state.code != proposed:
+            self._edits[written] = state.code
+            self._note_start(call, written)
+
+    async def _execute(self, call: CallBase, tools: Mapping[str, PlanTool]) -> Execution:
+        """Run the program, with the draws and the order of calls that an earlier run noted."""
+        for note in call.entry.notes[1:]:
+            _overlay(self.state.draws, *note["draws"])
+            _overlay(self.state.order, *note["order"])
+        host = _Host(call, tools, self.state)
+        try:
+            return await run_script(self.state, host, tools, self._limits)
+        except GPTScriptError:
+            host.forget_last_failures()
+            raise
+        finally:
+            host.note_progress()
+
+    def _note_start(self, call: CallBase, written: str) -> None:
+        start = {"start": self.state.copy().to_dict(), "written": written}
+        call.journal.record(call.entry, notes=[start])
 
     def _check(self, tools: Mapping[str, PlanTool]) -> None:
         check_names(parse_script(self.state.code), [*tools, *self.state.variables])
@@ -212,8 +225,15 @@ def _finished_below(call: CallBase) -> int:
     """How many calls of its program an earlier run of this plan has finished."""
     saved = call.journal.earlier.get(call.entry.place)
     calls = saved.children if saved else []
-    own = (c for c in calls if c.kind is not CallKind.PROMPT or c.name not in ATTEMPTS)
-    return sum(c.output is not None and not c.must_retry for c in own)
+    return sum(c.output is not None and not (c.must_retry or _is_attempt(c)) for c in calls)
+
+
+def _is_attempt(entry: Entry) -> bool:
+    return entry.kind is CallKind.PROMPT and entry.name in ATTEMPTS
+
+
+def _overlay(kept: list[T], start: int, values: list[T]) -> None:
+    kept[start : start + len(values)] = values
 
 
 def _as_text(execution: Execution) -> str:

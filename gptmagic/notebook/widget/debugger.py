@@ -18,7 +18,7 @@ from gptmagic.runtime.masking import masked
 from gptmagic.sdk.answering import Answers
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.run import Run
-from gptmagic.sdk.steps import Step
+from gptmagic.sdk.steps import Fork, Step
 from gptmagic.views import controls, exchanges, step_editor
 from gptmagic.views.cards import Draft
 from gptmagic.views.controls import BODY
@@ -99,7 +99,9 @@ class Debugger:
             with uninterrupted():
                 try:
                     changes = step_editor.changes(step, values)
-                    fork = run._fork(step, **changes)  # which no cell is there to show
+                    own = {name: value for name, value in changes.items() if name != "model"}
+                    asked = Fork(step, **own, options={"model": changes.get("model")})
+                    fork = run._fork(asked)  # which no cell is there to show
                 except OptionError as error:
                     self._edit(replace(editing, draft=Draft("edit", values, str(error))))
                     return
