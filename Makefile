@@ -10,7 +10,7 @@ READY := $(VENV)/.ready
 FIRST_LESSON := 01-first-cell.ipynb
 BUNDLE := labextension/prebuilt/static
 
-.PHONY: setup labextension model demo lab test lint bench pictures reference fuzz lock
+.PHONY: setup labextension model demo lessons lab test lint bench pictures reference fuzz lock
 .PHONY: test-colab test-lowest test-hub test-servers test-live
 
 setup: $(READY)
@@ -25,10 +25,13 @@ $(READY): pyproject.toml requirements.lock $(wildcard $(BUNDLE)/*)
 model: $(READY)
 	$(BIN)/python -m gptmagic.models.local
 
-# The cache is off, so the answers come from the model and not from the lesson's recording.
-demo: model
-	cd notebooks && GPTSCRIPT_DEFAULT_MODEL=local $(abspath $(BIN))/ipython \
-		--HistoryManager.enabled=False --GPTMagic.cache=False $(FIRST_LESSON)
+demo: $(READY)
+	@$(BIN)/python -m gptmagic.models.local > /dev/null
+	@$(BIN)/python notebooks/demo.py
+
+# Refreshes the lessons' saved outputs from their recordings. No model is asked.
+lessons: $(READY)
+	$(BIN)/gptmagic record --replay --yes notebooks/*.ipynb
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks/$(FIRST_LESSON)
@@ -72,6 +75,7 @@ EXTRAS_TESTS ?= models/test_protocols.py notebook/browser/test_highlighting.py \
 test-colab: model
 	$(call environment,colab,$(COLAB_PYTHON),local providers mcp,cat tests/platforms/colab.txt)
 	$(VENV)-colab/$(PYTEST) $(KERNEL_TESTS:%=tests/%)
+	GPTMAGIC_YES=1 $(VENV)-colab/bin/pytest --nbval-lax notebooks
 
 # Two environments, since an extra may need a dependency above the bound that gptmagic has for it.
 test-lowest: model

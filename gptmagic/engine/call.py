@@ -39,8 +39,7 @@ class Call(CallBase):
 
     async def run(self) -> Outcome:
         if self.depth > self.options.max_depth:
-            limit = self.options.limit("max_depth")
-            raise LimitError(f"Calls are nested too deeply, at {self.name}. {limit}")
+            raise LimitError(f"Calls are nested too deeply, at {self.name}. {self._depth_advice()}")
         self._started()
         work = self._run_filtered()
         try:
@@ -62,6 +61,20 @@ class Call(CallBase):
             outcome = Outcome(shorten(outcome.text, self.options))
         self._finished(CallState.PAUSED if outcome.frame else CallState.FINISHED, outcome.text)
         return outcome
+
+    def _depth_advice(self) -> str:
+        """A higher limit only makes a loop longer, so a loop gets other advice."""
+        names, caller = [self.name], self.parent
+        while caller:
+            names.insert(0, caller.name)
+            if caller.tool is self.tool:
+                return (
+                    f"They go round in a loop: {' → '.join(names)}. Take one out of its caller's "
+                    "Tools or Agents line, or say in its prompt when to answer instead. "
+                    f"max_depth (--max-depth) is {self.options.max_depth:,}."
+                )
+            caller = caller.parent
+        return self.options.limit("max_depth")
 
     async def _run_filtered(self) -> Outcome:
         """A `Retry` goes to the model that gave the answer, or else to the one that called."""

@@ -60,6 +60,16 @@ def test_endless_recursion_ends_at_the_depth_that_is_set(client, scripted, depth
     assert max(call.depth for call in run.calls) == depth
 
 
+def test_a_loop_is_named_and_only_a_chain_is_told_to_raise_the_limit(client, scripted):
+    scripted(lambda request: calling((request["tools"][0]["function"]["name"], {})))
+    chain = "Tools: a\n\nGo.\n---\nName: a\nTools: b\n\nGo.\n---\nName: b\nTools: a\n\nGo."
+    with pytest.raises(LimitError, match="loop: a → b → a") as loop:
+        client.evaluate(chain, max_depth=4).text()
+    assert "raise" not in str(loop.value)
+    with pytest.raises(LimitError, match="raise it with the option max_depth"):
+        client.evaluate(chain, max_depth=1).text()
+
+
 @pytest.mark.parametrize("branches", [2, 50])
 def test_branching_recursion_starts_few_calls_past_its_limit(client, scripted, branches):
     scripted(lambda _: calling(*[("again", {})] * branches))
