@@ -24,10 +24,7 @@ def plain_output(output: Output | None) -> str | Json | None:
     """A reply is its text or, if it asks for calls, a dict of `text` and `calls`."""
     if not isinstance(output, Reply):
         return None if isinstance(output, ToolError | None) else str(output)
-    calls = [
-        {"name": call.name, "arguments": json_fields(call.arguments) or call.arguments}
-        for call in output.calls
-    ]
+    calls = [{"name": call.name, "arguments": _arguments(call.arguments)} for call in output.calls]
     return {"text": output.text, "calls": calls} if calls else output.text
 
 
@@ -52,6 +49,11 @@ def refuse_mask(text: str) -> str:
     if MASK in text:
         raise OptionError(f"{MASK} stands for a secret. Type it in, or take it out.")
     return text
+
+
+def _arguments(text: str) -> Json | str:
+    """As a dict, unless the model wrote something else."""
+    return fields if (fields := json_fields(text)) or text.strip() == "{}" else text
 
 
 def _text(value: object) -> str:
@@ -98,7 +100,8 @@ def _reply(output: object) -> Reply:
         case str(text):
             return Reply(USER, _text(text))
         case Mapping() if output and output.keys() <= {"text", "calls"}:
-            calls = tuple(map(_call, output.get("calls") or ()))
+            asked = output.get("calls") or []
+            calls = tuple(map(_call, asked if isinstance(asked, list | tuple) else [asked]))
             text = _text(output.get("text") or "")
             return Reply(USER, text, calls=calls, finish_reason="tool_calls" if calls else "stop")
     return Reply(USER, str(_text(output)))

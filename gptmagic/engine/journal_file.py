@@ -5,19 +5,18 @@ only the messages that differ from its prompt's request before, so each message 
 """
 
 import json
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from gptmagic.engine.journal import Edit, Entry, Input, Journal, Output
-from gptmagic.engine.state import dump_state, load_state
+from gptmagic.engine.state import count_messages, dump_state, load_state
 from gptmagic.errors import DeniedError, OptionError, Retry, ToolError
 from gptmagic.models.messages import Json, Message, Reply, Request
 from gptmagic.models.serialization import from_json, to_json
-from gptmagic.runtime.files import guard_saved, keep_copy, replacing
+from gptmagic.runtime.files import keep_copy, replacing
 from gptmagic.runtime.masking import Secrets
 from gptmagic.tools.base import CallKind, JsonText
 
@@ -85,19 +84,26 @@ class _Line(_Values):
     chat: Json | None = None
 
 
+class _Length(NamedTuple):
+    """How far a run has come. Of two turns of a chat the later is longer, whatever its steps."""
+
+    messages: int = 0
+    with_sub_chats: int = 0
+    steps: int = 0
+
+
 class JournalFile:
     """Keeps the file `name` up to date with `journal`, from the run's first step on.
 
-    Unless the journal `continues` what the file holds, a longer run in it is kept beside it.
+    If the file holds a run that is longer than this one gets, that is kept beside it.
     """
 
-    def __init__(self, name: str, journal: Journal, secrets: Secrets, *, continues: bool) -> None:
-        guard_saved(name, math.inf, count_steps)
+    def __init__(self, name: str, journal: Journal, secrets: Secrets) -> None:
         self.name = name
         self._path = Path(name).absolute()
         self._journal = journal
         self._secrets = secrets
-        self._continues = continues
+        self._held = self._measure_file()
         self._writer: _Writer | None = None
         self._copy: Path | None = None
         journal.on_record = self._append
@@ -109,10 +115,20 @@ class JournalFile:
             self._rewrite()
         if self._copy is None:
             return None
-        if count_steps(read_saved(self._copy)) > count_steps(read_saved(self._path)):
+        if self._is_shorter():
             return f"{self.name} held a longer state, which is now in {self._copy.name}."
-        self._copy.unlink()
+        self._copy.unlink(missing_ok=True)
         return None
+
+    def _measure_file(self) -> _Length:
+        text = read_saved(self._path) if self._path.is_file() else ""
+        try:
+            return _length(read_journal(text).earlier) if text.strip() else _Length()
+        except OptionError as error:
+            raise OptionError(f"{self.name} holds something else. Choose another file.") from error
+
+    def _is_shorter(self) -> bool:
+        return _length(self._journal.known(self._journal.root)) < self._held
 
     def _append(self, entry: Entry) -> None:
         has_news = entry.under_way or entry.notes or entry.output is not None
@@ -127,8 +143,8 @@ class JournalFile:
         journal, writer = self._journal, _Writer(self._secrets)
         lines = map(writer.line, journal.known(journal.root).values())
         with self._writing():
-            if not (self._writer or self._continues) and self._path.exists():
-                self._copy = keep_copy(self._path)  # how long this run gets is not yet known
+            if self._copy is None and self._is_shorter() and self._path.exists():
+                self._copy = keep_copy(self._path)  # it goes again if this run catches up
             with replacing(self._path) as partial:
                 partial.write_bytes(b"".join([_encode(_HEADER), *lines]))
         self._writer = writer
@@ -157,7 +173,7 @@ def is_journal(text: str) -> bool:
 
 
 def read_journal(text: str) -> Journal:
-    """The journal of a run that goes on from the saved one, whose own root is `earlier[""]`."""
+    """The journal of a run that goes on from the saved one, whose entries are `earlier`."""
     first, _, rest = text.lstrip().partition("\n")
     *lines, last = rest.split("\n")
     reader = _Reader()
@@ -177,18 +193,20 @@ def read_journal(text: str) -> Journal:
             lines.append(last)
         for line in filter(str.strip, lines):
             reader.read(from_json(_Line, json.loads(line)))
-        return Journal(earlier=reader.entries(), is_from_file=True)
+        entries = reader.entries()
+        return Journal(Entry(min(entries)), entries, is_from_file=True)
     except (ValueError, LookupError, RecursionError):
         raise OptionError(
             "This is not a saved run, or it is damaged. Save one with --save-state."
         ) from None
 
 
-def count_steps(text: str) -> int:
-    """How many steps of a saved run have finished."""
-    entries = read_journal(text).earlier.values()
-    imported = (len(note["start"].get("calls") or ()) for e in entries for note in e.notes[:1])
-    return sum(imported) + sum(e.output is not None and e.place.count("/") > 1 for e in entries)
+def _length(entries: dict[str, Entry]) -> _Length:
+    root = entries[min(entries)]
+    starts = (note["start"] for entry in entries.values() for note in entry.notes[:1])
+    steps = sum(len(start.get("calls") or ()) for start in starts)  # from a state of version 1
+    steps += sum(e.output is not None and e.place.count("/") > 1 for e in entries.values())
+    return _Length(len(root.frame.messages) if root.frame else 0, count_messages(root.frame), steps)
 
 
 def _of_plan(state: Json) -> Journal:
@@ -205,6 +223,7 @@ class _Writer:
         self._secrets = secrets
         self._messages: dict[str, tuple[Message, ...]] = {}
         self._notes: dict[str, list[Json]] = {}
+        self._with_secret: set[str] = set()  # a later line may leave out what held it
 
     def line(self, entry: Entry) -> bytes:
         self.places.add(entry.place)
@@ -221,7 +240,9 @@ class _Writer:
         }
         masked = json.loads(self._secrets.hide(json.dumps(self._secrets.hide(said))))
         fields = {name: getattr(entry, name) for name in _PLAIN_FIELDS} | {"kept_notes": kept}
-        fields["held_secret"] |= self._secrets.found_in(json.dumps(said))
+        if self._secrets.found_in(json.dumps(said)):
+            self._with_secret.add(entry.place)
+        fields["held_secret"] |= entry.place in self._with_secret
         given = {name: value for name, value in (fields | masked).items() if value}
         return _encode({"place": entry.place, **given})
 
@@ -262,7 +283,8 @@ class _Reader:
             raise ValueError("only a request has a reply")
 
     def entries(self) -> dict[str, Entry]:
-        if "" not in self._entries:
+        """The first by place is the root, which for the fork of a batch's row is the row's."""
+        if self._entries[min(self._entries)].is_call_or_request:
             raise ValueError("the run has no root")
         for entry in sorted(self._entries.values(), key=lambda entry: entry.phase):
             if entry.place and (parent := self._entries.get(_parent_of(entry.place))):

@@ -77,7 +77,7 @@ class Run:
         self._files_left: Snapshot | None = None
         self._file = None
         if not setup.entry:
-            self._file = file_to_keep(setup.options, self._journal, setup.secrets, task.frame)
+            self._file = file_to_keep(setup.options, self._journal, setup.secrets)
         run_context = RunContext(
             setup.options,
             setup.services,

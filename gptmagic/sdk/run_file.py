@@ -5,7 +5,6 @@ from pathlib import Path
 
 from gptmagic.engine.journal import Journal
 from gptmagic.engine.journal_file import JournalFile, read_journal, read_saved
-from gptmagic.engine.state import Frame
 from gptmagic.errors import OptionError
 from gptmagic.options import Options
 from gptmagic.runtime.masking import Secrets
@@ -23,13 +22,10 @@ def journal_to_resume(options: Options) -> Journal:
     raise OptionError("resume takes a Run, or the file that save_state wrote.")
 
 
-def file_to_keep(
-    options: Options, journal: Journal, secrets: Secrets, chat: Frame | None
-) -> JournalFile | None:
-    """The file to save to, or else the one that is resumed. A `chat` goes on in its own file."""
+def file_to_keep(options: Options, journal: Journal, secrets: Secrets) -> JournalFile | None:
+    """The file to save to, or else the one that is resumed."""
     resumed = options.resume if isinstance(options.resume, str | PathLike) else ""
     if not (name := fspath(options.save_state or resumed)):
         return None
     check_writable(name)
-    continues = chat is not None or Path(resumed) == Path(name)
-    return JournalFile(name, journal, secrets, continues=continues)
+    return JournalFile(name, journal, secrets)

@@ -20,7 +20,8 @@ from gptmagic.tools.base import CallKind
 
 def load_run(file: Location) -> Run:
     """The run that `save_state` wrote to `file`, to display and to read. Nothing in it is run."""
-    root = read_journal(read_saved(Path(file))).earlier[""]
+    saved = read_journal(read_saved(Path(file)))
+    root = saved.earlier[saved.root.place]
     if not root.children:
         raise OptionError(f"{file} is a plan's state, without its steps. Go on with --resume.")
     setup = Launcher().prepare({"input": str(root.input)})

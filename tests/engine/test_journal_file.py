@@ -1,12 +1,13 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 
-from gptmagic import GPTScriptError, ToolDef, load_run
+from gptmagic import Agent, GPTScriptError, ToolDef, load_run
 from gptmagic.engine import journal_file
 from gptmagic.engine.trace import Trace
 from gptmagic.errors import ModelError, OptionError
@@ -164,6 +165,41 @@ def test_a_longer_run_is_kept_and_an_equal_one_is_not(client):
     assert save("act('a')") == ["run.json held a longer state, which is now in run.1.json."]
     assert len(load_run("run.1.json").steps) == 2
     assert len(list(Path().iterdir())) == 2
+
+
+def test_a_longer_chat_is_kept_when_it_starts_again(client, scripted):
+    scripted(lambda _: "Yes.")
+    chat = partial(client.evaluate, "Chat: true\n\nChat.", save_state="run.json")
+    chat().next_chat("One").next_chat("Two").wait()
+    assert [path.name for path in Path().iterdir()] == ["run.json"]
+    chat().wait()
+    assert load_run("run.1.json").steps[0].input["messages"][-1]["content"] == "Two"
+
+
+def test_a_longer_run_is_kept_when_another_program_resumes_it(client, scripted):
+    scripted(calling(("act", {"what": "a"})), "Done.", "Hello.")
+    client.evaluate([*TOOLS, World().act], save_state="run.json").text()
+    run = client.evaluate("Say hello.", resume="run.json")
+    run.text()
+    assert "now in run.1.json" in Trace(run.events()).notices[0]
+    assert finished_effects("run.1.json") == ["a"]
+
+
+def test_the_fork_of_a_row_is_saved_and_resumed(scripted):
+    scripted(calling(("act", {"what": "a"})), "Done.", "Other.")
+    agent = Agent(TOOLS, World().act, cache=False)
+    agent.each(["Go"]).runs[0].fork(1, output="mine", save_state="row.json").wait()
+    assert [step.edited for step in load_run("row.json").steps] == [False, True, False]
+    assert agent.using(resume="row.json")("Go") == "Other."
+
+
+def test_a_killed_plan_does_not_go_on_with_a_mask_in_a_variable(client, kills):
+    options = {"tools": [World().act], "env": {"SHOP_KEY": "sk-12345678"}}
+    code, variables = "act('a'); act(key)", {"key": "sk-12345678"}
+    client.plan(code=code, variables=variables, save_state="run.json", **options).text()
+    Path("killed.json").write_bytes(kills[-1])
+    with pytest.raises(OptionError, match="held a secret"):
+        client.plan(resume="killed.json", **options).text()
 
 
 def test_each_message_is_stored_once(client, scripted):

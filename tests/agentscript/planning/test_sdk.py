@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import pytest
@@ -17,6 +16,7 @@ from gptmagic.errors import (
     ScriptError,
     ToolError,
 )
+from gptmagic.runtime.threads import engine_loop
 from tests.agentscript.planning.replies import planning, told
 from tests.support import eventually
 
@@ -186,14 +186,15 @@ def test_a_resumed_run_retries_the_failure_that_ended_it_and_no_other(client):
     assert made == ["caught", "fine", "flaky", "flaky"]
 
 
-def test_a_function_that_ends_after_the_run_was_stopped_is_not_repeated(client):
+def test_a_function_that_ends_after_its_call_was_cancelled_is_not_repeated(client):
     made = []
 
     def step(number: int):
         made.append(number)
         if len(made) == 2:
-            threading.Thread(target=first.abort).start()
-            eventually(lambda: first._inbox._task.cancelling())
+            # As a stop does before it interrupts the function.
+            engine_loop().call_soon_threadsafe((task := first._inbox._task).cancel)
+            eventually(task.cancelling)
 
     first = client.plan(tools=[step], code="await Promise.all([1, 2, 3].map(n => step(n)))")
     with pytest.raises(AbortError):
