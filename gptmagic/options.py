@@ -57,6 +57,7 @@ class Options:
     resume: object = None  # a file that `save_state` wrote, or a `Run`
     save_state: Location | None = None
     vars: Mapping[str, object] = field(default_factory=dict)  # what `sys.python` starts with
+    attach: Sequence[Any] = ()  # images and PDFs, which a `Launcher` turns into `data:` URLs
     sample: int = 0  # equal runs with different numbers do not share their stored replies
 
     # fmt: off
@@ -153,6 +154,9 @@ class Options:
     max_result: int = _option(
         20_000_000, int, "Bytes of a result that must stay whole, such as a filter's.",
         "--max-result", variable="GPTMAGIC_MAX_RESULT")
+    max_attachment: int = _option(
+        20_000_000, int, "Bytes of one image or PDF for a model.",
+        "--max-attachment", variable="GPTMAGIC_MAX_ATTACHMENT")
     max_reply: int = _option(
         100_000_000, int, "Bytes of the stream that carries one reply.",
         "--max-reply", variable="GPTMAGIC_MAX_REPLY")

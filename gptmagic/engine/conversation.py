@@ -24,8 +24,10 @@ from gptmagic.models.messages import (
     ToolSpec,
     Usage,
     as_content,
+    split_attachments,
 )
 from gptmagic.models.routing import named_place
+from gptmagic.runtime.attachments import check_sizes
 from gptmagic.tools.base import Approval, CallKind, ChatFinished, provenance
 from gptmagic.tools.capture import shorten
 from gptmagic.wording import count
@@ -56,6 +58,7 @@ class Conversation:
         if call.frame and call.frame.sub_calls:
             sub_calls = await self._pass_on(message, call.frame.sub_calls)
         elif call.frame or message not in {"", "{}"}:
+            check_sizes(message, call.options)
             self._history.append(user_message(message))
         return await self._answer(sub_calls)
 
@@ -106,6 +109,8 @@ class Conversation:
         """The model's next reply, which is added to the history."""
         call = self._call
         await call.refresh_context()
+        for text in call.context:
+            check_sizes(text, call.options)
         entry = call.entry.request()
         self._requests += 1
         while True:
@@ -137,14 +142,16 @@ class Conversation:
         # The cache notes a reply on its request's last message, which must not be a shared one.
         if [message.role for message in request.messages[:2]] == ["system", "user"]:
             system = call.run_context.shared(request.messages[0])
-            return replace(request, messages=(system, *self._history))
+            return replace(request, messages=(system, *request.messages[1:]))
         return request
 
     def _keep_edit(self, request: Request, edited: Request) -> None:
         """What the user changed in one request holds for the rest of the turn."""
         self._history[:] = [m for m in edited.messages if m.role != "system"]
         system = tuple(m for m in edited.messages if m.role == "system")
-        if system != tuple(m for m in request.messages if m.role == "system"):
+        # The attachments of contexts are now in the history, and must not be added again.
+        has_attached = any(split_attachments(text)[1] for text in self._call.context)
+        if has_attached or system != tuple(m for m in request.messages if m.role == "system"):
             self._edited_system = system
 
     def _drop_oldest_turns(self, error: ContextOverflowError) -> None:
@@ -259,6 +266,8 @@ class Conversation:
     def _add_results(self, sub_calls: Sequence[SubCall]) -> None:
         if sub_calls:
             self._call.run_context.emit(CallContinue(self._call.id))
+        for done in sub_calls:
+            check_sizes(done.outcome.text, self._call.options)
         self._history += [
             Message("tool", (ToolResult(done.id, as_content(done.outcome.text)),))
             for done in sub_calls

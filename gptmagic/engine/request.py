@@ -18,6 +18,8 @@ from gptmagic.models.messages import (
     Text,
     ToolSpec,
     as_content,
+    fields_as_content,
+    split_attachments,
 )
 from gptmagic.options import Options
 
@@ -49,6 +51,9 @@ def build_request(
     )
     internal_prompt = env.get("GPTSCRIPT_INTERNAL_SYSTEM_PROMPT") or INTERNAL_PROMPT
     parts = [internal_prompt] if internal else []
+    urls = [url for _, text in context for url in split_attachments(text)[1]]
+    context = [(link, split_attachments(text)[0]) for link, text in context]
+    history = _with_attachments(history, urls) if urls else history
     parts += (text for _, text in context)
     if definition.instructions:
         parts.append(definition.instructions.removeprefix("!!"))
@@ -85,6 +90,8 @@ def user_message(text: str) -> Message:
     match json_fields(text):
         case {"defaultPromptParameter": str(plain), **others} if plain and not others:
             text = plain
+        case fields if fields:
+            return Message("user", fields_as_content(text))
     return Message("user", as_content(text))
 
 
@@ -110,6 +117,14 @@ def tool_input(arguments: str, tool: Tool) -> str | None:
     if text.lstrip().startswith("{"):  # an object that is quoted once more, or is cut short
         return text if json_fields(text) else None
     return text if tool.is_prompt else None
+
+
+def _with_attachments(history: Sequence[Message], urls: Sequence[str]) -> list[Message]:
+    """A system message holds only text, so the images of contexts join the user's first."""
+    attached = as_content("\n".join(urls))
+    if history and history[0].role == "user":
+        return [Message("user", (*history[0].parts, *attached)), *history[1:]]
+    return [Message("user", attached), *history]
 
 
 def _mentions_json(system: Sequence[str], history: Sequence[Message]) -> bool:

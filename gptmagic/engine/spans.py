@@ -10,10 +10,11 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from gptmagic.engine.events import CallChat, CallFinish, CallStart, Event, RunFinish, RunStart
 from gptmagic.errors import GPTScriptError
-from gptmagic.models.messages import File, Image, Json, Reply, Text, ToolCall, split_images
+from gptmagic.models.messages import File, Image, Json, Reply, Text, ToolCall
 from gptmagic.models.protocols.outline import Piece, answered_call, is_result, outline, pieces, role
 from gptmagic.models.routing import Route, choose_route
 from gptmagic.options import Options
+from gptmagic.runtime.attachments import without_data
 from gptmagic.tools.base import CallKind
 from gptmagic.version import VERSION
 
@@ -223,7 +224,7 @@ def _usage(reply: Reply) -> dict[str, float]:
 
 def _call_content(start: CallStart, finish: CallFinish, has_failed: bool) -> dict[str, str]:
     input = start.input if finish.edited_input is None else finish.edited_input
-    input, output = _without_images(input), _without_images(finish.output)
+    input, output = without_data(input), without_data(finish.output)
     if start.kind in _AGENTS:
         asked = _as_json([{"role": "user", "parts": [_part(Text(input))]}] if input else [])
         given = {"gen_ai.input.messages": asked}
@@ -232,11 +233,6 @@ def _call_content(start: CallStart, finish: CallFinish, has_failed: bool) -> dic
         given = {"gen_ai.tool.call.arguments": input}
         result = {"gen_ai.tool.call.result": output}
     return given if has_failed else given | result
-
-
-def _without_images(text: str) -> str:
-    words, images = split_images(text)
-    return words + "\n[image]" * len(images)
 
 
 def _message(message: Json) -> Json:

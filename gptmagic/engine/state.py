@@ -3,11 +3,13 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
 
 from gptmagic.errors import OptionError
 from gptmagic.models.messages import Json, Message
 from gptmagic.models.protocols import chat
 from gptmagic.models.serialization import from_json, to_json
+from gptmagic.runtime.attachments import pack, unpack
 
 VERSION = 2
 
@@ -69,6 +71,13 @@ def dump_state(frame: Frame) -> Json:
     return {"version": VERSION, "frame": to_json(frame)}
 
 
+def state_text(state: Json) -> str:
+    """The JSON of a dumped state, which holds each image and PDF once."""
+    attachments: dict[str, str] = {}
+    packed = pack(state, attachments)
+    return json.dumps({**packed, "attachments": attachments} if attachments else state)
+
+
 def load_state(state: str | Mapping[str, object] | None) -> Frame | None:
     """The frame in a chat state, which may be wrapped as the command line prints it."""
     value: object = state
@@ -82,8 +91,8 @@ def load_state(state: str | Mapping[str, object] | None) -> Frame | None:
                 return None
             case {"version": 1, "frame": frame}:
                 return from_json(Frame, _from_version_1(frame))
-            case {"version": 2, "frame": frame}:
-                return from_json(Frame, frame)
+            case {"version": 2, "frame": frame, **more}:
+                return from_json(Frame, unpack(frame, cast(Json, more.get("attachments", {}))))
             case {"version": int(version)} if version > VERSION:
                 raise OptionError(
                     f"This chat state has version {version}. Upgrade gptmagic to open it."

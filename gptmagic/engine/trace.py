@@ -7,6 +7,7 @@ from gptmagic.engine import events as ev
 from gptmagic.engine.events import CallState
 from gptmagic.language.reference import compact_json, json_fields
 from gptmagic.models.messages import Channel, Json, Reply, Usage
+from gptmagic.runtime.attachments import without_data
 from gptmagic.tools.base import CallKind
 from gptmagic.wording import one_line
 
@@ -84,8 +85,9 @@ class CallRecord:
     def short_arguments(self) -> str:
         fields = json_fields(self.input)
         if not fields:
-            return "" if self.input.strip() == "{}" else one_line(self.input)
-        shown = (f"{name}={one_line(compact_json(value), 40)}" for name, value in fields.items())
+            return "" if self.input.strip() == "{}" else one_line(without_data(self.input))
+        values = (without_data(compact_json(value)) for value in fields.values())
+        shown = (f"{name}={one_line(text, 40)}" for name, text in zip(fields, values, strict=True))
         return one_line(", ".join(shown))
 
     def walk(self) -> Iterator["CallRecord"]:

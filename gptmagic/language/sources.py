@@ -9,6 +9,7 @@ from urllib.parse import urljoin, urlsplit
 
 from gptmagic.errors import LimitError, LoadError
 from gptmagic.options import Options
+from gptmagic.runtime.attachments import Attachment
 
 SCRIPT_SUFFIXES = ("", ".gpt")
 FOLDER_ENTRIES = ("agent.gpt", "tool.gpt")
@@ -160,9 +161,14 @@ class UrlSource(Source):
 
 
 def decode(source: Source, content: bytes, options: Options) -> str:
+    """The text of a source. That of an image or a PDF is its `data:` URL."""
     name = source.label or "The script"
     if len(content) > options.max_source_size:
         raise LimitError(f"{name} is too large. {options.limit('max_source_size')}")
+    if source.suffix not in SCRIPT_SUFFIXES and (
+        attached := Attachment.of(content, Path(name).name)
+    ):
+        return attached.url
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError:

@@ -3,12 +3,15 @@
 All are immutable and know no wire format. `serialization.py` has the form in which they are stored.
 """
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
+
+from gptmagic.runtime.attachments import PDF, URL, Attachment
 
 Json = dict[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]
@@ -18,7 +21,7 @@ INTERNAL_PROMPT = (
     "Carry out the instructions below, using your tools where they help, and answer briefly. "
     "Where the instructions say ${name}, read the value of that name in the user's message."
 )
-_IMAGE_LINE = re.compile(r"data:image/(?:png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]+")
+_JSON_URL = re.compile(rf'(?<!\\)"{URL.pattern}"')
 
 
 class Channel(StrEnum):
@@ -248,21 +251,52 @@ def as_text(text: str) -> tuple[Content, ...]:
 
 
 def as_content(text: str) -> tuple[Content, ...]:
-    """`text` as parts, with an image for each `data:image/...` line that ends it."""
-    words, images = split_images(text)
-    return (*as_text(words), *map(Image, images))
+    """`text` as parts, with an image or a file for each `data:` line that ends it."""
+    words, lines = split_attachments(text)
+    if not lines:
+        return as_text(text)
+    attached = [Attachment.matched(url) for url in map(URL.match, lines) if url]
+    if any(each.name for each in attached):
+        marks = (_mark(attached[:number]) for number in range(1, len(attached) + 1))
+        words = "\n".join(filter(None, [words, *marks]))
+    return (*as_text(words), *map(_as_part, attached))
 
 
-def split_images(text: str) -> tuple[str, list[str]]:
-    """Separate the `data:image/...` lines that end `text` from what stands before them."""
-    if "data:image/" not in text:
+def fields_as_content(text: str) -> tuple[Content, ...]:
+    """The JSON `text` as parts. A value that is a `data:` URL becomes a mark, and follows it."""
+    attached: list[Attachment] = []
+
+    def take(url: re.Match[str]) -> str:
+        attached.append(Attachment.matched(url))
+        return json.dumps(_mark(attached), ensure_ascii=False)
+
+    return (Text(_JSON_URL.sub(take, text)), *map(_as_part, attached))
+
+
+def split_attachments(text: str) -> tuple[str, list[str]]:
+    """Separate the `data:` lines of images and PDFs that end `text` from what stands before."""
+    if ";base64," not in text:
         return text, []
     lines = text.rstrip().split("\n")
     start = len(lines)
-    while start and _IMAGE_LINE.fullmatch(lines[start - 1].strip()):
+    while start and URL.fullmatch(lines[start - 1].strip()):
         start -= 1
-    images = [line.strip() for line in lines[start:]]
-    return ("\n".join(lines[:start]), images) if images else (text, [])
+    urls = [line.strip() for line in lines[start:]]
+    return ("\n".join(lines[:start]), urls) if urls else (text, [])
+
+
+def _mark(attached: list[Attachment]) -> str:
+    """The words for the last of `attached`, by which a model tells them apart."""
+    last = attached[-1]
+    number = sum(each.kind == last.kind for each in attached)
+    return f"[attached {last.kind} {number}{last.name and f': {last.name}'}]"
+
+
+def _as_part(attachment: Attachment) -> Image | File:
+    url = attachment._replace(name="").url
+    if attachment.media_type == PDF:
+        return File(url, re.split(r"[/\\]", attachment.name)[-1] or "document.pdf")
+    return Image(url)
 
 
 def _legal_name(name: str) -> str:

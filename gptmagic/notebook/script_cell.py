@@ -22,7 +22,9 @@ from gptmagic.notebook.definitions import named_tools
 from gptmagic.notebook.saving import save
 from gptmagic.notebook.variables import CellTurn, look_up, look_up_type, object_options
 from gptmagic.options import variables
+from gptmagic.runtime.attachments import without_data
 from gptmagic.sdk.agent_run import AgentTurn
+from gptmagic.sdk.attaching import attach, attachment_urls
 from gptmagic.sdk.batch import Batch, Group
 from gptmagic.sdk.chat_file import read_chat
 from gptmagic.sdk.comparison import Experiment
@@ -57,7 +59,7 @@ class ScriptCell:
             read_chat(flags, self._options),
             schema,
             values=ParameterValues(variables(flags.param or ()), self._namespace),
-            only_reopens=not (flags.input or flags.each or self._options.resume),
+            only_reopens=not (flags.input or flags.attach or flags.each or self._options.resume),
         )
 
     def run(self) -> None:
@@ -138,7 +140,10 @@ class ScriptCell:
             inputs = group.values.inputs(entry, text, group.rows)
         else:
             inputs = [self._turn.values.input(entry, text)]
-        input = next(iter(inputs), Input(text)).text
+        first = next(iter(inputs), Input(text))
+        input = attach(
+            first.text, attachment_urls([first.files, self._options.attach], self._options)
+        )
         request = first_request(entry, input, self._options, self._turn.answer_format)
         drawn = {"image/svg+xml": picture.as_svg(entry), "text/plain": picture.as_text(entry)}
         display(drawn, raw=True)  # type: ignore[no-untyped-call]
@@ -152,7 +157,7 @@ class ScriptCell:
         else:
             shown = self._session.launcher.secrets.hide(request)
             print("The first request, as far as it is known:")
-            print(visible(json.dumps(shown, indent=2, ensure_ascii=False)))
+            print(visible(without_data(json.dumps(shown, indent=2, ensure_ascii=False))))
 
     def _run_each(self) -> None:
         group, launcher = self._group(), self._session.launcher

@@ -86,7 +86,7 @@ class Session:
             self._remember(chat)
             self.frontend.reopen(chat, self.config.questions)
             return
-        options = run_options(flags, confirm=None)
+        options = run_options(flags, confirm=None) | object_options(flags, self.shell.user_ns)
         with owning(lambda: chat.send(message.rstrip("\r\n"), **options)):
             self._follow(chat)
 

@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from gptmagic.engine.program import ask_user, input_text
@@ -47,8 +48,7 @@ class CellTurn(TypedTurn):
         is_plain_text = bool(text.strip()) and not text.lstrip().startswith("{")
         if not is_plain_text and (missing := self.values.missing(entry, text)):
             input = input.adding(await self._ask_for(missing, run_context))
-        run_context.notices += input.warnings
-        return input.text
+        return input.deliver(run_context, entry)
 
     async def _ask_for(self, names: list[str], run_context: RunContext) -> dict[str, object]:
         declared = self.definition.parameters
@@ -72,8 +72,21 @@ def object_options(flags: Namespace, namespace: Mapping[str, object]) -> dict[st
         name = path.rpartition(".")[2]
         if paths.setdefault(name, path) != path:
             raise OptionError(f"{paths[name]} and {path} would both be {name}. Rename one.")
-    found = {"vars": {name: look_up(path, namespace) for name, path in paths.items()}}
+    found = {
+        "vars": {name: look_up(path, namespace) for name, path in paths.items()},
+        "attach": [_attached(name, namespace) for name in getattr(flags, "attach", None) or ()],
+    }
     return {option: value for option, value in found.items() if value}
+
+
+def _attached(name: str, namespace: Mapping[str, object]) -> object:
+    """`photo.png` is a file, even beside a variable `photo`, unless that has such an attribute."""
+    try:
+        return look_up(name, namespace)
+    except OptionError as error:
+        if name.isidentifier() and not Path(name).exists():
+            raise OptionError(f"There is no file {name}. {error}") from None
+        return name
 
 
 def look_up(name: str, namespace: Mapping[str, object]) -> object:

@@ -94,14 +94,14 @@ class Purpose(Enum):
 class Converter:
     """Makes data that JSON can hold, the same on every run. `warnings` say what was lost.
 
-    `take_image` keeps a value if it is an image, and tells whether it was.
+    `take_image` gives the text that stands for a value if it is an image, which it keeps.
     """
 
-    def __init__(self, purpose: Purpose, take_image: Callable[[object], bool]) -> None:
+    def __init__(self, purpose: Purpose, take_image: Callable[[object], str]) -> None:
         self.warnings: dict[str, None] = {}
         self.most_yielded = (_MOST_ITEMS if purpose is Purpose.MODEL else _MOST_YIELDED) + 1
         self.purpose = purpose
-        self._summarises = purpose in {Purpose.MODEL, Purpose.PARAMETER}
+        self._is_for_a_model = purpose in {Purpose.MODEL, Purpose.PARAMETER}
         self._take_image = take_image
         self._within: set[int] = set()
 
@@ -112,8 +112,8 @@ class Converter:
             return None if math.isnan(value) else str(value) if math.isinf(value) else float(value)
         if id(value) in self._within:
             return self._replaced("a value that holds itself", "[circular reference]")
-        if self._take_image(value):
-            return IMAGE if self.purpose is Purpose.MODEL else self._replaced("an image", IMAGE)
+        if text := self._take_image(value):
+            return text if self._is_for_a_model else self._replaced("an image", text)
         self._within.add(id(value))
         try:
             return self._composite(value)
@@ -128,10 +128,10 @@ class Converter:
     def _composite(self, value: Any) -> Any:
         if is_table(value):
             table = Table(value)
-            if self._summarises and _is_large(table):
+            if self._is_for_a_model and _is_large(table):
                 return self._summary_of_table(table)
             return self.convert(table.unwrapped())
-        if self._summarises and _is_array(value) and getattr(value, "size", 0) > _MOST_CELLS:
+        if self._is_for_a_model and _is_array(value) and getattr(value, "size", 0) > _MOST_CELLS:
             return self._summary_of_array(value)
         if is_instance(value, "numpy", "ndarray", "generic") and value.dtype.kind in "mM":
             value = value.astype(str)  # which keeps their unit

@@ -51,8 +51,7 @@ class AgentTurn(TypedTurn):
     async def input(self, run_context: RunContext, entry: Tool) -> str:
         if self.frame or run_context.options.input:
             return await super().input(run_context, entry)
-        run_context.notices += self.opening.warnings
-        return self.opening.text
+        return self.opening.deliver(run_context, entry)
 
 
 class AgentRun(Run):

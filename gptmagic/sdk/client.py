@@ -87,6 +87,8 @@ class GPTScript:
         """
         from gptmagic.sdk.plan import Planning  # the interpreter is slow to import
 
+        if options.get("attach"):
+            raise OptionError("A plan takes no attachments. Give it an Agent that has them.")
         if state and is_journal(state):  # the text of a file that --save-state wrote
             options["resume"], state = read_journal(state), None
         tools = [tools] if isinstance(tools, str | ToolDef) or callable(tools) else tools

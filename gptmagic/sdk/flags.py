@@ -72,15 +72,19 @@ def add_state_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_chat_flags(parser: argparse.ArgumentParser, *, resume: bool = True) -> None:
+    """The flags of a turn, which a plan does not have."""
     add = parser.add_argument
     if resume:
         add("--chat-state", metavar="FILE", help="Resume the chat saved in this file.")
+    add("--attach", action="append", metavar="FILE", help="Send an image or a PDF with the input.")
     add("--save-chat-state-file", metavar="FILE", help="Save the chat after each turn.")
 
 
 def run_options(flags: argparse.Namespace, confirm: bool | str | None) -> dict[str, Any]:
     """The options that `flags` set. `confirm` applies if neither --yes nor --confirm does."""
-    given = {name: getattr(flags, name, None) for name in (*SPECS, "save_state", "resume")}
+    given = {
+        name: getattr(flags, name, None) for name in (*SPECS, "save_state", "resume", "attach")
+    }
     if flags.yes or is_on(os.environ.get("GPTMAGIC_YES", "")):
         confirm = False
     elif flags.confirm:

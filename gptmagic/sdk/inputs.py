@@ -4,44 +4,63 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from gptmagic.engine.program import input_text, starting_point
+from gptmagic.engine.run_context import RunContext
 from gptmagic.errors import OptionError
 from gptmagic.language.diagnostics import references
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
 from gptmagic.language.reference import json_fields
+from gptmagic.runtime.attachments import is_attachable
 from gptmagic.runtime.tables import Table, is_table
 from gptmagic.runtime.values import Converter, Purpose, fields_of, unwrap
-from gptmagic.tools.functions.pictures import Pictures
+from gptmagic.sdk.attaching import attach, attachment_urls
+from gptmagic.tools.bodies import body_of
+from gptmagic.tools.functions.pictures import data_url
+from gptmagic.tools.simple import Forward
 from gptmagic.wording import one_line, suggestion
+
+_MOST_FILES = 20  # a longer list of paths is there for its names
 
 
 class Input(NamedTuple):
-    """A program's input, and `warnings` on what did not reach it whole."""
+    """A program's input, `warnings` on what did not reach it whole, and the `files` that it names.
+
+    Those are images and PDFs. Their paths stay in the text, for the tools that expect a path.
+    """
 
     text: str = ""
     warnings: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
 
     @classmethod
     def of(cls, value: object) -> "Input":
-        data, warnings = _as_data(value, "The input")
-        return cls(input_text(data), warnings)
+        data, warnings, files = _as_data(value, "The input")
+        return cls(input_text(data), warnings, files)
 
     def adding(self, values: Mapping[str, object]) -> "Input":
         """This input with `values` as more fields. Plain text becomes the field `input`."""
         if not values:
             return self
-        text, warnings = self
+        text, warnings, files = self
         fields = json_fields(text) or ({"input": text} if text.strip() not in {"", "{}"} else {})
         replaced = {name.lower() for name in values}
         fields = {name: value for name, value in fields.items() if name.lower() not in replaced}
         for name, value in values.items():
-            fields[name], more = _as_data(value, f"The parameter {name}")
-            warnings += more
-        return Input(input_text(fields), warnings)
+            fields[name], lost, named = _as_data(value, f"The parameter {name}")
+            warnings, files = warnings + lost, files + named
+        return Input(input_text(fields), warnings, files)
+
+    def deliver(self, run_context: RunContext, entry: Tool) -> str:
+        """The text for `entry`, with the files unless it is code. The run shows the warnings."""
+        run_context.notices += self.warnings
+        if not (self.files and _is_read_by_a_model(starting_point(entry)[0].tool)):
+            return self.text
+        return attach(self.text, attachment_urls(dict.fromkeys(self.files), run_context.options))
 
 
 @dataclass(frozen=True)
@@ -132,8 +151,8 @@ class ParameterValues:
         inputs = []
         for label, values in zip(rows.labels, own, strict=True):
             left_out = (_left_out(name, entry, label) for name in lacking if name not in values)
-            row_text, warnings = common.adding(values)
-            inputs.append(Input(row_text, (*warnings, *left_out)))
+            row = common.adding(values)
+            inputs.append(row._replace(warnings=(*row.warnings, *left_out)))
         return inputs
 
     def _values(self, entry: Tool, text: str, wanted: Collection[str]) -> dict[str, object]:
@@ -225,11 +244,32 @@ def uses(definition: ToolDef, name: str) -> bool:
     return any(map(use.search, (definition.instructions, *passed)))
 
 
-def _as_data(value: object, what: str) -> tuple[object, tuple[str, ...]]:
+def _as_data(value: object, what: str) -> tuple[object, tuple[str, ...], tuple[Path, ...]]:
+    """`value` with its images as URLs, the warnings on it, and the files that it names."""
     if type(value) in (str, int):
-        return value, ()
-    converter = Converter(Purpose.PARAMETER, Pictures().take)
-    return converter.convert(value), tuple(f"{what}: {lost}" for lost in converter.warnings)
+        return value, (), ()
+    files: list[Path] = []
+
+    def take(part: object) -> str:
+        if isinstance(part, Path) and is_attachable(part):
+            files.append(part)
+        return data_url(part)
+
+    converter = Converter(Purpose.PARAMETER, take)
+    data, warnings = converter.convert(value), list(converter.warnings)
+    if len(files) > _MOST_FILES:
+        warnings.append(
+            f"It names over {_MOST_FILES} images or PDFs, so only their paths are sent."
+        )
+        files.clear()
+    return data, tuple(f"{what}: {lost}" for lost in warnings), tuple(files)
+
+
+def _is_read_by_a_model(tool: Tool) -> bool:
+    """Whether its input goes to a prompt, at once or through `#!sys.call`."""
+    if isinstance(body_of(tool), Forward):
+        return all(link.tool.is_prompt for link in tool.links["tools"])
+    return tool.is_prompt
 
 
 def _is_code(value: object) -> bool:

@@ -16,6 +16,7 @@ from gptmagic.options import Options, checked_options, variables
 from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import Secrets
 from gptmagic.runtime.threads import engine_loop
+from gptmagic.sdk.attaching import attachment_urls, with_urls
 from gptmagic.sdk.nesting import nest
 from gptmagic.sdk.run import Run, RunSetup
 from gptmagic.sdk.task import Task
@@ -83,6 +84,11 @@ class Launcher:
         then take the place of the defaults.
         """
         options = self.options(self.combine(defaults or {}, given))
+        # Files and figures are read now, on the user's thread, and not again by a fork or a row.
+        if options.attach is not Options.attach or not isinstance(options.input, str):
+            urls = tuple(attachment_urls(options.attach, options))
+            given = {**given, "attach": urls, "input": with_urls(options.input, options)}
+            options = replace(options, attach=urls, input=given["input"])
 
         def derive(changes: Mapping[str, Any], workspace: Workspace | None) -> RunSetup:
             changed = self.combine(given, changes)

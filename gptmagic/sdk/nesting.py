@@ -11,7 +11,16 @@ from gptmagic.options import SPECS, Options
 from gptmagic.tools.base import Invocation
 from gptmagic.tools.functions.output import Output
 
-_NEVER_INHERITED = {"input", "chat_state", "sub_tool", "quiet", "resume", "save_state", "vars"}
+_NEVER_INHERITED = {
+    "input",
+    "chat_state",
+    "sub_tool",
+    "quiet",
+    "resume",
+    "save_state",
+    "vars",
+    "attach",
+}
 _QUESTIONS = {"confirm", "prompt", "step", "break_at"}
 _OF_AN_ENDPOINT = {"api_key", "default_model", "default_model_provider", "logins", "request", "env"}
 _HEARING = {RunEventType.EVENT, RunEventType.CALL_CONFIRM, RunEventType.PROMPT}

@@ -14,6 +14,7 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
 from gptmagic.runtime.masking import MASK, Secrets
+from gptmagic.sdk.attaching import attach
 from gptmagic.tools.builtins.python import Python
 
 if TYPE_CHECKING:
@@ -123,7 +124,7 @@ class Turn(Task):
         journal, place = run_context.journal, run_context.entry.place
         earlier = journal.earlier.get(place)
         if not (earlier and (place in journal.trusted or (earlier.frame and not self.frame))):
-            input = await self.input(run_context, entry)
+            input = attach(await self.input(run_context, entry), run_context.options.attach)
             if input or not (earlier and journal.is_from_file):
                 return input
         if earlier.held_secret and MASK in str(earlier.input):

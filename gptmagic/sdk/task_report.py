@@ -8,7 +8,7 @@ from rich.text import Text
 
 from gptmagic.engine.events import CallFinish, CallStart, Event, RunFinish
 from gptmagic.engine.trace import CallRecord
-from gptmagic.models.messages import split_images
+from gptmagic.models.messages import split_attachments
 from gptmagic.sdk.answering import answer_from_input
 from gptmagic.sdk.follower import Follower
 from gptmagic.sdk.run import Run
@@ -45,7 +45,7 @@ class TaskReport(Follower):
             for bundle in call.displays:
                 Output.screen.show(bundle)
         if call.error is None:
-            self._print(f"< {call.name}", _start_of(split_images(call.output)[0]), "cyan")
+            self._print(f"< {call.name}", _start_of(split_attachments(call.output)[0]), "cyan")
         else:
             self._print(f"< {call.name} {call.state}:", _start_of(call.error), "red")
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 
 from gptmagic.errors import ToolError
-from gptmagic.models.messages import Channel, split_images
+from gptmagic.models.messages import Channel, split_attachments
 from gptmagic.options import Options
 from gptmagic.runtime.masking import end_of, start_of
 from gptmagic.tools.base import Invocation
@@ -101,7 +101,7 @@ def shorten(text: str, options: Options) -> str:
     """`text` as a model gets it: if it is too long, its start and end around a marker."""
     if len(text) <= options.max_tool_output // 4:
         return text
-    words, images = split_images(text)
+    words, images = split_attachments(text)
     data = words.encode(errors="replace")
     if len(data) <= options.max_tool_output:
         return text

@@ -1,6 +1,7 @@
 """The small parts that views are made of. Each is legible with its styles stripped."""
 
-from gptmagic.models.messages import split_images
+from gptmagic.models.messages import split_attachments
+from gptmagic.runtime.attachments import attachments_in, without_data
 from gptmagic.views.markup import code_block, element, escape, image
 from gptmagic.wording import count
 
@@ -9,11 +10,13 @@ _LONGEST_TEXT = 200_000
 
 def text_block(text: str, language: str = "") -> str:
     """`text` as it is, followed by the images that end it."""
-    words, images = split_images(text)
+    words, urls = split_attachments(text)
+    words = without_data(words)
     block = code_block(words[:_LONGEST_TEXT].rstrip("\n"), language)
     if (excess := len(words) - _LONGEST_TEXT) > 0:
         block += note(f"{count(excess, 'more character')}: bind the run with --run to read them.")
-    return block + "".join(map(image, images))
+    attached = attachments_in("\n".join(urls))
+    return block + "".join(image(a._replace(name="").url) or note(a.label) for a in attached)
 
 
 def labelled(label: str, html: str) -> str:

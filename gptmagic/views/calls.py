@@ -7,10 +7,12 @@ from typing import NamedTuple
 from gptmagic.engine.events import CallState
 from gptmagic.engine.trace import CallRecord, Exchange, Trace
 from gptmagic.language.reference import json_fields
-from gptmagic.models.messages import Usage, split_images
+from gptmagic.models.messages import Usage
+from gptmagic.runtime.attachments import attachments_in, without_data
 from gptmagic.tools.base import CallKind
 from gptmagic.views.blocks import labelled, text_block
 from gptmagic.views.markup import console_text, element, escape, picture, rich_output
+from gptmagic.views.thumbnails import thumbnail
 from gptmagic.wording import count, dollars, one_line
 
 SIGNS = {
@@ -98,14 +100,19 @@ def summary(call: CallRecord, span: Span | None = None) -> str:
 
 
 def preview(call: CallRecord) -> str:
-    """What shows without opening the row: figures and, while it runs, its latest output."""
+    """What shows without opening the row: pictures and, while it runs, its latest output."""
+    figures = "".join(map(picture, call.displays)) if _shows_figures(call) else ""
+    # The answer of a run shows its own images.
+    texts = (call.input, call.output if call.depth else "")
+    attached = dict.fromkeys(each for text in texts for each in attachments_in(text))
+    thumbnails = "".join(thumbnail(each) for each in attached if each.data not in figures)
     if call.has_ended:
-        return element("div", "".join(map(picture, call.displays)), "gm-preview")
+        return element("div", thumbnails + figures, "gm-preview")
     is_shown_elsewhere = call.speaks or call.kind is CallKind.PLAN
     printed = call.stderr if is_shown_elsewhere else call.streamed + call.stderr
     lines = console_text(_tail(printed)).strip("\n").split("\n")[-_TAIL_LINES:]
     latest = text_block("\n".join(line[-300:] for line in lines))
-    return element("div", latest, "gm-preview")
+    return element("div", thumbnails + latest, "gm-preview")
 
 
 def sections(call: CallRecord) -> list[str]:
@@ -126,6 +133,11 @@ def sections(call: CallRecord) -> list[str]:
     return list(filter(None, found))
 
 
+def _shows_figures(call: CallRecord) -> bool:
+    """A context runs before each request, so its images are thumbnails, which are saved once."""
+    return call.has_ended and not (call.kind is CallKind.CONTEXT and call.has_succeeded)
+
+
 def _bar(step: CallRecord | Exchange, span: Span) -> str:
     start, length = ((step.started - span.start) / span.seconds, (step.seconds or 0) / span.seconds)
     if step.reused or not 0 <= start <= 1:
@@ -139,14 +151,14 @@ def _input(call: CallRecord) -> list[str]:
     if call.kind is CallKind.FILTER:
         before = _value(fields.pop("output" if "continuation" in fields else "input", ""))
     elif not fields:
-        return [labelled("Input", text_block(call.input))]
+        return [labelled("Input", text_block(without_data(call.input)))]
     named = (labelled(f"Input · {name}", _value(value)) for name, value in fields.items())
     return [*named, labelled("Before", before)]
 
 
 def _value(value: object) -> str:
     if isinstance(value, str) and value:
-        return text_block(value)
+        return text_block(without_data(value))
     return text_block(json.dumps(value, ensure_ascii=False), "json")
 
 
@@ -159,9 +171,7 @@ def _printed(label: str, call: CallRecord, pieces: list[str]) -> str:
 def _output(call: CallRecord) -> str:
     if not call.has_succeeded:
         return ""
-    # The images of a function's result are among its displays already.
-    text = split_images(call.output)[0] if call.displays else call.output
-    return text_block(text) or element("p", "Nothing.", "gm-note")
+    return text_block(without_data(call.output)) or element("p", "Nothing.", "gm-note")
 
 
 def _tail(pieces: list[str]) -> str:

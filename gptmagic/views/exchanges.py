@@ -16,9 +16,11 @@ from gptmagic.models.protocols.outline import (
     pieces,
     role,
 )
+from gptmagic.runtime.attachments import attachments_in, without_data
 from gptmagic.views.blocks import fold, labelled, note, text_block
 from gptmagic.views.calls import Span, duration, spent, step_line
-from gptmagic.views.markup import element, image
+from gptmagic.views.markup import element
+from gptmagic.views.thumbnails import thumbnail
 from gptmagic.wording import count, one_line
 
 
@@ -67,6 +69,8 @@ def whole(body: Json) -> str:
     """All of a request, with nothing left out."""
     request = outline(body)
     parts = [_shares(request), *map(_message, request.messages), *map(_tool, request.tools)]
+    images = (piece.url for piece in pieces(request.messages) if isinstance(piece, Image))
+    parts += (thumbnail(each) for url in images for each in attachments_in(url))
     return "".join(parts) + labelled("Settings", _json(request.settings))
 
 
@@ -145,7 +149,7 @@ def _piece(piece: Piece) -> str:
         case Text(text):
             return text_block(text)
         case Image(url):
-            return image(url) or text_block(url)
+            return note(without_data(url))
         case File(_, name):
             return note(f"A file: {name}")
         case ToolCall(call_id, name, arguments):

@@ -15,6 +15,7 @@ from gptmagic.views.blocks import fold, note
 from gptmagic.views.calls import SIGNS
 from gptmagic.views.markup import element, escape
 from gptmagic.views.terminal import replies_footer
+from gptmagic.views.thumbnails import without_repeats
 from gptmagic.views.turn import TurnView
 from gptmagic.wording import count, one_line, visible
 
@@ -117,7 +118,7 @@ def _table(runs: Iterable[AgentRun], repeatable: bool) -> str:
         fold(heading(run), element("blockquote", trace_of(run), "gm-body")) + warnings(run)
         for run in runs
     )
-    return element("div", "\n".join(lines), "gm-trace")
+    return element("div", without_repeats("\n".join(lines)), "gm-trace")
 
 
 def _text_line(run: AgentRun) -> str:

@@ -16,6 +16,7 @@ from gptmagic.engine.events import (
 from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import Channel, Reply, Usage
+from gptmagic.runtime.attachments import without_data
 from gptmagic.sdk.answering import plan_text
 from gptmagic.sdk.follower import Ask, Follower
 from gptmagic.sdk.run import Run
@@ -107,7 +108,7 @@ class TerminalView(Follower):
 def ending(call: CallRecord) -> str:
     """How a call ended, in a few words."""
     if call.has_succeeded:
-        return one_line(call.output) or "(no output)"
+        return one_line(without_data(call.output)) or "(no output)"
     return f"{call.state}. {one_line(call.error or '', 160)}".strip()
 
 

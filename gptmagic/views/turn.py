@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 
 from gptmagic.engine.events import RunState
 from gptmagic.engine.trace import CallRecord, Exchange, Trace
+from gptmagic.runtime.attachments import without_data
 from gptmagic.sdk.answering import plan_text
 from gptmagic.sdk.run import Run
 from gptmagic.tools.base import CallKind
@@ -17,6 +18,7 @@ from gptmagic.views.calls import Span
 from gptmagic.views.markup import element, escape, markdown
 from gptmagic.views.repeatable import make_repeatable
 from gptmagic.views.terminal import ending, footer
+from gptmagic.views.thumbnails import without_repeats
 from gptmagic.wording import count, one_line, visible
 
 REASONING = "reasoning"  # the key of that fold, as a call's id is the key of its row
@@ -61,11 +63,11 @@ class TurnView:
             self.footer(),
             note(_FINISHED if self._ends_chat else ""),
         ]
-        return element("div", "\n".join(filter(None, parts)), "gm-turn")
+        return element("div", without_repeats("\n".join(filter(None, parts))), "gm-turn")
 
     def text(self) -> str:
         trace, plan = self.trace, self.trace.plan
-        message = f"You: {trace.input}" if self.is_chat and trace.input else ""
+        message = f"You: {without_data(trace.input)}" if self.is_chat and trace.input else ""
         rows = (row for call in trace.walk() for row in _text_rows(call))
         steps = [*rows, *(f"! {text}" for text in self._notices)]
         answer = f"{self._speaker}: {self.answer}" if self._speaker else self.answer
@@ -108,7 +110,7 @@ class TurnView:
         """What the user said."""
         if not (self.is_chat and self.trace.input):
             return ""
-        said = escape(self.trace.input).replace("\n", "<br>")
+        said = escape(without_data(self.trace.input)).replace("\n", "<br>")
         return element("blockquote", f"<b>You: </b>{said}", "gm-message")
 
     def plan(self) -> str:

@@ -34,6 +34,10 @@ CHAT_OPENING = "Begin the conversation."
 IMAGE_NOTE = "[An image was attached, but this model cannot see images.]"
 FILE_NOTE = "[A file was attached, but this model cannot read files.]"
 
+_TEXT_ONLY = (
+    "The embedded model reads only text, so it got a note in place of each image and PDF. "
+    "Choose a model that can see them with --model."
+)
 _PLACEHOLDER = re.compile(r"\$\{([^{}]+)\}")
 _UNIT = (
     r"(?:(?:milli|centi|kilo)?(?:second|met(?:er|re)|gram|lit(?:er|re))s"
@@ -50,7 +54,9 @@ def adapt(request: Request) -> Request:
     instructions = _set_apart(instructions.removeprefix(INTERNAL_PROMPT), request.context)
     if request.is_chat and not (given or request.tools):
         given = CHAT_OPENING
-    task = _write_task(instructions, given)
+    fields, newline, notes = given.partition("\n")  # notes on attachments follow the input
+    given, notes = (fields, newline + notes) if json_fields(fields) else (given, "")
+    task = _write_task(instructions, given) + notes
     opening = Message("system", as_text(SYSTEM_PROMPT)), Message("user", as_text(task))
     return replace(
         request,
@@ -68,7 +74,9 @@ def adapt_reply(reply: Reply, request: Request) -> Reply:
     """
     calls = [call for call in reply.calls if call.name == reply.calls[0].name]
     # Its call ids are random. Without them the engine numbers the calls, the same each time.
-    return replace(reply, calls=tuple(replace(_as_declared(c, request), id="") for c in calls))
+    reply = replace(reply, calls=tuple(replace(_as_declared(c, request), id="") for c in calls))
+    is_text = all(isinstance(part, Text) for each in request.messages for part in each.content)
+    return reply if is_text else replace(reply, notices=(*reply.notices, _TEXT_ONLY))
 
 
 def _as_text(message: Message) -> Message:

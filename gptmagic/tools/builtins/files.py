@@ -10,7 +10,8 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from gptmagic.errors import ToolError
+from gptmagic.errors import LimitError, ToolError
+from gptmagic.runtime.attachments import read_attachment
 from gptmagic.runtime.files import never_block, replacing
 from gptmagic.tools.base import Approval, Invocation
 from gptmagic.tools.builtins.builtin import Arguments, Guard, builtin
@@ -76,6 +77,11 @@ async def read(call: Invocation, arguments: Arguments) -> str:
     """Read a text file."""
     name = arguments["filename"]
     path = locate(call, name)
+    try:
+        if attachment := read_attachment(path, name, call.options):
+            return attachment.url
+    except LimitError as error:
+        raise ToolError(str(error)) from None
     text = (await Capture(call).read(_chunks(path, name))).removeprefix("\ufeff")
     if path.name.startswith(".env") or path.suffix == ".env":
         call.secrets.add_dotenv(text)

@@ -15,7 +15,7 @@ from gptmagic.errors import ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.models.messages import Channel
 from gptmagic.runtime.tables import Table, is_table
-from gptmagic.runtime.values import IMAGE, without_addresses
+from gptmagic.runtime.values import without_addresses
 from gptmagic.tools.base import Body, CallKind, CodeApproval, Invocation
 from gptmagic.tools.functions.body import Attempt, error_message
 from gptmagic.tools.functions.pictures import image_lines
@@ -65,9 +65,9 @@ class _CodeAttempt(Attempt):
             output.printed.append(f"[{_NAMES_LOST}]\n")
         with self.guarded(), namespace.opened(self.call.id) as scope:
             value = _evaluate(code, scope)
-            is_picture = value is not None and self.pictures.take(value)
-            last = "" if value is None else IMAGE if is_picture else without_addresses(repr(value))
-            self.show(None if is_picture else value)
+            stand_in = self.pictures.take(value)
+            last = "" if value is None else stand_in or without_addresses(repr(value))
+            self.show(None if stand_in else value)
         images = image_lines(output.displays) if self.call.goes_to_model else []
         return self._after_output(last, *images) or "The code ran, and printed nothing."
 

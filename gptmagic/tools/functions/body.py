@@ -13,6 +13,7 @@ from gptmagic.errors import ReplayError, ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
 from gptmagic.models.messages import Channel, Json
+from gptmagic.runtime.attachments import read_attachment
 from gptmagic.runtime.masking import end_of, start_of
 from gptmagic.runtime.values import IMAGE, Converter, Purpose, without_addresses
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText
@@ -85,6 +86,7 @@ class Attempt:
     def __init__(self, call: Invocation) -> None:
         self.call = call
         self.output = Output(call)
+        self.is_for_a_model = call.goes_to_model or call.part is CallKind.CONTEXT
 
     def report_stuck(self) -> None:
         self.call.report(_STUCK.format(self.call.tool.name), Channel.NOTICE)
@@ -94,7 +96,7 @@ class Attempt:
         try:
             with self.output.capture(), self.call.in_span():
                 if task is None:  # else the code has begun already
-                    self.pictures = Pictures()
+                    self.pictures = Pictures(with_pdfs=self.is_for_a_model)
                 yield
         except (ToolError, ReplayError, KeyboardInterrupt):
             raise
@@ -138,7 +140,7 @@ class _FunctionAttempt(Attempt):
 
     @cached_property
     def _converter(self) -> Converter:
-        if self.call.goes_to_model or self.call.part is CallKind.CONTEXT:
+        if self.is_for_a_model:
             purpose = Purpose.MODEL
         else:
             purpose = Purpose.PLAN if self.call.goes_to_plan else Purpose.WHOLE
@@ -146,6 +148,9 @@ class _FunctionAttempt(Attempt):
 
     def _result(self, value: object) -> str:
         call = self.call
+        if call.part is CallKind.CONTEXT and isinstance(value, Path):
+            attachment = read_attachment(value, str(value), call.options)
+            value = attachment.url if attachment else value
         only_looks = value is None and call.part  # such a filter changes nothing
         text = (filtered_text(call) or "") if only_looks else self._text(value)
         self.show(None if text == IMAGE else value)
@@ -154,7 +159,8 @@ class _FunctionAttempt(Attempt):
         if len(text) > call.options.max_result:
             limit = call.options.limit("max_result")
             raise ToolError(f"The result of {call.tool.name} is too long. {limit}")
-        return text
+        images = image_lines(self.output.displays) if self.is_for_a_model else ()
+        return "\n".join([text, *images]) if images else text
 
     def _text(self, value: object) -> str:
         converter = self._converter

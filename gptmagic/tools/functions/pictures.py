@@ -1,36 +1,39 @@
 """Images among a function's results, and the figures that it plots."""
 
-import base64
 import io
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from gptmagic.runtime.attachments import MEDIA_TYPES, PDF, Attachment
 from gptmagic.runtime.tables import is_instance
+from gptmagic.runtime.values import IMAGE
 from gptmagic.tools.functions.output import Output
 
-_SIGNATURES = {"image/png": b"\x89PNG\r\n\x1a\n", "image/jpeg": b"\xff\xd8\xff"}
 _MOST_FOR_A_MODEL = 8
 
 
 class Pictures:
-    """The pictures of one call. Make it just before the function runs."""
+    """The pictures of one call, and its PDFs if `with_pdfs`. Make it just before the code runs."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, with_pdfs: bool) -> None:
+        self._with_pdfs = with_pdfs
         self.returned: list[Mapping[str, str]] = []
         self._figures: list[Any] = []
         self._was_stale = {figure: figure.stale for figure in _open_figures()}
 
-    def take(self, value: Any) -> bool:
-        """Keep `value` if it is a picture, or a part of one such as matplotlib's axes."""
+    def take(self, value: Any) -> str:
+        """Keep a picture, or a part of one such as axes, and give the text that stands for it."""
         is_plot = is_instance(value, "matplotlib.artist", "Artist")
         if is_plot or is_instance(value, "seaborn", "FacetGrid", "PairGrid", "JointGrid"):
             if figure := value.figure:
                 self._figures.append(figure.figure)  # a subfigure's is the whole figure
-            return bool(figure)
-        if bundle := _image(value):
-            self.returned.append(bundle)
-        return bool(bundle)
+            return IMAGE if figure else ""
+        bundle = _bundle(value)
+        if not bundle or (PDF in bundle and not self._with_pdfs):
+            return ""
+        self.returned.append(bundle)
+        return "[PDF]" if PDF in bundle else IMAGE
 
     def render(self) -> list[Mapping[str, str]]:
         """What was returned, and each figure that was opened or drawn on."""
@@ -50,14 +53,22 @@ class Pictures:
         is_new = figure not in self._was_stale
         if Output.screen and is_new and pyplot and "inline" in pyplot.get_backend():
             pyplot.close(figure)  # as the end of a cell does, which would show it again
-        return _image(buffer.getvalue())
+        return _bundle(buffer)
+
+
+def data_url(value: Any) -> str:
+    """The URL of an image, a figure, or the bytes of an image or a PDF. Nothing else has one."""
+    if is_instance(value, "PIL.Image", "Image") and value.format in {"JPEG", "MPO"}:
+        value = value._repr_jpeg_() or value  # a photograph would be many times larger as a PNG
+    pictures = Pictures(with_pdfs=True)
+    return image_lines(pictures.render())[-1] if pictures.take(value) else ""
 
 
 def image_lines(displays: Iterable[Mapping[str, str]]) -> list[str]:
-    """The lines that end a result, to show a model the images among `displays`."""
+    """The lines that end a result, to show a model the images and PDFs among `displays`."""
     lines = []
     for bundle in displays:
-        if kind := next((kind for kind in _SIGNATURES if kind in bundle), None):
+        if kind := next((kind for kind in MEDIA_TYPES if kind in bundle), None):
             lines.append(f"data:{kind};base64,{''.join(bundle[kind].split())}")
     if len(lines) > _MOST_FOR_A_MODEL:
         note = f"[These are the last {_MOST_FOR_A_MODEL} of {len(lines)} images.]"
@@ -71,14 +82,18 @@ def _open_figures() -> list[Any]:
     return [m.canvas.figure for m in helpers.Gcf.get_all_fig_managers()] if helpers else []
 
 
-def _image(value: object) -> dict[str, str]:
-    for kind, signature in _SIGNATURES.items():
-        method = getattr(type(value), f"_repr_{kind.removeprefix('image/')}_", None)
-        data = method(value) if method else value
-        if method and isinstance(data, tuple):  # the image and its metadata
+def _bundle(value: Any) -> dict[str, str]:
+    if isinstance(value, io.BytesIO | bytes | bytearray):
+        content = value.getvalue() if isinstance(value, io.BytesIO) else bytes(value)
+        attachment = Attachment.of(content)
+        return {attachment.media_type: attachment.data} if attachment else {}
+    for kind in ("png", "jpeg"):
+        method = getattr(type(value), f"_repr_{kind}_", None)
+        data = method(value) if method else None
+        if isinstance(data, tuple):  # the image and its metadata
             data = data[0]
-        if isinstance(data, bytes) and data.startswith(signature):
-            return {kind: base64.b64encode(data).decode()}
-        if method and isinstance(data, str):
-            return {kind: data}
+        if bundle := {f"image/{kind}": data} if isinstance(data, str) else data and _bundle(data):
+            return bundle
+    if is_instance(value, "PIL.Image", "Image") and value.mode != "RGB":  # as floats, or HSV
+        return _bundle(value.convert("RGB"))
     return {}

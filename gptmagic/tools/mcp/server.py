@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from gptmagic.errors import ToolError
 from gptmagic.language.reference import compact_json
-from gptmagic.models.messages import Channel, split_images
+from gptmagic.models.messages import Channel, split_attachments
 from gptmagic.options import Options
 from gptmagic.tools.base import Invocation
 from gptmagic.tools.credentials import CredentialStore
@@ -205,7 +205,10 @@ def present(result: types.CallToolResult, call: Invocation) -> str:
         else:
             data = part.blob if isinstance(part, types.BlobResourceContents) else part.data
             data = "".join(data.split())
-            if part.mime_type and split_images(line := f"data:{part.mime_type};base64,{data}")[1]:
+            if (
+                part.mime_type
+                and split_attachments(line := f"data:{part.mime_type};base64,{data}")[1]
+            ):
                 images.append(line)
                 call.display({part.mime_type: data})
             else:
