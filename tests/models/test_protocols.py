@@ -284,3 +284,13 @@ def test_each_protocol_gives_the_same_span(client, vendors, spans, protocol, pro
     *_, asked, answered = json.loads(told["gen_ai.input.messages"])
     response = {"type": "tool_call_response", "id": asked["parts"][-1]["id"]}
     assert answered == {"role": "tool", "parts": [{**response, "response": "High at noon"}]}
+
+
+@under_each_protocol
+def test_attachments_of_an_input_and_of_sys_read_reach_the_model(client, vendors, model):
+    Path("tides.pdf").write_bytes(b"%PDF-1.7 tides")
+    vendors.replies = [Says(call=("read", {"filename": "tides.pdf"})), Says("At noon.")]
+    run = client.evaluate("Tools: sys.read\nWhen?", model=model, attach=[PICTURE.url])
+    assert run.text() == "At noon."
+    sent = pieces(outline(run.calls[0].exchanges[-1].request).messages)
+    assert [each.url for each in sent if isinstance(each, Image | File)] == [PICTURE.url, PDF.url]
