@@ -2,12 +2,14 @@
 
 The first line names the format. Each other line updates the entry at its `place`. A request holds
 only the messages that differ from its prompt's request before, so each message is stored once.
+An image or a PDF is among the `attachments` of the first line that has it, and is named by digest.
 """
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -16,6 +18,7 @@ from gptmagic.engine.state import count_messages, dump_state, load_state
 from gptmagic.errors import DeniedError, OptionError, Retry, ToolError
 from gptmagic.models.messages import Json, Message, Reply, Request
 from gptmagic.models.serialization import from_json, to_json
+from gptmagic.runtime.attachments import pack, unpack
 from gptmagic.runtime.files import keep_copy, replacing
 from gptmagic.runtime.masking import Secrets
 from gptmagic.tools.base import CallKind, JsonText
@@ -192,10 +195,10 @@ def read_journal(text: str) -> Journal:
             json.loads(last)
             lines.append(last)
         for line in filter(str.strip, lines):
-            reader.read(from_json(_Line, json.loads(line)))
+            reader.read(json.loads(line))
         entries = reader.entries()
         return Journal(Entry(min(entries)), entries, is_from_file=True)
-    except (ValueError, LookupError, RecursionError):
+    except (ValueError, TypeError, LookupError, RecursionError):
         raise OptionError(
             "This is not a saved run, or it is damaged. Save one with --save-state."
         ) from None
@@ -223,6 +226,7 @@ class _Writer:
         self._secrets = secrets
         self._messages: dict[str, tuple[Message, ...]] = {}
         self._notes: dict[str, list[Json]] = {}
+        self._attachments: dict[str, str] = {}
         self._with_secret: set[str] = set()  # a later line may leave out what held it
 
     def line(self, entry: Entry) -> bytes:
@@ -244,7 +248,14 @@ class _Writer:
             self._with_secret.add(entry.place)
         fields["held_secret"] |= entry.place in self._with_secret
         given = {name: value for name, value in (fields | masked).items() if value}
-        return _encode({"place": entry.place, **given})
+        line = _encode({"place": entry.place, **given})
+        return self._packed({"place": entry.place, **given}) if b";base64," in line else line
+
+    def _packed(self, line: Json) -> bytes:
+        known = len(self._attachments)
+        line = pack(line, self._attachments)
+        new = dict(islice(self._attachments.items(), known, None))
+        return _encode({**line, "attachments": new} if new else line)
 
     def _values(self, entry: Entry, input: Input | None, output: Output | None) -> Json:
         values: Json = {"input": input, "output": None}
@@ -266,8 +277,11 @@ class _Reader:
     def __init__(self) -> None:
         self._entries: dict[str, Entry] = {}
         self._messages: dict[str, tuple[Message, ...]] = {}
+        self._attachments: dict[str, str] = {}
 
-    def read(self, line: _Line) -> None:
+    def read(self, stored: Json) -> None:
+        self._attachments.update(dict(stored).get("attachments", {}))
+        line = from_json(_Line, unpack(stored, self._attachments))
         entry = self._entries.setdefault(line.place, Entry(line.place))
         for name in _PLAIN_FIELDS:
             setattr(entry, name, getattr(line, name))

@@ -1,7 +1,6 @@
 """A run, as its user holds it."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +17,7 @@ from gptmagic.engine.events import (
 from gptmagic.engine.journal import Entry, Journal
 from gptmagic.engine.program import input_text
 from gptmagic.engine.run_context import Parent, RunContext
-from gptmagic.engine.state import Outcome, dump_state
+from gptmagic.engine.state import Outcome, dump_state, state_text
 from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.engine.workspace import FILES_LOST, Snapshot, Workspace
 from gptmagic.errors import AbortError, GPTScriptError, OptionError
@@ -144,7 +143,7 @@ class Run:
     def chat_state(self) -> str | None:
         """JSON that resumes the chat in any process. After a failure, it is the last good turn."""
         frame = self._outcome.frame
-        return json.dumps(self._setup.secrets.hide(dump_state(frame))) if frame else None
+        return state_text(self._setup.secrets.hide(dump_state(frame))) if frame else None
 
     @property
     def plan(self) -> Plan:
@@ -199,7 +198,14 @@ class Run:
         task = self._task.resumed(self._outcome.frame)
         workspace = None if options.get("workspace") else self._setup.workspace
         saved_as = self._file.name if self._file else ""
-        changes = {"resume": "", "save_state": saved_as, **options, "input": input}
+        unsent = self._setup.options.attach if self._error else ()
+        changes = {
+            "resume": "",
+            "save_state": saved_as,
+            "attach": unsent,
+            **options,
+            "input": input,
+        }
         setup = replace(self._setup.derive(changes, workspace), names=self._namespace.names)
         if not (setup.options.resume or setup.entry):
             setup = replace(setup, journal=self._journal.next_turn())
