@@ -132,9 +132,11 @@ node_modules: package.json package-lock.json
 
 bench: $(READY)
 	$(PYTHON) -m venv .venv-bench
-	$(BIN)/uv pip install --quiet --python .venv-bench/bin/python --constraints requirements.lock \
-		"pydantic-ai-slim[openai]"
+	grep -E '^(openai|pydantic)' requirements.lock > .venv-bench/pins.txt
+	$(BIN)/uv pip install --quiet --python .venv-bench/bin/python --constraints .venv-bench/pins.txt \
+		"pydantic-ai-slim[openai]" pydantic-evals inspect-ai
 	$(BIN)/python -m benchmarks.race --pydantic-ai .venv-bench/bin/python
+	$(BIN)/python -m benchmarks.comparing .venv-bench/bin/python
 	$(BIN)/python -m benchmarks.notebook
 	$(BIN)/python -m benchmarks.live_view
 	$(BIN)/python -m benchmarks.scaling

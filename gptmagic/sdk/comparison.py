@@ -62,6 +62,11 @@ class Trial:
     judge: AgentRun | None = field(default=None, repr=False)
 
     @property
+    def has_failed(self) -> bool:
+        """Whether its run failed by itself, and not by a stop."""
+        return self.score is not None and self.run.error is not None
+
+    @property
     def score_problem(self) -> str | None:
         if (error := self.score_error) is None:
             return None

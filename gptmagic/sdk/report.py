@@ -35,7 +35,7 @@ class Result:
             if trial.score is not None:
                 self.rows[trial.row].append(trial.score)
         self.score = statistics.estimate(list(self.rows.values()))
-        self.failed = sum(trial.score is not None and bool(trial.run.error) for trial in trials)
+        self.failed = sum(trial.has_failed for trial in trials)
         self.unscored = sum(trial.score is None for trial in trials)
         self.usage = sum((trial.run.usage for trial in trials), Usage())
         self.seconds = sum(trial.seconds for trial in trials)
@@ -56,6 +56,7 @@ class Difference:
     second: Result
     gaps: Sequence[float]
     p: float
+    pair_count: int  # that `p` allows for
 
     @cached_property
     def size(self) -> statistics.Estimate:
@@ -77,6 +78,7 @@ class Difference:
         mean, low, high = self.size
         ahead, behind = sum(gap > 0 for gap in self.gaps), sum(gap < 0 for gap in self.gaps)
         p = "p < 0.001" if self.p < 0.001 else f"p = {self.p:.{3 if self.p < 0.1 else 2}f}"
+        p += f" allowing for {self.pair_count} pairs" if self.pair_count > 1 else ""
         failed = self.first.failed + self.second.failed
         return (
             f"Difference {mean:+.2f} ({low:+.2f} to {high:+.2f}), {p}: ahead on "
@@ -198,7 +200,7 @@ class Report(Batch):
                 is_behind = math.fsum(gaps) < 0
                 found.append((other, one, [-g for g in gaps]) if is_behind else (one, other, gaps))
         p_values = statistics.holm([statistics.p_value(gaps) for *_, gaps in found])
-        return [Difference(*pair, p) for pair, p in zip(found, p_values, strict=True)]
+        return [Difference(*pair, p, len(found)) for pair, p in zip(found, p_values, strict=True)]
 
     @property
     def problems(self) -> list[str]:
@@ -212,6 +214,8 @@ class Report(Batch):
         failed = [(t.row, [str(t.run.error)]) for t in ended if t.run.error]
         unscored = [(t.row, [t.score_problem]) for t in ended if t.score_problem]
         warned = [(t.row, t.run.tool_errors + t.run.notices) for t in ended]
+        if cut_off := len(result.trials) - len(ended):
+            yield f"{result.name} has {count(cut_off, 'run')} that did not end, with no score."
         for what, told in [
             ("failed on {}, for a score of 0", failed),
             ("has no score on {}, as the scorer failed", unscored),

@@ -15,7 +15,7 @@ _OBJECT_ADDRESS = r"(?<= at )0x[0-9a-f]{6,}"
 
 def make_repeatable(trace: Trace) -> None:
     """Drop times, costs and cache hits, and name ids, ports and paths. The answer is kept."""
-    scrub = _Scrubber()
+    scrub = Scrubber()
     trace.run_id = ""
     trace.notices = list(map(scrub, trace.notices))
     trace.models = sorted(trace.models)
@@ -23,7 +23,9 @@ def make_repeatable(trace: Trace) -> None:
         _scrub_call(call, scrub)
 
 
-class _Scrubber:
+class Scrubber:
+    """Puts names in place of the paths, ports and addresses in a text."""
+
     def __init__(self) -> None:
         temporary = re.escape(str(Path(tempfile.gettempdir(), "gptmagic-")))
         folders = {".": Path.cwd(), "~": Path.home()}
@@ -45,7 +47,7 @@ class _Scrubber:
         return text
 
 
-def _scrub_call(call: CallRecord, scrub: _Scrubber) -> None:
+def _scrub_call(call: CallRecord, scrub: Scrubber) -> None:
     call.seconds, call.usage = None, replace(call.usage, cost=None)
     for name in ("name", "input", "source", "output", "error", "displays"):
         setattr(call, name, map_texts(getattr(call, name), scrub))

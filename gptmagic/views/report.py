@@ -1,5 +1,6 @@
 """A comparison's report: scores with their intervals, a grid of rows, and confusion matrices."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean
@@ -16,13 +17,13 @@ from gptmagic.views.blocks import note
 from gptmagic.views.calls import duration, spent
 from gptmagic.views.controls import tag
 from gptmagic.views.markup import element, escape
+from gptmagic.views.repeatable import Scrubber
 from gptmagic.wording import count, dollars, one_line, visible
 
 # What a notebook saves of a report, however many runs it has.
 _MOST_ROWS = 25
-_MOST_CELLS = 100
-_MOST_REPEATS = 3
-_MOST_PAIRS = 6
+_MOST_CELLS = 60
+_MOST_PAIRS = 3
 _MOST_LABELS = 8
 _OTHER, _FAILED = "(other)", "(failed)"
 
@@ -34,6 +35,8 @@ def render(report: Report, trace_of: TraceOf, *, repeatable: bool) -> tuple[str,
     if not report.runs:
         return element("p", escape(str(report.error)), "gm-callout gm-error"), str(report.error)
     pairs, problems = _pairs(report), report.problems
+    if repeatable:
+        problems = list(map(Scrubber(), problems))
     closing = _closing(report, repeatable)
     parts = [
         _scores(report.results, repeatable),
@@ -50,27 +53,29 @@ def render(report: Report, trace_of: TraceOf, *, repeatable: bool) -> tuple[str,
 
 
 def _scores(results: Sequence[Result], repeatable: bool) -> str:
-    axis = "".join(element("span", mark) for mark in ("0", "0.5", "1"))
-    names = ["", "Score", element("div", axis, "gm-axis"), "95% interval", "Errors", "Tokens"]
-    lines = [_line("th", names if repeatable else [*names, "Cost", "Time a run"])]
+    axis = element("div", "".join(element("span", mark) for mark in ("0", "0.5", "1")), "gm-axis")
+    spending = ["Tokens"] if repeatable else ["Cost", "Time a run"]
+    lines = [_line("th", ["", _two_lines("Score", "95% interval"), axis, "Errors", *spending])]
     for result in results:
-        mean, low, high = result.score
-        model = "" if result.model in result.name else element("small", escape(result.model))
-        cells = [f"{element('b', escape(result.name))} {model}"]
+        cells = [_two_lines(result.agent, result.model), "none", ""]
         if result.rows:
+            mean, low, high = result.score
             span = tag("i", "", {"style": f"left:{low:.1%};width:{high - low:.1%}"})
             drawn = span + tag("b", "", {"style": f"left:{mean:.1%}"})
-            bar = tag("div", drawn, {"class": "gm-interval", "aria-hidden": "true"})
-            cells += [element("b", f"{mean:.2f}"), bar, f"{low:.2f} to {high:.2f}"]
-        else:
-            cells += ["none", "", ""]
-        errors = result.failed + result.unscored
+            cells[1] = _two_lines(f"{mean:.2f}", f"{low:.2f} to {high:.2f}")
+            cells[2] = tag("div", drawn, {"class": "gm-interval", "aria-hidden": "true"})
+        errors, tokens = result.failed + result.unscored, result.usage.total_tokens
         cells.append(element("span", f"{errors:,}", "gm-wrong" if errors else ""))
-        cells.append(f"{result.usage.total_tokens:,}")
-        if not repeatable:
-            cells += [_cost(result), duration(result.seconds / len(result.trials))]
+        if repeatable:
+            cells.append(f"{tokens:,}")
+        else:
+            cells += [f"{_cost(result)} {element('small', count(tokens, 'token'))}", _time(result)]
         lines.append(_line("td", cells))
     return element("div", element("table", "".join(lines), "gm-scores"), "gm-wide")
+
+
+def _two_lines(first: str, second: str) -> str:
+    return f"{element('b', escape(first))} {element('small', escape(second))}"
 
 
 def _line(kind: str, cells: Sequence[str]) -> str:
@@ -81,12 +86,16 @@ def _cost(result: Result) -> str:
     return "unknown" if result.usage.cost is None else dollars(result.usage.cost)
 
 
+def _time(result: Result) -> str:
+    return duration(result.seconds / max(sum(trial.seconds > 0 for trial in result.trials), 1))
+
+
 def _totals(result: Result, repeatable: bool) -> Iterator[str]:
     yield count(result.failed + result.unscored, "error")
     yield count(result.usage.total_tokens, "token")
     if not repeatable:
         yield f"cost {_cost(result)}"
-        yield f"{duration(result.seconds / len(result.trials))} a run"
+        yield f"{_time(result)} a run"
 
 
 def _closing(report: Report, repeatable: bool) -> str:
@@ -132,7 +141,7 @@ class _Grid:
         results, ranks = self._results, {row: self._rank(row) for row in self._cells}
         most = max(min(_MOST_ROWS, _MOST_CELLS // len(results)), 1)
         rows = sorted(ranks, key=ranks.__getitem__)[:most]
-        names = "".join(tag("b", escape(r.name), {"title": r.name}) for r in results)
+        names = "".join(tag("p", self._heading(r), {"title": r.name}) for r in results)
         head = element("div", self._lead("Row", "", "Expected") + names, "gm-grid-head")
         attributes = {"class": "gm-grid", "style": f"--gm-columns:{len(results)}"}
         grid = tag("div", head + "\n".join(map(self._row, rows)), attributes)
@@ -142,12 +151,18 @@ class _Grid:
         rest = f" {count(hidden, 'more row')}: see the report's to_frame() and runs." * bool(hidden)
         return element("div", grid, "gm-wide") + note(f"{order}A cell opens its run.{rest}")
 
+    def _heading(self, result: Result) -> str:
+        is_both = result.name not in (result.agent, result.model)
+        return _two_lines(result.agent, result.model) if is_both else _two_lines(result.name, "")
+
     def _rank(self, row: int) -> tuple[float, ...]:
         """Rows that the variants disagree on, then those with errors, then the lowest scores."""
         cells = self._cells[row].values()
         means = [mean for mean in map(_mean, cells) if mean is not None]
-        has_error = any(trial.run.error or trial.score_error for cell in cells for trial in cell)
-        return (min(means) - max(means), -has_error, fmean(means)) if means else (0, 0, 0)
+        has_error = any(t.has_failed or t.score_error for cell in cells for t in cell)
+        if not means:
+            return 0, -has_error, math.inf
+        return min(means) - max(means), -has_error, fmean(means)
 
     def _lead(self, label: str, input: str, expected: str) -> str:
         parts = element("small", escape(label)) + tag("span", escape(input), {"title": input})
@@ -180,9 +195,10 @@ class _Grid:
             )
         words = f"{element('b', sign)} {escape(_said(worst[0], self._experiment))}"
         line = tag("summary", words, {"class": css, "style": f"--gm-column:{column}"})
-        body = "".join(map(self._trial, worst[:_MOST_REPEATS]))
-        if (hidden := len(worst) - _MOST_REPEATS) > 0:
-            body += note(f"{count(hidden, 'more repeat')}, with no lower score.")
+        others = (f"runs[{self._positions[trial.run]}]" for trial in worst[1:])
+        body = self._trial(worst[0])
+        if listed := one_line(", ".join(others), 200):
+            body += note(f"This is its worst repeat. The others: {listed}.")
         return element("details", line + element("blockquote", body, "gm-body"), "gm-cell")
 
     def _trial(self, trial: Trial) -> str:
@@ -209,7 +225,7 @@ def _part(trial: Trial, experiment: Experiment) -> object:
 
 def _said(trial: Trial, experiment: Experiment) -> str:
     if trial.run.error:
-        return "stopped" if trial.score is None else "failed"
+        return "failed" if trial.has_failed else "stopped"
     part = _part(trial, experiment)
     return one_line(_output(trial.run), 60) if part is trial.run.answer else _brief(part, 60)
 

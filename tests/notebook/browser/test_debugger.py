@@ -6,6 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.sdk.test_compare import ROWS, SORT, sorter
 from tests.support import calling, tool_results
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -109,3 +110,18 @@ def test_a_confirm_card_edits_its_arguments_and_a_row_is_forked(notebook, run_al
     notebook.saves(1, "Other")
     assert tool_results(model) == ["no"]
     assert notebook.execute("assert done == [1]") == "ok"
+
+
+def test_a_cell_of_a_reports_grid_opens_its_trace_which_can_be_forked(notebook, run_all):
+    setup = f"from gptmagic import Agent, compare\ntriage, rows = Agent({SORT!r}), {ROWS}"
+    model = run_all([setup, "compare(triage, rows, 'team', models=['good', 'poor'])"], sorter)
+    notebook.saves(1, "good is better than poor on these 12 rows.")
+    expect(notebook.output(1).locator(".gm-report")).to_have_count(1)
+    cell = notebook.output(1).locator(".gm-cell", has_text="✗ billing").first
+    cell.locator("> summary").click()
+    expect(cell.get_by_text("runs[13]")).to_be_visible()
+    cell.get_by_role("button", name="Edit and rerun").click()
+    notebook.page.get_by_role("textbox", name="Model").fill("good")
+    notebook.button("Rerun").click()
+    expect(notebook.output(1).locator(".gm-fork")).to_contain_text("TECH")
+    assert len(model.requests) == 24  # the cache has that model's answer
