@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 
 from gptmagic.engine.events import CallChat, RunFinish
@@ -20,6 +21,7 @@ from gptmagic.views.markup import element, escape
 from gptmagic.views.repeatable import Scrubber
 from gptmagic.wording import count, dollars, one_line, visible
 
+_STYLES = Path(__file__).with_name("report.css").read_text("utf-8")
 # What a notebook saves of a report, however many runs it has.
 _MOST_ROWS = 25
 _MOST_CELLS = 60
@@ -49,7 +51,8 @@ def render(report: Report, trace_of: TraceOf, *, repeatable: bool) -> tuple[str,
     ]
     lines = [f"{result}: {', '.join(_totals(result, repeatable))}." for result in report.results]
     lines += [*(f"{pair.verdict} {pair.evidence}" for pair in pairs), *problems, closing]
-    return element("div", "\n".join(filter(None, parts)), "gm-report"), visible("\n".join(lines))
+    html = element("div", "\n".join(filter(None, parts)), "gm-report")
+    return element("style", _STYLES) + html, visible("\n".join(lines))
 
 
 def _scores(results: Sequence[Result], repeatable: bool) -> str:
