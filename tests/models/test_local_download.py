@@ -29,9 +29,9 @@ SHAPES = {
 }
 
 
-def tiny_weights():
+def tiny_weights(shapes=SHAPES):
     index, data = {}, b""
-    for name, shape in SHAPES.items():
+    for name, shape in shapes.items():
         count = shape[0] * (WIDTH if len(shape) == 2 else 1)
         offsets = [len(data), len(data) + 2 * count]
         index[f"model.{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": offsets}
@@ -174,6 +174,21 @@ def test_many_tasks_share_one_first_use_that_outlives_the_first_of_them(hub, fol
     eventually(lambda: not is_alive(server) and server.num_threads() == 1)
     assert start().api_key != address.api_key
     assert len(hub.downloads) == len(hub.files)
+
+
+def test_the_larger_model_is_converted_from_two_files_and_loads(hub, folder):
+    config = json.loads(hub.files["config.json"]) | {"model_type": "smollm3"}
+    config["intermediate_size"] = config.pop("shared_intermediate_size")
+    first = {name: shape for name, shape in SHAPES.items() if "mlp" not in name}
+    second = {f"layers.0.mlp.{part}_proj": (WIDTH, WIDTH) for part in ["gate", "up", "down"]}
+    hub.files |= {
+        "config.json": json.dumps(config).encode(),
+        "model-00001-of-00002.safetensors": tiny_weights(first),
+        "model-00002-of-00002.safetensors": tiny_weights(second),
+    }
+
+    assert start("local:smollm3").base_url.startswith("http://127.0.0.1")
+    assert contents(folder) == ["SmolLM3-3B-Q8_0.v1.gguf"]
 
 
 def test_cancelling_stops_the_download_and_leaves_nothing(hub, folder):

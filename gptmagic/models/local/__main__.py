@@ -15,7 +15,10 @@ def main() -> None:
         description="Download a local model unless it is there, and print the path of its file.",
     )
     parser.add_argument(
-        "model", nargs="?", default=DEFAULT_NAME, help="local, or local:OWNER/REPO/FILE.gguf"
+        "model",
+        nargs="?",
+        default=DEFAULT_NAME,
+        help="local, local:smollm3 or local:OWNER/REPO/FILE.gguf",
     )
     try:
         weights = locate(parser.parse_args().model)

@@ -1,4 +1,4 @@
-"""Turns a dense Granite model's safetensors into an 8-bit GGUF file, a few rows at a time."""
+"""Turns Granite or SmolLM3 safetensors into an 8-bit GGUF file, a few rows at a time."""
 
 import json
 from collections.abc import Iterator
@@ -9,24 +9,31 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-SOURCE_FILES = ("config.json", "chat_template.jinja", "tokenizer.json", "model.safetensors")
-
 # numpy has no bfloat16, so such tensors are held as their bits.
 Bits = NDArray[np.uint16]
 
 _BLOCK_ROWS = 2048
 _Q8 = gguf.GGMLQuantizationType.Q8_0
+# The publisher's template leaves a model's earlier calls out of its history, and thinks at length.
+_SMOLLM3_TEMPLATE = Path(__file__).with_name("smollm3.jinja")
 
 
 def convert(source: Path, target: Path) -> Iterator[float]:
-    """Write `target` from the `SOURCE_FILES` in `source`, and yield the share that is done."""
+    """Write `target` from the publisher's files in `source`, and yield the share that is done."""
     config = json.loads((source / "config.json").read_bytes())
-    writer = gguf.GGUFWriter(target, "granite")
+    if config.get("model_type") == "smollm3":
+        writer = gguf.GGUFWriter(target, "smollm3")
+        writer.add_feed_forward_length(config["intermediate_size"])
+        writer.add_tokenizer_pre("smaug-bpe")
+        writer.add_chat_template(_SMOLLM3_TEMPLATE.read_text("utf-8"))
+    else:
+        writer = gguf.GGUFWriter(target, "granite")
+        _add_granite(writer, config)
+        writer.add_chat_template((source / "chat_template.jinja").read_text("utf-8"))
     _add_architecture(writer, config)
     _add_tokenizer(writer, config, json.loads((source / "tokenizer.json").read_bytes()))
-    writer.add_chat_template((source / "chat_template.jinja").read_text("utf-8"))
 
-    tensors = _Safetensors(source / "model.safetensors")
+    tensors = _Safetensors(source)
     _add_tensor(writer, "token_embd", tensors.read("embed_tokens"))
     _add_tensor(writer, "output_norm", tensors.read("norm"))
     layers = config["num_hidden_layers"]
@@ -42,18 +49,19 @@ def convert(source: Path, target: Path) -> Iterator[float]:
 
 
 class _Safetensors:
-    """A file of bfloat16 tensors: the length of a JSON index, the index, then the data."""
+    """A folder's bfloat16 tensors. A file has the length of a JSON index, the index, then data."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with path.open("rb") as file:
-            self._index = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-            self._data_start = file.tell()
+    def __init__(self, folder: Path) -> None:
+        self._index: dict[str, tuple[Path, int, dict[str, Any]]] = {}
+        for path in folder.glob("*.safetensors"):
+            with path.open("rb") as file:
+                index = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+                self._index |= {name: (path, file.tell(), entry) for name, entry in index.items()}
 
     def read(self, name: str) -> Bits:
-        entry = self._index[f"model.{name}.weight"]
+        path, data_start, entry = self._index[f"model.{name}.weight"]
         start, end = entry["data_offsets"]
-        bits = np.fromfile(self._path, "<u2", (end - start) // 2, offset=self._data_start + start)
+        bits = np.fromfile(path, "<u2", (end - start) // 2, offset=data_start + start)
         return bits.reshape(entry["shape"])
 
 
@@ -64,12 +72,16 @@ def _add_architecture(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["shared_intermediate_size"])
     writer.add_head_count(config["num_attention_heads"])
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+
+
+def _add_granite(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_feed_forward_length(config["shared_intermediate_size"])
+    writer.add_tokenizer_pre("dbrx")
     writer.add_attention_scale(config["attention_multiplier"])
     writer.add_embedding_scale(config["embedding_multiplier"])
     writer.add_residual_scale(config["residual_multiplier"])
@@ -88,7 +100,6 @@ def _add_tokenizer(
     numbers = range(config["vocab_size"])
     merges = tokenizer["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("dbrx")
     writer.add_token_list([texts[number] for number in numbers])
     writer.add_token_types([kinds[number] for number in numbers])
     writer.add_token_merges([" ".join(pair) for pair in merges])
@@ -104,7 +115,11 @@ def _layer_tensors(tensors: _Safetensors, layer: int, config: dict[str, Any]) ->
     def read(name: str) -> Bits:
         return tensors.read(f"layers.{layer}.{name}")
 
-    gate, up = np.split(read("shared_mlp.input_linear"), 2)
+    if "shared_intermediate_size" in config:
+        gate, up = np.split(read("shared_mlp.input_linear"), 2)
+        down = read("shared_mlp.output_linear")
+    else:
+        gate, up, down = read("mlp.gate_proj"), read("mlp.up_proj"), read("mlp.down_proj")
     return {
         "attn_norm": read("input_layernorm"),
         "ffn_norm": read("post_attention_layernorm"),
@@ -114,7 +129,7 @@ def _layer_tensors(tensors: _Safetensors, layer: int, config: dict[str, Any]) ->
         "attn_output": read("self_attn.o_proj"),
         "ffn_gate": gate,
         "ffn_up": up,
-        "ffn_down": read("shared_mlp.output_linear"),
+        "ffn_down": down,
     }
 
 

@@ -24,7 +24,7 @@ from tqdm import tqdm  # type: ignore[import-untyped]
 from gptmagic.errors import ModelError
 from gptmagic.models.local import conversion
 from gptmagic.models.local.child import Report, work_for_parent
-from gptmagic.models.local.weights import DEFAULT_LICENCE, DEFAULT_REVISION, Weights
+from gptmagic.models.local.weights import SOURCES, Weights
 
 _HOST = urlsplit(hub_settings.ENDPOINT).hostname
 # The hub's client is httpx in its version 1, and httpx2 in version 2.
@@ -65,7 +65,8 @@ def _download_gguf(weights: Weights, scratch: Path, report: Report) -> Path:
 
 
 def _download_and_convert(weights: Weights, scratch: Path, report: Report) -> Path:
-    _download(weights, conversion.SOURCE_FILES, DEFAULT_REVISION, DEFAULT_LICENCE, scratch, report)
+    (source,) = (each for each in SOURCES.values() if each.repository == weights.repository)
+    _download(weights, source.files, source.revision, source.licence, scratch, report)
     converted = scratch / weights.path.name
     for share in conversion.convert(scratch, converted):
         report(f"Converting {weights.repository} for llama.cpp: {share:.0%}")
