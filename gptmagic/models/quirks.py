@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gptmagic.language.sources import public_url
+from gptmagic.models import local
 from gptmagic.models.messages import (
     Content,
     File,
@@ -54,6 +55,8 @@ def origin_of(route: Route, model: str) -> str:
 def first_attempt(request: Request, route: Route, model: str) -> Attempt:
     check_extra(request.extra)
     request = _prepared(request, origin_of(route, model))
+    if not local.is_local(route.model):  # llama.cpp enforces any schema
+        request = _with_enforceable_schema(request)
     attempt = Attempt(request, model, route.protocol, route.takes_default_temperature)
     if route.needs_user_message:
         attempt = _with_user_message(attempt)
@@ -68,7 +71,10 @@ def _prepared(request: Request, origin: str) -> Request:
         for message in request.messages
     )
     tools = tuple(replace(tool, parameters=_as_object(tool.parameters)) for tool in request.tools)
-    request = replace(request, messages=messages, tools=tools)
+    return replace(request, messages=messages, tools=tools)
+
+
+def _with_enforceable_schema(request: Request) -> Request:
     if request.schema is None:
         return request
     if request.schema.get("type") == "object":

@@ -6,11 +6,13 @@ import os
 import signal
 import subprocess
 import sys
+from typing import Literal
 
 import httpx2
 import psutil
 import pytest
 
+from gptmagic import Agent
 from gptmagic.models.local import Address, adapt, is_installed, serve
 from gptmagic.models.local.weights import locate
 from gptmagic.models.messages import INTERNAL_PROMPT, Request
@@ -148,3 +150,8 @@ def test_threads_fit_the_container(processors, limit, threads, tmp_path, monkeyp
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(processors))
     (tmp_path / "cpu.max").write_text(limit)
     assert thread_count(tmp_path / "cpu.max") == threads
+
+
+def test_a_schema_that_is_no_object_is_enforced():
+    judge = Agent("Is ice cold?", schema=Literal["yes", "no"], model="local", cache=False)
+    assert judge() in {"yes", "no"}
