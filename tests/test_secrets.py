@@ -20,6 +20,10 @@ def has_piece(text):
     return any(KEY[start : start + 8] in text for start in range(len(KEY) - 7))
 
 
+def settings():
+    return Path(".env").read_text()
+
+
 def kept(run):
     """All that is shown of a run, and all that is in the cache."""
     run.wait()
@@ -51,13 +55,16 @@ def test_stand_ins_and_files_stay_readable_but_a_password_in_a_url_does_not():
         (("getenv", {"name": "STRIPE_KEY"}), {"STRIPE_KEY": KEY}),
         (("exec", {"command": "env"}), {"STRIPE_KEY": KEY}),
         (("read", {"filename": ".env"}), {}),
+        (("exec", {"command": "cat .env"}), {}),
+        (("settings", {}), {}),
     ],
-    ids=["getenv", "env", "dotenv"],
+    ids=["getenv", "env", "dotenv", "cat", "function"],
 )
 def test_a_variable_is_masked_however_it_turns_up(client, scripted, call, env):
     Path(".env").write_text(f'DEBUG=1\nexport STRIPE_KEY="{KEY}"\n')
     model = scripted(calling(call), "Done.")
-    run = client.evaluate("Tools: sys.getenv, sys.exec, sys.read\n\nGo.", env=env)
+    entry = ToolDef(tools=["sys.getenv", "sys.exec", "sys.read", "settings"], instructions="Go.")
+    run = client.evaluate([entry, settings], env=env)
     assert not has_piece(kept(run))
     assert KEY in tool_results(model)[0]
 

@@ -17,7 +17,7 @@ from gptmagic.engine.workspace import Workspace
 from gptmagic.errors import GPTScriptError, LimitError
 from gptmagic.language.program import Tool
 from gptmagic.language.sharing import Role, links_in_role
-from gptmagic.models.gateway import Connections, Gateway
+from gptmagic.models.gateway import Connections, Gateway, Listings
 from gptmagic.models.messages import Channel, Message, Reply, Request, Usage
 from gptmagic.options import Options
 from gptmagic.runtime.inbox import Inbox
@@ -69,6 +69,7 @@ class _Memory:
     fingerprints: dict[Tool, str] = field(default_factory=dict)
     messages: dict[str, Message] = field(default_factory=dict)
     gateways: dict[int, Gateway] = field(default_factory=dict)  # by the id of their options
+    listings: Listings = field(default_factory=dict)
 
 
 class RunContext:
@@ -205,6 +206,7 @@ class RunContext:
                 self.services.slots("requests", options.max_parallel_requests),
                 self.secrets,
                 {"workspace": self.workspace.path, "folder": self.folder, "home": Path.home()},
+                self._memory.listings,
             )
         return gateways[id(options)]
 

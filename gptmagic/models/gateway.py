@@ -21,6 +21,8 @@ from gptmagic.runtime.masking import Secrets
 if TYPE_CHECKING:
     from gptmagic.models.endpoint import Endpoint
 
+Listings = dict[Route, asyncio.Task[list[str]]]
+
 
 class Connections:
     """The endpoints that a client has used."""
@@ -65,7 +67,10 @@ class _Witness:
 
 
 class Gateway:
-    """The models of one run. `places` are the paths that must stay out of the cache."""
+    """The models of one run. `places` are the paths that must stay out of the cache.
+
+    Gateways that share their `listings` ask a server only once which models it has.
+    """
 
     def __init__(
         self,
@@ -74,7 +79,9 @@ class Gateway:
         slots: asyncio.Semaphore,
         secrets: Secrets,
         places: Mapping[str, Path],
+        listings: Listings,
     ) -> None:
+        self._listings = listings
         self._options = options
         self._connections = connections
         self._slots = slots
@@ -138,7 +145,15 @@ class Gateway:
         return await self._connections.endpoint(route).list_models(self._options)
 
     async def _only_model(self, route: Route) -> str:
-        models = await self._connections.endpoint(route).list_models(self._options)
+        def forget_if_failed(listing: asyncio.Task[list[str]]) -> None:
+            if listing.cancelled() or listing.exception():
+                del self._listings[route]
+
+        if route not in self._listings:
+            listing = self._connections.endpoint(route).list_models(self._options)
+            self._listings[route] = asyncio.create_task(listing)
+            self._listings[route].add_done_callback(forget_if_failed)
+        models = await asyncio.shield(self._listings[route])  # others may be waiting for it
         if len(models) == 1:
             return models[0]
         raise ModelError(

@@ -6,7 +6,8 @@ import os
 import re
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from enum import Enum
 from functools import cache
@@ -23,6 +24,7 @@ _SHORTEST_KEY = 8
 _SHORTEST_PASSWORD = 6
 _SHORTEST_PIECE = 16  # many keys share a shorter start, such as sk-ant-api03-
 _DEEPEST_JSON = 3  # a request that holds a filter's input, which holds a tool's arguments
+_LARGEST_DOTENV = 100_000
 _WITHOUT_TEXT = (int, float, bool, type(None))
 T = TypeVar("T")
 E = TypeVar("E", bound=Exception)
@@ -89,6 +91,13 @@ class Secrets:
         """Remember the secrets among the variables that the text of a `.env` file sets."""
         for name, value in _ASSIGNMENT.findall(text):
             self.add_variables({name: value.strip("\"'")})
+
+    def add_dotenv_files(self, paths: Iterable[Path]) -> None:
+        """The same for those of `paths` that are such files, which some code is about to see."""
+        for path in paths:
+            with suppress(OSError):
+                if path.is_file() and path.stat().st_size <= _LARGEST_DOTENV:
+                    self.add_dotenv(path.read_text("utf-8-sig", errors="replace"))
 
     def found_in(self, text: str) -> bool:
         return self._hide_text(text) != text

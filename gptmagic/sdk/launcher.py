@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import os
+import threading
 import weakref
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import replace
@@ -25,6 +26,7 @@ from gptmagic.tools.services import Services
 
 T = TypeVar("T")
 _launchers: weakref.WeakSet["Launcher"] = weakref.WeakSet()
+_nesting = threading.Lock()
 
 
 class Launcher:
@@ -113,13 +115,14 @@ class Launcher:
         setup = replace(setup, services=call.services, secrets=call.secrets, parent=parent)
         if options.resume or options.save_state:
             return setup
-        return replace(setup, journal=call.journal, entry=call.entry.child("run"))
+        with _nesting:  # a function's threads may start runs at once, and each needs its own place
+            return replace(setup, journal=call.journal, entry=call.entry.child("run"))
 
     def models(self, given: Mapping[str, Any]) -> Gateway:
         """A gateway for questions about models, outside any run."""
         options = self.options(given)
         connections = self.services.get(Connections)
-        return Gateway(options, connections, asyncio.Semaphore(), self.secrets, {})
+        return Gateway(options, connections, asyncio.Semaphore(), self.secrets, {}, {})
 
     def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         """Do `work` on the engine's thread, and return its result."""

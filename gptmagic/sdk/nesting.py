@@ -28,7 +28,7 @@ _HEARING = {RunEventType.EVENT, RunEventType.CALL_CONFIRM, RunEventType.PROMPT}
 
 def calling_tool() -> CallBase | None:
     """The call of the function that is running here. What a credential does stays unseen."""
-    call = output.call if (output := Output.current()) else None
+    call = output.call if (output := Output.origin()) else None
     return call if isinstance(call, CallBase) and call.credential_key is None else None
 
 

@@ -24,6 +24,7 @@ from gptmagic.tools.requirements import with_requirements
 
 _CHAT_FINISH = "CHAT FINISH: "
 _PYTHON = {"python", "python3"}
+_SAMPLES = {".example", ".sample", ".template"}  # such a .env file holds no secret
 
 
 class Command(Body):
@@ -93,6 +94,7 @@ async def run_command(
 
     The temporary folder `scratch` is left out of the result, so that a recording replays.
     """
+    call.secrets.add_dotenv_files(p for p in folder.glob(".env*") if p.suffix not in _SAMPLES)
     stdout = Capture(call, Channel.OUTPUT)
     stderr = Capture(call, Channel.STDERR)
 

@@ -1,6 +1,8 @@
 """A run that starts within a tool function is a sub-call of that function."""
 
+import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -30,11 +32,30 @@ def by_a_batch():
     return Agent("Inner.").each(["row"]).answers[0]
 
 
+def by_a_pool():
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(by_a_client).result()
+
+
+async def by_an_executor():
+    return await asyncio.get_running_loop().run_in_executor(None, by_a_client)
+
+
+def by_a_thread():
+    answers = []
+    thread = threading.Thread(target=lambda: answers.append(by_a_client()))
+    thread.start()
+    thread.join()
+    return answers[0]
+
+
 def outer(function, **options):
     return Agent(OUTER, tool(function, name="ask"), **options).start()
 
 
-@pytest.mark.parametrize("function", [by_a_client, by_awaiting, by_a_batch])
+@pytest.mark.parametrize(
+    "function", [by_a_client, by_awaiting, by_a_batch, by_a_pool, by_an_executor, by_a_thread]
+)
 def test_it_is_in_the_trace_usage_steps_and_recording(scripted, function):
     model = scripted(reply)
     run = outer(function, cache_dir="recorded")
@@ -116,3 +137,20 @@ def test_it_stops_with_its_parent(scripted):
     run.wait()
     is_over.set()
     assert "stopped" in str(inner[0].error)
+
+
+def test_a_pool_that_others_share_joins_only_for_the_functions_own_jobs(scripted):
+    scripted(reply)
+    is_asked, methods = threading.Event(), (threading.Thread.start, ThreadPoolExecutor.submit)
+    with ThreadPoolExecutor(1) as pool, ThreadPoolExecutor(1) as other:
+        theirs = other.submit(lambda: is_asked.wait(20) and pool.submit(by_a_client).result())
+
+        def ask():
+            own = pool.submit(by_a_client).result()
+            is_asked.set()
+            return own + theirs.result()
+
+        run = outer(ask)
+        assert run.answer == "Heard innerinner"
+    assert [call.depth for call in run.calls] == [0, 1, 2]
+    assert (threading.Thread.start, ThreadPoolExecutor.submit) == methods

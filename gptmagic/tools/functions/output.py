@@ -12,12 +12,14 @@ from itertools import groupby
 from typing import Any, ClassVar, Protocol, TextIO
 
 from gptmagic.models.messages import Channel
+from gptmagic.runtime.inheritance import Inherited
 from gptmagic.runtime.masking import start_of
 from gptmagic.tools.base import Invocation
 
 _STREAMS = {"stdout": Channel.OUTPUT, "stderr": Channel.STDERR}
 _MOST_DISPLAYS = 50
 _current: ContextVar["Output | None"] = ContextVar("output", default=None)
+_origin: Inherited["Output"] = Inherited()
 _capturing: set["Output"] = set()
 _swapping = threading.Lock()
 
@@ -56,6 +58,12 @@ class Output:
         return output if output in _capturing else None
 
     @staticmethod
+    def origin() -> "Output | None":
+        """Like `current`, but also in a thread that the function has put to work."""
+        output = _origin.get()
+        return output if output in _capturing else None
+
+    @staticmethod
     def is_capturing() -> bool:
         """Whether any function is running."""
         return bool(_capturing)
@@ -64,10 +72,12 @@ class Output:
     def capture(self) -> Iterator[None]:
         if self.screen:
             self.screen.mask_cell()
+        self.call.secrets.add_dotenv_files([self.call.folder / ".env"])
         token = _current.set(self)
         try:
             _start_routing(self)
-            yield
+            with _origin.holding(self):
+                yield
         finally:
             self.call.secrets.add_variables(os.environ)  # the function may have loaded a .env
             _stop_routing(self)
@@ -112,7 +122,8 @@ def uncaptured() -> Iterator[None]:
     """Output reaches the user at once, even from within a function."""
     token = _current.set(None)
     try:
-        yield
+        with _origin.set_to(None):
+            yield
     finally:
         _current.reset(token)
 
