@@ -1,14 +1,15 @@
 """Loads a program and takes one turn of it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
 from gptmagic.engine.call import Call
 from gptmagic.engine.request import AnswerFormat
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Frame, Outcome
-from gptmagic.errors import OptionError
+from gptmagic.engine.steps import forget_replies
+from gptmagic.errors import ModelError, OptionError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Loader, Script
 from gptmagic.language.naming import agents_of
@@ -49,7 +50,9 @@ async def take_turn(
     input: str,
     frame: Frame | None = None,
     answer_format: AnswerFormat | None = None,
+    check: Callable[[str], object] = str,
 ) -> Outcome:
+    """If `check` raises a `ModelError` for the answer, the next run asks for another."""
     link, colleagues = starting_point(entry)
     check_breakpoints(run_context, entry)
     call = Call(run_context, link, input, frame=frame)
@@ -57,7 +60,13 @@ async def take_turn(
     call.answer_format = answer_format
     if frame and not (frame.sub_calls or link.tool.definition.chat):
         raise call.mismatch()
-    return await call.run()
+    outcome = await call.run()
+    try:
+        check(outcome.text)
+    except ModelError:
+        forget_replies(call, 1)
+        raise
+    return outcome
 
 
 def check_breakpoints(run_context: RunContext, entry: Tool) -> None:

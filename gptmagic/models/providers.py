@@ -23,8 +23,9 @@ class Provider:
 
 
 # Addresses and variables are those of each provider's own client or, failing that, of
-# pydantic-ai-slim 2.82 (`providers/`) and litellm 1.114. The default models are from the former's
-# list of current ones (`models/_known_model_names.py`), but for OpenRouter's, which is its router.
+# pydantic-ai-slim 2.82 (`providers/`) and litellm 1.114. The default models of Anthropic and Google
+# are those that their own docs start with, and OpenRouter's is its router. The others are from
+# pydantic-ai's list of current ones (`models/_known_model_names.py`).
 # fmt: off
 _TABLE = (
     Provider("openai", "OpenAI", "https://api.openai.com", "/v1",

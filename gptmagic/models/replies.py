@@ -69,11 +69,11 @@ def without_thought(answer: str) -> str:
 def find_json(answer: str) -> str:
     """The JSON in `answer`, without thinking tags, a fence or prose. Else `answer` itself."""
     text = answer.strip()
-    if _is_json(text):
+    if is_json(text):
         return text
     text = without_thought(text).strip()
     fenced = (block.strip() for block in reversed(_FENCED.findall(text)))
-    return next(filter(_is_json, (text, *fenced)), None) or _longest_json(text) or answer
+    return next(filter(is_json, (text, *fenced)), None) or _longest_json(text) or answer
 
 
 def _longest_json(text: str) -> str:
@@ -93,7 +93,7 @@ def _longest_json(text: str) -> str:
     return longest
 
 
-def _is_json(text: str) -> bool:
+def is_json(text: str) -> bool:
     try:
         json.loads(text)
     except (ValueError, RecursionError):

@@ -19,6 +19,7 @@ from decimal import Decimal
 from enum import Enum, auto
 from itertools import islice
 from numbers import Real
+from types import SimpleNamespace
 from typing import Any
 
 from gptmagic.errors import ToolError
@@ -75,6 +76,25 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
     if dataclasses.is_dataclass(value) or is_instance(value, "pydantic", "BaseModel"):
         value = unwrap(value)
     return value if isinstance(value, Mapping) else None
+
+
+def fields_of_row(row: Any) -> Mapping[Any, Any]:
+    """All that can be picked by name from a row, which may be of more kinds than `fields_of`."""
+    if type(row) is tuple and len(row) == 2 and is_instance(row[1], "pandas", "Series"):
+        row = row[1]  # as `iterrows` gives it
+    if is_instance(row, "pandas", "Series"):
+        return dict(row.items())
+    if is_instance(row, "numpy", "void"):
+        return {name: row[name] for name in row.dtype.names or ()}
+    if isinstance(row, SimpleNamespace):
+        return vars(row)
+    if attributes := getattr(type(row), "__attrs_attrs__", None):
+        return {each.name: getattr(row, each.name) for each in attributes}
+    fields = fields_of(row) or {}
+    if is_instance(row, "pydantic", "BaseModel"):
+        declared = type(row).model_fields.items()
+        return {f.alias: fields[n] for n, f in declared if f.alias and n in fields} | dict(fields)
+    return fields
 
 
 def without_addresses(text: str) -> str:

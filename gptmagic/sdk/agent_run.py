@@ -44,9 +44,10 @@ class AgentTurn(TypedTurn):
     async def run(self, run_context: RunContext) -> Outcome:
         if self.name and run_context.spans:
             run_context.spans.name_agent(self.name)
-        outcome = await super().run(run_context)
-        self.value(outcome.text)
-        return outcome
+        return await super().run(run_context)
+
+    def check(self, answer: str) -> None:
+        self.value(answer)
 
     async def input(self, run_context: RunContext, entry: Tool) -> str:
         if self.frame or run_context.options.input:

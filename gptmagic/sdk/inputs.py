@@ -17,7 +17,7 @@ from gptmagic.language.program import Tool
 from gptmagic.language.reference import json_fields
 from gptmagic.runtime.attachments import is_attachable
 from gptmagic.runtime.tables import Table, is_table
-from gptmagic.runtime.values import Converter, Purpose, fields_of, unwrap
+from gptmagic.runtime.values import Converter, Purpose, fields_of_row, unwrap
 from gptmagic.sdk.attaching import attach, attachment_urls
 from gptmagic.tools.bodies import body_of
 from gptmagic.tools.functions.pictures import data_url
@@ -176,7 +176,7 @@ class ParameterValues:
         for position, item in enumerate(rows.items):
             beside = rows.beside[position] if rows.beside else {}
             named = _select(beside, declared)
-            fields = _select(fields_of(item) or {}, declared)
+            fields = _select(fields_of_row(item), declared)
             if fields or (beside and _select({list(beside)[-1]: item}, declared)):
                 supplied.append(named | fields)
             elif isinstance(item, Mapping):

@@ -7,7 +7,7 @@ import pydantic
 
 from gptmagic.errors import GPTScriptError, ModelError, OptionError
 from gptmagic.models.messages import Json
-from gptmagic.models.replies import find_json
+from gptmagic.models.replies import find_json, is_json, without_thought
 from gptmagic.wording import one_line
 
 
@@ -54,10 +54,17 @@ class Schema:
 
     def json_in(self, answer: str) -> str:
         """The JSON in `answer`. A model that is asked for a string may leave out the quotes."""
-        found = find_json(answer).strip()
-        if self.schema.get("type") == "string" and not found.startswith(('"', "{")):
-            return json.dumps(answer.strip() if found.startswith("[") else found)
-        return found
+        found, words = find_json(answer).strip(), without_thought(answer).strip()
+        types = {choice.get("type") for choice in self.schema.get("anyOf", [self.schema])}
+        if "string" not in types:
+            return found
+        if not is_json(found):
+            return found if types & {"array", "object"} else json.dumps(words)
+        if found.startswith('"') or types != {"string"}:
+            return found
+        if found.startswith(("{", "[")):  # only an object that stands alone is no text
+            return found if found == words and found.startswith("{") else json.dumps(words)
+        return json.dumps(found)
 
     def _validate(self, answer: str) -> object:
         try:

@@ -103,9 +103,14 @@ class Turn(Task):
             run_context.notices.append("Nothing reads --vars. Add 'Tools: sys.python'.")
         input = await self._start(run_context, entry)
         run_context.journal.record(run_context.entry, input=input, frame=self.frame)
-        outcome = await take_turn(run_context, entry, input, self.frame, self.answer_format)
+        outcome = await take_turn(
+            run_context, entry, input, self.frame, self.answer_format, self.check
+        )
         run_context.workspace.has_chat |= outcome.frame is not None
         return outcome
+
+    def check(self, answer: str) -> None:
+        """Raise a `ModelError` if the run must fail for this answer."""
 
     async def load(self, run_context: RunContext) -> Tool:
         self.entry = self.entry or await load_program(

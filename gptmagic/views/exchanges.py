@@ -15,6 +15,7 @@ from gptmagic.models.protocols.outline import (
     outline,
     pieces,
     role,
+    size_of,
 )
 from gptmagic.runtime.attachments import attachments_in, without_data
 from gptmagic.views.blocks import fold, labelled, note, text_block
@@ -86,9 +87,7 @@ def _shares(request: Outline) -> str:
     for message in request.messages:
         is_system = role(message) in {"system", "developer"}
         part = "system" if is_system else "results" if is_result(message) else "history"
-        content = message.get("content")
-        is_plain = isinstance(content, str) and "tool_calls" not in message
-        sizes[part] += len(str(content)) if is_plain else sum(map(_size, pieces(message)))
+        sizes[part] += size_of(message)
     if not (total := sum(sizes.values())):
         return ""
     shares = {part: round(100 * size / total) for part, size in sizes.items() if size}
@@ -96,12 +95,6 @@ def _shares(request: Outline) -> str:
     words = (element("span", f"{part} {share}%", f"gm-{part}") for part, share in shares.items())
     legend = element("small", f"{' '.join(words)} of {count(total, 'character')}")
     return element("div", element("div", "".join(bar)) + legend, "gm-shares")
-
-
-def _size(piece: Piece) -> int:
-    if isinstance(piece, ToolCall):
-        return len(piece.name) + len(piece.arguments)
-    return len(piece.text) if isinstance(piece, Text) else 0
 
 
 def _changes(request: Outline, earlier: Outline) -> Iterator[str]:

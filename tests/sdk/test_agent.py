@@ -53,6 +53,11 @@ def test_without_parameters_it_takes_its_input(scripted):
         (Tide, '{"metres": 2}', Tide(2.0)),
         (Literal["ebb", "flood"], '"ebb"', "ebb"),
         (Literal["ebb", "flood"], "ebb\n", "ebb"),
+        (Literal["ebb", "flood"], "<think>Is it [1] or 2?</think>\nebb", "ebb"),
+        (Literal["ebb", "flood"] | None, "ebb", "ebb"),
+        (str, '"Ahoy," he said.', '"Ahoy," he said.'),
+        (str, 'Send {"a": 1} to it.', 'Send {"a": 1} to it.'),
+        (str, "42", "42"),
         (int | None, "null", None),
     ],
 )

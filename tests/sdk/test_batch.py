@@ -3,17 +3,25 @@ import json
 import threading
 from collections import namedtuple
 from dataclasses import make_dataclass
+from types import SimpleNamespace
 
+import attrs
 import pandas as pd
 import polars as pl
 import pydantic
 import pytest
 
 from gptmagic import Agent, Batch, GPTScriptError, RunState
+from gptmagic.models.endpoint import Endpoint
 from tests.support import calling, eventually
 
 REVIEW = {"text": "good", "email": "private"}
 MOOD = "Param: text: a review\nJSON Response: true\n\nJudge ${text}."
+
+
+class Aliased(pydantic.BaseModel):
+    body: str = pydantic.Field(alias="text")
+    email: str
 
 
 def echo(request):
@@ -30,6 +38,12 @@ def echo(request):
         [pydantic.create_model("Review", text=(str, ...), email=(str, ...))(**REVIEW)],
         pd.DataFrame([REVIEW]).set_index("text"),
         pd.DataFrame([REVIEW]).set_index("email").text,
+        pd.DataFrame([REVIEW]).iterrows(),
+        [pd.Series(REVIEW)],
+        pd.DataFrame([REVIEW]).to_records(),
+        [SimpleNamespace(**REVIEW)],
+        [attrs.make_class("Review", list(REVIEW), slots=True)(**REVIEW)],
+        [Aliased(**REVIEW)],
         pl.DataFrame([REVIEW]),
         pl.DataFrame([REVIEW])["text"],
     ],
@@ -150,3 +164,22 @@ def test_what_a_value_loses_on_its_way_is_said(scripted):
     notices = Agent("Param: text: data\nGo.").each([row]).rows[0].notices
     assert ["summary" in notices[0], "bytes" in notices[1]] == [True, True]
     assert len(json.dumps(model.requests)) < 5_000
+
+
+def test_rows_ask_a_server_only_once_which_model_it_has(scripted, monkeypatch):
+    def counted(*arguments):
+        listings.append(arguments)
+        return list_models(*arguments)
+
+    scripted(echo)
+    monkeypatch.delenv("GPTSCRIPT_DEFAULT_MODEL")
+    listings, list_models = [], Endpoint.list_models
+    monkeypatch.setattr(Endpoint, "list_models", counted)
+    assert Agent("Go.", max_parallel_requests=2).each([*"aaabb"]).answers == [*"aaabb"]
+    assert len(listings) == 1
+
+
+def test_a_row_whose_answer_was_not_json_is_asked_again(scripted):
+    scripted("1", "No idea.", "2")
+    agent = Agent(MOOD, force_sequential=True)
+    assert [agent.each(["a", "b"]).answers for _ in range(2)] == [[1, None], [1, 2]]

@@ -79,6 +79,15 @@ def pieces(value: Any) -> Iterator[Piece]:
         yield Text(str(value))
 
 
+def size_of(message: Json) -> int:
+    """The characters of its text and calls."""
+    if isinstance(content := message.get("content"), str) and "tool_calls" not in message:
+        return len(content)  # the usual message, which is not worth taking apart
+    texts = (piece.text for piece in pieces(message) if isinstance(piece, Text))
+    calls = (p.name + p.arguments for p in pieces(message) if isinstance(p, ToolCall))
+    return sum(map(len, (*texts, *calls)))
+
+
 def _typed(part: Json) -> tuple[Content | ToolCall | None, tuple[str, ...]]:
     """What `part` is, and the fields that say so."""
     match part:
