@@ -19,6 +19,7 @@ from gptmagic.views.calls import duration, spent
 from gptmagic.views.controls import tag
 from gptmagic.views.markup import element, escape
 from gptmagic.views.repeatable import Scrubber
+from gptmagic.views.thumbnails import without_repeats
 from gptmagic.wording import count, dollars, one_line, visible
 
 _STYLES = Path(__file__).with_name("report.css").read_text("utf-8")
@@ -147,7 +148,7 @@ class _Grid:
         names = "".join(tag("p", self._heading(r), {"title": r.name}) for r in results)
         head = element("div", self._lead("Row", "", "Expected") + names, "gm-grid-head")
         attributes = {"class": "gm-grid", "style": f"--gm-columns:{len(results)}"}
-        grid = tag("div", head + "\n".join(map(self._row, rows)), attributes)
+        grid = tag("div", head + without_repeats("\n".join(map(self._row, rows))), attributes)
         split = sum(rank[0] < 0 for rank in ranks.values())
         order = f"The scores disagree on {count(split, 'row')}, shown first. " * (len(results) > 1)
         hidden = len(ranks) - len(rows)
