@@ -20,6 +20,10 @@ class Result:
         return [message["content"] for message in self.messages if message["msg_type"] in kinds]
 
     @property
+    def was_aborted(self):
+        return self.reply["status"] == "aborted"
+
+    @property
     def error(self):
         return "\n".join(self.reply["traceback"]) if self.reply["status"] == "error" else None
 
@@ -56,7 +60,10 @@ class Kernel:
         return self.manager.provisioner.pid
 
     def run(self, code, *, attended=False):
-        return self.result(self.send(code, attended=attended))
+        """For a moment after an error the kernel still aborts cells, so it may take two tries."""
+        while (result := self.result(self.send(code, attended=attended))).was_aborted:
+            pass
+        return result
 
     def send(self, code, *, attended=False):
         """Queue a cell and return its id. Nobody is there unless it is `attended`."""

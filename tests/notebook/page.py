@@ -27,7 +27,9 @@ class Page:
         return self.kernel.send(code, attended=True)
 
     def run(self, code):
-        return self.result(self.start(code))
+        result = self.kernel.run(code, attended=True)
+        self._catch_up()
+        return result
 
     def result(self, cell):
         result = self.kernel.result(cell)
