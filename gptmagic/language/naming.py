@@ -45,9 +45,12 @@ def offered_tools(tool: Tool, colleagues: Iterable[Link] = ()) -> dict[str, Link
     agents = [*agents_of(tool), *(colleagues if tool.definition.chat else ())]
     others = [link for link in agents if link.tool is not tool and link.tool.has_body]
     offered: dict[str, Link] = {}
-    for link in unique([*links_in_role(tool, Role.TOOL), *others]):
+    links = list(unique([*links_in_role(tool, Role.TOOL), *others]))
+    # A transliterated name gives way, or a call of `cafe` would run `café`.
+    plain = {model_name(link.label) for link in links if _stem(link.label).isascii()}
+    for link in links:
         name = model_name(link.label)
-        while name in offered:
+        while name in offered or (name in plain and not _stem(link.label).isascii()):
             name += "0"
         offered[name] = link
     return offered

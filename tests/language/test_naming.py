@@ -25,6 +25,7 @@ def test_names_in_any_script_are_offered_distinct_and_recognisable(client, scrip
         (["删除订单", "查询订单"], "查询订单", "查询订单"),
         (["买", "卖"], "卖", "卖"),  # "buy" and "sell" are both "mai"
         (["买"], "卖", None),
+        (["café", "cafe"], "cafe", "cafe"),
         (["天気"], "tool", None),
         (["a_b", "a-b"], "a-b", "a-b"),
         (["a_b", "a-b"], "a.b", None),
