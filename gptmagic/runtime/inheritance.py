@@ -47,7 +47,7 @@ class Inherited(Generic[T]):
             self._value.reset(token)
 
     def _count(self, change: int) -> None:
-        hooks = {
+        hooks: dict[tuple[type, str], Callable[..., Any]] = {
             (threading.Thread, "start"): self._start,
             (ThreadPoolExecutor, "submit"): self._submit,
         }

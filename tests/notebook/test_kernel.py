@@ -317,10 +317,11 @@ def test_a_run_that_outlives_its_cell_still_asks_and_is_then_saved(begin):
     page.until(lambda: "Done." in page.saved and page.is_static())
 
 
-def test_an_agent_within_a_function_asks_in_its_parents_view(begin):
+@pytest.mark.parametrize("call", ["agent()", "ThreadPoolExecutor().submit(agent).result()"])
+def test_an_agent_within_a_function_asks_in_its_parents_view(begin, call):
     page, _ = begin({"calls": [("ask", {})]}, running("true"), "Inner.", "Outer.")
     page.run("%%gptscript --as agent\nTools: sys.exec\nGo.")
-    page.run("def ask(): return agent()")
+    page.run(f"from concurrent.futures import ThreadPoolExecutor\ndef ask(): return {call}")
     cell = page.start("%%gptscript\nTools: ask\nBegin.")
     page.click("Allow")
     assert page.result(cell).error is None
