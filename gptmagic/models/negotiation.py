@@ -16,7 +16,9 @@ _Outcome = Reply | HTTPFailure | ReplyFailure
 _REFUSALS = frozenset({400, 404, 415, 422, 500, 501})
 _TOKENS_TO_STOP = 2
 # An error within a reply is seldom a refusal. These words make it one, as from LM Studio.
-_ABOUT_MESSAGES = re.compile(r"user|template|jinja|messages|contents|role|empty", re.IGNORECASE)
+_ABOUT_MESSAGES = re.compile(
+    r"user|human|template|jinja|messages|contents|conversation|query|role|empty", re.IGNORECASE
+)
 
 
 async def negotiate(attempt: Attempt, known: list[Quirk], send: Send) -> Reply:

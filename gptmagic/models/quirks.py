@@ -38,7 +38,8 @@ _UNSUPPORTED = (
     r"|only|instead|must be '|unavailable|to parse))"
 )
 _JSON_MODE = (
-    r"response_format|json.(object|schema|mode)|text\.format|output.(format|config)|mime.type"
+    r"json.(object|schema|mode)|text\.format|output.(format|config)|mime.type"
+    r"|response.format|structured.output|json.output|grammar|(guided|constrained).decoding"
 )
 _MISSING_REASONING = r"passed back|reasoning_content\W+is missing|missing\W+reasoning_content"
 _LEVEL = r"value|\b(none|minimal|low|medium|x?high)\b"

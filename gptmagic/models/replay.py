@@ -15,6 +15,7 @@ from gptmagic.errors import OptionError, ReplayError
 from gptmagic.language.sources import public_url
 from gptmagic.models.cache import Cache, Entry, Key, Places, short_digest, shrink, sizes, with_names
 from gptmagic.models.messages import Channel, Json, Listener, Reply, Request
+from gptmagic.models.protocols import chat
 from gptmagic.models.routing import Route
 from gptmagic.options import Location, Options
 from gptmagic.runtime.masking import Secrets
@@ -185,11 +186,4 @@ def _model_id(route: Route) -> str:
 def _outline(request: Json, model: str) -> Iterator[str]:
     if model:
         yield f"model: {model}"
-    for message in request.get("messages", ()):
-        text = message.get("content") or ""
-        text = text if isinstance(text, str) else json.dumps(text)
-        yield from (f"{message.get('role')}: {line}" for line in text.split("\n"))
-        yield from (f"call: {json.dumps(call)}" for call in message.get("tool_calls", ()))
-    yield from (f"tool: {json.dumps(tool.get('function'))}" for tool in request.get("tools", ()))
-    others = (item for item in request.items() if item[0] not in {"messages", "tools"})
-    yield from (f"{name}: {json.dumps(value)}" for name, value in others)
+    yield from chat.as_lines(request)

@@ -199,11 +199,22 @@ def test_images_and_files_go_out_from_the_user_and_from_a_tool(vendors, model):
 def test_reasoning_and_further_fields(cell, vendors, protocol, effort):
     vendors.replies = [Says("One."), Says("Two.")]
     start = f"%%gptscript --model '{MODELS[protocol]}' --reasoning low"
-    cell(f"""{start} --request seed=7 --request 'stop=["END"]'\nGo.""")
+    cell(f"""{start} --request top_k=7 --request 'tags=["a"]'\nGo.""")
     assert effort in vendors.sent(0)
-    assert (vendors.requests[0]["seed"], vendors.requests[0]["stop"]) == (7, ["END"])
-    cell(f"{start} --request seed=8\nGo.")
-    assert vendors.requests[1]["seed"] == 8
+    assert (vendors.requests[0]["top_k"], vendors.requests[0]["tags"]) == (7, ["a"])
+    cell(f"{start} --request top_k=8\nGo.")
+    assert vendors.requests[1]["top_k"] == 8
+
+
+def test_stop_and_seed_go_where_the_provider_wants_them(client, vendors):
+    vendors.replies = [Says("One."), Says("Two.")]
+    client.evaluate("Go.", model=MODELS["anthropic"], request={"stop": "END"}).text()
+    fields = {"stop": ["END"], "seed": 0, "generationConfig": {"topK": 2}}
+    client.evaluate("Go.", model=MODELS["google"], request=fields).text()
+    anthropic, google = vendors.requests
+    assert anthropic["stop_sequences"] == google["generationConfig"]["stopSequences"] == ["END"]
+    assert [google["generationConfig"][name] for name in ("seed", "topK")] == [0, 2]
+    assert not {"stop", "seed"} & {*anthropic, *google}
 
 
 @pytest.mark.parametrize(

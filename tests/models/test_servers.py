@@ -112,6 +112,7 @@ def roles(request):
         refusal("No user query found in messages."),
         refusal("contents is not specified"),
         {"raw": 'data: {"error": "Error rendering the template."}\n\n'},
+        {"raw": 'data: {"error": "The conversation has no query."}\n\n'},
         {"raw": "data: [DONE]\n\n"},
         whole(""),
     ],
@@ -211,7 +212,13 @@ def test_one_damaged_image_does_not_blind_the_model(client, scripted):
 
 
 @pytest.mark.parametrize(
-    "message", ["response_format.type: Input should be 'json_schema'", "No JSON mode with tools."]
+    "message",
+    [
+        "response_format.type: Input should be 'json_schema'",
+        "No JSON mode with tools.",
+        "This model does not support structured outputs.",
+        "Failed to initialize the grammar.",
+    ],
 )
 def test_json_mode_is_dropped_when_it_is_refused(client, scripted, message):
     scripted(lambda request: refusal(message) if "response_format" in request else '{"a": 1}')

@@ -123,6 +123,21 @@ class Bridge:
         return GoogleModel(name, provider=google)
 
 
+def _own_fields(attempt: Attempt) -> Json:
+    """The user's fields, with OpenAI's `stop` and `seed` where this provider wants them."""
+    fields = dict(attempt.request.extra)
+    stop = fields.pop("stop", None)
+    stop = [stop] if isinstance(stop, str) else stop
+    if attempt.protocol == "anthropic":
+        return {"stop_sequences": stop, **fields} if stop else fields
+    moved = {"stopSequences": stop, "seed": fields.pop("seed", None)}
+    config = {name: value for name, value in moved.items() if value is not None}
+    own = fields.get("generationConfig", {})
+    if config and isinstance(own, dict):
+        fields["generationConfig"] = config | own
+    return fields
+
+
 class _Relay(httpx2.AsyncBaseTransport):
     """Announces each request, and passes it on to the endpoint's own HTTP client."""
 
@@ -131,7 +146,7 @@ class _Relay(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         exchange = _current.get()
-        body = with_extra(json.loads(await request.aread()), exchange.attempt.request.extra)
+        body = with_extra(json.loads(await request.aread()), _own_fields(exchange.attempt))
         exchange.sent, exchange.failure = json.dumps(body), None
         exchange.listener.announce(body, exchange.sent, exchange.attempt.model)
         del request.headers["Content-Length"]

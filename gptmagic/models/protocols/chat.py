@@ -1,5 +1,7 @@
 """OpenAI's Chat Completions, which most servers speak."""
 
+import json
+from collections.abc import Iterator
 from typing import Any
 
 from gptmagic.models.messages import (
@@ -52,6 +54,18 @@ def canonical(request: Request) -> Json:
         **_settings(request),
         **({"extra": request.extra} if request.extra else {}),
     }
+
+
+def as_lines(request: Json) -> Iterator[str]:
+    """A `canonical` request as lines of text, to compare it with another."""
+    for message in request.get("messages", ()):
+        text = message.get("content") or ""
+        text = text if isinstance(text, str) else json.dumps(text)
+        yield from (f"{message.get('role')}: {line}" for line in text.split("\n"))
+        yield from (f"call: {json.dumps(call)}" for call in message.get("tool_calls", ()))
+    yield from (f"tool: {json.dumps(tool.get('function'))}" for tool in request.get("tools", ()))
+    others = (item for item in request.items() if item[0] not in {"messages", "tools"})
+    yield from (f"{name}: {json.dumps(value)}" for name, value in others)
 
 
 def _settings(request: Request) -> Json:
