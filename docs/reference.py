@@ -16,6 +16,8 @@ PAGES = [Path(__file__).with_name(name) for name in ("options.md", "limits.md")]
 EXPLAINED = {
     "agents.md": "--as",
     "batches.md": "--each",
+    "cells.md": "--out --run --param --schema --define --dry-run",
+    "command-line.md#leaving-the-notebook": "--save",
     "comparing.md": "--expect --score --models --repeat --min-score",
     "credentials.md#without-a-form": "--credential-override",
     "debugging.md#saving-a-run": "--save-state --resume",
@@ -28,7 +30,6 @@ EXPLAINED = {
     "protocols.md#reasoning-and-other-fields": "--reasoning --request",
     "safety.md#what-asks-first": "--confirm --yes",
     "teaching.md#recordings": "--recording --replay",
-    "variables.md": "--param --schema --define --save --dry-run",
     "widgets.md#saving-a-chat": "--chat-state --save-chat-state-file",
 }
 _LINKS = {flag: page for page, flags in EXPLAINED.items() for flag in flags.split()}

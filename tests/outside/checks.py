@@ -4,14 +4,15 @@ from tests.test_docs import FENCE, ROOT
 
 
 def check_the_readme(cell, shell):
-    """The README's first cells, as they stand, call the tool and use its result."""
+    """The README's agent, as it stands, calls its tool and uses the result."""
     blocks = FENCE.findall((ROOT / "README.md").read_text("utf-8"))
-    set_up, program, *_ = (code for language, code in blocks if language == "python")
+    set_up, program, call, *_ = (code for language, code in blocks if language == "python")
     cell(set_up)
-    cell(program.replace("%%gptscript", "%%gptscript --run run", 1))
+    cell(program)
+    cell(call.replace("answer = ask(", "run = ask.start(", 1))
     run = shell.user_ns["run"]
-    assert [call.output for call in run.calls if call.name == "tide"][:1] == ["14:05"]
-    assert any(time in shell.user_ns["answer"] for time in ("14:05", "2:05"))
+    assert "11:05" in run.answer
+    assert [call.output for call in run.calls if call.name == "tide"][:1] == ["11:05"]
     assert run.usage.prompt_tokens > 0
     assert run.usage.completion_tokens > 0
     return run
