@@ -22,6 +22,7 @@ EXPLAINED = {
     "credentials.md#without-a-form": "--credential-override",
     "debugging.md#saving-a-run": "--save-state --resume",
     "debugging.md#step-and-break": "--step --break",
+    "images-and-pdfs.md": "--attach",
     "models.md": "--default-model --default-model-provider --openai-base-url --openai-api-key",
     "models.md#cost": "--price",
     "models.md#the-cache": "--disable-cache --cache-dir",
