@@ -24,7 +24,8 @@ from gptmagic.models.messages import (
 from gptmagic.options import Options
 
 _DEFAULT_PARAMETER = "defaultPromptParameter"
-_NO_ARGUMENTS = frozenset({"", "null", "None", "undefined", "[]", "()", '""', '"{}"'})
+_NO_ARGUMENTS = frozenset({"", "null", "None", "undefined", "[]", "()", '""', '"{}"', "{}{}"})
+_FILLER_NAMES = frozenset({"", "_", "args", "arguments", "parameters"})
 
 
 class AnswerFormat(Protocol):
@@ -112,7 +113,7 @@ def tool_input(arguments: str, tool: Tool) -> str | None:
     with suppress(ValueError, RecursionError):
         value = json.loads(arguments)
         if isinstance(value, dict):
-            return arguments
+            return "{}" if _is_filler(value, tool) else arguments
     text = value if isinstance(value, str) else arguments
     if text.lstrip().startswith("{"):  # an object that is quoted once more, or is cut short
         return text if json_fields(text) else None
@@ -125,6 +126,13 @@ def _with_attachments(history: Sequence[Message], urls: Sequence[str]) -> list[M
     if history and history[0].role == "user":
         return [Message("user", (*history[0].parts, *attached)), *history[1:]]
     return [Message("user", attached), *history]
+
+
+def _is_filler(fields: Json, tool: Tool) -> bool:
+    """Some models cannot write an empty object, and write one such as `{"": {}}`."""
+    is_blank = all(value in (None, "", {}, []) for value in fields.values())
+    undeclared = _FILLER_NAMES - tool.definition.parameters.keys()
+    return bool(fields) and is_blank and fields.keys() <= undeclared and not tool.is_prompt
 
 
 def _mentions_json(system: Sequence[str], history: Sequence[Message]) -> bool:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gptmagic import GPTScriptError
+from gptmagic import GPTScriptError, ToolDef
 from tests.support import calling, tool_results
 
 
@@ -117,12 +117,25 @@ def test_a_filter_s_own_argument_outranks_the_input(client, field):
 
 
 def test_each_way_to_say_no_arguments_is_accepted(client, scripted):
-    forms = ["", " ", "null", "None", "[]", '""', '"{}"']
+    forms = ["", " ", "null", "None", "[]", '""', '"{}"', "{}{}"]
     model = scripted(calling(*(("t", form) for form in [*forms, "words", '{"a": '])), "ok")
     client.evaluate("Tools: t\nGo.\n---\nName: t\n#!sys.echo\nran").text()
     *accepted, words, broken = tool_results(model)
     assert accepted == ["ran"] * len(forms)
     assert words == broken == "ERROR: The arguments for t are not a valid JSON object. Try again."
+
+
+def test_a_blank_filler_is_no_argument_unless_it_is_declared(client, scripted):
+    def bare():
+        return "ran"
+
+    def takes(args="left out"):
+        return repr(args)
+
+    fillers = [("bare", {"": {}}), ("bare", {"arguments": None}), ("takes", {"args": ""})]
+    model = scripted(calling(*fillers), "ok")
+    client.evaluate([ToolDef(tools=["bare", "takes"], instructions="Go."), bare, takes]).text()
+    assert tool_results(model) == ["ran", "ran", "''"]
 
 
 @pytest.mark.parametrize("arguments", ["Why 天?", '"Why 天?"'])
