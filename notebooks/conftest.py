@@ -11,3 +11,9 @@ def pytest_configure():
         if name.startswith(("OPENAI_", "GPTSCRIPT_")):
             del os.environ[name]
     os.environ["GPTMAGIC_REPLAY"] = "1"
+
+
+def pytest_collectstart(collector):
+    """A change of style is no change of a lesson."""
+    if collector.path.suffix == ".ipynb":
+        collector.sanitize_patterns[r"(?s)<style.*?</style>"] = ""

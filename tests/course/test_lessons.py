@@ -45,6 +45,13 @@ def test_nbval_compares_every_cell(lesson):
             assert "NBVAL" not in cell.source
 
 
+@every_lesson
+def test_new_replies_stay_out_of_the_recording(lesson):
+    code = Lesson(lesson).code
+    assert f'%config GPTMagic.recording = "recordings/{lesson.stem}"' in code
+    assert not re.search(r"cache.dir", code)
+
+
 def test_the_index_lists_every_lesson_and_links_lead_somewhere():
     index = (COURSE / "README.md").read_text("utf-8")
     assert re.findall(r"\]\((\S+\.ipynb)\)", index) == [lesson.name for lesson in LESSONS]
