@@ -147,7 +147,8 @@ class JournalFile:
         lines = map(writer.line, journal.known(journal.root).values())
         with self._writing():
             if self._copy is None and self._is_shorter() and self._path.exists():
-                self._copy = keep_copy(self._path)  # it goes again if this run catches up
+                # It goes again if this run catches up, so it must not be a file of the user's.
+                self._copy = keep_copy(self._path, may_exist=False)
             with replacing(self._path) as partial:
                 partial.write_bytes(b"".join([_encode(_HEADER), *lines]))
         self._writer = writer

@@ -76,11 +76,14 @@ def never_block(file: BinaryIO) -> None:
         os.set_blocking(file.fileno(), False)
 
 
-def keep_copy(path: Path) -> Path:
-    """A copy of the file beside it, as `NAME.1.json` or the next number that is free."""
+def keep_copy(path: Path, *, may_exist: bool = True) -> Path:
+    """A copy of the file beside it, as `NAME.1.json` or the next number that is free.
+
+    An equal copy that is there already serves, if it `may_exist`.
+    """
     saved = path.read_bytes()
     copies = (path.with_stem(f"{path.stem}.{number}") for number in itertools.count(1))
-    copy = next(c for c in copies if not c.exists() or c.read_bytes() == saved)
+    copy = next(c for c in copies if not c.exists() or (may_exist and c.read_bytes() == saved))
     with replacing(copy) as partial:
         shutil.copy(path, partial)
     return copy

@@ -134,6 +134,9 @@ class Turn(Task):
                 return input
         if earlier.held_secret and MASK in str(earlier.input):
             raise OptionError("The saved run's input held a secret. Give that input again.")
+        if not (self.frame or place in journal.trusted) and earlier.frame:
+            notice = "Resumed at the chat's latest turn, with its message in place of the input."
+            run_context.notices.append(notice)
         self.frame = self.frame or earlier.frame
         return str(earlier.input)
 
