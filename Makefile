@@ -1,6 +1,7 @@
 PYTHON ?= python3
 # Colab has 3.13, and its packages have no wheels for later ones.
 COLAB_PYTHON ?= >=3.11,<3.14
+MODEL ?= local
 CONDA ?= micromamba
 VENV ?= .venv
 SERVERS := $(VENV)-servers
@@ -11,7 +12,7 @@ FIRST_LESSON := 01-first-cell.ipynb
 BUNDLE := labextension/prebuilt/static
 
 .PHONY: setup labextension model demo lessons lab test lint bench pictures reference fuzz lock
-.PHONY: test-colab test-lowest test-hub test-servers test-live
+.PHONY: bench-model test-colab test-lowest test-hub test-servers test-live
 
 setup: $(READY)
 
@@ -146,6 +147,9 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.rate_limits
 	$(BIN)/python -m benchmarks.runaways
 	$(BIN)/python -m benchmarks.endurance
+
+bench-model: $(READY)
+	$(BIN)/python -m benchmarks.beginner --model "$(MODEL)"
 
 pictures: model
 	$(BIN)/python -m docs.pictures
