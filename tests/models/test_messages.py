@@ -88,4 +88,4 @@ def test_the_details_of_usage_add_up_without_showing():
     assert total == Usage(10, 4, 14)
     assert repr(total) == "Usage(prompt_tokens=10, completion_tokens=4, total_tokens=14)"
     assert (total.cache_read_tokens, total.reasoning_tokens, total.cost) == (6, 2, 1.0)
-    assert (total + Usage(1, 1, 2)).cost is None
+    assert (total + Usage(1, 1, 2, cost=None)).cost is None

@@ -151,6 +151,24 @@ class Notebook:
     def button(self, label):
         return self.page.locator(".gm").get_by_role("button", name=label, exact=True)
 
+    def click(self, label):
+        """Clicks as a person would: again, if the card moved at that moment and refused."""
+        listen = """button => {
+            window.wasTaken = false;
+            const label = button.textContent;
+            const note = ({target}) => {
+                window.wasTaken = target.textContent === label && !target.ariaDisabled;
+            };
+            button.closest(".gm").addEventListener("click", note, {once: true});
+        }"""
+
+        def is_taken():
+            self.button(label).evaluate(listen)
+            self.button(label).click()
+            return self.page.evaluate("window.wasTaken")
+
+        eventually(is_taken)
+
     @property
     def box(self):
         return self.page.get_by_role("textbox", name="Message", exact=True)

@@ -16,10 +16,9 @@ SLEEPER = "#!/bin/sh\nsleep 600 & echo $!; wait"
 
 def test_the_public_names():
     assert gptmagic.__all__ == [
-        "Agent",
-        "Batch",
-        *("GPTScript", "GPTScriptError", "Retry", "Run", "RunEventType", "RunState", "ToolDef"),
-        *("load_ipython_extension", "load_run", "setup", "tool"),
+        *("Agent", "Batch", "GPTScript", "GPTScriptError", "Report", "Retry", "Run"),
+        *("RunEventType", "RunState", "ToolDef", "compare", "load_ipython_extension"),
+        *("load_run", "setup", "tool"),
     ]
     assert all(getattr(gptmagic, name) for name in gptmagic.__all__)
     assert list(RunState) == ["creating", "running", "continue", "finished", "error"]

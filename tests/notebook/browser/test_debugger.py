@@ -36,7 +36,7 @@ def field(notebook, label):
 
 
 def press(notebook, label):
-    notebook.button(label).click()
+    notebook.click(label)
     expect(notebook.page.locator(".gm-card button:focus")).to_have_count(0)
 
 
@@ -82,14 +82,16 @@ def test_a_whole_run_is_played_by_hand(notebook, run_all):
     model = run_all([TOOLS, f"%%gptscript --step --out answer\n{PROMPT}", "print(answer, done)"])
     notebook.shows(1, "Help the customer.")
     press(notebook, "Answer myself")
-    notebook.button("Call openCase").click()
+    notebook.click("Call openCase")
     expect(field(notebook, "Calls")).to_have_value('openCase({"title": ""})')
     press(notebook, "Step")
     notebook.shows(1, "Run this call")
     press(notebook, "Answer myself")
     field(notebook, "Result").fill("case 99")
     press(notebook, "Step")
-    expect(notebook.page.locator(".gm-card")).to_contain_text(re.compile("Send this.*case 99"))
+    expect(notebook.page.locator(".gm-card")).to_contain_text(
+        re.compile("Send this.*case 99", re.S)
+    )
     press(notebook, "Answer myself")
     field(notebook, "Reply").fill("Opened.")
     press(notebook, "Step")
@@ -122,6 +124,6 @@ def test_a_cell_of_a_reports_grid_opens_its_trace_which_can_be_forked(notebook, 
     expect(cell.get_by_text("runs[13]")).to_be_visible()
     cell.get_by_role("button", name="Edit and rerun").click()
     notebook.page.get_by_role("textbox", name="Model").fill("good")
-    notebook.button("Rerun").click()
+    notebook.click("Rerun")
     expect(notebook.output(1).locator(".gm-fork")).to_contain_text("TECH")
     assert len(model.requests) == 24  # the cache has that model's answer

@@ -33,13 +33,13 @@ def notebook(request, lab, context):
 def test_allow_chat_and_stop(notebook, run_all):
     replies = [running("touch made"), "Done.", "Ahoy.", STORY, running("true"), "Second."]
     model = run_all([EXEC, CHAT, "%%gptscript\nTell a story.", "print('too far')"], *replies)
-    notebook.button("Allow").click()
+    notebook.click("Allow")
     notebook.shows(2, "Once upon a time")
     assert Path("made").exists()
-    notebook.button("Stop").click()
+    notebook.click("Stop")
     notebook.shows(2, "KeyboardInterrupt")
     notebook.say("Go on")
-    notebook.button("Allow").click()
+    notebook.click("Allow")
     notebook.saves(1, "Second.")
     assert model.requests[4]["messages"][-1]["content"] == "Go on"
     expect(notebook.output(3)).to_have_text("")

@@ -53,7 +53,7 @@ def test_a_double_click_allows_one_command(notebook, run_all):
     expect(allow).to_be_enabled()
     mouse.down(click_count=2)  # the slow second half of a double click
     mouse.up(click_count=2)
-    notebook.button("Deny").click()
+    notebook.click("Deny")
     notebook.saves(0, "Done.")
     assert not Path("slipped").exists()
     assert "denied" in last_message(model)
@@ -76,7 +76,7 @@ def test_everything_works_by_keyboard(notebook, run_all):
         assert len(reached) < 4
     page.keyboard.press("Enter")
     notebook.shows(0, "Printed\ngo-42")
-    for _ in range(4):
+    for _ in range(5):
         page.keyboard.press("Tab")
     expect(page.get_by_label("Reason for denying")).to_be_focused()
     page.keyboard.type("Not today\n")
@@ -101,7 +101,7 @@ def test_stop_ends_what_a_function_started_and_run_all(notebook, run_all, body):
     model = run_all(cells, calling(("work", {})), "Never.")
     eventually(Path("pid").exists)
     process = psutil.Process(int(Path("pid").read_text()))
-    notebook.button("Stop").click()
+    notebook.click("Stop")
     notebook.shows(1, "KeyboardInterrupt")
     notebook.shows(1, "stopped")
     eventually(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)
@@ -117,7 +117,7 @@ def test_a_function_that_will_not_end_is_shown_as_such(notebook, run_all):
     )
     model = run_all([define, "%%gptscript\nTools: work\n\nGo."], calling(("work", {})))
     notebook.shows(1, "at work")
-    notebook.button("Stop").click()
+    notebook.click("Stop")
     try:
         notebook.shows(1, "work did not end when the run was stopped")
     finally:
@@ -183,7 +183,7 @@ def test_stop_and_the_box_stay_on_the_screen(notebook, run_all):
     notebook.cell(0).locator(".jp-InputPrompt").click()
     expect(notebook.button("Stop")).to_be_in_viewport()
     expect(notebook.box).to_be_in_viewport()
-    notebook.button("Stop").click()
+    notebook.click("Stop")
     expect(notebook.button("Retry")).to_be_in_viewport()
     expect(notebook.box).to_be_in_viewport()
 
@@ -194,12 +194,12 @@ def test_deep_traces_fit_and_every_call_shows_live(notebook, run_all):
     program = STEPS.replace("Tools: step", "Tools: deep")
     program += "\n---\nName: deep\nParam: n: A number\nTools: deep, step, sys.exec\n\nGo ${n}."
     run_all([program], *deep, wide, running("true"))
-    steps = notebook.page.locator(".gm-live summary", has_text="step")
+    steps = notebook.page.locator(".gm-live summary:has(> b:text-is('step'))")
     expect(steps).to_have_count(320)
     row, view = steps.last.bounding_box(), notebook.page.locator(".gm-live").bounding_box()
     assert row["x"] + row["width"] <= view["x"] + view["width"]
     assert row["width"] > view["width"] * 0.75
-    notebook.button("Stop").click()
+    notebook.click("Stop")
     notebook.shows(0, "KeyboardInterrupt")
 
 
@@ -215,7 +215,7 @@ def test_maths_and_remarks_show_live_and_saved(notebook, run_all):
         assert above["y"] < below["y"]
 
     check()
-    notebook.button("Allow").click()
+    notebook.click("Allow")
     notebook.saves(0, "Done.")
     check()
 
@@ -239,20 +239,20 @@ def test_a_plan_is_edited_followed_line_by_line_and_rerun(notebook, run_all):
     notebook.button("Edit").press("Enter")
     expect(editor).to_be_focused()
     editor.fill("const result = two")
-    notebook.button("Run").click()
+    notebook.click("Run")
     notebook.shows(0, "`two` is not defined")
     expect(editor).to_have_value("const result = two")
 
     editor.fill("const two = 2\nsys.exec('true')\nconst result = two + 1")
-    notebook.button("Run").click()
+    notebook.click("Run")
     expect(page.locator(".gm-here")).to_have_text("▶ 2 sys.exec('true')")
-    notebook.button("Allow").click()
+    notebook.click("Allow")
     notebook.shows(1, "got 3")
     notebook.saves(0, "Edited")
 
     notebook.run_all()
     expect(page.get_by_role("group", name="Run this plan")).to_contain_text("two + 1")
-    notebook.button("Cancel").click()
+    notebook.click("Cancel")
     notebook.shows(0, "The plan was cancelled")
     expect(notebook.output(1)).to_have_text("")
 
@@ -270,7 +270,7 @@ def test_text_from_a_model_or_tool_is_inert(notebook, run_all, lab):
     notebook.page.locator("summary", has_text="sys.exec").first.click()
     notebook.shows(0, "Output")
     expect(active).to_have_count(0)
-    notebook.button("Allow").click()
+    notebook.click("Allow")
     notebook.saves(0, "The end.")
     expect(active).to_have_count(0)
     assert notebook.page.evaluate("window.hit") is None
@@ -293,7 +293,7 @@ def test_a_password_is_never_saved(notebook, run_all):
         "port": "Oslo",
     }
     saved += notebook.save()
-    notebook.button("Allow").click()
+    notebook.click("Allow")
     notebook.saves(0, "Done.")
     assert PASSWORD not in saved + notebook.save()
 
@@ -306,15 +306,15 @@ def test_after_a_reload_questions_show_and_unsaved_turns_can_be_kept(notebook, r
     expect(notebook.button("Allow")).to_be_visible()
     notebook.save()
     notebook.reload()
-    notebook.button("Allow").click()
+    notebook.click("Allow")
     notebook.shows(1, "First.")
     notebook.shows(1, "Not saved in the notebook")
     expect(notebook.page.locator(".gm-floating")).to_contain_text("touch unseen")
-    notebook.button("Allow").click()
+    notebook.click("Allow")
     eventually(Path("unseen").exists)
 
     notebook.say("More")
-    notebook.button("Allow").click()
+    notebook.click("Allow")
     notebook.shows(0, "Late.")
     notebook.shows(0, "sys.exec")
     notebook.shows(0, "run %gptchat in a new cell")

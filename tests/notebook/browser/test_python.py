@@ -13,12 +13,12 @@ def test_the_models_code_is_edited_as_text_and_then_denied(notebook, run_all):
     cells = ["prices = [3, 4]", "%%gptscript --vars prices\nTools: sys.python\n\nAdd up.", "prices"]
     model = run_all(cells, *(calling(("python", {"code": code})) for code in codes), "It is 4.")
     notebook.shows(1, "This is not a sandbox")
-    notebook.button("Edit").click()
+    notebook.click("Edit")
     editor = notebook.page.get_by_role("textbox", name="Code")
     expect(editor).to_have_value(codes[0])
     editor.fill('print("mine")\nmax(prices)')
-    notebook.button("Allow").click()
+    notebook.click("Allow")
     notebook.shows(1, "prices.clear()")
-    notebook.button("Deny").click()
+    notebook.click("Deny")
     notebook.shows(2, "[3, 4]")
     assert tool_results(model) == ["mine\n4", "ERROR: The user denied the call to sys.python."]
