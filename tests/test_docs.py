@@ -5,13 +5,16 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
 from docs import reference
+from gptmagic.agentscript import Limits
 from gptmagic.language.parser import parse
 from gptmagic.options import SPECS
+from tests.kernel import Kernel
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,14 +46,35 @@ def obliging(request):
     return "An answer."
 
 
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    """The pages share a kernel, since its start and imports take longer than their examples."""
+    with Kernel(tmp_path_factory.mktemp("kernel")) as kernel:
+        yield kernel
+
+
+def start_afresh(kernel):
+    """Give the kernel this test's folder and environment, and nothing of an earlier page."""
+    code = f"""
+import os
+os.environ.update({dict(os.environ)!r})
+os.chdir({str(Path.cwd())!r})
+get_ipython().config.pop("GPTMagic", None)
+get_ipython().magics_manager.registry.pop("GPTMagic").session.launcher.close()
+%reset -f
+__spec__ = None  # which the reset removes, and multiprocessing needs
+%reload_ext gptmagic"""
+    assert kernel.run(code).error is None
+
+
+@pytest.mark.xdist_group("docs")
 @every_page
-def test_the_examples_run(page, scripted, start_kernel, monkeypatch):
+def test_the_examples_run(page, scripted, kernel, monkeypatch):
     monkeypatch.setenv("GPTMAGIC_YES", "1")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     scripted(obliging)
-    blocks = FENCE.findall(page.read_text("utf-8"))
-    kernel = start_kernel() if any(language == "python" for language, _ in blocks) else None
-    for language, code in blocks:
+    start_afresh(kernel)
+    for language, code in FENCE.findall(page.read_text("utf-8")):
         if language == "python":
             result = kernel.run(code)
             assert result.error is None, code
@@ -83,6 +107,12 @@ def test_the_tables_of_flags_are_current(page):
 def test_those_tables_have_every_option():
     tables = "".join(map(reference.rewritten, reference.PAGES))
     assert [spec.flags[0] for spec in SPECS.values() if f"`{spec.flags[0]}" not in tables] == []
+
+
+def test_the_limits_of_a_plan_are_current():
+    page = (ROOT / "docs" / "plan-mode.md").read_text("utf-8")
+    rows = [f"| `{name}` | {default:,} |" for name, default in asdict(Limits()).items()]
+    assert [row for row in rows if row not in page] == []
 
 
 def test_the_readme_lists_every_page():
