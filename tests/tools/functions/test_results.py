@@ -11,6 +11,7 @@ from gptmagic.tools.base import JsonText
 
 IMPORTS = "import datetime, decimal, itertools, numpy as np, pandas as pd\n"
 PLOTTING = "import matplotlib; matplotlib.use('agg'); import matplotlib.pyplot as plt\n"
+PLOTTING += "plt.close('all')\n"  # another test may have left a figure open
 
 
 def returned(use, expressions):
