@@ -1,5 +1,6 @@
 """Fixtures for every test. No test sees the developer's keys, cache or working folder."""
 
+import atexit
 import io
 import os
 import sys
@@ -97,6 +98,7 @@ def shell(tmp_path_factory):
     yield shell
     shell.magics_manager.registry["GPTMagic"].session.launcher.close()
     shell.cleanup()
+    atexit.unregister(shell.atexit_operations)  # each would collect all garbage, for seconds
     InteractiveShell.clear_instance()
 
 
