@@ -43,7 +43,7 @@ class Kernel:
         self.manager._kernel_spec = KernelSpec(argv=[*argv, "--HistoryManager.enabled=False"])
         self.manager.start_kernel(cwd=str(folder))
         self.client = self.manager.client()
-        self.client.start_channels()
+        self.client.start_channels(hb=False)  # on a busy machine it reconnects, like a leak
         self.messages = []
 
     def __enter__(self):

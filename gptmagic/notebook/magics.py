@@ -21,6 +21,7 @@ from gptmagic.notebook.completion import add_completer
 from gptmagic.notebook.config import Config
 from gptmagic.notebook.display import show_runs_as_traces
 from gptmagic.notebook.kernel import note_dispatcher
+from gptmagic.runtime.interrupts import losing_no_interrupt
 from gptmagic.sdk import session as agent_session
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ class GPTMagic(Config):
 
     @no_var_expand
     @line_cell_magic
+    @losing_no_interrupt()
     def gptscript(self, line: str, cell: str | None = None) -> None:
         """Run the cell as a GPTScript program or, as a line magic, run a file, folder or URL."""
         from gptmagic.notebook.script_cell import ScriptCell
@@ -51,12 +53,14 @@ class GPTMagic(Config):
 
     @no_var_expand
     @line_cell_magic
+    @losing_no_interrupt()
     def gptchat(self, line: str, cell: str | None = None) -> None:
         """Send the cell as a chat's next message or, as a line magic, move its message box here."""
         self.session.continue_chat(flags.parse(flags.gptchat(), line), cell)
 
     @no_var_expand
     @cell_magic
+    @losing_no_interrupt()
     def agentscript(self, line: str, cell: str) -> None:
         """Have the model write a program for the cell's task. You read it, and then it runs."""
         from gptmagic.notebook.plan_cell import run_plan

@@ -47,6 +47,27 @@ def uninterrupted() -> Iterator[None]:
         signal.raise_signal(signal.SIGINT)
 
 
+@contextmanager
+def losing_no_interrupt() -> Iterator[None]:
+    """Send an interrupt again if it fell in a finalizer or a weak reference's callback.
+
+    Python drops any exception there, and the collector can run those at any moment.
+    """
+    usual = sys.unraisablehook
+
+    def resend(unraisable: "sys.UnraisableHookArgs") -> None:
+        if unraisable.exc_type is KeyboardInterrupt:
+            threading.Timer(_DELIVERY_SECONDS, _signal, [threading.get_ident()]).start()
+        else:
+            usual(unraisable)
+
+    sys.unraisablehook = resend if _takes_signals() else usual
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+
+
 class Interruptible:
     """Runs the user's code so that no interrupt is lost on it, whatever it catches.
 

@@ -15,6 +15,7 @@ import pytest
 from gptmagic import ToolDef
 from gptmagic.agentscript import execute
 from gptmagic.errors import AbortError
+from gptmagic.runtime.interrupts import losing_no_interrupt
 from tests.runtime.jobs import assert_all_end, is_alive, job_processes, posix_only, write_job
 from tests.support import calling, eventually
 
@@ -263,3 +264,16 @@ def test_os_system_gives_a_function_its_usual_status(line):
     usual = os.system
     assert execute("result = f()", {"f": lambda: os.system(line)}).result == os.system(line)
     assert os.system is usual
+
+
+def test_an_interrupt_that_falls_in_a_finalizer_comes_again():
+    class Litter:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def drop_and_wait():
+        Litter()
+        eventually(lambda: False)
+
+    with pytest.raises(KeyboardInterrupt), losing_no_interrupt():
+        drop_and_wait()
