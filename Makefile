@@ -12,7 +12,7 @@ FIRST_LESSON := 01-first-cell.ipynb
 BUNDLE := labextension/prebuilt/static
 
 .PHONY: setup labextension model demo lessons lab test lint bench pictures reference fuzz lock
-.PHONY: bench-model test-colab test-lowest test-hub test-servers test-live
+.PHONY: bench-model test-colab test-lowest test-hub test-servers test-live test-windows
 
 setup: $(READY)
 
@@ -67,8 +67,8 @@ KERNEL_TESTS ?= notebook/test_kernel.py notebook/test_magics.py notebook/test_co
 QUICK_TESTS ?= views agentscript/test_parser.py sdk/test_batch.py sdk/test_task_runner.py \
 	models/test_servers.py models/test_prices.py engine/test_spans.py runtime/test_stopping.py \
 	models/test_local_download.py::test_many_tasks_share_one_first_use_that_outlives_the_first_of_them \
-	engine/test_spans.py tools/functions tools/test_builtins.py tools/test_credentials.py \
-	tools/test_openapi_documents.py notebook/test_kernel.py::test_a_form_can_be_cancelled
+	sdk/test_attachments.py tools/functions tools/test_builtins.py tools/test_credentials.py \
+	tools/test_openapi_documents.py notebook/test_kernel.py::test_a_form_can_be_cancelled[7]
 EXTRAS_TESTS ?= models/test_protocols.py notebook/browser/test_highlighting.py \
 	tools/test_mcp.py::test_a_real_server_gives_tools_instructions_text_images_and_errors \
 	cli/test_record.py::test_it_asks_afresh_saves_outputs_and_prunes_only_entries
