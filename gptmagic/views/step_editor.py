@@ -1,6 +1,7 @@
 """The card of Edit and rerun, and the arguments of `Run.fork` that its fields come to."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,10 +20,10 @@ _HINTS = {
 }
 
 
-def offer(target: str, marker: str) -> str:
-    """The button that the page adds to each step of the output that holds this `marker`."""
-    label = "Edit and rerun"
-    attributes = {"class": "gm-offer", "data-target": target, "data-marker": marker}
+def offer(target: str, html: str) -> str:
+    """The button that the page adds to each step of the traces in this saved `html`."""
+    label, runs = "Edit and rerun", re.findall(r'<div class="gm-trace" data-run="(\w+)">', html)
+    attributes = {"class": "gm-offer", "data-target": target, "data-runs": " ".join(runs)}
     return tag("template", button(label, "edit", "gm-rerun", hint=label), attributes)
 
 

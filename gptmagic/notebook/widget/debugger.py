@@ -58,9 +58,8 @@ class Debugger:
         self._surface, self._output = Surface(), saved.another()
         self._surface.on(_OFFER, self._open)
         self._surface.on(_EDITOR, self._press)
-        marker = f"{self._surface.id}-steps"
-        self._surface.put(BODY, _OFFER, step_editor.offer(_OFFER, marker))
-        saved.append(f'<span class="gm-if-gone {marker}"></span>', "")
+        self._surface.put(BODY, _OFFER, step_editor.offer(_OFFER, saved.shown_html))
+        saved.on_show = self._offer_again
         self._output.show(*self._surface.output(""))
 
     def offer(self, runs: Iterable[Run]) -> None:
@@ -68,8 +67,14 @@ class Debugger:
         self._runs += runs
 
     def close(self) -> None:
+        self._saved.on_show = lambda: None
         self._output.clear()
         self._surface.close()
+
+    def _offer_again(self) -> None:
+        with self._surface.lock:
+            self._surface.put(BODY, _OFFER, step_editor.offer(_OFFER, self._saved.shown_html))
+            self._surface.flush()
 
     def _open(self, _action: str, values: Mapping[str, str]) -> None:
         runs = (row for r in self._runs for row in (r.runs if isinstance(r, Batch) else [r]))

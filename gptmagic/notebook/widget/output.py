@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
@@ -31,6 +31,8 @@ class Output:
         self._publish = partial(publisher_for_cell(publisher), transient=transient)
         self._data: Mapping[str, Any] | None = None
         self._html = self._text = ""
+        self.shown_html = ""
+        self.on_show: Callable[[], None] = lambda: None
 
     def show(self, data: Mapping[str, Any], metadata: Mapping[str, object] | None = None) -> None:
         is_update, self._data, whole = self._data is not None, data, dict(data)
@@ -38,6 +40,8 @@ class Output:
             whole["text/html"] += page.fragment(self._html)
             whole["text/plain"] += self._text
         self._publish(whole, metadata=metadata, update=is_update)
+        self.shown_html = whole.get("text/html", "")
+        self.on_show()
 
     @contextmanager
     def showing(self, surface: "Surface", note: "Output") -> Iterator[None]:

@@ -164,17 +164,16 @@ class View {
   }
 
   /**
-   * Adds the offer's button to each step in the saved output that holds its marker.
+   * Adds the offer's button to each step in the saved traces of its runs.
    * Saved HTML has no buttons of its own, since none would work without a kernel.
    * @param {HTMLTemplateElement} offer
    */
   placeOffer({ content, dataset }) {
     const outputs = this.root.closest(".jp-OutputArea") ?? document.body;
     for (const trace of this.offered.keys()) if (!trace.isConnected) this.offered.delete(trace);
-    const saved = outputs.getElementsByClassName(dataset.marker ?? "")[0]?.parentElement;
-    for (const trace of saved?.parentElement ? all(saved.parentElement, "[data-run]") : []) {
+    for (const trace of all(outputs, "[data-run]")) {
       const { run = "" } = trace.dataset;
-      if (this.offered.has(trace)) continue;
+      if (this.offered.has(trace) || !dataset.runs?.includes(run)) continue;
       const buttons = all(trace, "[data-step]:not(:has(> summary > button))").map((row) => {
         const button = /** @type {Element} */ (content.firstElementChild?.cloneNode(true));
         button.addEventListener("keydown", (event) => event.stopPropagation());
