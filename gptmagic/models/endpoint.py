@@ -108,7 +108,7 @@ class Endpoint:
 
     @contextmanager
     def _free_client(self) -> Iterator[openai.AsyncOpenAI]:
-        """A client looks over all its connections at each request, so each gets a limited number."""
+        """A client looks over all its connections at each request, so each gets only some."""
         client = next((c for c, load in self._loads.items() if load < _MOST_PER_CLIENT), None)
         if client is None:
             http = network.http_client(self._route.base_url, _on_response)
