@@ -77,10 +77,10 @@ def time_the_page(home: Path) -> None:
         page.evaluate(_WATCH_FOR_FREEZES)
         notebook.run_all()
         rows = "document.querySelectorAll('.gm-live summary').length"
-        page.wait_for_function(f"{rows} == {CALLS + 2}", polling=500, timeout=300_000)
+        page.wait_for_function(f"{rows} == {CALLS + 4}", polling=500, timeout=300_000)
         freeze = page.evaluate("Math.max(...freezes)")
         start = time.perf_counter()
-        page.evaluate("[...document.querySelectorAll('.gm-live summary')].at(-2).click()")
+        page.evaluate("[...document.querySelectorAll('.gm-live summary')].at(-3).click()")
         page.wait_for_function("document.querySelector('.gm-live [open] .gm-part')")
         opening = (time.perf_counter() - start) * 1000
         print(f"Chromium: longest freeze {freeze:.0f} ms; the last row opens in {opening:.0f} ms")
