@@ -77,7 +77,8 @@ def time_the_page(home: Path) -> None:
         page.evaluate(_WATCH_FOR_FREEZES)
         notebook.run_all()
         rows = "document.querySelectorAll('.gm-live summary').length"
-        page.wait_for_function(f"{rows} == {CALLS + 4}", polling=500, timeout=300_000)
+        expected = CALLS + 2 + len(replies)  # with the prompt, the question and each request
+        page.wait_for_function(f"{rows} == {expected}", polling=500, timeout=300_000)
         freeze = page.evaluate("Math.max(...freezes)")
         start = time.perf_counter()
         page.evaluate("[...document.querySelectorAll('.gm-live summary')].at(-3).click()")
