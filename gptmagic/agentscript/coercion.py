@@ -13,7 +13,7 @@ from gptmagic.agentscript.values import (
     Cursor,
     Date,
     Error,
-    Function,
+    FunctionValue,
     Map,
     Set,
     Value,
@@ -31,7 +31,9 @@ _TYPE_NAMES = {bool: "boolean", float: "number", str: "string", type(UNDEFINED):
 
 
 def type_of(value: Value) -> str:
-    return "function" if isinstance(value, Function) else _TYPE_NAMES.get(type(value), "object")
+    return (
+        "function" if isinstance(value, FunctionValue) else _TYPE_NAMES.get(type(value), "object")
+    )
 
 
 def truthy(value: Value) -> bool:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from gptmagic.agentscript import nodes
 from gptmagic.agentscript.nodes import Arr, Call, Ident, Member
 from gptmagic.agentscript.scheduler import Promise, overlap, wait
-from gptmagic.agentscript.values import Function, Value, as_function
+from gptmagic.agentscript.values import FunctionValue, Value, as_function
 
 _COMBINATORS = {"all", "allSettled", "any", "race"}
 _CHAINING = {"then", "catch", "finally"}
@@ -89,7 +89,7 @@ class Concurrency:
 
 
 @dataclass(eq=False)
-class Tool(Function):
+class Tool(FunctionValue):
     """A tool of the host. Calling it waits for its result, with or without `await`."""
 
     name: str
@@ -110,7 +110,7 @@ def _is_at(items: list[Value], index: float, item: Value) -> bool:
     return 0 <= index < len(items) and items[int(index)] is item
 
 
-class Overlapping(Function):
+class Overlapping(FunctionValue):
     """A callback that gives a promise, instead of waiting, when it calls a tool."""
 
     def __init__(self, callback: Value) -> None:

@@ -25,7 +25,7 @@ from gptmagic.agentscript.values import (
     Cursor,
     Date,
     Error,
-    Function,
+    FunctionValue,
     Instance,
     Map,
     Set,
@@ -199,7 +199,7 @@ class Exporter:
                 return {
                     from_units(to_string(key), "replace"): self._export(item, depth)
                     for key, item in _entries(value)
-                    if item is not UNDEFINED and not isinstance(item, Function)
+                    if item is not UNDEFINED and not isinstance(item, FunctionValue)
                 }
             case Date():
                 return None if math.isnan(value.time) else to_datetime(value.time)

@@ -27,7 +27,7 @@ from gptmagic.agentscript.scope import Scope
 from gptmagic.agentscript.values import (
     UNDEFINED,
     Constructor,
-    Function,
+    FunctionValue,
     Thrown,
     Value,
     is_nullish,
@@ -68,7 +68,7 @@ class Evaluator(Assigner):
         }
 
     @abstractmethod
-    async def closure(self, node: nodes.Function, scope: Scope) -> Function: ...
+    async def closure(self, node: nodes.Function, scope: Scope) -> FunctionValue: ...
 
     def evaluate(self, node: nodes.Node, scope: Scope) -> Awaitable[Value]:
         if self._meter.step():
@@ -185,7 +185,7 @@ class Evaluator(Assigner):
         if args and id(node.args[-1]) in self._concurrency.callbacks:
             args[-1] = Overlapping(args[-1])
         try:
-            if not isinstance(callee, Function):
+            if not isinstance(callee, FunctionValue):
                 raise type_error(f"{_spell(node.func)} is not a function")
             if isinstance(callee, Tool):
                 return await callee.call(args, node.line)

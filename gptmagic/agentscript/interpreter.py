@@ -19,7 +19,7 @@ from gptmagic.agentscript.scope import (
     scope_statements,
     var_names,
 )
-from gptmagic.agentscript.values import UNDEFINED, Function, Thrown, Value
+from gptmagic.agentscript.values import UNDEFINED, FunctionValue, Thrown, Value
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Jump(Measured):
 
 
 @dataclass(eq=False)
-class Closure(Function):
+class Closure(FunctionValue):
     """A function that the program wrote, with the variables that it can see."""
 
     name: str
@@ -117,7 +117,7 @@ class Interpreter(Evaluator):
         jump = await self._block(node.body, scope)
         return jump.value if jump else UNDEFINED
 
-    async def closure(self, node: nodes.Function, scope: Scope) -> Function:
+    async def closure(self, node: nodes.Function, scope: Scope) -> FunctionValue:
         return Closure(node.name or "", node, scope, self)
 
     def _open(self, node: nodes.Node, outer: Scope) -> Scope:

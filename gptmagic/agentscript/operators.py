@@ -18,7 +18,7 @@ from gptmagic.agentscript.values import (
     UNDEFINED,
     Constructor,
     Date,
-    Function,
+    FunctionValue,
     Value,
     is_nullish,
     is_primitive,
@@ -74,7 +74,7 @@ def power(base: float, exponent: float) -> float:
 
 
 def _instance_of(value: Value, kind: Value) -> bool:
-    if not isinstance(kind, Function):
+    if not isinstance(kind, FunctionValue):
         raise type_error("Right-hand side of 'instanceof' is not callable")
     return isinstance(kind, Constructor) and kind.recognizes(value)
 

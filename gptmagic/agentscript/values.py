@@ -150,7 +150,7 @@ def syntax_error(message: str) -> Thrown:
     return Thrown(Error("SyntaxError", message))
 
 
-class Function(Instance, ABC):
+class FunctionValue(Instance, ABC):
     """Anything that a program can call."""
 
     class_name = "Function"
@@ -169,7 +169,7 @@ class Function(Instance, ABC):
         return f"function {self.name}() {{ [native code] }}"
 
 
-class Native(Function):
+class Native(FunctionValue):
     """A library function. Missing arguments are undefined, and extra ones are dropped."""
 
     def __init__(self, name: str, body: Callable[..., Value], receiver: type | None = None) -> None:
@@ -197,7 +197,7 @@ class Native(Function):
 
 
 @dataclass(eq=False)
-class Constructor(Function):
+class Constructor(FunctionValue):
     """A global such as `Map`: what `new` does, what a plain call does, and its statics."""
 
     name: str
@@ -240,8 +240,8 @@ class Table(dict[str, Native]):
         return body
 
 
-def as_function(value: Value) -> Function:
-    if not isinstance(value, Function):
+def as_function(value: Value) -> FunctionValue:
+    if not isinstance(value, FunctionValue):
         raise type_error("The callback is not a function")
     return value
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from gptmagic.cli.lesson import Lesson, names_cache
 from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.models.cache import entries_by_request
-from gptmagic.models.replay import Draft, general_folder
+from gptmagic.models.replay import RecordingDraft, general_folder
 from gptmagic.runtime.files import replacing
 from gptmagic.wording import count
 
@@ -22,8 +22,12 @@ __all__ = ["record"]
 def record(paths: Iterable[Path], say: Callable[[str], None], *, replay: bool, yes: bool) -> None:
     lessons = list({path.resolve(): Lesson(path) for path in paths}.values())
     with tempfile.TemporaryDirectory(prefix="gptmagic-record-") as root:
-        draft = Draft(Path(root))
-        env = {**os.environ, Draft.VARIABLE: root, "GPTMAGIC_REPLAY": "1" if replay else ""}
+        draft = RecordingDraft(Path(root))
+        env = {
+            **os.environ,
+            RecordingDraft.VARIABLE: root,
+            "GPTMAGIC_REPLAY": "1" if replay else "",
+        }
         if yes:
             env["GPTMAGIC_YES"] = "1"
         try:
@@ -125,7 +129,7 @@ class Recording:
                 yield from files
 
 
-def _recordings(lessons: list[Lesson], draft: Draft) -> list[Recording]:
+def _recordings(lessons: list[Lesson], draft: RecordingDraft) -> list[Recording]:
     folders = sorted({folder for lesson in lessons for folder in lesson.requests})
     return [Recording(f, draft.stand_in(f), lessons) for f in folders if not _is_throwaway(f)]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.conversation import Conversation
-from gptmagic.engine.credentials import Attempt, with_credentials
+from gptmagic.engine.credentials import CredentialAttempt, with_credentials
 from gptmagic.engine.edits import make_edit
 from gptmagic.engine.events import CallFinish, CallStart, CallState
 from gptmagic.engine.filters import filter_input, filter_output
@@ -170,7 +170,7 @@ class Call(CallBase):
             await self.run_context.once(tool, partial(self.run_part, Link.to(tool), "", part))
 
     async def _obtain_credential(
-        self, attempt: Attempt, link: Link, input: str, env: Mapping[str, str]
+        self, attempt: CredentialAttempt, link: Link, input: str, env: Mapping[str, str]
     ) -> Credential:
         call = CredentialCall(attempt, link, input, self, part=CallKind.CREDENTIAL)
         call.env = env
@@ -205,7 +205,9 @@ class Call(CallBase):
 class CredentialCall(Call):
     """Runs a credential tool, or a tool that its output passes through. No reader sees that."""
 
-    def __init__(self, attempt: Attempt, link: Link, input: str, parent: Call, **how: Any) -> None:
+    def __init__(
+        self, attempt: CredentialAttempt, link: Link, input: str, parent: Call, **how: Any
+    ) -> None:
         super().__init__(parent.run_context, link, input, parent, **how)
         self.attempt = attempt
         self.credential_key = attempt.key

@@ -19,7 +19,7 @@ _EXISTING = "GPTSCRIPT_EXISTING_CREDENTIAL"
 
 
 @dataclass
-class Attempt:
+class CredentialAttempt:
     """One attempt to get a credential, and what its user did with the forms on the way."""
 
     key: Hashable
@@ -29,7 +29,7 @@ class Attempt:
 
 
 # Runs a credential's tool with this input and environment.
-RunTool = Callable[[Attempt, Link, str, Mapping[str, str]], Awaitable[Credential]]
+RunTool = Callable[[CredentialAttempt, Link, str, Mapping[str, str]], Awaitable[Credential]]
 
 
 async def with_credentials(
@@ -109,7 +109,7 @@ class _Need:
         if stored and stored.is_expired:
             env[_EXISTING] = (await self._shared(stored)).to_json()
         remember = bool(stored and stored.is_expired and stored.remembered)
-        attempt = Attempt(self._key, may_remember=bool(self._name), remember=remember)
+        attempt = CredentialAttempt(self._key, may_remember=bool(self._name), remember=remember)
         obtained = await self._run_tool(attempt, self._link, self._input, env)
         credential = replace(obtained, check=self._check, trusted=self._strangers)
         await self._approve_variables(credential)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from gptmagic.engine.journal import Edit, Entry, Input, Output
+from gptmagic.engine.journal import Edit, Entry, StepInput, StepOutput
 from gptmagic.errors import OptionError, ToolError
 from gptmagic.language.reference import compact_json, json_fields
 from gptmagic.models.messages import Json, Message, Reply, Request, ToolCall, as_content
@@ -16,11 +16,11 @@ from gptmagic.tools.base import JsonText
 USER = "the user"  # the model of a reply that the user wrote
 
 
-def plain_input(input: Input) -> str | Json:
+def plain_input(input: StepInput) -> str | Json:
     return input if isinstance(input, str) else canonical(input)
 
 
-def plain_output(output: Output | None) -> str | Json | None:
+def plain_output(output: StepOutput | None) -> str | Json | None:
     """A reply is its text or, if it asks for calls, a dict of `text` and `calls`."""
     if not isinstance(output, Reply):
         return None if isinstance(output, ToolError | None) else str(output)

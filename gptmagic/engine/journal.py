@@ -15,16 +15,16 @@ from gptmagic.models.messages import Json, Reply, Request
 from gptmagic.tools.base import CallKind
 from gptmagic.tools.namespace import Names
 
-Input = str | Request
-Output = str | Reply | ToolError
+StepInput = str | Request
+StepOutput = str | Reply | ToolError
 
 
 @dataclass(frozen=True)
 class Edit:
     """What the user put in place of a step's own `input` or `output`."""
 
-    input: Input | None = None
-    output: Output | None = None
+    input: StepInput | None = None
+    output: StepOutput | None = None
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class Entry:
     name: str = ""
     kind: CallKind | None = None
     definition: str = ""
-    input: Input = ""
-    output: Output | None = None
+    input: StepInput = ""
+    output: StepOutput | None = None
     error: str | None = None
     edit: Edit | None = None
     reused: bool = False
@@ -87,7 +87,7 @@ class Entry:
         return f"{self.name} {self.definition}"
 
     @property
-    def edited_input(self) -> Input:
+    def edited_input(self) -> StepInput:
         return self.input if self.edit is None or self.edit.input is None else self.edit.input
 
     def child(self, name: str, key: str = "") -> "Entry":
@@ -214,7 +214,7 @@ class Journal:
         )
 
 
-def same_input(one: Input, other: Input) -> bool:
+def same_input(one: StepInput, other: StepInput) -> bool:
     """Arguments are the same whatever their spacing and order, which models and editors vary."""
     if isinstance(one, str) and isinstance(other, str):
         return one == other or _normalized(one) == _normalized(other)

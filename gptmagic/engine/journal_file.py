@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from gptmagic.engine.journal import Edit, Entry, Input, Journal, Output
+from gptmagic.engine.journal import Edit, Entry, Journal, StepInput, StepOutput
 from gptmagic.engine.state import count_messages, dump_state, load_state
 from gptmagic.errors import DeniedError, OptionError, Retry, ToolError
 from gptmagic.models.messages import Json, Message, Reply, Request
@@ -258,7 +258,7 @@ class _Writer:
         new = dict(islice(self._attachments.items(), known, None))
         return _encode({**line, "attachments": new} if new else line)
 
-    def _values(self, entry: Entry, input: Input | None, output: Output | None) -> Json:
+    def _values(self, entry: Entry, input: StepInput | None, output: StepOutput | None) -> Json:
         values: Json = {"input": input, "output": None}
         if isinstance(input, Request):
             before = self._messages.get(prompt := _parent_of(entry.place), ())
@@ -306,7 +306,7 @@ class _Reader:
                 parent.children.append(entry)
         return self._entries
 
-    def _values(self, place: str, values: _Values) -> tuple[Input | None, Output | None]:
+    def _values(self, place: str, values: _Values) -> tuple[StepInput | None, StepOutput | None]:
         input = (
             self._request(place, given) if isinstance(given := values.input, _Request) else given
         )

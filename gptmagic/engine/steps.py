@@ -9,7 +9,7 @@ from typing import cast
 from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.edits import make_edit, plain_input
 from gptmagic.engine.events import CallChat
-from gptmagic.engine.journal import Entry, Output
+from gptmagic.engine.journal import Entry, StepOutput
 from gptmagic.engine.state import Outcome
 from gptmagic.errors import AbortError, DeniedError, OptionError, Retry, ToolError
 from gptmagic.models.messages import Channel, Json, Reply, Request, Usage
@@ -88,7 +88,7 @@ def forget_replies(call: CallBase, number: int = 2) -> None:
 
 async def _intercept(
     call: CallBase, entry: Entry, earlier: Entry | None, *, can_reuse: bool
-) -> Output | None:
+) -> StepOutput | None:
     """The step's output if it need not be taken, with any edit of it left in `entry`."""
     if earlier:
         entry.edit, entry.notes = earlier.edit, list(earlier.notes)

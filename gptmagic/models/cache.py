@@ -43,7 +43,7 @@ class _StoredEntry:
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class CacheEntry:
     """A `request`, the fields that were `adapted` before it was sent, and the `reply`."""
 
     path: Path
@@ -71,7 +71,7 @@ class _Memo:
     attachments: dict[str, str]  # the data of its images and documents, by a short name
     before: bytes = b""  # the digest of the messages that it last followed
     hash: Any = None  # the state of the hash after those and this one
-    entry: Entry | None = None  # of the request that ended with it
+    entry: CacheEntry | None = None  # of the request that ended with it
 
 
 @dataclass(frozen=True)
@@ -149,13 +149,13 @@ class Key:
                 return Key(earlier, self.places, self.sample)
         return None
 
-    def remember(self, entry: Entry) -> Entry:
+    def remember(self, entry: CacheEntry) -> CacheEntry:
         if self.memos:
             self.memos[-1].entry = entry
         return entry
 
     @property
-    def remembered(self) -> Entry | None:
+    def remembered(self) -> CacheEntry | None:
         """The entry that was last played or stored for the request before this one."""
         previous = self.previous
         return previous.request.messages[-1].derived(self.places).entry if previous else None
@@ -172,16 +172,16 @@ class Cache:
     def path(self, key: Key, model_id: str) -> Path:
         return self.folder / f"{key.digest}-{short_digest(model_id, 8)}.json"
 
-    def get(self, key: Key, model_id: str) -> Entry | None:
+    def get(self, key: Key, model_id: str) -> CacheEntry | None:
         return self._read(self.path(key, model_id), key)
 
-    def from_any_model(self, key: Key) -> list[Entry]:
+    def from_any_model(self, key: Key) -> list[CacheEntry]:
         paths = sorted(self.folder.glob(f"{key.digest}-*.json"))
         return [entry for path in paths if (entry := self._read(path, key))]
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[CacheEntry]:
         """All entries whose whole request can be read."""
-        known: dict[Path, Entry] = {}
+        known: dict[Path, CacheEntry] = {}
         restore = self._places.restore
         for path in sorted(self.folder.glob(ENTRY_PATTERN)):
             with suppress(*_DAMAGE):
@@ -213,13 +213,13 @@ class Cache:
         self.folder.mkdir(0o777 if self._limit is None else 0o700, parents=True, exist_ok=True)
         with replacing(path) as partial:
             partial.write_text(f"{text}\n", "utf-8", errors="backslashreplace", newline="\n")
-        key.remember(Entry(path, body, adapted, reply))
+        key.remember(CacheEntry(path, body, adapted, reply))
         # Listing a large folder is slow. The digest serves as a random number, so that it is listed
         # about once for each fiftieth of the limit that is written, by however many processes.
         if self._limit and int(key.digest, 16) % (self._limit // 50 + 1) < len(text):
             shrink(self.folder, self._limit * 9 // 10)
 
-    def _read(self, path: Path, key: Key) -> Entry | None:
+    def _read(self, path: Path, key: Key) -> CacheEntry | None:
         try:
             stored = _load(path, key.restore)
         except _DAMAGE:
@@ -228,7 +228,9 @@ class Cache:
         with suppress(*_DAMAGE):
             known = {earlier.path: earlier} if (earlier := key.remembered) else {}
             adapted = _rebuild(path, stored, known, key.restore).adapted
-        return Entry(path, key.body, adapted, replace(stored.reply, cached=True), stored.version)
+        return CacheEntry(
+            path, key.body, adapted, replace(stored.reply, cached=True), stored.version
+        )
 
 
 def _load(path: Path, restore: Callable[[str], str]) -> _StoredEntry:
@@ -236,8 +238,8 @@ def _load(path: Path, restore: Callable[[str], str]) -> _StoredEntry:
 
 
 def _rebuild(
-    path: Path, stored: _StoredEntry, known: dict[Path, Entry], restore: Callable[[str], str]
-) -> Entry:
+    path: Path, stored: _StoredEntry, known: dict[Path, CacheEntry], restore: Callable[[str], str]
+) -> CacheEntry:
     """The whole entry that is `stored` at `path`. It and those before it are added to `known`."""
     chain = {path: stored}
     while (after := chain[path].after) and path.with_stem(after) not in known:
@@ -249,7 +251,7 @@ def _rebuild(
         request = _expand(link.request, earlier.continued) if earlier else link.request
         changes = _substitute(link.adapted, _quotable(request))
         adapted = _expand(changes, earlier.adapted) if earlier else changes
-        earlier = known[path] = Entry(path, request, adapted, link.reply, link.version)
+        earlier = known[path] = CacheEntry(path, request, adapted, link.reply, link.version)
     return known[path]
 
 

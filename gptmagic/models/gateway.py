@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from gptmagic.errors import ModelError, UnavailableError
 from gptmagic.language.sources import public_url
 from gptmagic.models import local, prices
-from gptmagic.models.cache import Entry
+from gptmagic.models.cache import CacheEntry
 from gptmagic.models.messages import Channel, Json, Listener, Reply, Request
 from gptmagic.models.protocols.base import encode
 from gptmagic.models.replay import StoredReplies
@@ -174,7 +174,7 @@ class Gateway:
         return local.adapt_reply(reply, request)
 
 
-def _play(entry: Entry, listener: Listener) -> Reply:
+def _play(entry: CacheEntry, listener: Listener) -> Reply:
     listener.announce(entry.sent, encode(entry.request, "messages"), entry.reply.model)
     listener.report(entry.reply.reasoning, Channel.REASONING)
     listener.report(entry.reply.text)

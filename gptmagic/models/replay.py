@@ -13,7 +13,16 @@ import platformdirs
 
 from gptmagic.errors import OptionError, ReplayError
 from gptmagic.language.sources import public_url
-from gptmagic.models.cache import Cache, Entry, Key, Places, short_digest, shrink, sizes, with_names
+from gptmagic.models.cache import (
+    Cache,
+    CacheEntry,
+    Key,
+    Places,
+    short_digest,
+    shrink,
+    sizes,
+    with_names,
+)
 from gptmagic.models.messages import Channel, Json, Listener, Reply, Request
 from gptmagic.models.protocols import chat
 from gptmagic.models.routing import Route
@@ -25,7 +34,7 @@ _MOST_LINES = 30
 _WIDEST_LINE = 300
 
 
-class Draft:
+class RecordingDraft:
     """Where a kernel under `gptmagic record` leaves its replies, until its notebook has run."""
 
     VARIABLE = "GPTMAGIC_RECORD_DRAFT"
@@ -61,7 +70,11 @@ class StoredReplies:
         self._sample = options.sample
         self._is_replay = options.replay
         self._is_writable = True
-        self._draft = Draft(Path(root)) if (root := os.environ.get(Draft.VARIABLE)) else None
+        self._draft = (
+            RecordingDraft(Path(root))
+            if (root := os.environ.get(RecordingDraft.VARIABLE))
+            else None
+        )
         folder = cache_folder(options)
         recording = _absolute(options.recording) if options.recording else None
         self._recorded_in = recording or folder
@@ -82,7 +95,7 @@ class StoredReplies:
         if self._draft:
             self._draft.note(self._recorded_in, key.digest)
 
-    def find(self, key: Key, route: Route, *, no_model: bool) -> Entry | None:
+    def find(self, key: Key, route: Route, *, no_model: bool) -> CacheEntry | None:
         """The reply of the route's model. With `no_model` to ask, one from elsewhere will do."""
         for store in filter(None, (self._recording, self._cache)):
             if entry := store.get(key, _model_id(route)):

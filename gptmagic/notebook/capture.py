@@ -10,7 +10,7 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.runtime.masking import map_texts, masked
-from gptmagic.tools.functions.output import Output
+from gptmagic.tools.functions.output import CallOutput
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
@@ -41,7 +41,7 @@ class _Screen:
         self._masks_cell = True
 
     def _start_cell(self, _: object) -> None:
-        self._masks_cell = Output.is_capturing()
+        self._masks_cell = CallOutput.is_capturing()
 
     def _mask_printed(self, message: dict[str, Any]) -> dict[str, Any]:
         if self._masks_cell:
@@ -49,7 +49,7 @@ class _Screen:
         return message
 
     def _route(self, data: dict[str, Any], *args: Any, **kwargs: Any) -> None:
-        output = Output.current()
+        output = CallOutput.current()
         # A row is a record. What is meant to change or to be clicked needs the cell itself.
         if output is None:
             self._publish(data, *args, **kwargs)
@@ -59,12 +59,12 @@ class _Screen:
             output.display(_as_text(data))
 
     def _clear(self, *args: Any, **kwargs: Any) -> None:
-        if Output.current() is None:  # a function would wipe out the trace of its own run
+        if CallOutput.current() is None:  # a function would wipe out the trace of its own run
             self._clear_output(*args, **kwargs)
 
 
 def capture_displays(shell: InteractiveShell) -> None:
-    Output.screen = _Screen(shell)
+    CallOutput.screen = _Screen(shell)
 
 
 def _as_text(data: Mapping[str, object]) -> dict[str, str]:

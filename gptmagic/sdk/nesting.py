@@ -9,7 +9,7 @@ from gptmagic.engine.events import RunEventType
 from gptmagic.engine.run_context import Parent
 from gptmagic.options import SPECS, Options
 from gptmagic.tools.base import Invocation
-from gptmagic.tools.functions.output import Output
+from gptmagic.tools.functions.output import CallOutput
 
 _NEVER_INHERITED = {
     "input",
@@ -28,7 +28,7 @@ _HEARING = {RunEventType.EVENT, RunEventType.CALL_CONFIRM, RunEventType.PROMPT}
 
 def calling_tool() -> CallBase | None:
     """The call of the function that is running here. What a credential does stays unseen."""
-    call = output.call if (output := Output.origin()) else None
+    call = output.call if (output := CallOutput.origin()) else None
     return call if isinstance(call, CallBase) and call.credential_key is None else None
 
 

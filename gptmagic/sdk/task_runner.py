@@ -24,8 +24,8 @@ from gptmagic.runtime.inbox import Inbox
 from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Task
-from gptmagic.sdk.task_report import TaskReport
-from gptmagic.tools.functions.body import Function
+from gptmagic.sdk.task_printer import TaskPrinter
+from gptmagic.tools.functions.body import FunctionBody
 from gptmagic.tools.functions.declaration import declaration_of
 from gptmagic.tools.functions.lookup import name_of
 from gptmagic.wording import one_line, suggestion
@@ -149,7 +149,7 @@ class TaskResult(Coroutine[Any, Any, "TaskResult"]):
     def __init__(self, run: Run, assignment: _Assignment) -> None:
         self._run = run
         self._assignment = assignment
-        self._report = TaskReport(run)
+        self._printer = TaskPrinter(run)
 
     def __repr__(self) -> str:
         return f"<TaskResult {self._run.state}>"
@@ -190,12 +190,12 @@ class TaskResult(Coroutine[Any, Any, "TaskResult"]):
         return self._follow()
 
     async def _follow(self) -> "TaskResult":
-        await self._report.follow_async()
+        await self._printer.follow_async()
         self._raise_failure()
         return self
 
     def _wait(self) -> Run:
-        self._report.follow()
+        self._printer.follow()
         self._raise_failure()
         return self._run
 
@@ -247,7 +247,7 @@ def _tool(action: object, name: str | None = None) -> Tool:
             "and has no function as its fn."
         )
     declaration = declaration_of(function).overridden(**fields).overridden(name=name)
-    return Function(function, declaration.name or name_of(function), declaration).as_tool()
+    return FunctionBody(function, declaration.name or name_of(function), declaration).as_tool()
 
 
 def _fields(action: object) -> dict[str, Any]:

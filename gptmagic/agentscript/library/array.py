@@ -19,7 +19,7 @@ from gptmagic.agentscript.values import (
     UNDEFINED,
     Constructor,
     Cursor,
-    Function,
+    FunctionValue,
     Table,
     Value,
     as_function,
@@ -276,7 +276,7 @@ async def to_sorted(items: Array, compare: Value) -> Array:
     return resize(defined, float(max(len(items), len(defined))))
 
 
-async def _merge_sort(items: Array, compare: Function) -> Array:
+async def _merge_sort(items: Array, compare: FunctionValue) -> Array:
     """Sort with an async comparison, which Python's own sort cannot await."""
     if len(items) < 2:
         return items

@@ -7,7 +7,16 @@ from itertools import islice
 from gptmagic.agentscript.coercion import own_entries, to_string
 from gptmagic.agentscript.library.date import to_json
 from gptmagic.agentscript.limits import meter
-from gptmagic.agentscript.values import UNDEFINED, Date, Error, Function, Keyed, Map, Native, Value
+from gptmagic.agentscript.values import (
+    UNDEFINED,
+    Date,
+    Error,
+    FunctionValue,
+    Keyed,
+    Map,
+    Native,
+    Value,
+)
 
 _MAX_DEPTH = 2
 _MAX_ITEMS = 100
@@ -33,7 +42,7 @@ def _inspect(value: Value, depth: int) -> str:
             return "-0"
         case Date():
             return to_json(value) or to_string(value)
-        case Function():
+        case FunctionValue():
             return f"[Function: {value.name}]" if value.name else "[Function (anonymous)]"
         case Error():
             return to_string(value)

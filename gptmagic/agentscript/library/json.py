@@ -10,7 +10,7 @@ from gptmagic.agentscript.limits import Measured, meter
 from gptmagic.agentscript.values import (
     UNDEFINED,
     Date,
-    Function,
+    FunctionValue,
     Table,
     Value,
     from_units,
@@ -50,7 +50,7 @@ async def _revive(key: str, value: Value, reviver: Value) -> Value:
         for name in list(value):
             if (item := await _revive(to_units(name), value.pop(name), reviver)) is not UNDEFINED:
                 value[to_units(name)] = item
-    return await reviver(key, value) if isinstance(reviver, Function) else value
+    return await reviver(key, value) if isinstance(reviver, FunctionValue) else value
 
 
 @FUNCTIONS.define
@@ -72,11 +72,11 @@ class _Writer(Measured):
         meter().work(2)
         if isinstance(value, Date):
             value = to_json(value)
-        elif isinstance(value, dict) and isinstance(value.get("toJSON"), Function):
+        elif isinstance(value, dict) and isinstance(value.get("toJSON"), FunctionValue):
             value = await value["toJSON"].invoke(value, [key])
-        if isinstance(self._replacer, Function):
+        if isinstance(self._replacer, FunctionValue):
             value = await self._replacer(key, value)
-        if value is UNDEFINED or isinstance(value, Function):
+        if value is UNDEFINED or isinstance(value, FunctionValue):
             return ""
         if is_primitive(value):
             return self._counted(_primitive(value))

@@ -10,7 +10,7 @@ from gptmagic.agentscript.values import (
     Constructor,
     Date,
     Error,
-    Function,
+    FunctionValue,
     Instance,
     Keyed,
     Native,
@@ -26,7 +26,7 @@ from gptmagic.agentscript.values import (
 OBJECT_METHODS = Table(object)
 GLOBALS = Table()
 _STATICS = Table()
-FUNCTION_METHODS = Table(Function)
+FUNCTION_METHODS = Table(FunctionValue)
 
 
 def _entries(value: Value) -> list[tuple[str, Value]]:
@@ -148,15 +148,15 @@ ERRORS = {
 
 
 @FUNCTION_METHODS.define
-async def call(function: Function, this: Value, *args: Value) -> Value:
+async def call(function: FunctionValue, this: Value, *args: Value) -> Value:
     return await function.invoke(this, args)
 
 
 @FUNCTION_METHODS.define
-async def apply(function: Function, this: Value, args: Value) -> Value:
+async def apply(function: FunctionValue, this: Value, args: Value) -> Value:
     return await function.invoke(this, [] if is_nullish(args) else to_list(args))
 
 
 @FUNCTION_METHODS.define
-def bind(function: Function, this: Value, *first: Value) -> Function:
+def bind(function: FunctionValue, this: Value, *first: Value) -> FunctionValue:
     return Native(function.name, lambda *rest: call(function, this, *first, *rest))

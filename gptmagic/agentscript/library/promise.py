@@ -9,7 +9,7 @@ from gptmagic.agentscript.values import (
     UNDEFINED,
     Constructor,
     Error,
-    Function,
+    FunctionValue,
     Native,
     Table,
     Thrown,
@@ -46,10 +46,10 @@ PROMISE = Constructor("Promise", lambda v: isinstance(v, Promise), _construct, N
 async def then(promise: Promise, on_value: Value, on_error: Value) -> Promise:
     async def react() -> Value:
         outcome = await attempt(wait(promise))
-        if isinstance(outcome, Thrown) and isinstance(on_error, Function):
+        if isinstance(outcome, Thrown) and isinstance(on_error, FunctionValue):
             return await on_error(outcome.value)
         value = unwrap(outcome)
-        return await on_value(value) if isinstance(on_value, Function) else value
+        return await on_value(value) if isinstance(on_value, FunctionValue) else value
 
     return await spawn(react())
 

@@ -17,7 +17,7 @@ from gptmagic.agentscript.values import (
     Constructor,
     Cursor,
     Error,
-    Function,
+    FunctionValue,
     Table,
     Thrown,
     Value,
@@ -238,7 +238,7 @@ def _occurrences(text: str, part: str) -> Iterator[Found]:
 
 
 async def _replacement(replacement: Value, found: Found, text: str) -> str:
-    if isinstance(replacement, Function):
+    if isinstance(replacement, FunctionValue):
         named = [found.named] if found.named else []
         return to_string(await replacement(*found.groups, float(found.start), text, *named))
     if "$" not in (template := to_string(replacement)):

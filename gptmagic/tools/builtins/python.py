@@ -17,7 +17,7 @@ from gptmagic.models.messages import Channel
 from gptmagic.runtime.tables import Table, is_table
 from gptmagic.runtime.values import without_addresses
 from gptmagic.tools.base import Body, CallKind, CodeApproval, Invocation
-from gptmagic.tools.functions.body import Attempt, error_message
+from gptmagic.tools.functions.body import PythonCall, error_message
 from gptmagic.tools.functions.pictures import image_lines
 from gptmagic.wording import count, one_line
 
@@ -52,11 +52,13 @@ class Python(Body):
         return CodeApproval("Run this Python code", _code(call), "python", caution=_CAUTION)
 
     async def run(self, call: Invocation) -> str:
-        attempt = _CodeAttempt(call)
-        return await call.user_thread.call(partial(attempt.run, _code(call)), attempt.report_stuck)
+        code_call = _CodeCall(call)
+        return await call.user_thread.call(
+            partial(code_call.run, _code(call)), code_call.report_stuck
+        )
 
 
-class _CodeAttempt(Attempt):
+class _CodeCall(PythonCall):
     def run(self, code: str) -> str:
         namespace, output = self.call.namespace, self.output
         if namespace.has_lost_names:

@@ -19,7 +19,7 @@ from gptmagic.runtime.values import IMAGE, Converter, Purpose, without_addresses
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText
 from gptmagic.tools.functions.arguments import Arguments, filtered_text
 from gptmagic.tools.functions.declaration import Declaration
-from gptmagic.tools.functions.output import Output
+from gptmagic.tools.functions.output import CallOutput
 from gptmagic.tools.functions.parameters import Parameters
 from gptmagic.tools.functions.pictures import Pictures, image_lines
 from gptmagic.tools.functions.schema import result_schema
@@ -36,7 +36,7 @@ _NESTING_HINT = (
 )
 
 
-class Function(Body):
+class FunctionBody(Body):
     """`function` as a tool, called `name` unless its `declaration` has another."""
 
     kind = CallKind.FUNCTION
@@ -71,21 +71,23 @@ class Function(Body):
         return Approval("Call a Python function", detail, "python", risky=bool(self._confirm))
 
     async def run(self, call: Invocation) -> str:
-        attempt = _FunctionAttempt(call)
-        on_stuck = attempt.report_stuck
+        function_call = _FunctionCall(call)
+        on_stuck = function_call.report_stuck
         # Even an async function starts there, since only calling it tells what it is.
-        started = await call.user_thread.call(partial(attempt.start, self._arguments), on_stuck)
+        started = await call.user_thread.call(
+            partial(function_call.start, self._arguments), on_stuck
+        )
         if isinstance(started, str):
             return started
-        return await call.user_thread.wait_for(partial(attempt.finish, started), on_stuck)
+        return await call.user_thread.wait_for(partial(function_call.finish, started), on_stuck)
 
 
-class Attempt:
+class PythonCall:
     """One run of Python code for a `call`, which catches its output, pictures and failure."""
 
     def __init__(self, call: Invocation) -> None:
         self.call = call
-        self.output = Output(call)
+        self.output = CallOutput(call)
         self.is_for_a_model = call.goes_to_model or call.part is CallKind.CONTEXT
 
     def report_stuck(self) -> None:
@@ -113,13 +115,17 @@ class Attempt:
 
     def show(self, value: object) -> None:
         """Display `value` if it has a rich form, and then the pictures."""
-        if value is not None and Output.screen and (bundle := Output.screen.rich_form(value)):
+        if (
+            value is not None
+            and CallOutput.screen
+            and (bundle := CallOutput.screen.rich_form(value))
+        ):
             self.output.display(bundle)
         for picture in self.pictures.render():
             self.output.display(picture)
 
 
-class _FunctionAttempt(Attempt):
+class _FunctionCall(PythonCall):
     """Its steps run beside the user's other code, as any of them may run some."""
 
     def start(self, arguments: Arguments) -> str | Awaitable[object] | AsyncIterator[object]:

@@ -35,9 +35,9 @@ def find_function(name: str, namespace: Mapping[str, object]) -> Tool | None:
         return None
     if issubclass(type(found), ToolMaker):
         return cast(ToolMaker, found).as_tool(name, declaration_of(found))
-    from gptmagic.tools.functions.body import Function  # pydantic is slow to import
+    from gptmagic.tools.functions.body import FunctionBody  # pydantic is slow to import
 
-    return Function(found, name, declaration_of(found)).as_tool()
+    return FunctionBody(found, name, declaration_of(found)).as_tool()
 
 
 def named_functions(namespace: Mapping[str, object]) -> Iterator[tuple[str, object]]:

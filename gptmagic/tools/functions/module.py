@@ -62,11 +62,11 @@ class Module(Body):
         return Approval(action, self._text, "python", risky=call.tool.is_remote)
 
     async def run(self, call: Invocation) -> str:
-        from gptmagic.tools.functions.body import Function  # pydantic is slow to import
+        from gptmagic.tools.functions.body import FunctionBody  # pydantic is slow to import
 
         if not self._is_imported:
             # As a function it runs on the user's thread, can be stopped, and has its output shown.
-            await Function(self._import, self._tool.name, Declaration()).run(call)
+            await FunctionBody(self._import, self._tool.name, Declaration()).run(call)
         return ", ".join(self._taken)
 
     def _import(self) -> None:

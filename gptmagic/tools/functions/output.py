@@ -18,9 +18,9 @@ from gptmagic.tools.base import Invocation
 
 _STREAMS = {"stdout": Channel.OUTPUT, "stderr": Channel.STDERR}
 _MOST_DISPLAYS = 50
-_current: ContextVar["Output | None"] = ContextVar("output", default=None)
-_origin: Inherited["Output"] = Inherited()
-_capturing: set["Output"] = set()
+_current: ContextVar["CallOutput | None"] = ContextVar("output", default=None)
+_origin: Inherited["CallOutput"] = Inherited()
+_capturing: set["CallOutput"] = set()
 _swapping = threading.Lock()
 
 
@@ -36,7 +36,7 @@ class Screen(Protocol):
         """Mask what the cell prints, since a function's subprocesses and threads write there."""
 
 
-class Output:
+class CallOutput:
     """The output of one call. It is made on the engine's thread, and written from any."""
 
     screen: ClassVar[Screen | None] = None
@@ -52,13 +52,13 @@ class Output:
         self._has_dropped_displays = False
 
     @staticmethod
-    def current() -> "Output | None":
+    def current() -> "CallOutput | None":
         """The output of the function that this thread or task is running."""
         output = _current.get()
         return output if output in _capturing else None
 
     @staticmethod
-    def origin() -> "Output | None":
+    def origin() -> "CallOutput | None":
         """Like `current`, but also in a thread that the function has put to work."""
         output = _origin.get()
         return output if output in _capturing else None
@@ -139,7 +139,7 @@ class _Router:
         return getattr(self.stream, name)
 
     def write(self, text: str) -> int:
-        output = Output.current()
+        output = CallOutput.current()
         if output is None or not isinstance(text, str):
             return self.stream.write(text)
         output.write(text, self._channel)
@@ -154,7 +154,7 @@ class _Router:
 _router = lru_cache(maxsize=16)(_Router)
 
 
-def _start_routing(output: Output) -> None:
+def _start_routing(output: CallOutput) -> None:
     with _swapping:
         _capturing.add(output)
         for name, channel in _STREAMS.items():
@@ -163,7 +163,7 @@ def _start_routing(output: Output) -> None:
                 setattr(sys, name, _router(stream, channel))
 
 
-def _stop_routing(output: Output) -> None:
+def _stop_routing(output: CallOutput) -> None:
     with _swapping:
         _capturing.discard(output)
         for name in () if _capturing else _STREAMS:

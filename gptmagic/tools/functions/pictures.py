@@ -8,7 +8,7 @@ from typing import Any
 from gptmagic.runtime.attachments import MEDIA_TYPES, PDF, Attachment
 from gptmagic.runtime.tables import is_instance
 from gptmagic.runtime.values import IMAGE
-from gptmagic.tools.functions.output import Output
+from gptmagic.tools.functions.output import CallOutput
 
 _MOST_FOR_A_MODEL = 8
 
@@ -51,7 +51,7 @@ class Pictures:
         figure.stale = False  # so that the next call can tell whether it drew on it
         pyplot = sys.modules.get("matplotlib.pyplot")
         is_new = figure not in self._was_stale
-        if Output.screen and is_new and pyplot and "inline" in pyplot.get_backend():
+        if CallOutput.screen and is_new and pyplot and "inline" in pyplot.get_backend():
             pyplot.close(figure)  # as the end of a cell does, which would show it again
         return _bundle(buffer)
 

@@ -12,13 +12,13 @@ from gptmagic.models.messages import split_attachments
 from gptmagic.sdk.answering import answer_from_input
 from gptmagic.sdk.follower import Follower
 from gptmagic.sdk.run import Run
-from gptmagic.tools.functions.output import Output
+from gptmagic.tools.functions.output import CallOutput
 from gptmagic.wording import visible
 
 _LONGEST = 2_000
 
 
-class TaskReport(Follower):
+class TaskPrinter(Follower):
     """Everything is printed as `Text`, so that no word of a model's is read as markup."""
 
     def __init__(self, run: Run) -> None:
@@ -41,9 +41,9 @@ class TaskReport(Follower):
     def _show_ending(self, call: CallRecord) -> None:
         for printed in filter(None, ["".join(call.stdout), "".join(call.stderr)]):
             self._print(f"  {call.name}:", printed.rstrip(), "dim")
-        if Output.screen:
+        if CallOutput.screen:
             for bundle in call.displays:
-                Output.screen.show(bundle)
+                CallOutput.screen.show(bundle)
         if call.error is None:
             self._print(f"< {call.name}", _start_of(split_attachments(call.output)[0]), "cyan")
         else:
