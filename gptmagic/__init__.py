@@ -11,12 +11,12 @@ if TYPE_CHECKING:
 
     from gptmagic.engine.events import RunEventType, RunState
     from gptmagic.errors import GPTScriptError, Retry
+    from gptmagic.evals.compare import compare
+    from gptmagic.evals.report import Report
     from gptmagic.language.document import ToolDef
     from gptmagic.sdk.agent import Agent
     from gptmagic.sdk.batch import Batch
     from gptmagic.sdk.client import GPTScript
-    from gptmagic.sdk.compare import compare
-    from gptmagic.sdk.report import Report
     from gptmagic.sdk.run import Run
     from gptmagic.sdk.saved import load_run
     from gptmagic.sdk.task_runner import setup
@@ -39,6 +39,7 @@ __all__ = [
     "load_run",
     "setup",
     "tool",
+    "unload_ipython_extension",
 ]
 
 _HOMES = {
@@ -47,12 +48,12 @@ _HOMES = {
     "GPTScript": "sdk.client",
     "GPTScriptError": "errors",
     "Retry": "errors",
-    "Report": "sdk.report",
+    "Report": "evals.report",
     "Run": "sdk.run",
     "RunEventType": "engine.events",
     "RunState": "engine.events",
     "ToolDef": "language.document",
-    "compare": "sdk.compare",
+    "compare": "evals.compare",
     "load_run": "sdk.saved",
     "setup": "sdk.task_runner",
     "tool": "tools.functions",
@@ -78,3 +79,10 @@ def load_ipython_extension(ipython: "InteractiveShell") -> None:
     from gptmagic.notebook.magics import install
 
     install(ipython)
+
+
+def unload_ipython_extension(ipython: "InteractiveShell") -> None:
+    """Called by `%unload_ext gptmagic`, and before each load by `%reload_ext gptmagic`."""
+    from gptmagic.notebook.magics import uninstall
+
+    uninstall(ipython)

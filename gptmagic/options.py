@@ -1,9 +1,10 @@
 """Every option, declared once for the cell, `%config`, the command line and the SDK."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from os import PathLike, fspath
 from typing import Any, Literal, Self
 
@@ -12,6 +13,13 @@ from gptmagic.wording import suggestion
 
 Location = str | PathLike[str]
 Environment = Mapping[str, str] | Iterable[str]
+
+QUESTION_OPTIONS = frozenset({"confirm", "prompt", "step", "break_at"})
+_OF_AN_ENDPOINT = {"api_key", "default_model", "default_model_provider", "logins", "request", "env"}
+_OF_ONE_RUN = {
+    *("input", "chat_state", "sub_tool", "vars", "attach"),
+    *("quiet", "resume", "save_state", "given"),
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,17 @@ class Logins:
     default: str = ""  # as `[MODEL] from PROVIDER_OR_URL`
 
 
+@dataclass(frozen=True, repr=False)
+class Given:
+    """What a run's options came from: its session's `defaults` at the time, and its `own`."""
+
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    own: Mapping[str, Any] = field(default_factory=dict)
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
+        return replace(self, own=combine(self.own, changes))
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)  # a repr would show the key and the environment
 class Options:
     """The settings of one run."""
@@ -57,8 +76,9 @@ class Options:
     resume: object = None  # a file that `save_state` wrote, or a `Run`
     save_state: Location | None = None
     vars: Mapping[str, object] = field(default_factory=dict)  # what `sys.python` starts with
-    attach: Sequence[Any] = ()  # images and PDFs, which a `Launcher` turns into `data:` URLs
+    attach: Sequence[Any] = ()  # images and PDFs, which a `Session` turns into `data:` URLs
     sample: int = 0  # equal runs with different numbers do not share their stored replies
+    given: Given = field(default_factory=Given)  # no option: a fork or a next turn starts from it
 
     # fmt: off
     default_model: str | None = _option(
@@ -191,6 +211,21 @@ class Options:
                 values[name] = _convert(env[spec.variable], spec, spec.variable)
         return cls(**{**values, "env": env})
 
+    def changed(self, **values: Any) -> Self:
+        """With these values, which need no conversion, as if the run had been given them."""
+        return replace(self, **values, given=self.given.updated(values))
+
+    def within(self, parent: Self, own: Mapping[str, Any], *, takes_questions: bool) -> Self:
+        """The options of a sub-call, which are its `parent`'s but for those of its `own`."""
+        kept = own.keys() - {"env", "logins"}
+        kept |= {name for name, spec in SPECS.items() if spec.variable in own["env"]}
+        if "base_url" in kept and self.base_url != parent.base_url:
+            kept |= _OF_AN_ENDPOINT  # or the parent's key would go to another server
+        if not takes_questions:
+            kept |= QUESTION_OPTIONS
+        changes = {name: getattr(self, name) for name in kept | _OF_ONE_RUN}
+        return replace(parent, **{"env": {**parent.env, **own["env"]}, **changes})
+
     def limit(self, name: str) -> str:
         """The sentence that ends a message about the limit `name`."""
         spec = SPECS[name]
@@ -201,7 +236,7 @@ class Options:
 
 
 SPECS: dict[str, Spec] = {f.name: f.metadata["spec"] for f in fields(Options) if f.metadata}
-_NAMES = frozenset(f.name for f in fields(Options))
+_NAMES = frozenset(f.name for f in fields(Options)) - {"given"}
 
 
 def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -220,6 +255,23 @@ def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
             meant = next((known for known, spec in SPECS.items() if flag in spec.flags), name)
             raise OptionError(f"There is no option {name!r}.{suggestion(meant, _NAMES)}")
     return options
+
+
+def combine(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later options override earlier ones, but add to their `env`. `None` sets nothing."""
+    options: dict[str, Any] = {}
+    env: dict[str, str] = {}
+    for layer in map(checked_options, layers):
+        options |= {name: value for name, value in layer.items() if value is not None}
+        env |= variables(layer.get("env") or {})
+    return {**options, "env": env}
+
+
+def approvals(*, yes: bool = False, confirm: bool = False) -> bool | Literal["risky"]:
+    """Which calls ask first, as the option `confirm`: none, all, or by default the risky ones."""
+    if yes or is_on(os.environ.get("GPTMAGIC_YES", "")):
+        return False
+    return confirm or "risky"
 
 
 def variables(given: Environment) -> dict[str, str]:

@@ -96,7 +96,7 @@ def shell(tmp_path_factory):
     )
     shell.run_line_magic("load_ext", "gptmagic")
     yield shell
-    shell.magics_manager.registry["GPTMagic"].session.launcher.close()
+    shell.magics_manager.registry["GPTMagic"].session.close()
     shell.cleanup()
     atexit.unregister(shell.atexit_operations)  # each would collect all garbage, for seconds
     InteractiveShell.clear_instance()

@@ -60,10 +60,11 @@ import os
 os.environ.update({dict(os.environ)!r})
 os.chdir({str(Path.cwd())!r})
 get_ipython().config.pop("GPTMagic", None)
-get_ipython().magics_manager.registry.pop("GPTMagic").session.launcher.close()
+%unload_ext gptmagic
+get_ipython().magics_manager.registry.pop("GPTMagic").session.close()
 %reset -f
 __spec__ = None  # which the reset removes, and multiprocessing needs
-%reload_ext gptmagic"""
+%load_ext gptmagic"""
     assert kernel.run(code).error is None
 
 

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 
 from gptmagic.cli import flags as parsers
 from gptmagic.cli.each import run_each
-from gptmagic.engine.program import KnownTools, load_program
 from gptmagic.errors import GPTScriptError, OptionError, ScriptError
 from gptmagic.language.diagnostics import find_warnings
 from gptmagic.language.parser import first_remark, parse
@@ -23,14 +22,14 @@ from gptmagic.language.sources import FOLDER_ENTRIES, SCRIPT_SUFFIXES, FileSourc
 from gptmagic.options import Options, is_on, variables
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk import flags as shared
-from gptmagic.sdk.agent_run import AgentTurn
 from gptmagic.sdk.answering import answer_from_input, answer_unattended, read_line
 from gptmagic.sdk.chat_file import check_chat_file, read_chat, save_chat
 from gptmagic.sdk.flags import check_writable, read_text, write_text
 from gptmagic.sdk.follower import Ask
-from gptmagic.sdk.launcher import Launcher
+from gptmagic.sdk.inputs import ParameterValues
 from gptmagic.sdk.run import Run
-from gptmagic.sdk.task import Turn
+from gptmagic.sdk.session import Session
+from gptmagic.sdk.spec import AgentSpec
 from gptmagic.tools.bodies import body_of
 from gptmagic.tools.builtins import BUILTINS
 from gptmagic.tools.functions.module import import_file
@@ -52,8 +51,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         flags = parsers.main().parse(sys.argv[1:] if argv is None else argv)
         if flags.chdir and not Path(flags.chdir).is_dir():
             raise OptionError(f"There is no folder {flags.chdir}.")
-        with contextlib.chdir(flags.chdir or "."), contextlib.closing(Launcher()) as launcher:
-            return _dispatch(flags, launcher)
+        with (
+            contextlib.chdir(flags.chdir or "."),
+            contextlib.closing(Session(asks=False)) as session,
+        ):
+            return _dispatch(flags, session)
     except GPTScriptError as error:
         print(f"gptmagic: {visible(str(error)).removeprefix('gptmagic: ')}", file=sys.stderr)
         return 1
@@ -64,15 +66,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
 
 
-def _dispatch(flags: argparse.Namespace, launcher: Launcher) -> int:
+def _dispatch(flags: argparse.Namespace, session: Session) -> int:
     if flags.version:
         print(f"gptmagic {VERSION}")
     elif flags.list_tools:
         for name, tool in BUILTINS.items():
             print(f"{name:20} {tool.definition.description}")
     elif flags.list_models:
-        models = launcher.models(shared.run_options(flags, confirm=False))
-        print(*launcher.wait_for(models.list_models()), sep="\n")
+        models = session.models(shared.run_options(flags))
+        print(*session.wait_for(models.list_models()), sep="\n")
     elif not flags.words:
         raise OptionError("Name a program to run. gptmagic --help lists the flags.")
     elif command := _COMMANDS.get(flags.words[0]):
@@ -81,26 +83,27 @@ def _dispatch(flags: argparse.Namespace, launcher: Launcher) -> int:
         name, *words = flags.words
         command(parsers.COMMANDS[name]().parse(words))
     else:
-        return _run(flags, launcher)
+        return _run(flags, session)
     return 0
 
 
-def _run(flags: argparse.Namespace, launcher: Launcher) -> int:
+def _run(flags: argparse.Namespace, session: Session) -> int:
     _check_flags(flags)
     location, *words = flags.words
-    options = shared.run_options(flags, confirm=False)
-    limits = launcher.options(options)
+    options = shared.run_options(flags)
+    limits = session.options(options)
     script = InlineSource(read_text("-", limits), Path.cwd()) if location == "-" else location
     options["input"] = read_text(flags.input, limits) if flags.input else " ".join(words)
     frame = read_chat(flags, limits)
     check_writable(_answer_file(flags))
     check_chat_file(_state_file(flags))
     schema = _schema(flags.schema, limits) if flags.schema else None
+    values = ParameterValues(variables(flags.param or ()), answers=variables(flags.answer or ()))
+    spec = AgentSpec(script, schema=schema, options=options, values=values)
     if flags.each:
-        turn = AgentTurn(script, answer_format=schema)
-        return run_each(turn, flags, options, launcher, _asker(flags))
-    run = launcher.start(Turn(script, frame=frame, answer_format=schema), options)
-    _follow_chat(run, flags, partial(_finish_turn, flags=flags, launcher=launcher, schema=schema))
+        return run_each(spec, flags, session, _asker(flags))
+    run = session.start(spec.turn(session, frame=frame), options)
+    _follow_chat(run, flags, partial(_finish_turn, flags=flags, session=session, schema=schema))
     return 0
 
 
@@ -156,7 +159,7 @@ def _follow_chat(run: Run, flags: argparse.Namespace, finish_turn: Callable[[Run
 
 
 def _finish_turn(
-    run: Run, flags: argparse.Namespace, launcher: Launcher, schema: "Schema | None"
+    run: Run, flags: argparse.Namespace, session: Session, schema: "Schema | None"
 ) -> None:
     answer_file, state_file = _answer_file(flags), _state_file(flags)
     prints_state = flags.save_chat_state_file and not state_file
@@ -169,9 +172,9 @@ def _finish_turn(
     ).follow()
     answer = run.text()
     if schema:
-        data = launcher.secrets.hide(schema.as_data(schema.instance(answer)))
+        data = session.secrets.hide(schema.as_data(schema.instance(answer)))
         answer = json.dumps(data, ensure_ascii=False)
-    answer = launcher.secrets.hide(answer)
+    answer = session.secrets.hide(answer)
     if answer_file:
         write_text(answer_file, answer)
     elif schema and not prints_state:
@@ -224,8 +227,8 @@ def _check(flags: argparse.Namespace) -> None:
             parse(text, file)
             for warning in find_warnings(text):
                 print(visible(f"Warning: {file}, {warning}"))
-        with contextlib.closing(Launcher()) as launcher:
-            entry = launcher.wait_for(load_program(location, KnownTools(), launcher.options({})))
+        with contextlib.closing(Session(asks=False)) as session:
+            entry = AgentSpec(location).load(session)
         for tool in entry.reachable():
             body_of(tool)  # which refuses a misspelt built-in
         print(f"{location} loads.")

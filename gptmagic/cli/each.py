@@ -3,47 +3,39 @@
 import argparse
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from gptmagic.cli.rows import find_warnings, read_rows
 from gptmagic.engine.events import Event
 from gptmagic.engine.trace import CallRecord
 from gptmagic.errors import OptionError
 from gptmagic.models.messages import Json
-from gptmagic.options import variables
 from gptmagic.runtime.masking import masked
-from gptmagic.sdk.agent_run import AgentRun, AgentTurn
-from gptmagic.sdk.batch import Batch, Group
+from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.flags import write_text
 from gptmagic.sdk.follower import Ask, Follower
-from gptmagic.sdk.inputs import ParameterValues, Rows
-from gptmagic.sdk.launcher import Launcher
+from gptmagic.sdk.inputs import Rows
+from gptmagic.sdk.run import Run
+from gptmagic.sdk.session import Session
+from gptmagic.sdk.spec import AgentSpec
 from gptmagic.views.terminal import footer
 from gptmagic.wording import visible
 
 _SOME_ROWS_FAILED = 2
 
 
-def run_each(
-    turn: AgentTurn,
-    flags: argparse.Namespace,
-    options: Mapping[str, Any],
-    launcher: Launcher,
-    ask: Ask,
-) -> int:
+def run_each(spec: AgentSpec, flags: argparse.Namespace, session: Session, ask: Ask) -> int:
     """Run all rows, and return the exit status. A failure of the whole batch is raised."""
     file = None if flags.output == "-" else flags.output
     if file and Path(file).resolve() == Path(flags.each).resolve():
         raise OptionError(f"The answers would replace the rows in {file}. Name another file.")
-    rows = read_rows(flags.each, _delimiter(flags.delimiter), launcher.options(options))
+    rows = read_rows(flags.each, _delimiter(flags.delimiter), session.options(spec.options))
     for warning in find_warnings(rows):
         print(f"Warning: {warning}", file=sys.stderr)
-    values = ParameterValues(variables(flags.param or ()), answers=variables(flags.answer or ()))
-    group = Group(turn, Rows(rows, range(1, len(rows) + 1)), values)
-    batch = Batch([group], launcher.prepare(options))
-    writer = _Writer(batch, group, ask, None if file else sys.stdout, launcher)
+    batch = spec.each(session, Rows(rows, range(1, len(rows) + 1)))
+    writer = _Writer(batch, spec, rows, ask, None if file else sys.stdout)
     try:
         writer.follow()
     finally:
@@ -63,14 +55,15 @@ class _Writer(Follower):
     """Makes the `lines` in the rows' order. `out` gets each once the rows before it have ended."""
 
     def __init__(
-        self, batch: Batch, group: Group, ask: Ask, out: TextIO | None, launcher: Launcher
+        self, batch: Batch, spec: AgentSpec, rows: Sequence[object], ask: Ask, out: TextIO | None
     ) -> None:
         super().__init__(batch, ask)
         self.lines: list[str] = []
         self._progress = batch.progress
-        self._group = group
+        self._schema = spec.schema
+        self._rows = rows
         self._out = out
-        self._secrets = launcher.secrets
+        self._secrets = batch.execution.context.secrets
         self._ended: set[int] = set()
 
     def show(self, event: Event, call: CallRecord | None) -> None:
@@ -84,11 +77,11 @@ class _Writer(Follower):
             if self._out:
                 print(self.lines[-1], end="", file=self._out, flush=True)
 
-    def _record(self, row: AgentRun, position: int) -> Json:
-        schema = self._group.turn.answer_format
+    def _record(self, row: Run, position: int) -> Json:
+        schema = self._schema
         return {
             "row": row.label,
-            "fields": self._group.rows.items[position],
+            "fields": self._rows[position],
             "answer": None if row.error else schema.as_data(row.answer) if schema else row.answer,
             "error": row.error and str(row.error),
             "notices": row.notices,

@@ -29,6 +29,12 @@ class KnownTools:
     defined: Sequence[ToolDef] = ()
     namespace: Mapping[str, object] = field(default_factory=dict)
 
+    def over(self, outer: "KnownTools") -> "KnownTools":
+        """These tools, and those that `outer` has at this moment under other names."""
+        names = {tool.name.lower() for tool in self.defined} | set(map(str.lower, self.namespace))
+        defined = [*self.defined, *(t for t in outer.defined if t.name.lower() not in names)]
+        return KnownTools(defined, {**outer.namespace, **self.namespace})
+
 
 async def load_program(script: Script, known_tools: KnownTools, options: Options) -> Tool:
     """The entry tool of `script`. Nothing is run."""

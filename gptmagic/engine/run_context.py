@@ -23,7 +23,7 @@ from gptmagic.options import Options
 from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import Secrets
 from gptmagic.tools.base import Approval, Body, Pause
-from gptmagic.tools.namespace import Names, Namespace
+from gptmagic.tools.namespace import Namespace
 from gptmagic.tools.services import Services
 from gptmagic.wording import dollars
 
@@ -35,12 +35,16 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Parent:
-    """The run that another is part of: as a row, or as a sub-call of the call `call_id`."""
+    """The run that another is part of: as a row, or as a sub-call of the call `call_id`.
+
+    One that `drives` the other awaits it on the engine's thread, and serves its functions.
+    """
 
     context: "RunContext"
     call_id: str = ""
     depth: int = 0
     takes_questions: bool = True
+    drives: bool = True
 
 
 @dataclass
@@ -78,28 +82,29 @@ class RunContext:
     Its `notices` go to the next call that starts. `parts` stop the runs that are part of it.
     """
 
+    journal: Journal
+    entry: Entry
+
     def __init__(
         self,
         options: Options,
         services: Services,
         secrets: Secrets,
         workspace: Workspace,
-        user_thread: Inbox,
-        publish: Callable[[Event], None],
-        journal: Journal,
-        entry: Entry,
         parent: Parent | None = None,
-        names: Names | None = None,
     ) -> None:
-        self.journal = journal
-        self.entry = entry
+        self.parent = parent
+        self.is_driven = bool(parent and parent.drives)
+        self.publish: Callable[[Event], None] = lambda _: None
         self.breaks = {name.casefold() for name in options.break_at}
         self.options = options
         self.services = services
         self.secrets = secrets
         self.workspace = workspace
-        self.user_thread = user_thread
-        self.namespace = Namespace(options.vars, names)
+        self.user_thread: Inbox = (
+            parent.context.user_thread if parent and parent.drives else Inbox()
+        )
+        self.namespace = Namespace(options.vars)
         self.usage = Usage()
         self.notices: list[str] = []
         self.parts: list[Callable[[GPTScriptError], None]] = []
@@ -110,13 +115,21 @@ class RunContext:
         self.asking: Asking = (
             parent.context.asking if parent and parent.takes_questions else Asking(options.step)
         )
-        self._parent = parent
-        self._publish = publish
         self._memory: _Memory = batch._memory if batch else _Memory()
         self._call_numbers: Iterator[int] = outer._call_numbers if outer else itertools.count(1)
         self._requests = self._tokens_spent = 0
         self.models = self._gateway()
         self.spans: Spans | None = self._spans() if options.otel else None
+
+    def use_journal(self, journal: Journal, entry: Entry | None = None) -> None:
+        """Before the run starts: record it as the whole of `journal`, or below an `entry` of it."""
+        self.journal, self.entry = journal, entry or journal.root
+
+    def for_row(self, options: Options, kind: str, input: str) -> "RunContext":
+        """The context of a run that this batch drives."""
+        row = RunContext(options, self.services, self.secrets, self.workspace, Parent(self))
+        row.use_journal(self.journal, self.entry.child(kind, input))
+        return row
 
     def emit(self, event: Event) -> None:
         event = self.secrets.hide(event)
@@ -158,7 +171,7 @@ class RunContext:
         if self._requests > self.options.max_requests:
             limit = self.options.limit("max_requests")
             raise LimitError(f"The run has made too many model requests. {limit}")
-        if parent := self._parent:
+        if parent := self.parent:
             parent.context.admit_request(counts=counts and bool(parent.call_id))
         if self.options.token_budget and self._tokens_spent >= self.options.token_budget:
             limit = self.options.limit("token_budget")
@@ -174,8 +187,8 @@ class RunContext:
                 raise LimitError(f"The run has spent {dollars(cost)}. {limit}")
 
     def record(self, request: Request, reply: Reply) -> None:
-        if self._parent:
-            self._parent.context.record(request, reply)
+        if self.parent:
+            self.parent.context.record(request, reply)
         self.usage += reply.usage
         if self.options.token_budget and not reply.cached:
             # Some servers count nothing. A token is about four characters.
@@ -213,7 +226,7 @@ class RunContext:
     def _spans(self) -> "Spans":
         from gptmagic.engine.spans import Spans
 
-        parent, outer = self._parent, self._parent and self._parent.context.spans
+        parent, outer = self.parent, self.parent and self.parent.context.spans
         above = outer.parent_for(parent.call_id) if parent and outer else None
         spans = Spans(above, self.options)
         self.notices += spans.warnings
@@ -221,13 +234,13 @@ class RunContext:
 
     def _deliver(self, event: Event) -> None:
         """The parent gets the event too, and shows a nested run's calls below its own."""
-        parent, theirs = self._parent, event
+        parent, theirs = self.parent, event
         if parent and isinstance(event, CallEvent):
             if parent.call_id and isinstance(event, CallStart):
                 theirs = replace(event, parent_id=event.parent_id or parent.call_id, speaks=False)
             if parent.takes_questions or not isinstance(event, CallConfirm | Prompt):
                 parent.context._deliver(theirs)
-        self._publish(event)
+        self.publish(event)
 
 
 def _defining(tool: Tool) -> list[object]:

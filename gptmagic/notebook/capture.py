@@ -3,32 +3,44 @@
 import base64
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from gptmagic.notebook.kernel import handling_events
 from gptmagic.runtime.masking import map_texts, masked
 from gptmagic.tools.functions.output import CallOutput
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
-class _Screen:
+class NotebookScreen:
     """Stands between a shell's `display` and its front end."""
 
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell: Any = shell
         publisher: Any = shell.display_pub
         self._publish, self._clear_output = publisher.publish, publisher.clear_output
-        publisher.publish, publisher.clear_output = self._route, self._clear
         self._masks_cell = False
-        shell.events.register("pre_run_cell", self._start_cell)
-        streams: list[Any] = [sys.stdout, sys.stderr]
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        publisher = self._shell.display_pub
+        # Only a kernel's streams have hooks, which they keep by thread.
+        streams: list[Any] = [s for s in (sys.stdout, sys.stderr) if hasattr(s, "register_hook")]
+        publisher.publish, publisher.clear_output = self._route, self._clear
         for stream in streams:
-            if hasattr(stream, "register_hook"):  # a kernel's, whose hooks are kept by thread
-                stream.pub_thread.schedule(partial(stream.register_hook, self._mask_printed))
+            stream.pub_thread.schedule(partial(stream.register_hook, self._mask_printed))
+        CallOutput.screen = self
+        with handling_events(self._shell, pre_run_cell=self._start_cell):
+            yield
+        CallOutput.screen = None
+        for stream in streams:
+            stream.pub_thread.schedule(partial(stream.unregister_hook, self._mask_printed))
+        publisher.publish, publisher.clear_output = self._publish, self._clear_output
 
     def rich_form(self, value: object) -> Mapping[str, str]:
         data, _ = self._shell.display_formatter.format(value, exclude=["text/plain"])
@@ -61,10 +73,6 @@ class _Screen:
     def _clear(self, *args: Any, **kwargs: Any) -> None:
         if CallOutput.current() is None:  # a function would wipe out the trace of its own run
             self._clear_output(*args, **kwargs)
-
-
-def capture_displays(shell: InteractiveShell) -> None:
-    CallOutput.screen = _Screen(shell)
 
 
 def _as_text(data: Mapping[str, object]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sized
+from contextlib import AbstractContextManager
 from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, get_origin
@@ -12,13 +13,13 @@ from gptmagic.errors import GPTScriptError
 from gptmagic.language.directives import DIRECTIVES, Value, find_directive
 from gptmagic.models.providers import PROVIDERS
 from gptmagic.notebook import flags
-from gptmagic.notebook.kernel import Matches, add_matcher
+from gptmagic.notebook.kernel import Matches, matching
 
 if TYPE_CHECKING:
-    from gptmagic.notebook.session import Session
+    from gptmagic.notebook.session import NotebookSession
 
 # A session is slow to start, so Tab starts one only when it needs its tools or variables.
-GetSession = Callable[[], "Session"]
+GetSession = Callable[[], "NotebookSession"]
 
 _MAGIC = re.compile(r"\s*%%?(gptscript|gptchat|gptmagic|agentscript)\s")
 _FLAG_VALUE = re.compile(r"\s(--[\w-]+)(?: +|=)(?!-)(?:\S*,)?([^\s,]*)$")
@@ -42,8 +43,8 @@ _VARIABLE_FLAGS: dict[str, Callable[[object], bool]] = {
 }
 
 
-def add_completer(shell: InteractiveShell, session: GetSession) -> None:
-    add_matcher(shell, partial(_complete, session))
+def completing(shell: InteractiveShell, session: GetSession) -> AbstractContextManager[None]:
+    return matching(shell, partial(_complete, session))
 
 
 def _complete(session: GetSession, cell: str, line: str) -> Matches:

@@ -1,9 +1,7 @@
 """The tools that `--define` keeps for later cells."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-
-from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.errors import OptionError, ScriptError
 from gptmagic.language.diagnostics import ScriptWarning, references
@@ -20,11 +18,10 @@ from gptmagic.wording import visible
 class Definitions:
     """A definition lasts until its name is defined again, as a tool or as a function."""
 
-    def __init__(self, shell: InteractiveShell) -> None:
-        self._namespace = shell.user_ns
+    def __init__(self, namespace: Mapping[str, object]) -> None:
+        self._namespace = namespace
         self._by_name: dict[str, ToolDef] = {}
         self._older: dict[str, object] = {}  # the function that each name meant before, if any
-        shell.events.register("post_run_cell", self._drop_replaced)
 
     @property
     def tools(self) -> list[ToolDef]:
@@ -53,16 +50,16 @@ class Definitions:
                 warnings.add(ScriptWarning(line.number, reason, line.text))
         return sorted(warnings)
 
+    def drop_replaced(self, _result: object) -> None:
+        for name in self._replaced():
+            del self._by_name[name.lower()]
+            print(visible(f"The function {name} replaces the defined tool of that name."))
+
     def _replaced(self) -> list[str]:
         """The defined names that a newer function has taken."""
         functions = dict(named_functions(self._namespace)) if self._by_name else {}
         names = (tool.name for tool in self._by_name.values() if tool.name in functions)
         return [name for name in names if functions[name] is not self._older[name]]
-
-    def _drop_replaced(self, _: object) -> None:
-        for name in self._replaced():
-            del self._by_name[name.lower()]
-            print(visible(f"The function {name} replaces the defined tool of that name."))
 
 
 def named_tools(text: str) -> list[ToolDef]:

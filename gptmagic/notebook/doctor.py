@@ -12,14 +12,14 @@ from gptmagic.engine.program import KnownTools
 from gptmagic.errors import GPTScriptError, ModelError
 from gptmagic.language.document import ToolDef
 from gptmagic.models.messages import Channel
-from gptmagic.notebook.chat import owning
+from gptmagic.notebook.cell_run import owning
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.schema import Schema
 from gptmagic.sdk.task import Turn
 from gptmagic.wording import one_line, visible
 
 if TYPE_CHECKING:
-    from gptmagic.notebook.session import Session
+    from gptmagic.notebook.session import NotebookSession
 
 Ask = Callable[[Turn], Run]
 
@@ -32,7 +32,7 @@ class _Capital(pydantic.BaseModel):
     city: str
 
 
-def examine(session: "Session", options: dict[str, Any]) -> None:
+def examine(session: "NotebookSession", options: dict[str, Any]) -> None:
     """Print what works. If a plain request fails, the others are not tried."""
     ask = partial(_ask, session, options | _FRESH)
     checks = {"A plain request": _plain, "A tool call": _tool_call, "A typed answer": _typed}
@@ -49,8 +49,8 @@ def examine(session: "Session", options: dict[str, Any]) -> None:
             print(f"{name} works ({time.monotonic() - started:.1f} s).")
 
 
-def _ask(session: "Session", options: dict[str, Any], turn: Turn) -> Run:
-    with owning(lambda: session.launcher.start(turn, options)) as run:
+def _ask(session: "NotebookSession", options: dict[str, Any], turn: Turn) -> Run:
+    with owning(lambda: session.start(turn, options)) as run:
         run.on(RunEventType.CALL_PROGRESS, _show_progress)
         run.text()
     return run
@@ -91,4 +91,4 @@ def _tool_call(ask: Ask) -> None:
 
 def _typed(ask: Ask) -> None:
     question = ToolDef(instructions="Which city is the capital of Norway?")
-    ask(Turn([question], answer_format=Schema(_Capital)))
+    ask(Turn([question], schema=Schema(_Capital)))

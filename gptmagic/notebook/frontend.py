@@ -1,8 +1,9 @@
 """Shows a run in whichever way the front end can."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 from weakref import WeakSet
@@ -11,12 +12,13 @@ from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.errors import OptionError
-from gptmagic.notebook.agent_views import AgentViews, RunsView
-from gptmagic.notebook.chat import Chat
+from gptmagic.notebook.cell_run import CellRun
+from gptmagic.notebook.config import Config
 from gptmagic.notebook.kernel import Kernel
 from gptmagic.notebook.widget.cell import CellView
-from gptmagic.notebook.widget.output import Output
-from gptmagic.sdk.agent_run import AgentRun
+from gptmagic.notebook.widget.output import CellOutput
+from gptmagic.notebook.widget.runs import CallsView
+from gptmagic.options import Options
 from gptmagic.sdk.answering import (
     NOBODY_TO_PAUSE_FOR,
     Answers,
@@ -38,72 +40,103 @@ _MOST_DEBUGGERS = 20  # each keeps its runs in memory
 
 
 class Frontend:
-    """Shows the runs of one kernel. `questions` is the `%config` setting of that name."""
+    """Shows the runs of one kernel. `is_in_cell` tells whether a cell is running."""
 
-    def __init__(self, shell: InteractiveShell, is_in_cell: Callable[[], bool]) -> None:
+    def __init__(
+        self, shell: InteractiveShell, config: Config, is_in_cell: Callable[[], bool]
+    ) -> None:
         self._shell = shell
+        self._config = config
         self._kernel = Kernel(shell)
         self._is_in_cell = is_in_cell
-        self._live: list[CellView] = []
-        self._debuggers: dict[Output, Debugger] = {}
+        self._cell_views: list[CellView] = []  # those that still have a widget
+        self._calls: CallsView | None = None  # of the cell that is running
+        self._busy_calls: list[CallsView] = []
+        self._debuggers: dict[CellOutput, Debugger] = {}
         self._shown_here: WeakSet[Run] = WeakSet()
-        shell.events.register("pre_run_cell", lambda _info=None: self._shown_here.clear())
-        self._agent_views = AgentViews(shell, self._kernel, self._runs_view, is_in_cell)
+        self._listening = ExitStack()
+        self._lock = threading.RLock()
 
-    def show(self, chat: Chat, questions: str) -> None:
-        """Show the chat's latest turn and answer its questions, until it has ended."""
-        self._shown_here.add(chat.run)
+    def show(self, cell: CellRun) -> None:
+        """Show the cell's latest turn and answer its questions, until it has ended."""
+        self._shown_here.add(cell.run)
         with _brief_interrupt():
             if not self._kernel.has_kernel:
-                _show_in_terminal(chat)
+                _show_in_terminal(cell)
             elif self._kernel.is_attended:
-                with self._cell_view(chat, questions) as view:
+                with self._cell_view(cell) as view:
                     view.follow()
             else:
-                self._show_unattended(chat)
+                self._show_unattended(cell)
 
-    def reopen(self, chat: Chat, questions: str) -> None:
+    def reopen(self, chat: CellRun) -> None:
         """Move the chat's message box, and its unsaved turns, to this cell. Nothing is sent."""
-        if self._kernel.has_kernel and self._kernel.is_attended:
-            with self._cell_view(chat, questions):
+        if self._has_page:
+            with self._cell_view(chat):
                 pass
 
-    def show_batch(self, batch: Batch, answers: Answers, questions: str) -> None:
+    def show_batch(self, batch: Batch, answers: Answers) -> None:
         """Show the rows of `batch` and answer its questions, until it has ended."""
-        view, kernel = self._runs_view(), self._kernel_for(questions)
-        with (
-            _brief_interrupt(),
-            kernel.listening() if kernel and view.is_attended else nullcontext(),
-        ):
+        view, kernel = CallsView(self._new_output()), self._kernel_for_clicks
+        with _brief_interrupt(), kernel.listening() if kernel and self._has_page else nullcontext():
             try:
-                view.add(batch, answers, kernel, quiet=False)
+                self._add_call(view, batch, answers, quiet=False)
                 batch.wait()
             finally:
                 batch.abort()
-                view.end()
+                self._end_calls(view)
             if view.was_stopped:
                 raise KeyboardInterrupt
 
-    def watch(self, run: AgentRun, answers: Answers, questions: str, *, quiet: bool) -> None:
+    def watch(self, run: Run, answers: Answers, *, quiet: bool) -> None:
         """Add an agent's run to the view of the cell that is running. It does not block."""
         if not quiet:
             self._shown_here.add(run)
-        self._agent_views.add(run, answers, self._kernel_for(questions), quiet=quiet)
+        with self._lock:
+            view = self._calls = self._calls or CallsView(self._new_output(), self._is_in_cell)
+            if view.was_stopped:  # or a loop that catches errors would go on to its next call
+                run.abort()
+                raise KeyboardInterrupt
+            had_widget = view.output.has_widget
+            self._add_call(view, run, answers, quiet=quiet)
+            if view.output.has_widget and not had_widget:
+                self._busy_calls.append(view)
+                self._listen()
+            self.after_execute()
+
+    def before_cell(self, _info: object = None) -> None:
+        """Let clicks in while the runs of earlier cells go on. Between cells the kernel does."""
+        self._shown_here.clear()
+        with self._lock:
+            self._busy_calls = [view for view in self._busy_calls if view.is_busy()]
+            for view in self._busy_calls:
+                view.ask_again()
+            if self._busy_calls:
+                self._listen()
+
+    def after_execute(self) -> None:
+        if not self._is_in_cell():  # or it was a widget's message, on a thread beside the cell
+            self.after_cell()
+
+    def after_cell(self) -> None:
+        with self._lock, self._listening:
+            view, self._calls = self._calls, None
+            if view:
+                self._end_calls(view)
 
     def show_run(self, run: Run) -> None:
         """Display a run with Edit and rerun, unless the cell shows it already."""
         if run in self._shown_here and self._is_in_cell():
             return
-        is_live = self._kernel.has_kernel and self._kernel.is_attended
-        if not (is_live and self._shell.display_pub is self._publisher):
+        if not self._has_page or self._is_captured:
             raise NotImplementedError
-        output = Output(self._publisher)
-        output.show(page.bundle(*render(run, repeatable=False)))
+        output = self._new_output()
+        output.save(*render(run, repeatable=False))
         self._debug(output, [run])
 
-    def check_attended(self) -> None:
+    def check_attended(self, options: Options) -> None:
         """Refuse to pause where nobody could go on."""
-        if self._kernel.has_kernel and not self._kernel.is_attended:
+        if (options.step or options.break_at) and self._is_headless:
             raise OptionError(NOBODY_TO_PAUSE_FOR)
 
     def display(self, html: str, text: str) -> None:
@@ -118,61 +151,89 @@ class Frontend:
             self._shell.display_pub.publish(page.bundle(html, text))
 
     @property
+    def _has_page(self) -> bool:
+        return self._kernel.has_kernel and self._kernel.is_attended
+
+    @property
+    def _is_headless(self) -> bool:
+        return self._kernel.has_kernel and not self._kernel.is_attended
+
+    @property
     def _publisher(self) -> DisplayPublisher:
         """The real publisher, even under `%%capture`, which would hide a question."""
         return next(c for c in self._shell.configurables if isinstance(c, DisplayPublisher))
 
-    def _kernel_for(self, questions: str) -> Kernel | None:
-        return self._kernel if questions == "auto" and self._kernel.can_listen else None
+    @property
+    def _is_captured(self) -> bool:
+        return self._shell.display_pub is not self._publisher
+
+    @property
+    def _kernel_for_clicks(self) -> Kernel | None:
+        """The kernel, if clicks can reach a cell that is running, and the user wants them to."""
+        is_wanted = self._config.questions == "auto"
+        return self._kernel if is_wanted and self._kernel.can_listen else None
+
+    def _new_output(self) -> CellOutput:
+        captor = self._shell.display_pub if self._is_captured else None
+        return CellOutput(self._publisher, self._kernel.origin, captor)
+
+    def _listen(self) -> None:
+        if self._is_in_cell() and (kernel := self._kernel_for_clicks):
+            self._listening.enter_context(kernel.listening())
 
     @contextmanager
-    def _cell_view(self, chat: Chat, questions: str) -> Iterator[CellView]:
-        """A view in this cell. It ends those that `chat` moves on from, or whose cell this is."""
-        origin = self._kernel.origin
-        on_saved = partial(self._debug, answers=chat.settings.answers, questions=questions)
-        view = CellView(chat, self._publisher, self._kernel_for(questions), origin, on_saved)
-        for earlier in self._live:
-            if origin.reruns(earlier.origin):
+    def _cell_view(self, cell: CellRun) -> Iterator[CellView]:
+        """A view in this cell. It ends those that a chat moves on from, or whose cell this is."""
+        output = self._new_output()
+        on_saved = partial(self._debug, output, answers=cell.settings.answers)
+        view = CellView(cell, output, self._kernel_for_clicks, on_saved)
+        for earlier in self._cell_views:
+            if output.origin.reruns(earlier.output.origin):
                 earlier.close()
-            elif earlier.chat is chat:
+            elif earlier.cell is cell:
                 earlier.hand_over()
         try:
             yield view
         finally:
-            if self._shell.display_pub is self._publisher:
-                view.settle()
-            else:
-                self._shell.display_pub.publish(view.withdraw())
-            self._live = [each for each in (*self._live, view) if each.is_live]
+            view.settle()
+            self._cell_views = [v for v in (*self._cell_views, view) if v.output.has_widget]
 
-    def _runs_view(self) -> RunsView:
-        return RunsView(self._shell, self._kernel, self._publisher, self._debug)
+    def _add_call(self, view: CallsView, run: Run, answers: Answers, *, quiet: bool) -> None:
+        if not quiet:
+            view.shown.append(run)
+        if self._has_page:
+            view.follow(run, answers, self._kernel_for_clicks, quiet=quiet)
+        else:
+            ask = answer_unattended if self._is_headless else answer_from_input
+            Follower(run, partial(ask, answers=answers)).attend()
+
+    def _end_calls(self, view: CallsView) -> None:
+        if self._kernel.has_kernel:
+            view.end(repeatable=self._is_headless)
+            self._debug(view.output, view.shown)
+        elif text := view.render_ended(repeatable=False)[1]:
+            print(text)
 
     def _debug(
-        self,
-        output: Output,
-        runs: Sequence[Run],
-        answers: Answers | None = None,
-        questions: str = "auto",
+        self, output: CellOutput, runs: Sequence[Run], answers: Answers | None = None
     ) -> None:
         """Give Edit and rerun to the steps that `output` shows. Only the latest outputs keep it."""
         if runs and output not in self._debuggers:
-            if not (self._kernel.is_attended and self._kernel_for(questions)):
+            if output.is_captured or not (self._has_page and self._kernel_for_clicks):
                 return
             from gptmagic.notebook.widget.debugger import Debugger  # the widget is slow to import
 
-            origin, old = self._kernel.origin, list(self._debuggers)
+            old = list(self._debuggers)
             for earlier in old:
-                is_erased = origin.reruns(self._debuggers[earlier].origin)
-                if is_erased or earlier in old[: 1 - _MOST_DEBUGGERS]:
+                if output.origin.reruns(earlier.origin) or earlier in old[: 1 - _MOST_DEBUGGERS]:
                     self._debuggers.pop(earlier).close()
             namespace = self._shell.user_ns
             self._debuggers[output] = Debugger(output, self._kernel, namespace, answers or {})
         if output in self._debuggers:
             self._debuggers[output].offer(runs)
 
-    def _show_unattended(self, chat: Chat) -> None:
-        run, settings = chat.run, chat.settings
+    def _show_unattended(self, cell: CellRun) -> None:
+        run, settings = cell.run, cell.settings
         try:
             Follower(run, partial(answer_unattended, answers=settings.answers)).follow()
         finally:
@@ -180,8 +241,8 @@ class Frontend:
             self.display(view.html(), view.text())
 
 
-def _show_in_terminal(chat: Chat) -> None:
-    run, settings = chat.run, chat.settings
+def _show_in_terminal(cell: CellRun) -> None:
+    run, settings = cell.run, cell.settings
     ask = partial(answer_from_input, answers=settings.answers)
     log = None if settings.quiet else sys.stdout
     TerminalView(run, ask, sys.stdout, log, stream=True).follow()

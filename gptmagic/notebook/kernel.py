@@ -261,6 +261,16 @@ def publisher_for_cell(publisher: Any) -> Callable[..., None]:
     return publish
 
 
+@contextmanager
+def handling_events(shell: InteractiveShell, **handlers: Callable[..., None]) -> Iterator[None]:
+    """Have the shell call these handlers, by the name of their event, during the block."""
+    with ExitStack() as undo:
+        for event, handler in handlers.items():
+            shell.events.register(event, handler)
+            undo.callback(shell.events.unregister, event, handler)
+        yield
+
+
 def note_dispatcher() -> None:
     """ipykernel 6 runs every cell in one task, where 7 starts a task for each."""
     with suppress(RuntimeError):  # no loop is running, so this is no kernel
@@ -276,7 +286,8 @@ class Matches(NamedTuple):
     names: Sequence[str]
 
 
-def add_matcher(shell: InteractiveShell, match: Callable[[str, str], Matches]) -> None:
+@contextmanager
+def matching(shell: InteractiveShell, match: Callable[[str, str], Matches]) -> Iterator[None]:
     """Have Tab ask `match(cell, line up to the cursor)`, and Python only if that finds nothing."""
     host: Any = shell.Completer
     python_completions = host.completions
@@ -294,5 +305,9 @@ def add_matcher(shell: InteractiveShell, match: Callable[[str, str], Matches]) -
     if hasattr(completer, "context_matcher"):
         register = completer.context_matcher(identifier="gptmagic", priority=100)
         host.custom_matchers.append(register(matcher))
+        yield
+        host.custom_matchers.remove(matcher)
     else:  # before IPython 8.6 a matcher sees one word, and cannot hide Python's matches
         host.completions = completions
+        yield
+        host.completions = python_completions

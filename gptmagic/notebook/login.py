@@ -20,13 +20,13 @@ from gptmagic.models.routing import (
     route_to,
     split_provider,
 )
-from gptmagic.notebook.chat import CellSettings
+from gptmagic.notebook.cell_run import CellSettings
 from gptmagic.options import Logins, Options
 from gptmagic.sdk.task import Task
 from gptmagic.tools.base import PromptField
 
 if TYPE_CHECKING:
-    from gptmagic.notebook.session import Session
+    from gptmagic.notebook.session import NotebookSession
 
 _LOOKS_LIKE_A_KEY = re.compile(r"sk-[\w-]+|[\w-]{20,}")
 # The settings that outrank a login, from the strongest down.
@@ -59,14 +59,14 @@ class _KeyForm(Task):
         raise OptionError(f"No key was entered. Run {LOGIN} again.")
 
 
-def log_in(session: "Session", wanted: str) -> None:
+def log_in(session: "NotebookSession", wanted: str) -> None:
     """Take the key of `[MODEL from] PROVIDER_OR_URL`, and make that the kernel's default."""
     if _LOOKS_LIKE_A_KEY.fullmatch(wanted):
         raise OptionError(
             f"A key in a cell is saved with the notebook. Remove it, and run {LOGIN} "
             "[PROVIDER or URL], which asks for the key in a form."
         )
-    options = session.default_options
+    options = session.options({})
     model, place = split_provider(wanted)
     if not place:
         model, place = "", wanted or _current_place(options)
@@ -75,20 +75,20 @@ def log_in(session: "Session", wanted: str) -> None:
         raise OptionError(f"{place} has no address of its own. {target.missing}")
     form = _KeyForm(target, place, _colab_secret(target))
     if not form.key:
-        session.start(form, {"prompt": True, "quiet": True}, CellSettings())
+        session.run_cell(form, {"prompt": True, "quiet": True}, CellSettings())
     url = target.base_url.rstrip("/")
     keys = {other: key for other, key in options.logins.keys.items() if other != url}
     keys[url if place else ""] = form.key
     session.logins = Logins(keys, options.logins.default)
-    if model or not _leads_to(target, session.default_options):
+    if model or not _leads_to(target, session.options({})):
         model = model or _portable_model(target, options)
         session.logins = Logins(keys, f"{model} from {place}".strip())
         for name in _RIVAL_SETTINGS:
-            is_overruled = not _leads_to(target, session.default_options, model)
+            is_overruled = not _leads_to(target, session.options({}), model)
             if is_overruled and getattr(session.config, name):
                 setattr(session.config, name, None)
                 print(f"This replaces %config GPTMagic.{name}.")
-    model = choose_route("", session.default_options).model
+    model = choose_route("", session.options({})).model
     used = f"{model} from {target.destination}" if model else target.destination
     print(f"Cells now use {used}.\nTo try it, run %gptmagic doctor")
 
@@ -98,11 +98,11 @@ def login_names(logins: Logins) -> dict[str, str]:
     return {f"api-key:{public_url(url)}" if url else "api-key": url for url in logins.keys}
 
 
-def log_out(session: "Session", url: str) -> None:
+def log_out(session: "NotebookSession", url: str) -> None:
     """Forget the key of `url`, and that it was the default."""
     logins, default = session.logins, session.logins.default
     place = split_provider(default)[1]
-    if place and route_to(place, session.default_options).base_url.rstrip("/") == url:
+    if place and route_to(place, session.options({})).base_url.rstrip("/") == url:
         default = ""
     session.logins = Logins({k: key for k, key in logins.keys.items() if k != url}, default)
 

@@ -3,6 +3,7 @@
 import inspect
 import re
 import threading
+from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -17,15 +18,15 @@ from IPython.core.magic import (
 )
 
 from gptmagic.notebook import flags
-from gptmagic.notebook.completion import add_completer
+from gptmagic.notebook.completion import completing
 from gptmagic.notebook.config import Config
-from gptmagic.notebook.display import show_runs_as_traces
-from gptmagic.notebook.kernel import note_dispatcher
+from gptmagic.notebook.display import showing_runs
+from gptmagic.notebook.kernel import handling_events, note_dispatcher
 from gptmagic.runtime.interrupts import losing_no_interrupt
-from gptmagic.sdk import session as agent_session
+from gptmagic.sdk import current
 
 if TYPE_CHECKING:
-    from gptmagic.notebook.session import Session
+    from gptmagic.notebook.session import NotebookSession
 
 _MAGIC_LINE = re.compile(r"%%(gptscript|gptchat|agentscript)(?:[ \t]+(.*))?\s*")
 
@@ -35,12 +36,16 @@ class GPTMagic(Config):
     """GPTScript in notebook cells."""
 
     is_in_cell = True  # as when the extension is loaded
+    hooks: ExitStack | None = None  # undoes what loading the extension has done
 
     @cached_property
-    def session(self) -> "Session":
-        from gptmagic.notebook.session import Session
+    def session(self) -> "NotebookSession":
+        from gptmagic.notebook.session import NotebookSession
 
-        return Session(self.shell, self, lambda: self.is_in_cell)
+        session = NotebookSession(self.shell, self, lambda: self.is_in_cell)
+        if self.hooks:
+            self.hooks.enter_context(session.hooked())
+        return session
 
     @no_var_expand
     @line_cell_magic
@@ -83,16 +88,37 @@ for _name in ("gptscript", "gptchat", "agentscript", "gptmagic"):
 
 def install(shell: InteractiveShell) -> None:
     """Register the magics. Loading the extension again keeps its chats and definitions."""
-    if not isinstance(shell.magics_manager.registry.get("GPTMagic"), GPTMagic):
-        magics = GPTMagic(shell)
-        shell.register_magics(magics)
-        add_completer(shell, lambda: magics.session)
-        keep_bodies_verbatim(shell)
-        note_dispatcher()
-        show_runs_as_traces(lambda run: magics.session.frontend.show_run(run))
-        for event, is_in_cell in {"pre_execute": True, "post_execute": False}.items():
-            shell.events.register(event, partial(_note_cell, magics, is_in_cell))
-        agent_session.find_notebook = _find_session
+    magics = _magics_of(shell) or GPTMagic(shell)
+    if magics.hooks:
+        return
+    magics.hooks, magics.is_in_cell = (hooks := ExitStack()), True
+    shell.register_magics(magics)
+    for kind, names in magics.magics.items():
+        for name in names:
+            hooks.callback(shell.magics_manager.magics[kind].pop, name, None)
+    shell.input_transformers_cleanup.insert(0, quote_body := _QuoteBody())
+    hooks.callback(shell.input_transformers_cleanup.remove, quote_body)
+    hooks.enter_context(completing(shell, lambda: magics.session))
+    hooks.enter_context(showing_runs(shell, lambda run: magics.session.frontend.show_run(run)))
+    note = partial(_note_cell, magics)
+    hooks.enter_context(
+        handling_events(shell, pre_execute=partial(note, True), post_execute=partial(note, False))
+    )
+    if "session" in vars(magics):
+        hooks.enter_context(magics.session.hooked())
+    note_dispatcher()
+    current.find_notebook = _find_session
+
+
+def uninstall(shell: InteractiveShell) -> None:
+    if (magics := _magics_of(shell)) and magics.hooks:
+        magics.hooks.close()
+        magics.hooks = None
+
+
+def _magics_of(shell: InteractiveShell | None) -> GPTMagic | None:
+    magics = shell and shell.magics_manager.registry.get("GPTMagic")
+    return magics if isinstance(magics, GPTMagic) else None
 
 
 def _note_cell(magics: GPTMagic, is_in_cell: bool) -> None:
@@ -100,13 +126,14 @@ def _note_cell(magics: GPTMagic, is_in_cell: bool) -> None:
         magics.is_in_cell = is_in_cell
 
 
-def _find_session() -> "Session | None":
-    shell = get_ipython()
-    magics = shell and shell.magics_manager.registry.get("GPTMagic")
-    return magics.session if isinstance(magics, GPTMagic) else None
+def _find_session() -> "NotebookSession | None":
+    magics = _magics_of(get_ipython())
+    return magics.session if magics and magics.hooks else None
 
 
 class _QuoteBody:
+    """Keeps IPython's clean-up of pasted text away from the body of our magics."""
+
     # This keeps it out of the terminal's test for a complete cell, which must see the magic.
     has_side_effects = True
 
@@ -117,7 +144,3 @@ class _QuoteBody:
             return lines
         arguments = (match[1], (match[2] or "").strip(), "".join(lines[start + 1 :]) or "\n")
         return [f"get_ipython().run_cell_magic{arguments!r}\n"]
-
-
-def keep_bodies_verbatim(shell: InteractiveShell) -> None:
-    shell.input_transformers_cleanup.insert(0, _QuoteBody())

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from gptmagic.agentscript import Limits, parse_script
 from gptmagic.errors import OptionError, ScriptError
-from gptmagic.notebook.chat import CellSettings
+from gptmagic.notebook.cell_run import CellSettings
 from gptmagic.notebook.variables import listed
 from gptmagic.options import variables
 from gptmagic.sdk.plan import Planning
@@ -18,16 +18,16 @@ from gptmagic.views.markup import element
 from gptmagic.wording import suggestion, visible
 
 if TYPE_CHECKING:
-    from gptmagic.notebook.session import Session
+    from gptmagic.notebook.session import NotebookSession
 
 
-def run_plan(session: "Session", flags: Namespace, cell: str) -> None:
-    given = session.options(flags)
+def run_plan(session: "NotebookSession", flags: Namespace, cell: str) -> None:
+    given = session.given(flags)
     given["input"] = "" if flags.code else cell.strip()
     task = Planning(
         listed(flags.tools),
         session.known_tools,
-        session.launcher.secrets,
+        session.secrets,
         variables=given.get("vars", {}),
         # The blank line stands for the magic's own, so that lines have the cell's numbers.
         code=f"\n{cell.rstrip()}" if flags.code else None,
@@ -37,10 +37,10 @@ def run_plan(session: "Session", flags: Namespace, cell: str) -> None:
     plan = task.plan
     settings = CellSettings(value_of=lambda run: run.plan.result).updated(flags)
     try:
-        session.start(task, given, settings)
+        session.run_cell(task, given, settings)
     finally:
         if flags.ast and plan.code:
-            _show_tree(session, session.launcher.secrets.hide(plan.code))
+            _show_tree(session, session.secrets.hide(plan.code))
 
 
 def _limits(settings: Iterable[str]) -> Limits:
@@ -56,7 +56,7 @@ def _limits(settings: Iterable[str]) -> Limits:
     return Limits(**values)
 
 
-def _show_tree(session: "Session", code: str) -> None:
+def _show_tree(session: "NotebookSession", code: str) -> None:
     with suppress(ScriptError):  # the run has raised it
         tree = json.dumps(parse_script(code).to_dict()["ast"], indent=2, ensure_ascii=False)
         body = element("blockquote", text_block(tree, "json"), "gm-body")

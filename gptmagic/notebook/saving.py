@@ -18,13 +18,15 @@ from gptmagic.sdk.flags import write_text
 from gptmagic.tools.base import Body, CallKind
 
 if TYPE_CHECKING:
-    from gptmagic.notebook.session import Session
+    from gptmagic.notebook.session import NotebookSession
 
 # What becomes of the cell and its result, which changes nothing in the program's run.
 _OF_THE_CELL = {"save", "dry_run", "define", "agent", "out", "run", "quiet"}
 
 
-def save(source: InlineSource, entry: Tool, flags: Namespace, session: "Session") -> list[str]:
+def save(
+    source: InlineSource, entry: Tool, flags: Namespace, session: "NotebookSession"
+) -> list[str]:
     """Write a cell with the defined tools that its `entry` reaches, and tell what stays behind."""
     name = flags.save
     if not name.endswith(".gpt"):
@@ -70,7 +72,7 @@ def _about_functions(reached: list[Tool]) -> Iterator[str]:
         yield f"It takes functions from {_listed(files)}, so it runs in gptmagic but not gptscript."
 
 
-def _about_values(entry: Tool, flags: Namespace, session: "Session") -> Iterator[str]:
+def _about_values(entry: Tool, flags: Namespace, session: "NotebookSession") -> Iterator[str]:
     """It names settings and variables, and shows no value, since one may be a secret."""
     given = [
         SPECS[name].flags[0] if name in SPECS else f"--{name.replace('_', '-')}"

@@ -11,30 +11,27 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from IPython.display import display
 
-from gptmagic.engine.program import load_program
 from gptmagic.errors import OptionError
+from gptmagic.evals.comparison import Experiment
+from gptmagic.evals.report import check_required
 from gptmagic.language.diagnostics import find_warnings
 from gptmagic.language.loader import Script
-from gptmagic.language.program import Tool
 from gptmagic.language.sources import InlineSource
-from gptmagic.notebook.chat import CellSettings, owning
+from gptmagic.notebook.cell_run import CellSettings, owning
 from gptmagic.notebook.definitions import named_tools
 from gptmagic.notebook.saving import save
-from gptmagic.notebook.variables import CellTurn, look_up, look_up_type, object_options
+from gptmagic.notebook.variables import look_up, look_up_type
 from gptmagic.options import variables
 from gptmagic.runtime.attachments import without_data
-from gptmagic.sdk.agent_run import AgentTurn
 from gptmagic.sdk.attaching import attach, attachment_urls
-from gptmagic.sdk.batch import Batch, Group
+from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.chat_file import read_chat
-from gptmagic.sdk.comparison import Experiment
-from gptmagic.sdk.flags import run_options
 from gptmagic.sdk.inputs import Input, ParameterValues, Rows
-from gptmagic.sdk.report import check_required
+from gptmagic.sdk.spec import AgentSpec
 from gptmagic.wording import count, visible
 
 if TYPE_CHECKING:
-    from gptmagic.notebook.session import Session
+    from gptmagic.notebook.session import NotebookSession
     from gptmagic.sdk.schema import Schema
 
 B = TypeVar("B", bound=Batch)
@@ -45,25 +42,25 @@ _COMPARING = ("expect", "score", "models", "repeat", "min_score")
 class ScriptCell:
     """One use of the magic. `cell` is `None` for the line magic."""
 
-    def __init__(self, session: "Session", flags: Namespace, cell: str | None) -> None:
+    def __init__(self, session: "NotebookSession", flags: Namespace, cell: str | None) -> None:
         self._session = session
         self._flags = flags
         self._namespace = session.shell.user_ns
         self._comparing = [name for name in _COMPARING if getattr(flags, name) is not None]
-        self._given = session.options(flags) | {"input": flags.input}
-        self._options = session.launcher.options(self._given)
-        schema = self._schema(flags.schema) if flags.schema else None
-        self._turn = CellTurn(
+        given = session.given(flags) | {"input": flags.input}
+        self._options = session.options(given)
+        session.frontend.check_attended(self._options)
+        self._spec = AgentSpec(
             _script(flags, cell),
-            session.known_tools,
-            read_chat(flags, self._options),
-            schema,
-            values=ParameterValues(variables(flags.param or ()), self._namespace),
-            only_reopens=not (flags.input or flags.attach or flags.each or self._options.resume),
+            schema=self._schema(flags.schema) if flags.schema else None,
+            options=given,
+            values=ParameterValues(
+                variables(flags.param or ()), self._namespace, variables(flags.answer or ())
+            ),
         )
 
     def run(self) -> None:
-        flags, script = self._flags, self._turn.script
+        flags, script = self._flags, self._spec.script
         if self._comparing and not flags.each:
             raise OptionError(f"--{self._comparing[0].replace('_', '-')} needs --each ROWS.")
         if flags.agent:
@@ -73,7 +70,7 @@ class ScriptCell:
             if flags.define:
                 self._define(script.text)
             if flags.save:
-                notes = save(script, self._load(), flags, self._session)
+                notes = save(script, self._spec.load(self._session), flags, self._session)
                 print(visible("\n".join(notes)))
         if flags.dry_run:
             self._preview()
@@ -84,8 +81,17 @@ class ScriptCell:
         elif flags.each:
             self._run_each()
         else:
-            settings = CellSettings(value_of=lambda run: self._turn.value(run.text()))
-            self._session.start(self._turn, self._given, settings.updated(flags))
+            self._run_once()
+
+    def _run_once(self) -> None:
+        flags, spec = self._flags, self._spec
+        turn = spec.turn(
+            self._session,
+            frame=read_chat(flags, self._options),
+            values=replace(spec.values, answers={}),  # which fill in the form
+            only_reopens=not (flags.input or flags.attach or self._options.resume),
+        )
+        self._session.run_cell(turn, spec.options, CellSettings().updated(flags))
 
     def _warn(self, text: str) -> None:
         if len(text) <= self._options.max_source_size:  # the loader refuses a larger one
@@ -103,48 +109,37 @@ class ScriptCell:
         verb = "Would define" if self._flags.dry_run else "Defined"
         print(verb, visible(", ".join(tool.name for tool in tools)))
 
-    def _load(self) -> Tool:
-        turn = self._turn
-        loading = load_program(turn.script, turn.known_tools, self._options)
-        return self._session.launcher.wait_for(loading)
-
     def _bind_agent(self) -> None:
-        from gptmagic.sdk.agent import Agent, AgentSpec
+        from gptmagic.sdk.agent import Agent
 
-        flags, turn = self._flags, self._turn
+        flags, spec = self._flags, self._spec
         if clash := next((name for name in _NOT_FOR_AN_AGENT if getattr(flags, name)), None):
             raise OptionError(
                 f"--as only binds an agent, so it takes no --{clash.replace('_', '-')}. "
                 f"Call it in a later cell: {flags.agent}(...) or {flags.agent}.each(rows)."
             )
-        own = {n: value for n, value in run_options(flags, confirm=None).items() if n != "prompt"}
-        own |= object_options(flags, self._namespace)
-        spec = AgentSpec(
-            turn.script,
-            name=flags.agent,
-            schema=turn.answer_format,
-            arguments=turn.values.given,
-            answers=variables(flags.answer or ()),
-        )
-        self._namespace[flags.agent] = Agent(spec, **own)
+        own = {n: value for n, value in spec.options.items() if n not in {"prompt", "input"}}
+        values = replace(spec.values, variables={})
+        spec = replace(spec, name=flags.agent, options=own, values=values)
+        self._namespace[flags.agent] = Agent(spec)
 
     def _preview(self) -> None:
         from gptmagic.engine.preview import first_request
         from gptmagic.views import picture
 
-        entry, text = self._load(), self._flags.input or ""
-        self._turn.entry = entry
+        session, spec = self._session, self._spec
+        entry, text = spec.load(session), self._flags.input or ""
         if self._flags.each:
             groups = [v.group for v in self._experiment().variants] if self._comparing else []
-            group = groups[0] if groups else self._group()
+            group = groups[0] if groups else spec.group(session, self._rows())
             inputs = group.values.inputs(entry, text, group.rows)
         else:
-            inputs = [self._turn.values.input(entry, text)]
+            inputs = [spec.values.input(entry, text)]
         first = next(iter(inputs), Input(text))
         input = attach(
             first.text, attachment_urls([first.files, self._options.attach], self._options)
         )
-        request = first_request(entry, input, self._options, self._turn.answer_format)
+        request = first_request(entry, input, self._options, spec.schema)
         drawn = {"image/svg+xml": picture.as_svg(entry), "text/plain": picture.as_text(entry)}
         display(drawn, raw=True)  # type: ignore[no-untyped-call]
         if self._flags.each:
@@ -155,53 +150,48 @@ class ScriptCell:
         if request is None:
             print("The program starts with code, not a prompt, so it has no first request.")
         else:
-            shown = self._session.launcher.secrets.hide(request)
+            shown = session.secrets.hide(request)
             print("The first request, as far as it is known:")
             print(visible(without_data(json.dumps(shown, indent=2, ensure_ascii=False))))
 
     def _run_each(self) -> None:
-        group, launcher = self._group(), self._session.launcher
-        self._show(lambda: Batch([group], launcher.prepare(self._given)), lambda b: b.answers)
+        self._show(partial(self._spec.each, self._session, self._rows()), lambda b: b.answers)
 
     def _compare(self) -> None:
-        from gptmagic.sdk.compare import start
+        from gptmagic.evals.compare import start
 
         if (required := self._flags.min_score) is not None:
             check_required(required)
-        report = self._show(partial(start, self._experiment()), lambda report: report)
+        report = self._show(partial(start, self._session, self._experiment()), lambda r: r)
         if required is not None:
             report.require(required)
 
     def _show(self, start: Callable[[], B], value_of: Callable[[B], object]) -> B:
-        session = self._session
         settings = CellSettings(value_of=lambda _: value_of(batch)).updated(self._flags)
         with owning(start) as batch:
-            chat = session.chat(batch, settings)
-            chat.bind_run()
-            session.frontend.show_batch(batch, settings.answers, session.config.questions)
-        chat.settle()
+            cell = self._session.cell_run(batch, settings)
+            cell.bind_run()
+            self._session.frontend.show_batch(batch, settings.answers)
+        cell.settle()
         return batch
 
     def _experiment(self) -> Experiment:
-        from gptmagic.sdk.compare import experiment_of  # which imports all of `Agent`
+        from gptmagic.evals.compare import experiment_of  # which imports all of `Agent`
 
         flags = self._flags
         return experiment_of(
-            {"cell": self._group()},
+            self._session,
+            {"cell": self._spec},
+            self._rows(),
             flags.expect,
             cast(Any, look_up(flags.score, self._namespace)) if flags.score else None,
             flags.models and ",".join(flags.models).split(","),
             1 if flags.repeat is None else flags.repeat,
-            self._given,
+            {},
         )
 
-    def _group(self) -> Group:
-        turn, name = self._turn, self._flags.each
-        return Group(
-            AgentTurn(turn.script, turn.known_tools, answer_format=turn.answer_format),
-            Rows.of(look_up(name, self._namespace), name),
-            replace(turn.values, answers=variables(self._flags.answer or ())),
-        )
+    def _rows(self) -> Rows:
+        return Rows.of(look_up(self._flags.each, self._namespace), self._flags.each)
 
     def _schema(self, text: str) -> "Schema":
         from gptmagic.sdk.schema import Schema  # pydantic is slow to import

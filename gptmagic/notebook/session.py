@@ -2,7 +2,8 @@
 
 import threading
 from argparse import Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
@@ -11,72 +12,97 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.engine.program import KnownTools
 from gptmagic.errors import OptionError
-from gptmagic.notebook.capture import capture_displays
-from gptmagic.notebook.chat import CellSettings, Chat, owning
+from gptmagic.notebook.capture import NotebookScreen
+from gptmagic.notebook.cell_run import CellRun, CellSettings, owning
 from gptmagic.notebook.config import Config
 from gptmagic.notebook.definitions import Definitions
 from gptmagic.notebook.frontend import Frontend
+from gptmagic.notebook.kernel import handling_events
 from gptmagic.notebook.variables import look_up, object_options
-from gptmagic.options import Logins, Options
-from gptmagic.sdk.agent_run import AgentRun
+from gptmagic.options import Logins, approvals
+from gptmagic.sdk.answering import Answers
 from gptmagic.sdk.flags import run_options
-from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
+from gptmagic.sdk.session import Session
 from gptmagic.sdk.task import Task
 
 
-class Session:
+class NotebookSession(Session):
+    """A session that knows the notebook's functions, definitions and `%config`, and shows runs."""
+
     def __init__(
         self, shell: InteractiveShell, config: Config, is_in_cell: Callable[[], bool]
     ) -> None:
+        super().__init__()
         self.shell = shell
         self.config = config
-        self.launcher = Launcher(on_fork=self._show_fork)
-        self.frontend = Frontend(shell, is_in_cell)
-        self.definitions = Definitions(shell)
+        self.frontend = Frontend(shell, config, is_in_cell)
+        self.definitions = Definitions(shell.user_ns)
         self.plan_edits: dict[str, str] = {}
-        self._settings: WeakKeyDictionary[Run, CellSettings] = WeakKeyDictionary()
-        self._chats: WeakSet[Chat] = WeakSet()
-        self._latest_chat: Chat | None = None
-        capture_displays(shell)
+        self._cell_settings: WeakKeyDictionary[Run, CellSettings] = WeakKeyDictionary()
+        self._chats: WeakSet[CellRun] = WeakSet()
+        self._latest_chat: CellRun | None = None
+
+    @contextmanager
+    def hooked(self) -> Iterator[None]:
+        """Hear of the shell's cells and displays, for as long as the extension is loaded."""
+        with (
+            handling_events(
+                self.shell,
+                pre_run_cell=self.frontend.before_cell,
+                post_execute=self.frontend.after_execute,
+                post_run_cell=self.definitions.drop_replaced,
+            ),
+            NotebookScreen(self.shell).installed(),
+        ):
+            yield
+            self.frontend.after_cell()
 
     @property
     def known_tools(self) -> KnownTools:
         return KnownTools(self.definitions.tools, self.shell.user_ns)
 
     @property
+    def defaults(self) -> dict[str, Any]:
+        confirm = approvals(yes=self.config.yes, confirm=self.config.confirm)
+        return {**super().defaults, **self.config.defaults, "confirm": confirm}
+
+    @property
     def logins(self) -> Logins:
         """What `%gptmagic login` has set. Open chats take a new key too, and lose an old one."""
-        logins: Logins = self.launcher.defaults.get("logins", Logins())
+        logins: Logins = self.settings.get("logins", Logins())
         return logins
 
     @logins.setter
     def logins(self, logins: Logins) -> None:
-        self.launcher.defaults["logins"] = logins
+        self.settings["logins"] = logins
 
-    @property
-    def default_options(self) -> Options:
-        """The options of a cell that has no flags."""
-        return self.launcher.options(self.config.defaults)
+    def given(self, flags: Namespace) -> dict[str, Any]:
+        """The options that a magic's flags set, with the variables that they name."""
+        given = run_options(flags) | object_options(flags, self.shell.user_ns)
+        if isinstance(run := self.shell.user_ns.get(given.get("resume", "")), Run):
+            given["resume"] = run
+        return given
 
-    @property
-    def defaults(self) -> dict[str, Any]:
-        """What `%config` has set, as the options of a run."""
-        return self.options(Namespace(yes=None, confirm=None, env=None))
+    def attend(self, run: Run, answers: Answers, *, quiet: bool) -> None:
+        self.frontend.watch(run, answers, quiet=quiet)
 
-    def options(self, flags: Namespace) -> dict[str, Any]:
-        """The options of a new run: its flags, over the defaults from `%config`."""
-        confirm = False if self.config.yes else self.config.confirm or "risky"
-        options = Launcher.combine(self.config.defaults, run_options(flags, confirm))
-        options |= object_options(flags, self.shell.user_ns)
-        if isinstance(run := self.shell.user_ns.get(options.get("resume", "")), Run):
-            options["resume"] = run
-        if options.get("step") or options.get("break_at"):
-            self.frontend.check_attended()
-        return options
+    def show_fork(self, fork: Run) -> None:
+        """The cell that forks a run shows the fork, and waits for it. No variable changes."""
+        if threading.current_thread() is not threading.main_thread():
+            self.attend(fork, {}, quiet=False)
+            return
+        settings = self._cell_settings.get(fork.parent or fork, CellSettings())
+        settings = replace(settings, out=None, run=None, state_file=None)
+        self._cell_settings[fork] = settings
+        with owning(lambda: fork):
+            self.frontend.show(self.cell_run(fork, settings))
 
-    def watch(self, run: AgentRun, answers: Mapping[str, str], *, quiet: bool) -> None:
-        self.frontend.watch(run, answers, self.config.questions, quiet=quiet)
+    def run_cell(self, task: Task, given: Mapping[str, Any], settings: CellSettings) -> None:
+        """Run `task` in the current cell, to its end."""
+        self.frontend.check_attended(options := self.options(given))
+        with owning(lambda: self.start(task, given)) as run:
+            self._follow(self.cell_run(run, replace(settings, quiet=options.quiet)))
 
     def continue_chat(self, flags: Namespace, message: str | None) -> None:
         """Send `message` or, if there is none, show the chat's message box."""
@@ -84,48 +110,30 @@ class Session:
         chat.settings = chat.settings.updated(flags)
         if message is None:
             self._remember(chat)
-            self.frontend.reopen(chat, self.config.questions)
+            self.frontend.reopen(chat)
             return
-        options = run_options(flags, confirm=None) | object_options(flags, self.shell.user_ns)
-        with owning(lambda: chat.send(message.rstrip("\r\n"), **options)):
+        with owning(lambda: chat.send(message.rstrip("\r\n"), **self.given(flags))):
             self._follow(chat)
 
-    def start(self, task: Task, options: dict[str, Any], settings: CellSettings) -> Run:
-        """Run `task` in the current cell, to its end."""
-        quiet = self.launcher.options(options).quiet
-        with owning(lambda: self.launcher.start(task, options)) as run:
-            self._follow(self.chat(run, replace(settings, quiet=quiet)))
-        return run
+    def cell_run(self, run: Run, settings: CellSettings) -> CellRun:
+        return CellRun(run, settings, self.shell.user_ns, self._remember)
 
-    def _show_fork(self, fork: Run) -> None:
-        """The cell that forks a run shows the fork, and waits for it. No variable changes."""
-        if threading.current_thread() is threading.main_thread():
-            settings = self._settings.get(fork.parent or fork, CellSettings())
-            self._settings[fork] = settings = replace(settings, out=None, run=None, state_file=None)
-            with owning(lambda: fork):
-                self.frontend.show(self.chat(fork, settings), self.config.questions)
-        elif isinstance(fork, AgentRun):
-            self.watch(fork, {}, quiet=False)
-
-    def _follow(self, chat: Chat) -> None:
+    def _follow(self, cell: CellRun) -> None:
         try:
-            self.frontend.show(chat, self.config.questions)
+            self.frontend.show(cell)
         finally:
-            chat.run.abort()
-            self._remember(chat)
-            chat.bind_run()
-        chat.settle()
+            cell.run.abort()
+            self._remember(cell)
+            cell.bind_run()
+        cell.settle()
 
-    def chat(self, run: Run, settings: CellSettings) -> Chat:
-        return Chat(run, settings, self.shell.user_ns, self._remember)
+    def _remember(self, cell: CellRun) -> None:
+        self._cell_settings[cell.run] = cell.settings
+        if cell.run.is_chat:
+            self._chats.add(cell)
+            self._latest_chat = cell
 
-    def _remember(self, chat: Chat) -> None:
-        self._settings[chat.run] = chat.settings
-        if chat.is_chat:
-            self._chats.add(chat)
-            self._latest_chat = chat
-
-    def _chat_named(self, name: str | None) -> Chat:
+    def _chat_named(self, name: str | None) -> CellRun:
         latest = self._latest_chat
         if name is None:
             if latest is None:
@@ -135,4 +143,4 @@ class Session:
         if not isinstance(run, Run):
             raise OptionError(f"{name} is not a run. Bind one with %%gptscript --run {name}.")
         at_that_turn = next((chat for chat in self._chats if chat.run is run), None)
-        return at_that_turn or self.chat(run, self._settings.get(run, CellSettings()))
+        return at_that_turn or self.cell_run(run, self._cell_settings.get(run, CellSettings()))

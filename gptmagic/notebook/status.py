@@ -22,18 +22,18 @@ from gptmagic.version import VERSION
 from gptmagic.wording import count, dollars, one_line, suggestion, visible
 
 if TYPE_CHECKING:
-    from gptmagic.notebook.session import Session
+    from gptmagic.notebook.session import NotebookSession
 
 _LISTING_SECONDS = 3
 
 
-def run_command(session: "Session", flags: Namespace) -> None:
+def run_command(session: "NotebookSession", flags: Namespace) -> None:
     match flags.words:
         case []:
             _show_status(session)
         case ["models"]:
-            models = session.launcher.models(session.config.defaults)
-            print(*map(one_line, session.launcher.wait_for(models.list_models())), sep="\n")
+            models = session.models({})
+            print(*map(one_line, session.wait_for(models.list_models())), sep="\n")
         case ["tools"]:
             _show_tools(session)
         case ["login", *words]:
@@ -41,15 +41,13 @@ def run_command(session: "Session", flags: Namespace) -> None:
         case ["doctor", *words]:
             from gptmagic.notebook.doctor import examine  # pydantic is slow to import
 
-            settings = session.config.defaults | (
-                {"default_model": " ".join(words)} if words else {}
-            )
+            settings = {"default_model": " ".join(words)} if words else {}
             print(*_describe_model(session, settings), sep="\n")
             examine(session, settings)
         case ["cache"]:
-            print(describe_cache(session.launcher.options(session.config.defaults)))
+            print(describe_cache(session.options({})))
         case ["cache", "clear"]:
-            print(clear_cache(session.launcher.options(session.config.defaults)))
+            print(clear_cache(session.options({})))
         case ["credentials"]:
             print(visible("\n".join(_credentials(session))) or "There are no credentials.")
         case ["credentials", "forget", *names]:
@@ -61,7 +59,7 @@ def run_command(session: "Session", flags: Namespace) -> None:
             )
 
 
-def available_tools(session: "Session") -> Iterator[tuple[str, str, str]]:
+def available_tools(session: "NotebookSession") -> Iterator[tuple[str, str, str]]:
     """The group, name and description of all that a program can name, as names are resolved."""
     for tool in session.definitions.tools:
         yield "Defined in earlier cells", tool.name, tool.description
@@ -74,13 +72,13 @@ def available_tools(session: "Session") -> Iterator[tuple[str, str, str]]:
             yield "In the notebook", name, about.strip().partition("\n")[0]
 
 
-def _show_status(session: "Session") -> None:
+def _show_status(session: "NotebookSession") -> None:
     """Print the settings. A fault is printed too, since users run this to find one."""
     print(f"gptmagic {VERSION}")
     try:
-        for line in _describe_model(session, session.config.defaults):
+        for line in _describe_model(session, {}):
             print(line)
-        options = session.default_options
+        options = session.options({})
         print(f"Keys:    {', '.join(_visible_keys(options)) or 'none'}")
         print(f"Cache:   {_describe_cache(options)}")
     except (GPTScriptError, OSError, RuntimeError) as error:  # the last two: a folder's name
@@ -88,16 +86,15 @@ def _show_status(session: "Session") -> None:
     print(f"Spent:   {_describe_spending(prices.spending)}")
 
 
-def _describe_model(session: "Session", settings: dict[str, Any]) -> list[str]:
-    launcher = session.launcher
-    options = launcher.options(settings)
+def _describe_model(session: "NotebookSession", settings: dict[str, Any]) -> list[str]:
+    options = session.options(settings)
     route = Route("")
     try:
         route = choose_route("", options)
         route.require_set_up()
         if not (route.model or options.replay):
-            models = launcher.models({**settings, "service_timeout": _LISTING_SECONDS})
-            route = launcher.wait_for(models.route())
+            models = session.models({**settings, "service_timeout": _LISTING_SECONDS})
+            route = session.wait_for(models.route())
         problems = []
     except GPTScriptError as error:
         problems = [f"Problem: {visible(str(error))}"]
@@ -137,7 +134,7 @@ def _describe_spending(spending: prices.Spending) -> str:
     return f"{amount} on {requests}; there is no price for {one_line(', '.join(unpriced))}"
 
 
-def _show_tools(session: "Session") -> None:
+def _show_tools(session: "NotebookSession") -> None:
     heading = None
     for group, name, description in available_tools(session):
         if group != heading:
@@ -145,12 +142,12 @@ def _show_tools(session: "Session") -> None:
         print(f"  {name:20} {one_line(description)}".rstrip())
 
 
-def _credentials(session: "Session") -> list[str]:
-    stored = session.launcher.services.get(CredentialStore).names()
+def _credentials(session: "NotebookSession") -> list[str]:
+    stored = session.services.get(CredentialStore).names()
     return [*login_names(session.logins), *stored]
 
 
-def _forget(session: "Session", names: list[str]) -> None:
+def _forget(session: "NotebookSession", names: list[str]) -> None:
     known, logins = _credentials(session), login_names(session.logins)
     for name in names:
         if name not in known:
@@ -158,5 +155,5 @@ def _forget(session: "Session", names: list[str]) -> None:
     for name in names or known:
         if name in logins:
             log_out(session, logins[name])
-        session.launcher.services.get(CredentialStore).forget(name)
+        session.services.get(CredentialStore).forget(name)
         print(visible(f"Forgot {name}."))

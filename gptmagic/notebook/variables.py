@@ -1,4 +1,4 @@
-"""Finds what a cell's flags name in the notebook, and carries its variables into a program."""
+"""Finds what a cell's flags name in the notebook."""
 
 import ast
 import builtins
@@ -6,57 +6,11 @@ import typing
 from argparse import Namespace
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from gptmagic.engine.program import ask_user, input_text
-from gptmagic.engine.run_context import RunContext
-from gptmagic.engine.state import Frame, Outcome
 from gptmagic.errors import OptionError
-from gptmagic.language.program import Tool
-from gptmagic.sdk.agent_run import TypedTurn
-from gptmagic.sdk.inputs import ParameterValues
-from gptmagic.tools.base import PromptField
 from gptmagic.wording import suggestion
-
-
-@dataclass
-class CellTurn(TypedTurn):
-    """A turn that asks, in a form, for the parameters that its `values` and input lack.
-
-    With `only_reopens`, a saved chat is opened at its last answer, and nothing is sent.
-    """
-
-    values: ParameterValues = field(default_factory=ParameterValues)
-    only_reopens: bool = False
-
-    async def run(self, run_context: RunContext) -> Outcome:
-        if self.frame and self.only_reopens:
-            await self.load(run_context)
-            return Outcome(self.frame.last_said, self.frame)
-        return await super().run(run_context)
-
-    def resumed(self, frame: Frame | None) -> "CellTurn":
-        return replace(self, frame=frame, only_reopens=False)
-
-    async def input(self, run_context: RunContext, entry: Tool) -> str:
-        text = input_text(run_context.options.input)
-        if self.frame:
-            return text
-        input = self.values.input(entry, text)
-        is_plain_text = bool(text.strip()) and not text.lstrip().startswith("{")
-        if not is_plain_text and (missing := self.values.missing(entry, text)):
-            input = input.adding(await self._ask_for(missing, run_context))
-        return input.deliver(run_context, entry)
-
-    async def _ask_for(self, names: list[str], run_context: RunContext) -> dict[str, object]:
-        declared = self.definition.parameters
-        fields = [PromptField(name, declared[name].get("description", "")) for name in names]
-        values = await ask_user(
-            run_context, "The program needs these values.", fields, {"optional": "true"}
-        )
-        return {name: value for name, value in values.items() if value}
 
 
 def listed(flags: Iterable[str] | None) -> list[str]:

@@ -8,8 +8,10 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from types import FrameType
 from weakref import WeakSet
 
+ASYNC_CODE = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # Tasks that run one cell after another, and so do not end with the cell that starts a run.
 DISPATCHERS: WeakSet[asyncio.Task[object]] = WeakSet()
 
@@ -89,7 +91,10 @@ def is_awaited() -> bool:
     It lets one method serve sync and async callers, and still return a plain `str` to the first.
     """
     caller = sys._getframe(2)
-    if not caller.f_code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-        return False
-    following = (i for i in dis.get_instructions(caller.f_code) if i.offset > caller.f_lasti)
-    return next(following).opname == "GET_AWAITABLE"
+    return bool(caller.f_code.co_flags & ASYNC_CODE) and next_operation(caller) == "GET_AWAITABLE"
+
+
+def next_operation(frame: FrameType) -> str:
+    """What `frame` will do with the result of the call that it is making."""
+    following = (dis.opname[code] for code in frame.f_code.co_code[frame.f_lasti + 2 :: 2])
+    return next(name for name in following if name not in {"CACHE", "EXTENDED_ARG"})

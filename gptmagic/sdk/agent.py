@@ -6,121 +6,30 @@ import keyword
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
-from gptmagic.engine.program import KnownTools, load_program, starting_point
+from gptmagic.engine.call_base import CallBase
+from gptmagic.engine.program import KnownTools
 from gptmagic.errors import OptionError, ToolError
 from gptmagic.language.document import ToolDef
-from gptmagic.language.loader import Script
-from gptmagic.language.parser import parse
 from gptmagic.language.program import Tool
-from gptmagic.language.sources import InlineSource, public_url
+from gptmagic.language.sources import InlineSource
 from gptmagic.models.messages import Json
-from gptmagic.options import variables
-from gptmagic.runtime.masking import is_secret_name, masked
-from gptmagic.sdk.agent_run import AgentRun, AgentTurn, InnerRun
-from gptmagic.sdk.batch import Batch, Group
+from gptmagic.runtime.masking import masked
+from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.client import Program, script_of
-from gptmagic.sdk.inputs import Input, ParameterValues, Rows
-from gptmagic.sdk.launcher import Launcher
-from gptmagic.sdk.run import RunSetup
-from gptmagic.sdk.session import current_session
+from gptmagic.sdk.current import current_session
+from gptmagic.sdk.inputs import Input, Rows
+from gptmagic.sdk.run import Run
+from gptmagic.sdk.spec import AgentSpec
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText
 from gptmagic.tools.functions.declaration import Declaration
-from gptmagic.tools.functions.lookup import ToolMaker, by_name, named_functions
+from gptmagic.tools.functions.lookup import ToolMaker, by_name
 from gptmagic.wording import one_line
 
-if TYPE_CHECKING:
-    from gptmagic.sdk.schema import Schema
-
-R = TypeVar("R", bound=AgentRun)
-_KEYS = ("api_key", "logins", "credential_override")
-_WITH_URLS = {"base_url", "default_model", "default_model_provider"}
 _UNNAMED = "agent"
-
-
-@dataclass(frozen=True)
-class AgentSpec:
-    """All that makes an agent. `arguments` are default values, and `answers` fill in forms."""
-
-    script: Script
-    known_tools: KnownTools = field(default_factory=KnownTools)
-    name: str = ""
-    schema: "Schema | None" = None
-    options: Mapping[str, Any] = field(default_factory=dict)
-    arguments: Mapping[str, object] = field(default_factory=dict)
-    answers: Mapping[str, str] = field(default_factory=dict)
-
-    def updated(self, options: Mapping[str, Any]) -> Self:
-        """With more options, which may include `name` and `schema`."""
-        options, schema = dict(options), self.schema
-        if "schema" in options:
-            from gptmagic.sdk.schema import Schema  # pydantic is slow to import
-
-            kind = options.pop("schema")
-            schema = None if kind is None else Schema(kind)
-        name = options.pop("name", self.name)
-        for per_call in {"input", "chat_state"} & options.keys():
-            raise OptionError(f"An agent takes no {per_call}. Give its input when you call it.")
-        options = Launcher.combine(self.options, options)
-        return replace(self, name=name, schema=schema, options=options)
-
-    def turn(self, opening: Input | None = None) -> AgentTurn:
-        """It names the session's tools as they are now, where it has none of its own."""
-        outer, own = current_session().known_tools, self.known_tools
-        names = {tool.name.lower() for tool in own.defined} | set(map(str.lower, own.namespace))
-        defined = [*own.defined, *(t for t in outer.defined if t.name.lower() not in names)]
-        known_tools = KnownTools(defined, {**outer.namespace, **own.namespace})
-        return AgentTurn(
-            self.script,
-            known_tools,
-            answer_format=self.schema,
-            opening=opening or Input(),
-            name=self.name,
-        )
-
-    def setup(self, caller: Invocation | None = None) -> RunSetup:
-        session = current_session()
-        return session.launcher.prepare(self.options, defaults=session.defaults, caller=caller)
-
-    def load(self) -> Tool:
-        launcher = current_session().launcher
-        loading = load_program(self.script, self.turn().known_tools, launcher.options(self.options))
-        return launcher.wait_for(loading)
-
-    def first_tool(self) -> ToolDef:
-        """If its text tells, the program is not loaded, and may name what is yet to be defined."""
-        script = self.script
-        tools = parse(script.text).tools if isinstance(script, InlineSource) else script
-        first = tools[0] if isinstance(tools, list) and tools else None
-        if first and first.instructions and not self.options.get("sub_tool"):
-            return cast(ToolDef, first)
-        return starting_point(self.load())[0].tool.definition
-
-    def portable(self) -> Self:
-        """With all that it takes from its session, and with no key."""
-        used = {
-            link.reference.source.partition(".")[0]
-            for tool in self.load().reachable()
-            for links in tool.links.values()
-            for link in links
-            if isinstance(link.tool.native, Body) and link.tool.native.kind is CallKind.FUNCTION
-            if not link.tool.module
-        }
-        known_tools = self.turn().known_tools
-        known = dict(named_functions(known_tools.namespace)) | dict(known_tools.namespace)
-        options = Launcher.combine(current_session().defaults, self.options)
-        options = {name: value for name, value in options.items() if value is not None}
-        for name in _KEYS:
-            options.pop(name, None)
-        env = variables(options.pop("env")).items()
-        options["env"] = {n: v for n, v in env if not is_secret_name(n) and masked(v) == v}
-        for name in options.keys() & _WITH_URLS:  # one may hold a password, or a key in its query
-            options[name] = re.sub(r"https?://\S+", lambda url: public_url(url[0]), options[name])
-        known_tools = KnownTools(known_tools.defined, {name: known[name] for name in sorted(used)})
-        return replace(self, known_tools=known_tools, options=options, answers={})
 
 
 class Agent(ToolMaker):
@@ -143,7 +52,7 @@ class Agent(ToolMaker):
         elif not isinstance(source, AgentSpec):
             source = AgentSpec(*script_of(source, functions))
         spec = source.updated(options)
-        self.__setstate__((spec, spec.first_tool()))
+        self.__setstate__((spec, spec.first_tool(current_session())))
 
     def __repr__(self) -> str:
         return masked(f"<Agent {self.__name__}{self.__signature__}>")
@@ -151,25 +60,23 @@ class Agent(ToolMaker):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.start(*args, **kwargs).answer
 
-    def start(self, /, *args: Any, **kwargs: Any) -> AgentRun:
+    def start(self, /, *args: Any, **kwargs: Any) -> Run:
         """Start a call. Its run gives the answer when it is awaited, or as `answer`."""
-        opening = self._opening(args, kwargs)
+        spec, session = self.spec, current_session()
+        turn = spec.turn(session, opening=self._opening(args, kwargs))
         shown = (*map(_brief, args), *(f"{name}={_brief(v)}" for name, v in kwargs.items()))
-        label = f"{self.__name__}({', '.join(shown)})"
-        setup = self.spec.setup()
-        return self._watched(AgentRun(self.spec.turn(opening), setup, label), setup)
+        run = session.start(turn, spec.options, f"{self.__name__}({', '.join(shown)})")
+        session.watch(run, spec.values.answers)
+        return run
 
     def each(self, rows: object, /, **arguments: object) -> Batch:
         """Start a call for each row of a frame, or each item. All share the `arguments`."""
-        group = replace(self.group(rows, **arguments), options={})
-        setup = self.spec.setup()
-        return self._watched(Batch([group], setup, self.__name__), setup)
-
-    def group(self, rows: object, /, **arguments: object) -> Group:
-        """Its calls for `rows`, as one part of a larger `Batch`."""
         named = {self._declared.get(name, name): value for name, value in arguments.items()}
-        values = ParameterValues({**self.spec.arguments, **named}, answers=self.spec.answers)
-        return Group(self.spec.turn(), Rows.of(rows), values, self.spec.options)
+        values = replace(self.spec.values, given={**self.spec.values.given, **named})
+        session = current_session()
+        batch = replace(self.spec, values=values).each(session, Rows.of(rows), self.__name__)
+        session.watch(batch, values.answers)
+        return batch
 
     def using(self, **options: Any) -> "Agent":
         """A copy with other options."""
@@ -187,7 +94,7 @@ class Agent(ToolMaker):
         return self  # it never changes, and a copy by way of pickle would have no keys
 
     def __getstate__(self) -> tuple[AgentSpec, ToolDef]:
-        return self.spec.portable(), self._first
+        return self.spec.portable(current_session()), self._first
 
     def __setstate__(self, state: tuple[AgentSpec, ToolDef]) -> None:
         self.spec, self._first = spec, first = state
@@ -206,12 +113,6 @@ class Agent(ToolMaker):
         given = {self._declared[name]: value for name, value in bound.arguments.items()}
         values = _defaults(self.spec, self._first) | given
         return Input().adding({n: values[n] for n in self._first.parameters if n in values})
-
-    def _watched(self, run: R, setup: RunSetup) -> R:
-        if not (setup.parent and setup.parent.takes_questions):
-            quiet = setup.options.quiet or setup.parent is not None
-            current_session().watch(run, self.spec.answers, quiet=quiet)
-        return run
 
 
 class _AgentCall(Body):
@@ -241,12 +142,13 @@ class _AgentCall(Body):
         spec, arguments = self._spec, call.arguments
         if self._first.parameters:
             opening = Input().adding(_defaults(spec, self._first)).adding(arguments)
-            opening = opening if arguments else Input(call.input).adding(spec.arguments)
+            opening = opening if arguments else Input(call.input).adding(spec.values.given)
         else:
             opening = Input.of(arguments["input"] if [*arguments] == ["input"] else call.input)
-        turn = spec.turn(opening)
-        run = InnerRun(turn, spec.setup(call))
-        await run.run_to_end()
+        session = current_session()
+        context = session.prepare(spec.options, caller=cast(CallBase, call))
+        run = Run(session, spec.turn(session, opening=opening), context)
+        await run.execution.drive()
         text = run.text()
         if run.is_chat:
             raise ToolError(f"{call.tool.name} is a chat. Use --define for one under Tools.")
@@ -262,7 +164,7 @@ def _identifier(name: str) -> str:
 
 
 def _defaults(spec: AgentSpec, first: ToolDef) -> dict[str, object]:
-    return ParameterValues(spec.arguments).given_to(first.parameters)
+    return spec.values.given_to(first.parameters)
 
 
 def _signature(spec: AgentSpec, first: ToolDef) -> inspect.Signature:

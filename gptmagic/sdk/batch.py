@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
-from itertools import chain, groupby
+from itertools import chain, groupby, zip_longest
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from gptmagic.engine.journal import Entry
-from gptmagic.engine.program import input_text, load_program
-from gptmagic.engine.run_context import Parent, RunContext
-from gptmagic.engine.state import Outcome
+from gptmagic.engine.program import input_text
+from gptmagic.engine.run_context import RunContext
+from gptmagic.engine.state import Frame, Outcome
 from gptmagic.errors import (
     AbortError,
     GPTScriptError,
@@ -21,13 +21,12 @@ from gptmagic.errors import (
     ReplayError,
     UnavailableError,
 )
-from gptmagic.language.program import Tool
 from gptmagic.models.messages import Request
+from gptmagic.options import Options
 from gptmagic.runtime.masking import masked
-from gptmagic.sdk.agent_run import AgentRun, AgentTurn, InnerRun
 from gptmagic.sdk.inputs import Input, ParameterValues, Rows
-from gptmagic.sdk.run import RunSetup
-from gptmagic.sdk.task import Task
+from gptmagic.sdk.run import Owner, Run
+from gptmagic.sdk.task import Task, Turn
 from gptmagic.wording import count, one_line
 
 T = TypeVar("T")
@@ -40,7 +39,7 @@ _MOST_WARNED_LABELS = 10
 class Group:
     """One program and its `rows`. Its `options` override those of the batch."""
 
-    turn: AgentTurn
+    turn: Turn
     rows: Rows
     values: ParameterValues = field(default_factory=ParameterValues)
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -57,36 +56,39 @@ class Job(NamedTuple):
 
 
 class EachRow(Task):
-    """`started` has the rows in their order, and `ended` their positions as they end."""
+    """`started` has the rows in their order, and `ended` their positions as they end.
 
-    def __init__(self, groups: Sequence[Group], setup: RunSetup) -> None:
+    The groups take turns, so that a stop or a spent budget leaves all with the same rows.
+    """
+
+    _session: Owner
+
+    def __init__(self, groups: Sequence[Group]) -> None:
         self.groups = groups
         self.total = sum(len(group.rows.items) for group in groups)
-        self.started: list[AgentRun] = []
+        self.started: list[Run] = []
         self.ended: list[int] = []
-        self._bases = {g: setup.derive(g.options, None) if g.options else setup for g in groups}
-        self._setups: dict[tuple[Group, int], RunSetup] = {}
+        self.given_up: dict[Group, GPTScriptError] = {}
+        self._options: dict[tuple[Group, int], Options] = {}  # by the number of the sample too
+        self._bases: dict[Group, Options] = {}
         self._unavailable: Counter[Group] = Counter()
-        self._given_up: dict[Group, GPTScriptError] = {}
         self._failure: GPTScriptError | None = None
 
+    @property
+    def is_typed(self) -> bool:
+        return True
+
+    def prepare(self, session: Owner, options: Options) -> None:
+        """Work out each group's options from the batch's own, on the user's thread."""
+        self._session = session
+        for group in self.groups:
+            self._bases[group] = (
+                session.resolve(group.options, options) if group.options else options
+            )
+
     async def run(self, run_context: RunContext) -> Outcome:
-        options, jobs = run_context.options, await self._all_jobs()
-        try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(1 if options.force_sequential else options.max_parallel_requests):
-                    workers.create_task(self._work(jobs, run_context))
-        finally:
-            stopped = AbortError("The run was stopped.")
-            for job in jobs:
-                await self._run_row(job, run_context, stopped)
-        return self._outcome()
-
-    def value(self, answer: str) -> object:
-        answers = [None if row.error else row.answer for row in self.started]
-        return self.groups[0].rows.alike(answers) if len(self.groups) == 1 else answers
-
-    def _outcome(self) -> Outcome:
+        await self.load()
+        await self.run_rows(run_context)
         errors = [row.error for row in self.started if row.error]
         if cause := self._failure:
             raise type(cause)(f"{len(errors):,} of {count(self.total, 'row')} failed. {cause}")
@@ -94,89 +96,95 @@ class EachRow(Task):
             raise GPTScriptError(f"Every row failed. The first: {errors[0]}")
         return Outcome(summary(self.started))
 
-    async def _all_jobs(self) -> Iterator[Job]:
-        """Load the programs and check all rows, before any is run."""
-        return chain.from_iterable([await self._jobs(group) for group in self.groups])
+    def value(self, answer: str) -> object:
+        return self.groups[0].rows.alike([None if r.error else r.answer for r in self.started])
 
-    async def _load(self, group: Group) -> Tool:
-        turn, options = group.turn, self._bases[group].options
-        turn.entry = turn.entry or await load_program(turn.script, turn.known_tools, options)
-        if turn.definition.chat:
-            raise OptionError("A chat cannot run for each row. Remove 'Chat: true'.")
-        return turn.entry
+    def again(self) -> "EachRow":
+        return EachRow(self.groups)
 
-    async def _jobs(self, group: Group) -> Iterator[Job]:
-        text = input_text(self._bases[group].options.input)
-        return _numbered(group, group.values.inputs(await self._load(group), text, group.rows))
+    def resumed(self, frame: Frame | None) -> "EachRow":
+        return self.again()
 
-    async def _work(self, jobs: Iterator[Job], run_context: RunContext) -> None:
-        for job in jobs:
-            await self._take(job, run_context)
+    async def load(self) -> None:
+        for group in self.groups:
+            await group.turn.load(self._bases[group])
+            if group.turn.definition.chat:
+                raise OptionError("A chat cannot run for each row. Remove 'Chat: true'.")
 
-    async def _take(self, job: Job, run_context: RunContext) -> None:
-        """All that a worker does for one row."""
-        await self._run_row(job, run_context)
+    async def run_rows(self, run_context: RunContext) -> None:
+        """All rows are checked before any is run. Those that a stop leaves out fail."""
+        by_group = [_jobs(group, input_text(self._bases[group].input)) for group in self.groups]
+        jobs = filter(None, chain.from_iterable(zip_longest(*by_group)))
+        options = run_context.options
 
-    async def _run_row(
-        self, job: Job, run_context: RunContext, refusal: GPTScriptError | None = None
-    ) -> None:
-        row, position = self._new_run(job, run_context, "row"), len(self.started)
-        self._add(job, row)
+        async def work() -> None:
+            for job in jobs:
+                await self.after_row(job, await self._run_row(job, run_context), run_context)
+
         try:
-            await (row.run_to_end(refusal) if refusal else self._attempt(job.group, row))
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(1 if options.force_sequential else options.max_parallel_requests):
+                    workers.create_task(work())
         finally:
-            self.ended.append(position)
+            stopped = AbortError("The run was stopped.")
+            for job in jobs:
+                await self._run_row(job, run_context, stopped)
 
-    def _add(self, job: Job, run: AgentRun) -> None:
-        self.started.append(run)
+    async def after_row(self, job: Job, row: Run, run_context: RunContext) -> None:
+        """A hook: what a worker does once a row has ended, before it takes the next."""
 
-    def _new_run(self, job: Job, run_context: RunContext, kind: str) -> InnerRun:
-        entry = run_context.entry.child(kind, job.input.text)
-        setup = replace(self._setup(job.group, job.sample, run_context), entry=entry)
-        return InnerRun(replace(job.group.turn, opening=job.input), setup, job.label)
+    def new_run(self, job: Job, run_context: RunContext, kind: str) -> Run:
+        """A run that is part of the batch. It waits for `attempt`."""
+        if (key := (job.group, job.sample)) not in self._options:
+            base = self._bases[job.group]
+            self._options[key] = base.changed(input="", sample=base.sample + job.sample)
+        context = run_context.for_row(self._options[key], kind, job.input.text)
+        return Run(self._session, replace(job.group.turn, opening=job.input), context, job.label)
 
-    async def _attempt(self, group: Group, run: InnerRun) -> None:
-        """Run it, unless its `group` has been given up."""
+    async def attempt(self, group: Group, run: Run) -> None:
+        """Drive `run` to its end, unless its `group` has been given up."""
         refusal = None
-        if group in self._given_up:
-            self._failure = self._failure or self._given_up[group]
+        if group in self.given_up:
+            self._failure = self._failure or self.given_up[group]
             refusal = AbortError("It was not tried, since it would fail as earlier rows did.")
-        await run.run_to_end(refusal)
-        _free_encodings(run._entry)
+        await run.execution.drive(refusal)
+        _free_encodings(run.execution.context.entry)
         is_unavailable = isinstance(error := run.error, UnavailableError)
         self._unavailable[group] = self._unavailable[group] + 1 if is_unavailable else 0
         if isinstance(error, ReplayError):  # a stale recording must not pass as `None`
-            self._failure = self._given_up.setdefault(group, error)
+            self._failure = self.given_up.setdefault(group, error)
         elif error and self._unavailable[group] >= _MOST_UNAVAILABLE:
-            self._given_up.setdefault(group, error)
+            self.given_up.setdefault(group, error)
 
-    def _setup(self, group: Group, sample: int, run_context: RunContext) -> RunSetup:
-        if (group, sample) not in self._setups:
-            base = self._bases[group]
-            own: dict[str, Any] = {"input": "", "sample": base.options.sample + sample}
-            self._setups[group, sample] = replace(
-                base,
-                options=replace(base.options, **own),
-                workspace=run_context.workspace,
-                derive=lambda changes, workspace: base.derive({**own, **changes}, workspace),
-                journal=run_context.journal,
-                parent=Parent(run_context),
-            )
-        return self._setups[group, sample]
+    async def _run_row(
+        self, job: Job, run_context: RunContext, refusal: GPTScriptError | None = None
+    ) -> Run:
+        row, position = self.new_run(job, run_context, "row"), len(self.started)
+        self.started.append(row)
+        try:
+            await (row.execution.drive(refusal) if refusal else self.attempt(job.group, row))
+        finally:
+            self.ended.append(position)
+        return row
 
 
-class Batch(AgentRun):
+class Batch(Run):
     """A run of a program for each of many rows. Each row is a `Run` too.
 
     Its events, calls and usage are those of all rows, and its text says which of them failed.
     """
 
-    _task: EachRow
-
     def __init__(
-        self, work: Sequence[Group] | EachRow, setup: RunSetup, label: object = ""
+        self,
+        session: Owner,
+        task: EachRow,
+        context: RunContext,
+        label: object = "",
+        parent: Run | None = None,
     ) -> None:
-        super().__init__(work if isinstance(work, EachRow) else EachRow(work, setup), setup, label)
+        self._task = task
+        task.prepare(session, context.options)
+        super().__init__(session, task, context, label, parent)
 
     @property
     def answers(self) -> Any:
@@ -184,13 +192,13 @@ class Batch(AgentRun):
         return self.answer
 
     @property
-    def runs(self) -> Sequence[AgentRun]:
+    def runs(self) -> Sequence[Run]:
         """Wait for the end, and give the run of each row, in order."""
         self.wait()
         return self._task.started
 
     @cached_property
-    def rows(self) -> Mapping[Any, AgentRun]:
+    def rows(self) -> Mapping[Any, Run]:
         """Wait for the end, and give the run of each row by its label."""
         return _ByLabel(self.runs)
 
@@ -200,8 +208,8 @@ class Batch(AgentRun):
 
     def to_frame(self) -> Any:
         """Wait for the end, and give a pandas frame with a line for each row, in order."""
-        runs, groups = self.runs, self._task.groups
-        index = groups[0].rows.index if runs and len(groups) == 1 else None
+        runs = self.runs
+        index = self._task.groups[0].rows.index if runs else None
         return _pandas().DataFrame(
             {
                 "state": [str(run.state) for run in runs],
@@ -214,25 +222,22 @@ class Batch(AgentRun):
             dtype=object,
         )
 
-    def _related(self, task: Task, setup: RunSetup) -> "Batch":
-        return Batch(self._task.groups, setup, self.label)
-
 
 class Progress(NamedTuple):
     """The rows that have `started`, and the positions of those that have `ended`. Both grow."""
 
     total: int
-    started: Sequence[AgentRun]
+    started: Sequence[Run]
     ended: Sequence[int]
 
 
-class _ByLabel(Mapping[Any, AgentRun]):
-    def __init__(self, runs: Sequence[AgentRun]) -> None:
-        self._runs: dict[Any, list[AgentRun]] = {}
+class _ByLabel(Mapping[Any, Run]):
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self._runs: dict[Any, list[Run]] = {}
         for run in runs:
             self._runs.setdefault(run.label, []).append(run)
 
-    def __getitem__(self, label: Any) -> AgentRun:
+    def __getitem__(self, label: Any) -> Run:
         run, *others = self._runs[label]
         if others:
             raise OptionError(f"Several rows have the label {label!r}. Use runs[POSITION].")
@@ -248,7 +253,7 @@ class _ByLabel(Mapping[Any, AgentRun]):
         return f"<{count(len(self), 'row')} by label>"
 
 
-def summary(runs: Sequence[AgentRun]) -> str:
+def summary(runs: Sequence[Run]) -> str:
     """How rows ended. It names every row that failed, and counts those with a warning."""
     rows = count(len(runs), "row")
     failures = by_reason((run.label, [str(run.error)]) for run in runs if run.error)
@@ -316,9 +321,13 @@ def _free_encodings(row: Entry) -> None:
                 message.forget_derived()
 
 
-def _numbered(group: Group, inputs: Sequence[Input]) -> Iterator[Job]:
+def _jobs(group: Group, text: str) -> list[Job]:
     """Equal rows get different numbers, which makes each a sample of its own."""
+    assert group.turn.entry
+    inputs = group.values.inputs(group.turn.entry, text, group.rows)
     seen: Counter[str] = Counter()
+    jobs = []
     for position, (label, input) in enumerate(zip(group.rows.labels, inputs, strict=True)):
-        yield Job(group, position, label, input, seen[input.text])
+        jobs.append(Job(group, position, label, input, seen[input.text]))
         seen[input.text] += 1
+    return jobs

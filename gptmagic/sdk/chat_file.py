@@ -36,7 +36,7 @@ def check_chat_file(name: str | None) -> None:
 def save_chat(name: str, run: Run) -> None:
     """Write the state after this turn. A longer chat in the file is first copied beside it."""
     # A chat that finishes, or comes back from a sub-chat, gets shorter without losing anything.
-    length = max(count_messages(run._task.frame), count_messages(run._outcome.frame))
+    length = max(map(count_messages, (run.execution.task.frame, run.execution.outcome.frame)))
     if notice := guard_saved(name, length, _chat_length):
         print(visible(notice), file=sys.stderr)
     write_text(name, run.chat_state or "null")

@@ -21,8 +21,8 @@ from gptmagic.language.program import SHARES, USES
 from gptmagic.language.sources import InlineSource
 from gptmagic.options import Location
 from gptmagic.sdk.flags import read_text
-from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
+from gptmagic.sdk.session import Session
 from gptmagic.sdk.task import Turn
 from gptmagic.tools.base import PromptField
 from gptmagic.tools.builtins import BUILTINS
@@ -43,7 +43,7 @@ class GPTScript:
     """
 
     def __init__(self, **options: Any) -> None:
-        self._launcher = Launcher(options)
+        self._session = Session(options, asks=False)
 
     def __enter__(self) -> Self:
         return self
@@ -59,7 +59,7 @@ class GPTScript:
 
     def close(self) -> None:
         """Stop the runs that are still going, and the servers that they started."""
-        self._launcher.close()
+        self._session.close()
 
     def evaluate(self, source: Program, **options: Any) -> Run:
         """Run GPTScript text, a `ToolDef`, or a list of them and of the functions they name."""
@@ -97,13 +97,13 @@ class GPTScript:
         planning = Planning(
             list(map(_reference_to, tools)),
             KnownTools(defined, by_name(functions)),
-            self._launcher.secrets,
+            self._session.secrets,
             variables=variables or {},
             code=code,
             state=state,
             limits=limits,
         )
-        return self._launcher.start(planning, {"vars": variables, **options, "input": task})
+        return self._session.start(planning, {"vars": variables, **options, "input": task})
 
     def confirm(
         self,
@@ -136,7 +136,7 @@ class GPTScript:
 
     def list_models(self, **options: Any) -> list[str]:
         """The models of the configured endpoint."""
-        return self._launcher.wait_for(self._launcher.models(options).list_models())
+        return self._session.wait_for(self._session.models(options).list_models())
 
     def list_tools(self) -> list[str]:
         """The names of the built-in tools."""
@@ -156,8 +156,8 @@ class GPTScript:
         return print_document(Document(list(document)))
 
     def _start(self, script: Script, known_tools: KnownTools, options: Mapping[str, Any]) -> Run:
-        state = options.get("chat_state", self._launcher.defaults.get("chat_state"))
-        return self._launcher.start(Turn(script, known_tools, load_state(state)), options)
+        state = options.get("chat_state", self._session.settings.get("chat_state"))
+        return self._session.start(Turn(script, known_tools, load_state(state)), options)
 
 
 def script_of(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from gptmagic.errors import LimitError, OptionError
-from gptmagic.options import SPECS, Options, is_on, variables
+from gptmagic.options import SPECS, Options, approvals, variables
 from gptmagic.runtime.files import replacing
 from gptmagic.wording import suggestion
 
@@ -80,16 +80,14 @@ def add_chat_flags(parser: argparse.ArgumentParser, *, resume: bool = True) -> N
     add("--save-chat-state-file", metavar="FILE", help="Save the chat after each turn.")
 
 
-def run_options(flags: argparse.Namespace, confirm: bool | str | None) -> dict[str, Any]:
-    """The options that `flags` set. `confirm` applies if neither --yes nor --confirm does."""
+def run_options(flags: argparse.Namespace) -> dict[str, Any]:
+    """The options that `flags` set."""
     given = {
         name: getattr(flags, name, None) for name in (*SPECS, "save_state", "resume", "attach")
     }
-    if flags.yes or is_on(os.environ.get("GPTMAGIC_YES", "")):
-        confirm = False
-    elif flags.confirm:
-        confirm = True
-    given |= {"confirm": confirm, "prompt": True, "env": variables(flags.env or ())}
+    if flags.yes or flags.confirm:
+        given["confirm"] = approvals(yes=bool(flags.yes), confirm=bool(flags.confirm))
+    given |= {"prompt": True, "env": variables(flags.env or ())}
     return {name: value for name, value in given.items() if value is not None}
 
 

@@ -117,7 +117,7 @@ class ParameterValues:
 
     given: Mapping[str, object] = field(default_factory=dict)
     variables: Mapping[str, object] = field(default_factory=dict)
-    answers: Mapping[str, object] = field(default_factory=dict)
+    answers: Mapping[str, str] = field(default_factory=dict)
 
     def given_to(self, declared: Collection[str]) -> dict[str, object]:
         """The `given` values, as they are `declared`. Any other name is an error."""

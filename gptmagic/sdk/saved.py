@@ -12,8 +12,8 @@ from gptmagic.engine.state import Outcome
 from gptmagic.errors import DeniedError, GPTScriptError, OptionError, ToolError
 from gptmagic.models.messages import Channel, Reply, Usage
 from gptmagic.options import Location
-from gptmagic.sdk.launcher import Launcher
 from gptmagic.sdk.run import Run
+from gptmagic.sdk.session import Session
 from gptmagic.sdk.task import Task
 from gptmagic.tools.base import CallKind
 
@@ -24,8 +24,8 @@ def load_run(file: Location) -> Run:
     root = saved.earlier[saved.root.place]
     if not root.children:
         raise OptionError(f"{file} is a plan's state, without its steps. Go on with --resume.")
-    setup = Launcher().prepare({"input": str(root.input)})
-    run = Run(_Playback(), replace(setup, journal=Journal(root, is_from_file=True)))
+    given = {"input": str(root.input), "resume": Journal(root, is_from_file=True)}
+    run = Session(asks=False).start(_Playback(), given)
     run.wait()
     return run
 

@@ -1,67 +1,226 @@
-"""Where agents run: in a notebook that has loaded the extension, or else in a script.
+"""Prepares and starts runs, and owns what they share. A notebook has a session that extends it."""
 
-`%load_ext` imports this module, so it imports the engine only on first use.
-"""
-
+import asyncio
+import atexit
 import os
-from collections.abc import Callable, Mapping
-from functools import cache
-from typing import TYPE_CHECKING, Any, Protocol, cast
+import threading
+import weakref
+from collections.abc import Coroutine, Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
 
-from gptmagic.options import is_on
+from gptmagic.engine.call_base import CallBase
+from gptmagic.engine.events import Question, RunEventType
+from gptmagic.engine.journal import Journal
+from gptmagic.engine.journal_file import read_journal, read_saved
+from gptmagic.engine.program import KnownTools
+from gptmagic.engine.run_context import Parent, RunContext
+from gptmagic.engine.workspace import Workspace
+from gptmagic.errors import GPTScriptError, OptionError
+from gptmagic.models.gateway import Connections, Gateway
+from gptmagic.models.routing import api_keys
+from gptmagic.options import (
+    QUESTION_OPTIONS,
+    Given,
+    Options,
+    approvals,
+    checked_options,
+    combine,
+    variables,
+)
+from gptmagic.runtime.inbox import Inbox
+from gptmagic.runtime.masking import Secrets
+from gptmagic.runtime.threads import engine_loop
+from gptmagic.sdk.answering import Answers, answer_from_input
+from gptmagic.sdk.attaching import attachment_urls, with_urls
+from gptmagic.sdk.execution import Execution
+from gptmagic.sdk.follower import Follower
+from gptmagic.sdk.run import Run
+from gptmagic.sdk.task import Task
+from gptmagic.tools.functions.output import CallOutput
+from gptmagic.tools.services import Services
 
-if TYPE_CHECKING:
-    from gptmagic.engine.events import Question
-    from gptmagic.engine.program import KnownTools
-    from gptmagic.sdk.agent_run import AgentRun
-    from gptmagic.sdk.launcher import Launcher
+T = TypeVar("T")
+_HEARING = {RunEventType.EVENT, RunEventType.CALL_CONFIRM, RunEventType.PROMPT}
+_sessions: weakref.WeakSet["Session"] = weakref.WeakSet()
+_nesting = threading.Lock()
 
 
-class AgentSession(Protocol):
-    launcher: "Launcher"
+class Session:
+    """Its `settings` are options of all its runs. An `env` among them replaces the environment.
+
+    One that `asks` puts risky calls and forms to the user. Any other leaves that to its owner.
+    """
+
+    def __init__(self, settings: Mapping[str, Any] | None = None, *, asks: bool = True) -> None:
+        self.settings = checked_options(settings or {})
+        env = self.settings.pop("env", None)
+        self._environment = os.environ if env is None else variables(env)
+        self._asks = asks
+        self.services = Services()
+        self.secrets = Secrets()
+        self.running: set[Execution] = set()
+        self._workspaces: weakref.WeakSet[Workspace] = weakref.WeakSet()
+        _sessions.add(self)
+        # Servers and sockets must end even if nobody calls `close`.
+        weakref.finalize(self, _close_soon, self.services, engine_loop()).atexit = False
 
     @property
-    def known_tools(self) -> "KnownTools":
-        """The tools and functions that any agent may name."""
+    def known_tools(self) -> KnownTools:
+        """The tools and functions that any program may name."""
+        return KnownTools()
 
     @property
-    def defaults(self) -> Mapping[str, Any]:
-        """The options of an agent that has none of its own."""
+    def defaults(self) -> dict[str, Any]:
+        """The options of a run that neither sets them nor has a parent to take them from."""
+        return {"confirm": approvals(), "prompt": True} if self._asks else {}
 
-    def watch(self, run: "AgentRun", answers: Mapping[str, str], *, quiet: bool) -> None:
+    def options(self, given: Mapping[str, Any]) -> Options:
+        """The options of a run by itself. The secrets in them are masked from now on."""
+        return self._alone(Given(self.defaults, given))
+
+    def start(self, task: Task, given: Mapping[str, Any], label: object = "") -> Run:
+        return Run(self, task, self.prepare(given), label)
+
+    def resolve(self, given: Mapping[str, Any], base: Options) -> Options:
+        """The options of a run that sets the `given` ones over those that `base` was given."""
+        return self._within(self._read(base.given.updated(given)), _calling_tool(), False)[0]
+
+    def prepare(
+        self,
+        given: Mapping[str, Any],
+        *,
+        after: RunContext | None = None,
+        caller: CallBase | None = None,
+    ) -> RunContext:
+        """All that a run starts with. One that goes on `after` another has its options too.
+
+        Within a tool function the run is a sub-call. So it is of a `caller`, which drives it.
+        """
+        layers = after.options.given.updated(given) if after else Given(self.defaults, given)
+        call = caller or _calling_tool()
+        options, parent = self._within(self._read(layers), call, caller is not None)
+        resumed = options.resume.execution.context if isinstance(options.resume, Run) else None
+        journal, earlier = self._journal(options.resume), after or resumed
+        if earlier and not (given.get("workspace") if after else options.workspace):
+            workspace = earlier.workspace  # reused steps may have written there
+        else:
+            self._workspaces.add(workspace := Workspace(options.workspace))
+        if call:
+            call.secrets.include(self.secrets)
+        owner = call or self
+        context = RunContext(options, owner.services, owner.secrets, workspace, parent)
+        if resumed:
+            context.namespace.go_on_from(resumed.namespace.first_names)
+        if call and not (options.resume or options.save_state):
+            with _nesting:  # a function's threads may start runs at once, each in its own place
+                context.use_journal(call.journal, call.entry.child("run"))
+        else:
+            context.use_journal(journal)
+        return context
+
+    def watch(self, run: Run, answers: Answers) -> None:
         """Show `run`, and have its questions asked while anyone waits for it. It does not block."""
+        context = run.execution.context
+        if self._asks and not (context.parent and context.parent.takes_questions):
+            self.attend(run, answers, quiet=context.options.quiet or context.parent is not None)
 
+    def attend(self, run: Run, answers: Answers, *, quiet: bool) -> None:
+        """How this session watches a run: it shows nothing, and asks on the terminal."""
 
-class _ScriptSession:
-    """It shows nothing, and asks on the terminal before risky calls."""
-
-    def __init__(self) -> None:
-        from gptmagic.engine.program import KnownTools
-        from gptmagic.sdk.launcher import Launcher
-
-        # Every run of this launcher is an agent's, and so is each of their forks.
-        self.launcher = Launcher(on_fork=lambda run: self.watch(cast(Any, run), {}, quiet=True))
-        self.known_tools = KnownTools()
-
-    @property
-    def defaults(self) -> Mapping[str, Any]:
-        asks = not is_on(os.environ.get("GPTMAGIC_YES", ""))
-        return {"confirm": asks and "risky", "prompt": True}
-
-    def watch(self, run: "AgentRun", answers: Mapping[str, str], *, quiet: bool) -> None:
-        from gptmagic.sdk.answering import answer_from_input
-        from gptmagic.sdk.follower import Follower
-
-        def ask(_: object, question: "Question") -> None:
+        def ask(run: Run, question: Question) -> None:
             if not run.handles(question):
                 answer_from_input(run, question, answers)
 
         Follower(run, ask).attend()
 
+    def show_fork(self, fork: Run) -> None:
+        self.watch(fork, {})
 
-_script_session = cache(_ScriptSession)
-find_notebook: Callable[[], AgentSession | None] | None = None  # set by the extension
+    def models(self, given: Mapping[str, Any]) -> Gateway:
+        """A gateway for questions about models, outside any run."""
+        options = self.options(given)
+        connections = self.services.get(Connections)
+        return Gateway(options, connections, asyncio.Semaphore(), self.secrets, {}, {})
+
+    def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        """Do `work` on the engine's thread, and return its result."""
+        try:
+            return Inbox().run(work)
+        except GPTScriptError as error:
+            raise self.secrets.hide_in_error(error) from None
+
+    def close(self) -> None:
+        """Stop all runs and servers, and remove temporary workspaces."""
+        for execution in list(self.running):
+            execution.abort()
+        self.wait_for(self.services.aclose())
+        for workspace in list(self._workspaces):
+            workspace.remove()
+
+    def _alone(self, given: Given) -> Options:
+        merged = combine(given.defaults, self.settings, given.own)
+        options = replace(Options.resolve(merged, self._environment), given=given)
+        for key in api_keys(options):
+            self.secrets.add(key)
+        self.secrets.add_variables(options.env)
+        if merged["env"] or self._environment is not os.environ:
+            self.secrets.add_variables(os.environ)  # which functions can read, whatever `env` is
+        return options
+
+    def _read(self, given: Given) -> Options:
+        """Files and figures are read now, on the user's thread, and not again by a fork or row."""
+        options = self._alone(given)
+        if options.attach is Options.attach and isinstance(options.input, str):
+            return options
+        urls = tuple(attachment_urls(options.attach, options))
+        return options.changed(attach=urls, input=with_urls(options.input, options))
+
+    def _within(
+        self, alone: Options, call: CallBase | None, is_driven: bool
+    ) -> tuple[Options, Parent | None]:
+        """The options and the parent of a run that starts within `call`, if there is one."""
+        if call is None:
+            return alone, None
+        own, asking = combine(self.settings, alone.given.own), call.run_context.asking
+        if self._environment is not os.environ:
+            own["env"] = {**self._environment, **own["env"]}
+        # While a function waits, only a view or a handler can ask its run's questions.
+        is_heard = bool(asking.askers or asking.handled & _HEARING)
+        takes_questions = is_driven or (is_heard and not any(map(own.get, QUESTION_OPTIONS)))
+        parent = Parent(call.run_context, call.id, call.depth + 1, takes_questions, is_driven)
+        return alone.within(call.options, own, takes_questions=takes_questions), parent
+
+    def _journal(self, resume: object) -> Journal:
+        match resume:
+            case None | "":
+                return Journal()
+            case Journal():
+                return resume
+            case str() | PathLike():
+                return read_journal(read_saved(Path(resume)))
+            case Run():
+                resume.wait()
+                earlier = resume.execution.context
+                self.secrets.include(earlier.secrets)
+                earlier.workspace.rewind(resume.execution.files_left)
+                return earlier.journal.resumed(earlier.entry)
+        raise OptionError("resume takes a Run, or the file that save_state wrote.")
 
 
-def current_session() -> AgentSession:
-    return (find_notebook and find_notebook()) or _script_session()
+def _calling_tool() -> CallBase | None:
+    """The call of the function that is running here. What a credential does stays unseen."""
+    call = output.call if (output := CallOutput.origin()) else None
+    return call if isinstance(call, CallBase) and call.credential_key is None else None
+
+
+def _close_soon(services: Services, loop: asyncio.AbstractEventLoop) -> None:
+    asyncio.run_coroutine_threadsafe(services.aclose(), loop)
+
+
+@atexit.register
+def _close_all() -> None:
+    for session in list(_sessions):
+        session.close()

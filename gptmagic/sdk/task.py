@@ -5,20 +5,31 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from gptmagic.engine.program import KnownTools, input_text, load_program, starting_point, take_turn
-from gptmagic.engine.request import AnswerFormat
+from gptmagic.engine.program import (
+    KnownTools,
+    ask_user,
+    input_text,
+    load_program,
+    starting_point,
+    take_turn,
+)
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Frame, Outcome
 from gptmagic.errors import OptionError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
+from gptmagic.models.replies import parse_answer
+from gptmagic.options import Options
 from gptmagic.runtime.masking import MASK, Secrets
 from gptmagic.sdk.attaching import attach
+from gptmagic.sdk.inputs import Input, ParameterValues
+from gptmagic.tools.base import PromptField
 from gptmagic.tools.builtins.python import Python
 
 if TYPE_CHECKING:
     from gptmagic.agentscript.planning.body import PlanBody  # the interpreter is slow to import
+    from gptmagic.sdk.schema import Schema
 
 
 class Plan:
@@ -62,6 +73,11 @@ class Task(ABC):
     def is_chat(self) -> bool:
         return self.frame is not None
 
+    @property
+    def is_typed(self) -> bool:
+        """Whether it fails unless its answer has a `value`, which awaiting its run then gives."""
+        return False
+
     @abstractmethod
     async def run(self, run_context: RunContext) -> Outcome: ...
 
@@ -80,12 +96,20 @@ class Task(ABC):
 
 @dataclass
 class Turn(Task):
-    """One turn of a program. A chat keeps the program as its first turn loaded it."""
+    """One turn of a program. A chat keeps the program as its first turn loaded it.
+
+    An agent's call or a row starts with its `opening`. A cell takes its parameters from `values`,
+    and asks for the rest in a form. With `only_reopens`, it opens a saved chat and sends nothing.
+    """
 
     script: Script
     known_tools: KnownTools = field(default_factory=KnownTools)
     frame: Frame | None = None
-    answer_format: AnswerFormat | None = None
+    schema: "Schema | None" = None
+    name: str = ""
+    opening: Input | None = None
+    values: ParameterValues | None = None
+    only_reopens: bool = False
     entry: Tool | None = None
 
     @property
@@ -97,39 +121,45 @@ class Turn(Task):
     def is_chat(self) -> bool:
         return self.frame is not None or self.definition.chat
 
+    @property
+    def is_typed(self) -> bool:
+        return self.opening is not None
+
     async def run(self, run_context: RunContext) -> Outcome:
-        entry = await self.load(run_context)
+        if self.name and run_context.spans:
+            run_context.spans.name_agent(self.name)
+        entry = await self.load(run_context.options)
+        if self.frame and self.only_reopens:
+            return Outcome(self.frame.last_said, self.frame)
         if run_context.options.vars and not any(map(_runs_python, entry.reachable())):
             run_context.notices.append("Nothing reads --vars. Add 'Tools: sys.python'.")
         input = await self._start(run_context, entry)
         run_context.journal.record(run_context.entry, input=input, frame=self.frame)
-        outcome = await take_turn(
-            run_context, entry, input, self.frame, self.answer_format, self.check
-        )
+        check = self.value if self.is_typed else str
+        outcome = await take_turn(run_context, entry, input, self.frame, self.schema, check)
         run_context.workspace.has_chat |= outcome.frame is not None
         return outcome
 
-    def check(self, answer: str) -> None:
-        """Raise a `ModelError` if the run must fail for this answer."""
-
-    async def load(self, run_context: RunContext) -> Tool:
-        self.entry = self.entry or await load_program(
-            self.script, self.known_tools, run_context.options
-        )
+    async def load(self, options: Options) -> Tool:
+        if self.entry is None:
+            self.entry = await load_program(self.script, self.known_tools, options)
+            self.known_tools = KnownTools()  # or the run would keep a notebook's variables alive
         return self.entry
 
-    async def input(self, run_context: RunContext, entry: Tool) -> str:
-        return input_text(run_context.options.input)
+    def value(self, answer: str) -> object:
+        if self.schema:
+            return self.schema.instance(answer)
+        return parse_answer(answer) if self.definition.json_response else answer
 
     def resumed(self, frame: Frame | None) -> "Turn":
-        return replace(self, frame=frame)
+        return replace(self, frame=frame, only_reopens=False)
 
     async def _start(self, run_context: RunContext, entry: Tool) -> str:
         """The input. A fork, or the resumed turn of a chat, starts as the earlier run did."""
         journal, place = run_context.journal, run_context.entry.place
         earlier = journal.earlier.get(place)
         if not (earlier and (place in journal.trusted or (earlier.frame and not self.frame))):
-            input = attach(await self.input(run_context, entry), run_context.options.attach)
+            input = attach(await self._input(run_context, entry), run_context.options.attach)
             if input or not (earlier and journal.is_from_file):
                 return input
         if earlier.held_secret and MASK in str(earlier.input):
@@ -139,6 +169,28 @@ class Turn(Task):
             run_context.notices.append(notice)
         self.frame = self.frame or earlier.frame
         return str(earlier.input)
+
+    async def _input(self, run_context: RunContext, entry: Tool) -> str:
+        text = input_text(run_context.options.input)
+        if self.frame:
+            return text
+        if self.opening and not text:
+            return self.opening.deliver(run_context, entry)
+        if self.values is None:
+            return text
+        input = self.values.input(entry, text)
+        is_plain_text = bool(text.strip()) and not text.lstrip().startswith("{")
+        if not is_plain_text and (missing := self.values.missing(entry, text)):
+            input = input.adding(await self._ask_for(missing, run_context))
+        return input.deliver(run_context, entry)
+
+    async def _ask_for(self, names: list[str], run_context: RunContext) -> dict[str, object]:
+        declared = self.definition.parameters
+        fields = [PromptField(name, declared[name].get("description", "")) for name in names]
+        values = await ask_user(
+            run_context, "The program needs these values.", fields, {"optional": "true"}
+        )
+        return {name: value for name, value in values.items() if value}
 
 
 def _runs_python(tool: Tool) -> bool:

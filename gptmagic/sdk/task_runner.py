@@ -1,8 +1,6 @@
 """`gptmagic.setup`: a model and some Python functions, for scripts and tests."""
 
-import dis
 import inspect
-import os
 import sys
 from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping
 from contextlib import suppress
@@ -19,10 +17,10 @@ from gptmagic.errors import OptionError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
 from gptmagic.models.messages import Usage
-from gptmagic.options import is_on
 from gptmagic.runtime.inbox import Inbox
-from gptmagic.sdk.launcher import Launcher
+from gptmagic.runtime.threads import ASYNC_CODE, next_operation
 from gptmagic.sdk.run import Run
+from gptmagic.sdk.session import Session
 from gptmagic.sdk.task import Task
 from gptmagic.sdk.task_printer import TaskPrinter
 from gptmagic.tools.functions.body import FunctionBody
@@ -32,7 +30,6 @@ from gptmagic.wording import one_line, suggestion
 
 _OPTIONS = ("model", "base_url", "api_key", "system_prompt")
 _COMPREHENSIONS = {"<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"}
-_AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _FIELDS = ("fn", "name", "description", "parameters", "parse", "confirm")
 
 
@@ -89,7 +86,7 @@ class TaskRunner:
         defaults = dict(options)
         system_prompt = defaults.pop("system_prompt", None)
         defaults.setdefault("default_model", defaults.pop("model", None))
-        self._launcher = Launcher(defaults)
+        self._session = Session(defaults)
         # The marks keep any text a prompt, even one that starts as a command does.
         self._definition = ToolDef(
             instructions=f"!!{system_prompt}" if system_prompt else "",
@@ -105,9 +102,8 @@ class TaskRunner:
             partial(self._create_actions, context),
             partial(self._build_prompt, task, context),
         )
-        asks = not is_on(os.environ.get("GPTMAGIC_YES", ""))
-        confirm = self._launcher.defaults.get("confirm", asks and "risky")
-        result = TaskResult(self._launcher.start(assignment, {"confirm": confirm}), assignment)
+        # With questions of its own it asks through its printer, even within another run.
+        result = TaskResult(self._session.start(assignment, {"prompt": True}), assignment)
         if not _may_await(sys._getframe(1)):
             result._wait()
         return result
@@ -210,14 +206,12 @@ def _may_await(frame: FrameType) -> bool:
     A running loop says nothing, since a kernel runs every cell in one. But of a cell's
     statements, only those with an `await` are compiled as coroutines.
     """
-    following = (i for i in dis.get_instructions(frame.f_code) if i.offset > frame.f_lasti)
-    if next(following).opname == "POP_TOP":
-        return False
-    while frame.f_code.co_name in _COMPREHENSIONS and frame.f_back:
-        if frame.f_code.co_flags & _AWAITS:
-            return True
-        frame = frame.f_back
-    return bool(frame.f_code.co_flags & _AWAITS)
+    outer = frame
+    while outer.f_code.co_name in _COMPREHENSIONS and outer.f_back:
+        if outer.f_code.co_flags & ASYNC_CODE:
+            break
+        outer = outer.f_back
+    return bool(outer.f_code.co_flags & ASYNC_CODE) and next_operation(frame) != "POP_TOP"
 
 
 def tools_of(actions: object) -> list[Tool]:

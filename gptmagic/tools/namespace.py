@@ -23,12 +23,16 @@ class Namespace:
     `after` has the names as each call left them, by its id.
     """
 
-    def __init__(self, variables: Mapping[str, object], names: Names | None) -> None:
+    def __init__(self, variables: Mapping[str, object]) -> None:
         self.variables = variables
-        self.names = names or Names()
+        self.names = self.first_names = Names()
         self.after: dict[str, Names] = {}
         self.has_new_code = False  # some of it was not reused from an earlier run
         self.has_lost_names = False  # some was reused from a file, which holds no objects
+
+    def go_on_from(self, names: Names) -> None:
+        """Start with what the earlier turns of a chat have defined."""
+        self.names = self.first_names = names
 
     @contextmanager
     def opened(self, call_id: str) -> Iterator[dict[str, Any]]:

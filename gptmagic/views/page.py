@@ -13,9 +13,5 @@ def bundle(html: str, text: str) -> dict[str, str]:
     """A MIME bundle of the trusted `html`, which carries its own styles, and of plain `text`."""
     if not html:
         return {"text/plain": text}
-    return {"text/html": f"<style>{STYLES}</style>\n{fragment(html)}", "text/plain": text}
-
-
-def fragment(html: str) -> str:
-    """More HTML for an output that has the styles already."""
-    return element("div", html, _ROOT_CLASSES)
+    styled = f"<style>{STYLES}</style>\n{element('div', html, _ROOT_CLASSES)}"
+    return {"text/html": styled, "text/plain": text}

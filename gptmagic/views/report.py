@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from gptmagic.engine.events import CallChat, RunFinish
+from gptmagic.engine.events import CallChat
+from gptmagic.evals.comparison import Experiment, Trial
+from gptmagic.evals.report import Difference, Report, Result
+from gptmagic.evals.scoring import as_label, compared_part
 from gptmagic.models.messages import Usage
 from gptmagic.runtime.masking import masked
 from gptmagic.runtime.values import fields_of, unwrap, without_addresses
-from gptmagic.sdk.agent_run import AgentRun
-from gptmagic.sdk.comparison import Experiment, Trial
-from gptmagic.sdk.report import Difference, Report, Result
-from gptmagic.sdk.scoring import as_label, compared_part
+from gptmagic.sdk.run import Run
 from gptmagic.views.blocks import note
 from gptmagic.views.calls import duration, spent
 from gptmagic.views.controls import tag
@@ -30,7 +30,7 @@ _MOST_PAIRS = 3
 _MOST_LABELS = 8
 _OTHER, _FAILED = "(other)", "(failed)"
 
-TraceOf = Callable[[AgentRun], str]
+TraceOf = Callable[[Run], str]
 
 
 def render(report: Report, trace_of: TraceOf, *, repeatable: bool) -> tuple[str, str]:
@@ -234,10 +234,9 @@ def _said(trial: Trial, experiment: Experiment) -> str:
     return one_line(_output(trial.run), 60) if part is trial.run.answer else _brief(part, 60)
 
 
-def _output(run: AgentRun) -> str:
+def _output(run: Run) -> str:
     """Its answer as the trace has it, with secrets masked."""
-    last = run.events(-1)[0]
-    return last.output if isinstance(last, RunFinish) else ""
+    return run.finish.output if run.finish else ""
 
 
 def _brief(value: object, width: int = 160) -> str:

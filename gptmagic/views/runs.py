@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from gptmagic.engine.events import CallChat, CallState, RunFinish
+from gptmagic.engine.events import CallChat, CallState
 from gptmagic.errors import AbortError
+from gptmagic.evals.report import Report
 from gptmagic.runtime.masking import masked
-from gptmagic.sdk.agent_run import AgentRun
 from gptmagic.sdk.batch import Batch, summary
-from gptmagic.sdk.report import Report
 from gptmagic.sdk.run import Run
 from gptmagic.views import report
 from gptmagic.views.blocks import fold, note
@@ -34,13 +33,13 @@ class _Traces:
     repeatable: bool
     room: int = _MOST_TRACE_CHARACTERS
 
-    def __call__(self, run: AgentRun) -> str:
+    def __call__(self, run: Run) -> str:
         trace = turn_view(run, repeatable=self.repeatable).html() if self.room > 0 else ""
         self.room -= len(trace)
         return trace if self.room > 0 else note(_NOT_SAVED)
 
 
-def heading(run: AgentRun) -> str:
+def heading(run: Run) -> str:
     """Its label, answer or error, and state."""
     state = _state(run)
     word = "" if state is CallState.FINISHED else f" {state}"
@@ -52,7 +51,7 @@ def heading(run: AgentRun) -> str:
     return " ".join(parts)
 
 
-def warnings(run: AgentRun) -> str:
+def warnings(run: Run) -> str:
     """Its tool errors and notices, which show without opening its line."""
     lines = (note(f"! {one_line(text, 200)}") for text in _warnings(run)[:_MOST_WARNINGS])
     return element("div", "".join(lines), "gm-preview")
@@ -66,7 +65,7 @@ def turn_view(run: Run, *, repeatable: bool = False) -> TurnView:
 
 def render(run: Run, *, repeatable: bool) -> tuple[str, str]:
     """A run or a batch, as HTML and as text."""
-    if isinstance(run, Report) and isinstance(run.events(-1)[0], RunFinish):
+    if isinstance(run, Report) and run.done:
         return report.render(run, _Traces(repeatable, _MOST_IN_A_REPORT), repeatable=repeatable)
     if isinstance(run, Batch):
         return _batch(run, repeatable)
@@ -75,7 +74,7 @@ def render(run: Run, *, repeatable: bool) -> tuple[str, str]:
     return view.html() + note(unfinished), _lines(view.text(), unfinished)
 
 
-def render_calls(runs: Sequence[AgentRun], *, repeatable: bool) -> tuple[str, str]:
+def render_calls(runs: Sequence[Run], *, repeatable: bool) -> tuple[str, str]:
     """The calls of agents that one cell made, as HTML and as text."""
     if len(runs) == 1:
         return render(runs[0], repeatable=repeatable)
@@ -90,7 +89,7 @@ def render_calls(runs: Sequence[AgentRun], *, repeatable: bool) -> tuple[str, st
 def _batch(batch: Batch, repeatable: bool) -> tuple[str, str]:
     total, started, ended = batch.progress
     runs = [started[position] for position in sorted(ended)]
-    if not isinstance(batch.events(-1)[0], RunFinish):
+    if not batch.done:
         state = f"{len(runs):,} of {count(total, 'row')} have ended. It is still running."
     else:
         state = summary(runs) if runs or not batch.error else str(batch.error)
@@ -104,15 +103,15 @@ def _batch(batch: Batch, repeatable: bool) -> tuple[str, str]:
     return html, _lines(state, closing)
 
 
-def _worst_first(runs: Sequence[AgentRun]) -> list[AgentRun]:
-    def rank(run: AgentRun) -> int:
+def _worst_first(runs: Sequence[Run]) -> list[Run]:
+    def rank(run: Run) -> int:
         state = _state(run)
         return 0 if state is CallState.FAILED else 1 if run.error else 2 if _warnings(run) else 3
 
     return sorted(runs, key=rank)[:_MOST_LINES]
 
 
-def _table(runs: Iterable[AgentRun], repeatable: bool) -> str:
+def _table(runs: Iterable[Run], repeatable: bool) -> str:
     trace_of = _Traces(repeatable)
     lines = (
         fold(heading(run), element("blockquote", trace_of(run), "gm-body")) + warnings(run)
@@ -121,27 +120,26 @@ def _table(runs: Iterable[AgentRun], repeatable: bool) -> str:
     return element("div", without_repeats("\n".join(lines)), "gm-trace")
 
 
-def _text_line(run: AgentRun) -> str:
+def _text_line(run: Run) -> str:
     line = f"{SIGNS[_state(run)]} {_label(run)} → {_ending(run)}"
     return _lines(line, *(f"  ! {one_line(text, 200)}" for text in _warnings(run)))
 
 
-def _state(run: AgentRun) -> CallState:
+def _state(run: Run) -> CallState:
     if run.error:
         return CallState.STOPPED if isinstance(run.error, AbortError) else CallState.FAILED
-    return CallState.FINISHED if isinstance(run.events(-1)[0], RunFinish) else CallState.RUNNING
+    return CallState.FINISHED if run.done else CallState.RUNNING
 
 
-def _label(run: AgentRun) -> str:
+def _label(run: Run) -> str:
     return one_line(masked(str(run.label)))
 
 
-def _ending(run: AgentRun) -> str:
-    last = run.events(-1)[0]
-    return one_line(last.error or last.output, 160) if isinstance(last, RunFinish) else ""
+def _ending(run: Run) -> str:
+    return one_line(last.error or last.output, 160) if (last := run.finish) else ""
 
 
-def _warnings(run: AgentRun) -> list[str]:
+def _warnings(run: Run) -> list[str]:
     return [*run.tool_errors, *run.notices]
 
 

@@ -32,7 +32,7 @@ _SETUP = f"""
 import gc, os, psutil, signal, sys, threading, time, traceback
 sys.path.append({str(Path(__file__).parents[2])!r})
 from tests.faults.leftovers import leftovers
-launcher = get_ipython().magics_manager.registry["GPTMagic"].session.launcher
+session = get_ipython().magics_manager.registry["GPTMagic"].session
 process = psutil.Process()
 
 def interrupted(cell, delay):
@@ -93,7 +93,7 @@ def interrupt_runs(kernel, model, runs, *, attended):
         if cell.startswith("%%gptchat"):
             sent.append(str(number))
             good += [] if error else [str(number)]
-        assert value_of(kernel, "[len(launcher.running), len(process.children())]") == [0, 0]
+        assert value_of(kernel, "[len(session.running), len(process.children())]") == [0, 0]
 
     assert kernel.run("%%gptchat\nlast", attended=attended).error is None
     messages = next(r for r in reversed(model.requests) if "last" in json.dumps(r))["messages"]
@@ -104,7 +104,7 @@ def interrupt_runs(kernel, model, runs, *, attended):
     assert max(Counter(Path("marks").read_text().split()).values()) == 1
     left = _apart_from_pool(value_of(kernel, held), model) - before
     assert not left, left
-    assert kernel.run("launcher.close(); gc.collect()").error is None  # now the pool goes too
+    assert kernel.run("session.close(); gc.collect()").error is None  # now the pool goes too
     left = value_of(kernel, held) - before
     assert not left, left
     return stopped

@@ -96,6 +96,14 @@ class Page:
         for name in self.widgets:
             self._send(name, action="greet")
 
+    def miss_saved(self):
+        """Say of everything that was saved that the output lacks it, as a reloaded page does."""
+        copies = self.until(
+            lambda: [(name, html) for name, html in self.pieces if "gm-copy" in html]
+        )
+        for name, html in copies:
+            self._send(name, action="missing", target=re.search(r'data-target="([^"]+)"', html)[1])
+
     def _send(self, widget, **content):
         client, data = self.kernel.client, {"method": "custom", "content": content}
         client.shell_channel.send(client.session.msg("comm_msg", {"comm_id": widget, "data": data}))

@@ -6,7 +6,7 @@ import pytest
 
 from gptmagic import Agent, GPTScriptError, Report, compare
 from gptmagic.views.runs import render
-from tests.sdk.test_compare import ROWS, SORT, asked, sorter
+from tests.evals.test_compare import ROWS, SORT, asked, sorter
 
 
 def texts(html, css):

@@ -336,8 +336,9 @@ def test_a_batch_says_what_a_reloaded_or_reopened_page_lacks(begin):
     page.redraw()
     page.click("Allow")
     page.result(cell)
+    page.miss_saved()
+    page.until(lambda: "Not saved in the notebook" in page.live)
     assert "Done." in page.live
-    assert "Not saved in the notebook" in page.live
     assert "-gone {" not in str(page.outputs)
 
 

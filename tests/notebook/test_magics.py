@@ -160,3 +160,38 @@ def test_an_input_may_look_like_a_flag(cell, scripted):
     model = scripted("ok")
     cell("%%gptscript --input '--help'\nExplain this flag.")
     assert model.requests[0]["messages"][-1]["content"] == "--help"
+
+
+def hooks_of(shell):
+    formatter = shell.display_formatter
+    printers = (formatter.mimebundle_formatter, formatter.ipython_display_formatter)
+    return {
+        "events": {name: list(handlers) for name, handlers in shell.events.callbacks.items()},
+        "transformers": list(shell.input_transformers_cleanup),
+        "completers": list(shell.Completer.custom_matchers),
+        "displays": [shell.display_pub.publish, shell.display_pub.clear_output],
+        "formatters": [{**each.type_printers, **each.deferred_printers} for each in printers],
+        "magics": {kind: set(names) for kind, names in shell.magics_manager.magics.items()},
+    }
+
+
+def test_unloading_undoes_every_hook(shell, cell, scripted):
+    scripted("Nile")
+    cell("%%gptscript --run run\nName a river.")
+    cell("run")
+    loaded = hooks_of(shell)
+    cell("%unload_ext gptmagic")
+    unloaded = hooks_of(shell)
+    assert [name for name in loaded if loaded[name] == unloaded[name]] == []
+    assert [method.__self__ for method in unloaded.pop("displays")] == [shell.display_pub] * 2
+    assert "gpt" not in repr(unloaded).lower()
+
+
+def test_reloading_keeps_chats_and_hooks_nothing_twice(shell, cell, scripted):
+    scripted("Hello.", "Again.")
+    cell("%%gptscript\nChat: true\n\nTalk.")
+    events = {name: len(handlers) for name, handlers in shell.events.callbacks.items()}
+    cell("%reload_ext gptmagic")
+    cell("%%gptchat --out said\nHi.")
+    assert shell.user_ns["said"] == "Again."
+    assert {name: len(handlers) for name, handlers in shell.events.callbacks.items()} == events

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gptmagic import GPTScriptError
+from gptmagic import Agent, GPTScriptError
 from tests.support import calling, tool_results
 
 
@@ -61,3 +61,17 @@ def test_a_form_is_answered_by_field_and_every_event_is_json(client, scripted):
     assert (events[-1]["type"], events[-1]["output"]) == ("runFinish", "Done.")
     run.on("runFinish", json.dumps)
     assert "event.to_dict()" in str(run.error)
+
+
+def test_every_run_has_an_answer_and_notices_and_says_when_it_is_done(client, scripted):
+    scripted({"text": '{"n": 1}', "finish": "length", "delay": 0.2}, '{"n": 2}')
+    run = client.evaluate("JSON Response: true\n\nCount.")
+    assert not run.done
+    assert (run.answer, run.done) == ({"n": 1}, True)
+    assert "cut short" in run.notices[0]
+
+    async def awaited():
+        call = Agent("JSON Response: true\n\nCount on.").start()
+        return await run, await call, await call.text()
+
+    assert asyncio.run(awaited()) == ('{"n": 1}', {"n": 2}, '{"n": 2}')

@@ -11,8 +11,7 @@ from gptmagic.engine.trace import Trace
 from gptmagic.errors import OptionError
 from gptmagic.notebook.kernel import Kernel
 from gptmagic.notebook.widget.live import LiveTurn
-from gptmagic.notebook.widget.output import Output
-from gptmagic.notebook.widget.surface import Surface
+from gptmagic.notebook.widget.output import CellOutput, Saved
 from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.answering import Answers
@@ -22,10 +21,9 @@ from gptmagic.sdk.steps import Fork, Step
 from gptmagic.views import controls, exchanges, step_editor
 from gptmagic.views.cards import Draft
 from gptmagic.views.controls import BODY
-from gptmagic.views.markup import code_block, element, escape
+from gptmagic.views.markup import code_block, element
 
 _OFFER, _EDITOR = "offer", "editor"
-_UNSAVED = "Not saved in the notebook, because the page was reloaded. To keep it, display {}."
 
 
 @dataclass(frozen=True)
@@ -43,37 +41,36 @@ class Debugger:
 
     def __init__(
         self,
-        saved: Output,
+        saved: CellOutput,
         kernel: Kernel,
         namespace: MutableMapping[str, Any],
         answers: Answers,
     ) -> None:
-        self.origin = kernel.origin
         self._saved = saved
         self._kernel = kernel
         self._namespace = namespace
         self._answers = answers
         self._runs: list[Run] = []
         self._editing: _Editing | None = None
-        self._surface, self._output = Surface(), saved.another()
+        self._output = saved.another()
+        self._surface = self._output.surface
         self._surface.on(_OFFER, self._open)
         self._surface.on(_EDITOR, self._press)
-        self._surface.put(BODY, _OFFER, step_editor.offer(_OFFER, saved.shown_html))
-        saved.on_show = self._offer_again
-        self._output.show(*self._surface.output(""))
+        self._surface.put(BODY, _OFFER, step_editor.offer(_OFFER, saved.saved_html))
+        saved.on_save = self._offer_again
+        self._output.show_widget_below()
 
     def offer(self, runs: Iterable[Run]) -> None:
         """The output shows these runs, or rows of these batches."""
         self._runs += runs
 
     def close(self) -> None:
-        self._saved.on_show = lambda: None
-        self._output.clear()
-        self._surface.close()
+        self._saved.on_save = lambda: None
+        self._output.close()
 
     def _offer_again(self) -> None:
         with self._surface.lock:
-            self._surface.put(BODY, _OFFER, step_editor.offer(_OFFER, self._saved.shown_html))
+            self._surface.put(BODY, _OFFER, step_editor.offer(_OFFER, self._saved.saved_html))
             self._surface.flush()
 
     def _open(self, _action: str, values: Mapping[str, str]) -> None:
@@ -106,7 +103,7 @@ class Debugger:
                     changes = step_editor.changes(step, values)
                     own = {name: value for name, value in changes.items() if name != "model"}
                     asked = Fork(step, **own, options={"model": changes.get("model")})
-                    fork = run._fork(asked)  # which no cell is there to show
+                    fork = run.start_fork(asked)  # which no cell is there to show
                 except OptionError as error:
                     self._edit(replace(editing, draft=Draft("edit", values, str(error))))
                     return
@@ -138,13 +135,12 @@ class Debugger:
             name = line.partition(" ")[0]
             title = f"A fork, bound to {name}. This line makes it again:"
             html = controls.heading(title) + code_block(line, "python") + view.html()
-            html = element("div", html, "gm-fork")
-            self._saved.append(html, f"{line}\n\n{view.text()}")
+            html, text = element("div", html, "gm-fork"), f"{line}\n\n{view.text()}"
+            piece = Saved(html, text, self._saved.origin, f"display {name}")
+            self._saved.append(piece)
             with self._surface.lock:
                 turn.remove()
-                if self._surface.was_redrawn:  # a page that was reloaded sees only the widget
-                    warning = element("p", escape(_UNSAVED.format(name)), "gm-callout gm-unsaved")
-                    self._surface.put(BODY, turn.key, html + warning)
+                self._output.back_up(piece)
                 self._surface.flush()
             self.offer([fork])
 

@@ -8,13 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from functools import partial
+from typing import TYPE_CHECKING
 
 from gptmagic.engine import questions
 from gptmagic.engine.events import Event, Prompt, Question
 from gptmagic.engine.questions import FormValues
 from gptmagic.engine.trace import CallRecord, Exchange, Trace
 from gptmagic.notebook.kernel import Kernel
-from gptmagic.notebook.widget.surface import Surface
 from gptmagic.runtime.threads import engine_loop
 from gptmagic.sdk.answering import Answers, answer_from_input
 from gptmagic.sdk.follower import Follower
@@ -30,9 +30,22 @@ from gptmagic.views.terminal import footer
 from gptmagic.views.turn import REASONING, TurnView, is_printout, reasoning, remark
 from gptmagic.wording import count
 
+if TYPE_CHECKING:
+    from gptmagic.notebook.widget.surface import Surface
+
+_INSTANT_MILLISECONDS = 20
 _MOST_CARDS = 20
 _ROWS_IN_A_PAINT = 500
 _numbers = itertools.count(1)
+
+
+def ends_at_once(run: Run) -> bool:
+    """A cached run ends sooner than its widget could be made, which would only flicker."""
+    for _ in range(_INSTANT_MILLISECONDS):
+        time.sleep(0.001)  # `run.wait` would start the user's functions before Stop is there
+        if run.done:
+            return True
+    return False
 
 
 class LiveRun(Follower):
@@ -41,7 +54,9 @@ class LiveRun(Follower):
     Several can share a surface. With no `kernel`, no click can reach a cell that is running.
     """
 
-    def __init__(self, run: Run, answers: Answers, surface: Surface, kernel: Kernel | None) -> None:
+    def __init__(
+        self, run: Run, answers: Answers, surface: "Surface", kernel: Kernel | None
+    ) -> None:
         super().__init__(run, partial(answer_from_input, answers=answers))
         self.surface, self.lock = surface, surface.lock
         self.key = f"{next(_numbers)}/"  # starts the names of all its places and forms
@@ -164,7 +179,7 @@ class LiveRun(Follower):
 class Tree:
     """The calls of a trace as rows, in places whose names start with `key`."""
 
-    def __init__(self, surface: Surface, key: str, trace: Trace) -> None:
+    def __init__(self, surface: "Surface", key: str, trace: Trace) -> None:
         self._surface = surface
         self._key = key
         self._trace = trace
@@ -206,7 +221,7 @@ class LiveTurn(LiveRun):
     """A run, or one turn of a chat, as `TurnView` will save it."""
 
     def __init__(
-        self, run: Run, answers: Answers, surface: Surface, kernel: Kernel | None, *, quiet: bool
+        self, run: Run, answers: Answers, surface: "Surface", kernel: Kernel | None, *, quiet: bool
     ) -> None:
         super().__init__(run, answers, surface, kernel)
         self._quiet = quiet

@@ -1,16 +1,18 @@
-"""An output of a cell that can be rewritten."""
+"""The output of a cell: live while its runs go, and then saved, unless the page was reloaded."""
 
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import copy_context
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from gptmagic.notebook.kernel import publisher_for_cell
+from gptmagic.notebook.kernel import Origin, publisher_for_cell
 from gptmagic.runtime.interrupts import uninterrupted
-from gptmagic.views import page
+from gptmagic.views import controls, page
+from gptmagic.views.markup import element, escape
 
 if TYPE_CHECKING:
     from gptmagic.notebook.widget.surface import Surface
@@ -20,39 +22,74 @@ _UNFINISHED = (
     "There is no live view of this run. Unless the cell is still running, it did not finish or "
     "its end was not saved: run the cell again."
 )
+_UNSAVED = (
+    "Not saved in the notebook, because the page was reloaded or the cell was moved. "
+    "To keep it, {}."
+)
 
 
-class Output:
-    """It can be rewritten even after the cell has ended. What is appended outlasts a rewrite."""
+@dataclass
+class Saved:
+    """Static HTML and text for the cell of `origin`. `remedy` keeps it if it `is_missing` there."""
 
-    def __init__(self, publisher: Any) -> None:
+    html: str
+    text: str
+    origin: Origin
+    remedy: str
+    has_failed: bool = False
+    is_missing: bool = False
+    id: str = field(default_factory=lambda: f"gm-{uuid.uuid4().hex[:12]}")
+
+    @property
+    def marked(self) -> str:
+        """The HTML, with the mark by which the page finds it."""
+        return element("div", self.html, f"gm-saved {self.id}")
+
+
+class CellOutput:
+    """Two displays of one cell, which can be rewritten even after the cell has ended.
+
+    The first has the widget while a run is `live`, and then what is saved. The second has the
+    widget if it is still needed. A page that was reloaded sees no rewrite, but its widget works,
+    so whatever is saved is also backed up in the widget. Under `%%capture` the widget shows all
+    the same, since it may have a question, and what is saved goes to the `captor`.
+    """
+
+    def __init__(self, publisher: Any, origin: Origin, captor: Any = None) -> None:
+        self.origin = origin
+        self.is_captured = captor is not None
+        self._captor = captor
+        self.saved_html = ""
+        self.on_save: Callable[[], None] = lambda: None
         self._publisher = publisher
-        transient = {"display_id": uuid.uuid4().hex}
-        self._publish = partial(publisher_for_cell(publisher), transient=transient)
-        self._data: Mapping[str, Any] | None = None
-        self._html = self._text = ""
-        self.shown_html = ""
-        self.on_show: Callable[[], None] = lambda: None
+        self._first, self._second = _Display(publisher), _Display(publisher)
+        self._saved = ("", "")
+        self._appended: list[Saved] = []
+        self._surface: Surface | None = None
 
-    def show(self, data: Mapping[str, Any], metadata: Mapping[str, object] | None = None) -> None:
-        is_update, self._data, whole = self._data is not None, data, dict(data)
-        if self._html and "text/html" in data:
-            whole["text/html"] += page.fragment(self._html)
-            whole["text/plain"] += self._text
-        self._publish(whole, metadata=metadata, update=is_update)
-        self.shown_html = whole.get("text/html", "")
-        self.on_show()
+    @property
+    def has_widget(self) -> bool:
+        return self._surface is not None
+
+    @property
+    def surface(self) -> "Surface":
+        """The widget, which is slow to import. A cached cell needs none."""
+        if self._surface is None:
+            from gptmagic.notebook.widget.surface import Surface
+
+            self._surface = Surface()
+        return self._surface
 
     @contextmanager
-    def showing(self, surface: "Surface", note: "Output") -> Iterator[None]:
-        """Show the live view of a run that lasts for the block.
+    def live(self) -> Iterator[None]:
+        """Show the widget, for a run that lasts for the block.
 
-        A long run may be saved as it is and opened when its kernel is gone, so `note` gets the
-        text that shows then.
+        A long run may be saved as it is and opened when its kernel is gone, so it gets a note
+        that shows only then.
         """
-        self.show(*surface.output(_UNFINISHED))
-        if_gone = page.bundle(surface.if_gone(_UNFINISHED), "")
-        timer = threading.Timer(_LONG_RUN_SECONDS, copy_context().run, (note.show, if_gone))
+        self._first.show(*self.surface.output(_UNFINISHED))
+        note = page.bundle(self.surface.if_gone(_UNFINISHED), "")
+        timer = threading.Timer(_LONG_RUN_SECONDS, copy_context().run, (self._second.show, note))
         timer.start()
         try:
             yield
@@ -61,17 +98,74 @@ class Output:
                 timer.cancel()
                 timer.join()
 
-    def append(self, html: str, text: str) -> None:
-        """Add to the static HTML that it shows."""
-        self._html += html
-        self._text += text and f"\n\n{text}"
-        if self._data:
-            self.show(self._data)
+    def save(self, html: str, text: str) -> None:
+        """Put static HTML in the place of the widget, or of what was saved before."""
+        self._saved = html, text
+        html += "".join(piece.marked for piece in self._appended)
+        bundle = page.bundle(html, "\n\n".join([text, *(p.text for p in self._appended)]))
+        if self.is_captured:
+            self._first.clear()
+            self._captor.publish(bundle)
+        else:
+            self._first.show(bundle)
+        self.saved_html = html
+        self.on_save()
 
-    def another(self) -> "Output":
+    def append(self, piece: Saved) -> None:
+        """Add to what is saved. The piece outlasts a later `save`."""
+        self._appended.append(piece)
+        self.save(*self._saved)
+
+    def back_up(self, piece: Saved) -> None:
+        """Have a page whose output lacks `piece` say so, and then show it in the widget."""
+        if not (surface := self._surface):
+            return
+        html = ""
+        if piece.is_missing and piece.origin == self.origin:
+            html = piece.html + element("p", escape(_UNSAVED.format(piece.remedy)), "gm-callout")
+        with surface.lock:
+            surface.on(piece.id, partial(self._on_check, piece))
+            surface.put(controls.BODY, piece.id, controls.form(piece.id, html, "gm-copy"))
+
+    def show_widget_below(self) -> None:
+        self._second.show(*self.surface.output(""))
+
+    def retire(self) -> None:
+        """Close the widget, unless it may be all that a reloaded page has."""
+        if self._surface and self._surface.was_redrawn and not self.is_captured:
+            self._second.clear()
+            self._surface.flush()
+        else:
+            self.close()
+
+    def close(self) -> None:
+        self._second.clear()
+        if self._surface:
+            self._surface.close()
+            self._surface = None
+
+    def another(self) -> "CellOutput":
         """A new output of the same cell."""
-        return Output(self._publisher)
+        return CellOutput(self._publisher, self.origin)
+
+    def _on_check(self, piece: Saved, action: str, _: object) -> None:
+        if piece.origin == self.origin:
+            piece.is_missing = action == "missing"
+        self.back_up(piece)
+
+
+class _Display:
+    """It takes no place in the cell until it first shows something."""
+
+    def __init__(self, publisher: Any) -> None:
+        transient = {"display_id": uuid.uuid4().hex}
+        self._publish = partial(publisher_for_cell(publisher), transient=transient)
+        self._is_shown = False
+
+    def show(self, data: Mapping[str, Any], metadata: Mapping[str, object] | None = None) -> None:
+        is_update, self._is_shown = self._is_shown, True
+        self._publish(dict(data), metadata=metadata, update=is_update)
 
     def clear(self) -> None:
-        if self._data is not None:
+        if self._is_shown:
             self.show({"text/plain": ""})

@@ -1,34 +1,34 @@
-"""What one cell shows of its agents' calls and its batches: live, and then static."""
+"""What one cell shows of its agents' calls and its batches."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from contextvars import copy_context
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from gptmagic.notebook.kernel import Kernel
-from gptmagic.notebook.widget.live import LiveRun, LiveTurn
-from gptmagic.notebook.widget.output import Output
-from gptmagic.notebook.widget.surface import Surface
+from gptmagic.notebook.widget.live import LiveRun, LiveTurn, ends_at_once
+from gptmagic.notebook.widget.output import CellOutput, Saved
 from gptmagic.runtime.interrupts import uninterrupted
-from gptmagic.sdk.agent_run import AgentRun
 from gptmagic.sdk.answering import Answers
 from gptmagic.sdk.batch import Batch
+from gptmagic.sdk.run import Run
 from gptmagic.views import controls, runs
 from gptmagic.views.calls import spent
 from gptmagic.views.controls import BODY, place
 from gptmagic.views.markup import element
 from gptmagic.wording import count
 
+if TYPE_CHECKING:
+    from gptmagic.notebook.widget.surface import Surface
+
 _PAGE = 15
 _CALLS = "calls/"
-_UNSAVED = (
-    "Not saved in the notebook, because the page was reloaded or the cell was moved. "
-    "To keep it, display the run in a new cell, or run this cell again."
-)
+_REMEDY = "display the run in a new cell, or run this cell again"
 
 
-def _line(surface: Surface, name: str, run: AgentRun) -> str:
+def _line(surface: "Surface", name: str, run: Run) -> str:
     """A run's line in a table. Its trace is rendered only when it is opened."""
     fold = surface.fold(name, runs.heading(run), lambda: [runs.turn_view(run).html()])
     return fold + runs.warnings(run)
@@ -38,13 +38,13 @@ class LiveBatch(LiveRun):
     """A batch's progress and one page of its rows, of which the failed come first."""
 
     def __init__(
-        self, batch: Batch, answers: Answers, surface: Surface, kernel: Kernel | None
+        self, batch: Batch, answers: Answers, surface: "Surface", kernel: Kernel | None
     ) -> None:
         super().__init__(batch, answers, surface, kernel)
         self._progress = batch.progress
         self._failed: dict[int, None] = {}
         self._counted = self._first = 0
-        self._painted: dict[int, tuple[object, str]] = {}
+        self._painted: dict[int, tuple[int, str]] = {}
         with self.lock:
             surface.on(f"{self.key}pages", self._turn_page)
 
@@ -79,10 +79,11 @@ class LiveBatch(LiveRun):
 
     def _row(self, position: int) -> str:
         run = self._progress.started[position]
-        latest = run.events(-1)[0]
-        if self._painted.get(position, (None, ""))[0] is not latest:
-            self._painted[position] = latest, _line(self.surface, f"{self.key}row{position}", run)
-        return self._painted[position][1]
+        seen, line = self._painted.get(position, (0, ""))
+        if news := len(run.events(seen)):
+            line = _line(self.surface, f"{self.key}row{position}", run)
+            self._painted[position] = seen + news, line
+        return line
 
     def _turn_page(self, action: str, _: Mapping[str, str]) -> None:
         first = self._first + (_PAGE if action == "Next" else -_PAGE)
@@ -93,41 +94,41 @@ class LiveBatch(LiveRun):
             self.paint()
 
 
-class LiveRuns:
-    """One widget for any number of runs. A call that has ended shrinks to a line.
+class CallsView:
+    """The calls and batches that one cell has started. A call that has ended shrinks to a line.
 
     Without buttons a question blocks, so it is put off until `can_block`.
     """
 
-    def __init__(self, output: Output, can_block: Callable[[], bool]) -> None:
+    def __init__(self, output: CellOutput, can_block: Callable[[], bool] = lambda: True) -> None:
+        self.output = output
+        self.shown: list[Run] = []
         self._can_block = can_block
-        self.surface = Surface()
         self._was_stopped = False
-        self._output = output
         self._running: list[LiveRun] = []
         self._ended = 0
         self._is_idle = threading.Event()
         self._painting = ExitStack()
-        self.surface.put(BODY, _CALLS, place(f"{_CALLS}ended"))
-        note = output.another()
-        self._painting.callback(note.clear)
-        self._painting.enter_context(output.showing(self.surface, note))
-        self._painting.enter_context(self.surface.painting(self._paint))
 
     @property
     def was_stopped(self) -> bool:
         return any(live.was_stopped for live in tuple(self._running)) or self._was_stopped
 
-    def add(self, run: AgentRun, answers: Answers, kernel: Kernel | None, *, quiet: bool) -> None:
-        with self.surface.lock:
-            live: LiveRun
-            if isinstance(run, Batch):
-                live = LiveBatch(run, answers, self.surface, kernel)
-            else:
-                live = LiveTurn(run, answers, self.surface, kernel, quiet=quiet)
-            self._running.append(live)
-            self._is_idle.clear()
-        live.attend(self._can_block)
+    def follow(self, run: Run, answers: Answers, kernel: Kernel | None, *, quiet: bool) -> None:
+        """Draw `run` as it goes. With no `kernel`, no click can reach a cell that is running."""
+        if not self.output.has_widget and ends_at_once(run):
+            return
+        with uninterrupted():
+            surface = self.output.surface if self.output.has_widget else self._open()
+            with surface.lock:
+                live: LiveRun
+                if isinstance(run, Batch):
+                    live = LiveBatch(run, answers, surface, kernel)
+                else:
+                    live = LiveTurn(run, answers, surface, kernel, quiet=quiet)
+                self._running.append(live)
+                self._is_idle.clear()
+            live.attend(self._can_block)
 
     def ask_again(self) -> None:
         """Have the questions that were put off asked by whoever waits next."""
@@ -135,30 +136,49 @@ class LiveRuns:
             live.attend(self._can_block)
 
     def is_busy(self) -> bool:
-        with self.surface.lock:
-            self._paint()
-            return bool(self._running)
+        if running := tuple(self._running):
+            with running[0].lock:
+                self._paint()
+        return bool(self._running)
 
-    def close_when_idle(self, saved: Callable[[], dict[str, str]]) -> None:
-        """Put what is `saved` in the widget's place: now, or when the last run ends."""
-
-        def close() -> None:
-            self._is_idle.wait()
-            self._painting.close()
-            self._output.show(bundle := saved())
-            if self.surface.was_redrawn:  # a page that was reloaded sees only the widget
-                warning = element("p", _UNSAVED, "gm-callout")
-                with self.surface.lock:
-                    self.surface.fill(BODY, [bundle.get("text/html", ""), warning])
-                    self.surface.flush()
-            else:
-                self.surface.close()
-
-        if self.is_busy():
-            threading.Thread(target=copy_context().run, args=(close,), daemon=True).start()
+    def end(self, *, repeatable: bool) -> None:
+        """The cell has ended. Save its runs now or, if any is drawn live, when the last ends."""
+        if not self.output.has_widget:
+            if any(rendered := self.render_ended(repeatable=repeatable)):
+                self.output.save(*rendered)
+        elif self.is_busy():
+            threading.Thread(target=copy_context().run, args=(self._save,), daemon=True).start()
         else:
             with uninterrupted():
-                close()
+                self._save()
+
+    def render_ended(self, *, repeatable: bool) -> tuple[str, str]:
+        """The HTML and the text. A run that is still going is left out from now on."""
+        self.shown = [run for run in self.shown if run.done]
+        batches = [run for run in self.shown if isinstance(run, Batch)]
+        calls = [run for run in self.shown if not isinstance(run, Batch)]
+        parts = [runs.render(batch, repeatable=repeatable) for batch in batches]
+        parts += [runs.render_calls(calls, repeatable=repeatable)] if calls else []
+        return "".join(html for html, _ in parts), "\n\n".join(text for _, text in parts)
+
+    def _open(self) -> "Surface":
+        surface = self.output.surface
+        surface.put(BODY, _CALLS, place(f"{_CALLS}ended"))
+        self._painting.enter_context(self.output.live())
+        self._painting.enter_context(surface.painting(self._paint))
+        return surface
+
+    def _save(self) -> None:
+        self._is_idle.wait()
+        self._painting.close()
+        output = self.output
+        piece = Saved(*self.render_ended(repeatable=False), output.origin, _REMEDY)
+        output.save(piece.html and piece.marked, piece.text)
+        with output.surface.lock:
+            output.surface.put(BODY, _CALLS, "")
+            if piece.html:
+                output.back_up(piece)
+        output.retire()
 
     def _paint(self) -> None:
         for live in tuple(self._running):
@@ -169,15 +189,14 @@ class LiveRuns:
             if live.trace.finish:
                 self._running.remove(live)
                 live.remove()
-                self._add_line(live.run)
+                self._add_line(live.surface, live.run)
         if not self._running:
             self._is_idle.set()
 
-    def _add_line(self, run: object) -> None:
-        if isinstance(run, AgentRun):
-            self._ended += 1
-            new, old = (f"{_CALLS}{number}/" for number in (self._ended, self._ended - _PAGE))
-            self.surface.put(f"{_CALLS}ended", new, _line(self.surface, new, run))
-            self.surface.put(f"{_CALLS}ended", old, "")
-            self.surface.clear(old)
-            self.surface.put(BODY, _CALLS, place(f"{_CALLS}ended", "gm-trace"))
+    def _add_line(self, surface: "Surface", run: Run) -> None:
+        self._ended += 1
+        new, old = (f"{_CALLS}{number}/" for number in (self._ended, self._ended - _PAGE))
+        surface.put(f"{_CALLS}ended", new, _line(surface, new, run))
+        surface.put(f"{_CALLS}ended", old, "")
+        surface.clear(old)
+        surface.put(BODY, _CALLS, place(f"{_CALLS}ended", "gm-trace"))

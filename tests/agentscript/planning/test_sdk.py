@@ -193,7 +193,9 @@ def test_a_function_that_ends_after_its_call_was_cancelled_is_not_repeated(clien
         made.append(number)
         if len(made) == 2:
             # As a stop does before it interrupts the function.
-            engine_loop().call_soon_threadsafe((task := first._inbox._task).cancel)
+            engine_loop().call_soon_threadsafe(
+                (task := first.execution.context.user_thread._task).cancel
+            )
             eventually(task.cancelling)
 
     first = client.plan(tools=[step], code="await Promise.all([1, 2, 3].map(n => step(n)))")

@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.sdk.test_compare import ROWS, SORT, sorter
+from tests.evals.test_compare import ROWS, SORT, sorter
 from tests.support import calling, tool_results
 
 pytestmark = pytest.mark.xdist_group("browser")

@@ -12,8 +12,8 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
-from gptmagic.sdk import statistics
-from gptmagic.sdk.statistics import differences, estimate, estimate_difference, holm, p_value
+from gptmagic.evals import statistics
+from gptmagic.evals.statistics import differences, estimate, estimate_difference, holm, p_value
 
 GRADES = np.random.default_rng(1).beta(4, 2, (2, 40)).round(2).tolist()
 GAPS = differences(([one], [other]) for one, other in zip(*GRADES, strict=True))

@@ -1,22 +1,20 @@
 """The batch behind `compare`: each variant on each row, scored as soon as it has answered."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import chain
 from typing import Any
 
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.engine.trace import Trace
 from gptmagic.errors import GPTScriptError, OptionError, ReplayError
+from gptmagic.evals import scoring
 from gptmagic.runtime.masking import masked
-from gptmagic.sdk import scoring
-from gptmagic.sdk.agent_run import AgentRun
 from gptmagic.sdk.batch import EachRow, Group, Job
 from gptmagic.sdk.inputs import Input, Rows, uses
-from gptmagic.sdk.run import RunSetup
+from gptmagic.sdk.run import Run
 from gptmagic.wording import count
 
 
@@ -56,10 +54,10 @@ class Trial:
     variant: Variant
     row: int
     repeat: int
-    run: AgentRun
+    run: Run
     score: float | None = None
     score_error: Exception | None = None
-    judge: AgentRun | None = field(default=None, repr=False)
+    judge: Run | None = field(default=None, repr=False)
 
     @property
     def has_failed(self) -> bool:
@@ -82,34 +80,57 @@ class Trial:
 
 
 class Comparison(EachRow):
-    """The variants take turns, so that a stop or a spent budget leaves all with the same rows."""
+    """A judge is one more group of the batch, with no rows of its own."""
 
-    def __init__(self, experiment: Experiment, setup: RunSetup, judge_setup: RunSetup | None):
-        super().__init__([variant.group for variant in experiment.variants], setup)
+    def __init__(self, experiment: Experiment) -> None:
+        judges = [experiment.score] if isinstance(experiment.score, Group) else []
+        super().__init__([*(variant.group for variant in experiment.variants), *judges])
         self.experiment = experiment
-        self.judge_setup = judge_setup
-        self.judgements: list[AgentRun] = []
-        self._trials: dict[Variant, list[Trial]] = {variant: [] for variant in experiment.variants}
-        self._variants = {variant.group: variant for variant in experiment.variants}
-        if isinstance(experiment.score, Group) and judge_setup:
-            self._bases[experiment.score] = judge_setup
+        self.judgements: list[Run] = []
+        self._trials: dict[int, Trial] = {}
 
     @property
     def trials(self) -> list[Trial]:
         """Those that have started: by variant, then by row, then by repeat."""
-        return list(chain.from_iterable(self._trials.values()))
+        variants, started = len(self.experiment.variants), len(self.started)
+        return [self._trial(at) for v in range(variants) for at in range(v, started, variants)]
+
+    async def run(self, run_context: RunContext) -> Outcome:
+        """A variant that always fails is a result. A stale recording or a broken scorer is not."""
+        await self.load()
+        for variant in self.experiment.variants:
+            self._check(variant)
+        await self.run_rows(run_context)
+        if stale := next((e for e in self.given_up.values() if isinstance(e, ReplayError)), None):
+            raise ReplayError(*stale.args)
+        answered = [trial for trial in self.trials if not trial.run.error]
+        if answered and all(trial.score_error for trial in answered):
+            message = f"The scorer failed on every answer. The first: {answered[0].score_problem}"
+            raise GPTScriptError(message) from answered[0].score_error
+        return Outcome(f"Compared {count(self.total, 'run')}.")
+
+    async def after_row(self, job: Job, row: Run, run_context: RunContext) -> None:
+        variants = len(self.experiment.variants)
+        trial = self._trial(job.position * variants + self.groups.index(job.group))
+        try:
+            trial.score = 0.0 if row.error else await self._score(trial, job, run_context)
+        except Exception as error:
+            trial.score_error = error
 
     def value(self, answer: str) -> object:
         return [None if trial.run.error else trial.run.answer for trial in self.trials]
 
-    async def _all_jobs(self) -> Iterator[Job]:
-        if isinstance(self.experiment.score, Group):
-            await self._load(self.experiment.score)
-        for variant in self.experiment.variants:
-            await self._load(variant.group)
-            self._check(variant)
-        jobs = [await self._jobs(group) for group in self.groups]
-        return chain.from_iterable(zip(*jobs, strict=True))
+    def again(self) -> "Comparison":
+        return Comparison(self.experiment)
+
+    def _trial(self, at: int) -> Trial:
+        """The trial of the run that started in this position. The variants take turns."""
+        if at not in self._trials:
+            variants = self.experiment.variants
+            position, variant = divmod(at, len(variants))
+            row, repeat = divmod(position, self.experiment.repeat)
+            self._trials[at] = Trial(variants[variant], row, repeat, self.started[at])
+        return self._trials[at]
 
     def _check(self, variant: Variant) -> None:
         definition, expect = variant.group.turn.definition, self.experiment.expect
@@ -126,27 +147,13 @@ class Comparison(EachRow):
                 "agent may see. Remove the parameter, or expect another column."
             )
 
-    def _add(self, job: Job, run: AgentRun) -> None:
-        super()._add(job, run)
-        variant = self._variants[job.group]
-        row, repeat = divmod(job.position, self.experiment.repeat)
-        self._trials[variant].append(Trial(variant, row, repeat, run))
-
-    async def _take(self, job: Job, run_context: RunContext) -> None:
-        await super()._take(job, run_context)
-        trial = self._trials[self._variants[job.group]][job.position]
-        try:
-            trial.score = 0.0 if trial.run.error else await self._score(trial, job, run_context)
-        except Exception as error:
-            trial.score_error = error
-
     async def _score(self, trial: Trial, job: Job, run_context: RunContext) -> float:
         experiment, run = self.experiment, trial.run
         score, expected = experiment.score, experiment.expected[trial.row]
         if score is None:
             answer = scoring.compared_part(run.answer, experiment.expect or "", expected)
             turn = job.group.turn
-            if expected is None and not (turn.answer_format or turn.definition.json_response):
+            if expected is None and not (turn.schema or turn.definition.json_response):
                 raise GPTScriptError(f"The row has no value for {experiment.expect!r}.")
             return float(scoring.is_equal(answer, expected))
         row = experiment.rows.items[trial.row]
@@ -164,18 +171,8 @@ class Comparison(EachRow):
             result = await run_context.user_thread.wait_for(lambda: pending)
         return scoring.as_score(result)
 
-    async def _judge(self, job: Job, run_context: RunContext) -> AgentRun:
-        run = self._new_run(job, run_context, "judge")
+    async def _judge(self, job: Job, run_context: RunContext) -> Run:
+        run = self.new_run(job, run_context, "judge")
         self.judgements.append(run)
-        await self._attempt(job.group, run)
+        await self.attempt(job.group, run)
         return run
-
-    def _outcome(self) -> Outcome:
-        """A variant that always fails is a result. A stale recording or a broken scorer is not."""
-        if stale := next((e for e in self._given_up.values() if isinstance(e, ReplayError)), None):
-            raise ReplayError(*stale.args)
-        answered = [trial for trial in self.trials if not trial.run.error]
-        if answered and all(trial.score_error for trial in answered):
-            message = f"The scorer failed on every answer. The first: {answered[0].score_problem}"
-            raise GPTScriptError(message) from answered[0].score_error
-        return Outcome(f"Compared {count(self.total, 'run')}.")

@@ -7,17 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 from numbers import Real
-from typing import Any, cast
+from typing import Any
 
 from gptmagic.engine.events import CallChat
 from gptmagic.errors import GPTScriptError, OptionError
+from gptmagic.evals import statistics
+from gptmagic.evals.comparison import Comparison, Experiment, Trial, Variant
 from gptmagic.models.messages import Usage
-from gptmagic.sdk import statistics
-from gptmagic.sdk.agent_run import AgentRun
 from gptmagic.sdk.batch import Batch, by_reason, data_frame, named_rows
-from gptmagic.sdk.comparison import Comparison, Experiment, Trial, Variant
-from gptmagic.sdk.run import RunSetup
-from gptmagic.sdk.task import Task
+from gptmagic.sdk.run import Run
 from gptmagic.wording import count, visible
 
 _MOST_NAMED_ROWS = 20
@@ -98,7 +96,7 @@ class Report(Batch):
         return visible("\n".join([*lines, *self.problems]))
 
     @property
-    def runs(self) -> Sequence[AgentRun]:
+    def runs(self) -> Sequence[Run]:
         """The runs in the order of `to_frame()`: by agent, model, row and repeat."""
         self.wait()
         return [trial.run for trial in self._task.trials]
@@ -180,7 +178,7 @@ class Report(Batch):
         return self._task.experiment
 
     @property
-    def judgements(self) -> Sequence[AgentRun]:
+    def judgements(self) -> Sequence[Run]:
         """The runs of the judge, if an agent scored."""
         return self._task.judgements
 
@@ -224,10 +222,6 @@ class Report(Batch):
             for reason, rows in by_reason(told).items():
                 named = named_rows([labels[row] for row in dict.fromkeys(rows)], _MOST_NAMED_ROWS)
                 yield f"{result.name} {what.format(named)}: {reason}"
-
-    def _related(self, task: Task, setup: RunSetup) -> "Report":
-        earlier = cast(Comparison, task)
-        return Report(Comparison(earlier.experiment, setup, earlier.judge_setup), setup, self.label)
 
 
 def check_required(score: object) -> None:

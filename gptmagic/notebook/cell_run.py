@@ -1,14 +1,15 @@
 """What one cell started: a run and, for a chat, the turns that follow it."""
 
-import uuid
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any, Self, TypeVar
 
 from gptmagic.engine.events import RunState
 from gptmagic.notebook.kernel import Origin
+from gptmagic.notebook.widget.output import Saved
 from gptmagic.options import variables
 from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.sdk.chat_file import check_chat_file, save_chat
@@ -36,7 +37,7 @@ class CellSettings:
     state_file: str | None = None
     quiet: bool = False
     answers: Mapping[str, str] = field(default_factory=dict)
-    value_of: Callable[[Run], object] = Run.text
+    value_of: Callable[[Run], object] = attrgetter("answer")
 
     def updated(self, flags: Namespace) -> Self:
         """These settings, overridden by what `flags` ask for."""
@@ -52,37 +53,21 @@ class CellSettings:
         )
 
 
-@dataclass
-class SavedTurn:
-    """A turn as the cell of `origin` shows it. One that `is_unsaved` is missing from its output."""
-
-    html: str
-    text: str
-    origin: Origin
-    has_failed: bool
-    is_unsaved: bool = False
-    id: str = field(default_factory=lambda: f"gm-{uuid.uuid4().hex[:12]}")
-
-
 @dataclass(eq=False)
-class Chat:
+class CellRun:
     """`run` is the latest turn, and `message` started it. `on_turn` is told of each new one."""
 
     run: Run
     settings: CellSettings
     namespace: MutableMapping[str, object]
-    on_turn: Callable[["Chat"], None]
+    on_turn: Callable[["CellRun"], None]
     message: str = ""
-    turns: list[SavedTurn] = field(default_factory=list)
-
-    @property
-    def is_chat(self) -> bool:
-        return self.run.is_chat
+    turns: list[Saved] = field(default_factory=list)
 
     @property
     def is_open(self) -> bool:
         """Whether it is a chat that takes another message."""
-        return self.is_chat and self.run.state is not RunState.FINISHED
+        return self.run.is_chat and self.run.state is not RunState.FINISHED
 
     def send(self, message: str, **options: Any) -> Run:
         """Start the next turn. After a failed or stopped one, this starts from the turn before."""
@@ -91,15 +76,15 @@ class Chat:
         self.on_turn(self)
         return self.run
 
-    def take_turns(self, origin: Origin) -> list[SavedTurn]:
+    def take_turns(self, origin: Origin) -> list[Saved]:
         """Move to this cell the turns that no output has: unsaved, or erased as it runs again."""
         taken = [
             turn
             for turn in self.turns
-            if turn.is_unsaved or (origin.reruns(turn.origin) and not turn.has_failed)
+            if turn.is_missing or (origin.reruns(turn.origin) and not turn.has_failed)
         ]
         for turn in taken:
-            turn.origin, turn.is_unsaved = origin, False
+            turn.origin, turn.is_missing = origin, False
         return taken
 
     def bind_run(self) -> None:

@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from operator import index
 from typing import Any
 
 from gptmagic.errors import OptionError
+from gptmagic.evals.comparison import Comparison, Experiment, Variant
+from gptmagic.evals.report import Report
+from gptmagic.evals.scoring import wanted_arguments
 from gptmagic.language.sources import public_url
-from gptmagic.options import checked_options
+from gptmagic.options import combine
 from gptmagic.runtime.masking import masked
 from gptmagic.runtime.values import fields_of, unwrap
 from gptmagic.sdk.agent import Agent
 from gptmagic.sdk.batch import Group
-from gptmagic.sdk.comparison import Comparison, Experiment, Variant
+from gptmagic.sdk.current import current_session
 from gptmagic.sdk.inputs import Rows
-from gptmagic.sdk.launcher import Launcher
-from gptmagic.sdk.report import Report
-from gptmagic.sdk.scoring import wanted_arguments
-from gptmagic.sdk.session import current_session
+from gptmagic.sdk.session import Session
+from gptmagic.sdk.spec import AgentSpec
 from gptmagic.wording import one_line, suggestion
 
 Scorer = Callable[..., object]
@@ -50,28 +50,28 @@ def compare(
         repeat: How many samples to take of each row.
         options: Those of a run, for all agents. A budget covers the whole comparison.
     """
-    named, rows = _by_name(agents), Rows.of(rows, "rows")
-    groups = {name: agent.group(rows) for name, agent in named.items()}
-    report = start(experiment_of(groups, expect, score, models, repeat, options))
-    setup = report._setup
-    if not (setup.parent and setup.parent.takes_questions):
-        answers = {n: text for agent in named.values() for n, text in agent.spec.answers.items()}
-        quiet = setup.options.quiet or setup.parent is not None
-        current_session().watch(report, answers, quiet=quiet)
+    session, specs = current_session(), {n: agent.spec for n, agent in _by_name(agents).items()}
+    rows = Rows.of(rows, "rows")
+    report = start(
+        session, experiment_of(session, specs, rows, expect, score, models, repeat, options)
+    )
+    session.watch(report, {n: a for spec in specs.values() for n, a in spec.values.answers.items()})
     report.text()
     return report
 
 
 def experiment_of(
-    groups: Mapping[str, Group],
+    session: Session,
+    specs: Mapping[str, AgentSpec],
+    rows: Rows,
     expect: str | None,
     score: Scorer | None,
     models: str | Iterable[str] | None,
     repeat: int,
     options: Mapping[str, Any],
 ) -> Experiment:
-    """The comparison of the `groups`, which have the same rows. `options` override their own."""
-    rows, options = next(iter(groups.values())).rows, checked_options(options)
+    """The comparison of these agents. `options` override their own."""
+    groups = {name: spec.group(session, rows) for name, spec in specs.items()}
     if expect is None and score is None:
         raise OptionError("Name the column of right answers with expect, or give a score function.")
     if not rows.items:
@@ -82,19 +82,18 @@ def experiment_of(
         _check_fields(groups, expect, expected)
     arguments = () if score is None else wanted_arguments(score, has_expected=expect is not None)
     variants = _variants(groups, _checked_models(models), shown, repeat, expect, options)
-    scorer = score.group(()) if isinstance(score, Agent) else score
-    return Experiment(variants, rows, repeat, expect, expected, scorer, arguments)
+    if not isinstance(score, Agent):
+        return Experiment(variants, rows, repeat, expect, expected, score, arguments)
+    # A judge keeps its own model, but caches, asks and pays as the agents do.
+    shared = _first_given([variant.group.options for variant in variants], _FOR_A_JUDGE)
+    judge = replace(score.spec, options=combine(shared, score.spec.options))
+    judging = judge.group(session, Rows.of(()))
+    return Experiment(variants, rows, repeat, expect, expected, judging, arguments)
 
 
-def start(experiment: Experiment) -> Report:
-    """A judge keeps its own model, but caches, asks and pays as the agents do."""
-    session = current_session()
-    prepare = partial(session.launcher.prepare, defaults=session.defaults)
-    own = [variant.group.options for variant in experiment.variants]
-    setup, judge_setup = prepare(_of_the_whole(own)), None
-    if isinstance(judge := experiment.score, Group):
-        judge_setup = prepare(Launcher.combine(_first_given(own, _FOR_A_JUDGE), judge.options))
-    return Report(Comparison(experiment, setup, judge_setup), setup, "compare")
+def start(session: Session, experiment: Experiment) -> Report:
+    whole = _of_the_whole(session, [variant.group.options for variant in experiment.variants])
+    return Report(session, Comparison(experiment), session.prepare(whole), "compare")
 
 
 def _by_name(agents: object) -> dict[str, Agent]:
@@ -150,7 +149,7 @@ def _split(rows: Rows, column: str) -> tuple[Rows, list[object]]:
 def _check_fields(groups: Mapping[str, Group], column: str, expected: Sequence[object]) -> None:
     """Refuse a schema whose every answer would be wrong for want of the field `column`."""
     for name, group in groups.items():
-        if (schema := group.turn.answer_format) and not any(map(fields_of, expected)):
+        if (schema := group.turn.schema) and not any(map(fields_of, expected)):
             fields = getattr(schema.kind, "model_fields", None) or schema.schema.get("properties")
             if fields and str(column).casefold() not in map(str.casefold, fields):
                 raise OptionError(
@@ -174,7 +173,7 @@ def _variants(
         # A variable of the notebook that is named like the column may hold its values.
         hidden = str(expect).lower()
         variables = {n: v for n, v in group.values.variables.items() if n.lower() != hidden}
-        own = Launcher.combine(group.options, options) | ({"default_model": model} if model else {})
+        own = combine(group.options, options) | ({"default_model": model} if model else {})
         values = replace(group.values, variables=variables)
         repeated = _repeated(rows, repeat, name if len(groups) * len(models) > 1 else "")
         variants.append(Variant(name, agent, shown, Group(group.turn, repeated, values, own)))
@@ -193,10 +192,10 @@ def _repeated(rows: Rows, repeat: int, variant: str) -> Rows:
     return Rows(items, labels, beside=[fields for fields in rows.beside for _ in range(repeat)])
 
 
-def _of_the_whole(own: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def _of_the_whole(session: Session, own: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The options that cannot differ between variants. Of their limits, the lowest holds."""
     shared = _first_given(own, _SHARED)
-    resolved = [current_session().launcher.options(options) for options in own]
+    resolved = [session.options(options) for options in own]
     for name in _LIMITS:
         limits = (getattr(r, name) for r, o in zip(resolved, own, strict=True) if o.get(name))
         shared[name] = min(limits, default=None)

@@ -12,8 +12,10 @@ import pytest
 
 from gptmagic import Agent, GPTScriptError, compare
 from gptmagic.errors import AbortError, ReplayError
-from gptmagic.sdk.compare import experiment_of, start
-from gptmagic.sdk.scoring import is_equal, judged_score
+from gptmagic.evals.compare import experiment_of, start
+from gptmagic.evals.scoring import is_equal, judged_score
+from gptmagic.sdk.current import current_session
+from gptmagic.sdk.inputs import Rows
 from tests.support import calling, eventually
 
 SORT = "Param: text: a ticket\n\nSort it."
@@ -242,8 +244,9 @@ def test_one_budget_covers_all_variants_evenly(scripted):
 
 def test_what_a_stop_cuts_off_has_no_score(scripted):
     model = scripted(lambda r: {"delay": 60} if "2" in asked(r)["text"] else sorter(r))
-    groups = {"triage": Agent(SORT).group(ROWS[:5])}
-    report = start(experiment_of(groups, "team", None, "good", 1, {"force_sequential": True}))
+    session, specs = current_session(), {"triage": Agent(SORT, force_sequential=True).spec}
+    rows = Rows.of(ROWS[:5])
+    report = start(session, experiment_of(session, specs, rows, "team", None, "good", 1, {}))
     eventually(lambda: len(model.requests) == 3)
     report.abort()
     assert isinstance(report.error, AbortError)

@@ -1,0 +1,1 @@
+"""Scores agents on rows, and says how far the scores can be believed."""

@@ -1,0 +1,105 @@
+"""The description of an agent, from which an `Agent`, a cell and the command start their runs."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self, cast
+
+from gptmagic.engine.program import KnownTools, starting_point
+from gptmagic.errors import OptionError
+from gptmagic.language.document import ToolDef
+from gptmagic.language.loader import Script
+from gptmagic.language.parser import parse
+from gptmagic.language.program import Tool
+from gptmagic.language.sources import InlineSource, public_url
+from gptmagic.options import combine
+from gptmagic.runtime.masking import is_secret_name, masked
+from gptmagic.sdk.batch import Batch, EachRow, Group
+from gptmagic.sdk.inputs import ParameterValues, Rows
+from gptmagic.sdk.session import Session
+from gptmagic.sdk.task import Turn
+from gptmagic.tools.base import Body, CallKind
+from gptmagic.tools.functions.lookup import named_functions
+
+if TYPE_CHECKING:
+    from gptmagic.sdk.schema import Schema
+
+_KEYS = ("api_key", "logins", "credential_override")
+_WITH_URLS = {"base_url", "default_model", "default_model_provider"}
+
+
+@dataclass(frozen=True)
+class AgentSpec:
+    """A program, with its own tools, the type of its answer, its options and its `values`."""
+
+    script: Script
+    known_tools: KnownTools = field(default_factory=KnownTools)
+    name: str = ""
+    schema: "Schema | None" = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    values: ParameterValues = field(default_factory=ParameterValues)
+
+    def updated(self, options: Mapping[str, Any]) -> Self:
+        """With more options, which may include `name` and `schema`."""
+        options, schema = dict(options), self.schema
+        if "schema" in options:
+            from gptmagic.sdk.schema import Schema  # pydantic is slow to import
+
+            kind = options.pop("schema")
+            schema = None if kind is None else Schema(kind)
+        name = options.pop("name", self.name)
+        for per_call in {"input", "chat_state"} & options.keys():
+            raise OptionError(f"An agent takes no {per_call}. Give its input when you call it.")
+        return replace(self, name=name, schema=schema, options=combine(self.options, options))
+
+    def turn(self, session: Session, **how: Any) -> Turn:
+        """A turn that may also name the session's tools, as they are now."""
+        known_tools = self.known_tools.over(session.known_tools)
+        return Turn(self.script, known_tools, schema=self.schema, name=self.name, **how)
+
+    def group(self, session: Session, rows: Rows) -> Group:
+        """Its runs for `rows`, as one part of a batch."""
+        return Group(self.turn(session), rows, self.values, self.options)
+
+    def each(self, session: Session, rows: Rows, label: str = "") -> Batch:
+        """Start a run for each of `rows`."""
+        group = replace(self.group(session, rows), options={})
+        return Batch(session, EachRow([group]), session.prepare(self.options), label)
+
+    def load(self, session: Session) -> Tool:
+        return session.wait_for(self.turn(session).load(session.options(self.options)))
+
+    def first_tool(self, session: Session) -> ToolDef:
+        """If its text tells, the program is not loaded, and may name what is yet to be defined."""
+        script = self.script
+        tools = parse(script.text).tools if isinstance(script, InlineSource) else script
+        first = tools[0] if isinstance(tools, list) and tools else None
+        if first and first.instructions and not self.options.get("sub_tool"):
+            return cast(ToolDef, first)
+        return starting_point(self.load(session))[0].tool.definition
+
+    def portable(self, session: Session) -> Self:
+        """With all that it takes from its session, and with no key."""
+        used = {
+            link.reference.source.partition(".")[0]
+            for tool in self.load(session).reachable()
+            for links in tool.links.values()
+            for link in links
+            if isinstance(link.tool.native, Body) and link.tool.native.kind is CallKind.FUNCTION
+            if not link.tool.module
+        }
+        known_tools = self.known_tools.over(session.known_tools)
+        known = dict(named_functions(known_tools.namespace)) | dict(known_tools.namespace)
+        options = combine(session.defaults, self.options)
+        for name in _KEYS:
+            options.pop(name, None)
+        env = options["env"].items()
+        options["env"] = {n: v for n, v in env if not is_secret_name(n) and masked(v) == v}
+        for name in options.keys() & _WITH_URLS:  # one may hold a password, or a key in its query
+            options[name] = re.sub(r"https?://\S+", lambda url: public_url(url[0]), options[name])
+        return replace(
+            self,
+            known_tools=KnownTools(known_tools.defined, {n: known[n] for n in sorted(used)}),
+            options=options,
+            values=ParameterValues(self.values.given),
+        )
