@@ -1,22 +1,7 @@
-"""The programs whose stored files lie in `stored/`. Run as a script, this writes those files.
+"""The programs of the cache entries, chats, plans and credentials in each release's `stored/`."""
 
-They were written by the first release, commit 1d233df, and must never be written again:
-
-    git archive --prefix release/ 1d233df | tar -x -C ..
-    PYTHONPATH=../release python tests/released/programs.py
-"""
-
-import json
-import os
-from pathlib import Path
-
-import keyring
 import keyring.backend
 
-from gptmagic import GPTScript, RunEventType
-from gptmagic.testing import ScriptedModel
-
-STORED = Path(__file__).absolute().parent / "stored"
 PICTURE = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
     "+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -60,6 +45,11 @@ CACHED = {
         ["[1, 2]"],
     ),
     "tools": (f"Tools: tide, chart\n\nHelp.{TOOLS}", "Når? 🌊", [LOOKS, "At noon."]),
+    "rounds": (
+        f"Tools: tide\n\nAsk for each harbour.{TOOLS}",
+        "",
+        [*({"calls": [("tide", {"harbour": h})]} for h in ("Oslo", "Bergen", "Bodø")), "All noon."],
+    ),
     "signed": (
         f"Tools: tide\n\nThink.{TOOLS}",
         "",
@@ -121,58 +111,3 @@ def plan_tools(called, before_booking=lambda: None):
         return f"A seat to {city}"
 
     return [fare, book]
-
-
-def _save(name, value):
-    text = value if isinstance(value, str) else json.dumps(value, indent=1) + "\n"
-    Path(name).write_text(text, "utf-8")
-
-
-def _write_cache():
-    for program, input, replies in CACHED.values():
-        with ScriptedModel(replies), GPTScript(cache_dir="cache") as client:
-            client.evaluate(program, input=input.replace("CWD", str(Path.cwd()))).text()
-
-
-def _write_chats():
-    for name, ((first, second), replies) in CHATS.items():
-        with ScriptedModel([*replies, "Next."]) as model, GPTScript() as client:
-            run = client.evaluate(CHAT, input=first).next_chat(second)
-            run.text()
-            _save(f"chat-{name}.json", run.chat_state)
-            run.next_chat("Go on.").text()
-            _save(f"chat-{name}-next-messages.json", model.requests[-1]["messages"])
-
-
-def _write_plans():
-    def start(code, before_booking=lambda: None):
-        with ScriptedModel([f"Add the fares, then book.\n```js\n{code}\n```"]), GPTScript() as g:
-            tools = plan_tools([], lambda: before_booking(run))
-            run = g.plan("Book.", tools, {"cities": ["Bergen", "Bodø"]})
-            run.wait()
-            return run
-
-    finished = start(PLAN, lambda run: _save("plan-half-way.json", run.plan.state))
-    _save("plan-finished.json", finished.plan.state)
-    _save("plan-result.json", finished.plan.result)
-    failing = 'fare(cities[0])\nconst result = fare("Atlantis")'
-    _save("plan-failed.json", start(failing).plan.state)
-
-
-def _write_credentials():
-    keyring.set_keyring(ring := Keyring())
-    with GPTScript() as client:
-        run = client.evaluate(LOCKED, prompt=True)
-        values = {"TOKEN": "not-a-real-token", "remember": "yes"}
-        run.on(RunEventType.PROMPT, lambda form: client.prompt_response(form.id, values))
-        run.text()
-    _save("keyring.json", ring.entries)
-
-
-if __name__ == "__main__":
-    STORED.mkdir()
-    os.chdir(STORED)
-    _write_cache()
-    _write_chats()
-    _write_plans()
-    _write_credentials()
