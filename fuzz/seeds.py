@@ -1,7 +1,9 @@
-"""Sound inputs for each target, from which the fuzzer starts."""
+"""The inputs from which the fuzzer starts. Each target accepts its seeds, except the `REFUSED`."""
 
 import json
 from pathlib import Path
+
+from tests.agentscript.programs import corpus
 
 _TESTS = Path(__file__).parent.parent / "tests"
 _CALL = {"index": 0, "id": "a", "function": {"name": "tide", "arguments": '{"at": 1}'}, "x": [1]}
@@ -16,6 +18,7 @@ _CHUNKS = [
     for delta in _DELTAS
 ]
 
+REFUSED = ['error: {"error": {"message": "maximum context"}}\n']
 SEEDS = {
     "script": [
         *(path.read_text("utf-8") for path in sorted(_TESTS.glob("conformance/programs/*.gpt"))),
@@ -28,14 +31,10 @@ SEEDS = {
     "stream": [
         *_CHUNKS,
         *(f": ping\n\ndata: {chunk}\r\n\r\ndata: [DONE]\n\n" for chunk in _CHUNKS),
-        'error: {"error": {"message": "maximum context"}}\n',
+        *REFUSED,
     ],
     "agentscript": [
         "A plan.\n```js\nconst result: number = await tide({at: `a${1}`});\n```",
-        *(
-            line
-            for path in sorted(_TESTS.glob("agentscript/corpus/*.js"))
-            for line in path.read_text("utf-8").splitlines()
-        ),
+        *corpus().values(),
     ],
 }

@@ -1,4 +1,4 @@
-"""Each target takes any bytes, and raises only if it has found a fault."""
+"""Each target takes any bytes, says whether they were accepted, and raises only for a fault."""
 
 import json
 from contextlib import suppress
@@ -15,42 +15,53 @@ from gptmagic.models.protocols.base import HTTPFailure
 from gptmagic.models.protocols.chat_stream import ChatAssembler
 
 
-def script(data: bytes) -> None:
+def script(data: bytes) -> bool:
     """A text is refused with a line number, or prints as text that means the same."""
     text = data.decode(errors="replace")
     try:
         document = parse(text)
     except ScriptError as error:
         assert error.line >= 1  # noqa: PT017
-        return
+        return False
     list(find_warnings(text))
     first_remark(text)
     json.dumps(to_json(document, ""), allow_nan=False)
     assert parse(print_document(document)) == document
+    return True
 
 
-def reference(data: bytes) -> None:
+def reference(data: bytes) -> bool:
     """A reference is refused, or names a source and binds only declared parameters."""
     text, _, caller_input = data.decode(errors="replace").partition("\n")
-    with suppress(ValueError):
+    try:
         parsed = parse_reference(text)
-        assert parsed.source.strip()
-        for parameters in ([], ["city"], ["city", "Day"]):
+    except ValueError:
+        return False
+    assert parsed.source.strip()
+    is_bound = False
+    for parameters in ([], ["city"], ["city", "Day"]):
+        with suppress(ValueError):  # a tool may lack a parameter that the reference binds
             assert parsed.bind(parameters, caller_input).keys() <= set(parameters)
+            is_bound = True
+    return is_bound
 
 
-def stream(data: bytes) -> None:
+def stream(data: bytes) -> bool:
     """A stream gives the same reply, or fails, wherever the network splits it."""
-    assert _assembled([data]) == _assembled([data[i : i + 7] for i in range(0, len(data), 7)])
+    reply = _assembled([data])
+    assert reply == _assembled([data[i : i + 7] for i in range(0, len(data), 7)])
+    return reply is not None
 
 
-def agentscript(data: bytes) -> None:
+def agentscript(data: bytes) -> bool:
     """A reply or a program is read, or refused with one of our errors."""
     text = data.decode(errors="replace")
+    scripts = []
     with suppress(ModelError, ScriptError):
-        parse_script(parse_code_response(text).code)
+        scripts.append(parse_script(parse_code_response(text).code))
     with suppress(ScriptError):
-        parse_script(text)
+        scripts.append(parse_script(text))
+    return bool(scripts)
 
 
 class _Listener:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fuzz.seeds import SEEDS
+from fuzz.seeds import REFUSED, SEEDS
 from fuzz.targets import TARGETS
 
 FINDINGS = sorted((Path(__file__).parents[2] / "fuzz" / "findings").iterdir())
@@ -17,6 +17,7 @@ def test_a_finding(finding):
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_the_seeds_of(name):
+    """A target stops at a refusal, so a seed that is refused reaches none of its checks."""
     assert SEEDS[name]
-    for seed in SEEDS[name]:
-        TARGETS[name](seed.encode())
+    refused = [seed for seed in SEEDS[name] if not TARGETS[name](seed.encode())]
+    assert refused == [seed for seed in SEEDS[name] if seed in REFUSED]
