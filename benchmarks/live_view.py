@@ -1,8 +1,7 @@
-"""What a run of 5,000 calls sends to the page, against the release, and how the page bears it."""
+"""What a run of 5,000 calls sends to the page, and how the page bears it."""
 
 import json
-import os
-import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -14,8 +13,8 @@ from gptmagic.testing import Reply, ScriptedModel
 from tests.notebook.lab import Notebook, chromium, serve
 from tests.notebook.programs import STEPS, long_reply, running
 
-RELEASE = "1d233df"
 CALLS, CALLS_IN_A_ROUND = 5_000, 500
+MOST_BYTES_A_CALL, MOST_BYTES_A_REPLY = 1_000, 800_000
 _WATCH_FOR_FREEZES = """() => {
     window.freezes = [0];
     const note = (list) => freezes.push(...list.getEntries().map((task) => task.duration));
@@ -28,13 +27,13 @@ def many_calls() -> list[Reply]:
     return [{"calls": [("step", {"n": str(n)}) for n in each], "delay": 1} for each in rounds]
 
 
-def traffic(cell: str, replies: list[Reply], package: Path) -> list[int]:
+def traffic(cell: str, replies: list[Reply]) -> list[int]:
     """The size of each message that one cell publishes, with its headers and buffers."""
     sizes = []
     with (
         tempfile.TemporaryDirectory() as folder,
         ScriptedModel(replies),
-        run_kernel(cwd=folder, env={**os.environ, "PYTHONPATH": str(package)}) as kernel,
+        run_kernel(cwd=folder) as kernel,
     ):
 
         def receive(message: dict[str, Any]) -> None:
@@ -51,19 +50,15 @@ def traffic(cell: str, replies: list[Reply], package: Path) -> list[int]:
     return sizes
 
 
-def compare_traffic(release: Path) -> None:
-    archive = subprocess.check_output(["git", "archive", RELEASE, "gptmagic"])
-    subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
-    per_call = []
-    for name, package in ((RELEASE, release), ("Now", Path.cwd())):
-        calls = traffic(STEPS, [*many_calls(), "Done."], package)
-        reply = traffic("%%gptscript\nTalk.", [long_reply()], package)
-        per_call.append(sum(calls) / CALLS)
-        print(
-            f"{name}: {CALLS:,} calls in {len(calls):,} messages, {per_call[-1]:,.0f} bytes a call;"
-            f" 20,000 tokens in {len(reply):,} messages, {sum(reply) / 1e6:.2f} MB"
-        )
-    assert per_call[1] <= per_call[0], "The live view sends more than the release did."
+def check_traffic() -> None:
+    calls = traffic(STEPS, [*many_calls(), "Done."])
+    reply = traffic("%%gptscript\nTalk.", [long_reply()])
+    print(f"{CALLS:,} calls in {len(calls):,} messages, {sum(calls) / CALLS:,.0f} bytes a call")
+    print(f"20,000 tokens in {len(reply):,} messages, {sum(reply) / 1e6:.2f} MB")
+    if sum(calls) > MOST_BYTES_A_CALL * CALLS:
+        sys.exit(f"A call costs more than {MOST_BYTES_A_CALL:,} bytes.")
+    if sum(reply) > MOST_BYTES_A_REPLY:
+        sys.exit(f"The reply costs more than {MOST_BYTES_A_REPLY:,} bytes.")
 
 
 def time_the_page(home: Path) -> None:
@@ -89,6 +84,6 @@ def time_the_page(home: Path) -> None:
 
 
 if __name__ == "__main__":
-    for measure in (compare_traffic, time_the_page):
-        with tempfile.TemporaryDirectory() as scratch:
-            measure(Path(scratch))
+    check_traffic()
+    with tempfile.TemporaryDirectory() as scratch:
+        time_the_page(Path(scratch))

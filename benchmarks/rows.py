@@ -1,20 +1,14 @@
-"""The CPU time and memory of `--each` over 500 and 5,000 rows, now and in the first release."""
+"""The CPU time and memory of `--each` over 2,000 and 20,000 rows."""
 
 import json
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat
-from pathlib import Path
 
 from gptmagic.testing import ScriptedModel
 
-RELEASE = "1d233df"
-ROOT = Path(__file__).parent.parent
-SIZES = (500, 5_000)
+SIZES = (2_000, 20_000)
 MOST_FACTOR = 12
 # Each measurement has a process of its own, and starts after a first batch has done the imports.
 MEASURE = """
@@ -39,34 +33,24 @@ print(json.dumps([time.process_time() - time_before, peak() - peak_before]))
 """
 
 
-def measure(source: Path, size: int) -> list[float]:
+def measure(size: int) -> list[float]:
     """Seconds of CPU, and the growth of peak memory in megabytes."""
     with (
         tempfile.TemporaryDirectory() as folder,
         ScriptedModel(lambda _: "Good.", environ=False) as model,
     ):
-        env = {**os.environ, **model.env, "PYTHONPATH": str(source), "GPTMAGIC_CACHE_DIR": folder}
+        env = {**os.environ, **model.env, "GPTMAGIC_CACHE_DIR": folder}
         command = [sys.executable, "-c", MEASURE, str(size)]
         figures: list[float] = json.loads(subprocess.check_output(command, cwd=folder, env=env))
     return figures
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
-        archive = Path(folder, "release.tar")
-        subprocess.run(["git", "archive", "-o", archive, RELEASE, "gptmagic"], cwd=ROOT, check=True)
-        with tarfile.open(archive) as files:
-            files.extractall(folder, filter="data")
-        sources = {RELEASE: Path(folder), "now": ROOT}
-        # The two run side by side, so that other load on the machine slows both alike.
-        by_size = [list(pool.map(measure, sources.values(), repeat(size))) for size in SIZES]
-    print(f"{'':9}{'CPU s':>8}{'at 10x':>8}{'factor':>8}{'MB':>8}{'at 10x':>8}{'factor':>8}")
-    for name, small, large in zip(sources, *by_size, strict=True):
-        pairs = list(zip(small, large, strict=True))
-        print(f"{name:9}" + "".join(f"{a:8.2f}{b:8.2f}{b / a:8.1f}" for a, b in pairs))
-    time, memory = (now / then for then, now in zip(*by_size[-1], strict=True))
-    print(f"Against the release: {time:.2f} times the CPU, {memory:.2f} times the memory.")
-    if any(b > MOST_FACTOR * a for a, b in pairs):
+    pairs = dict(zip(("CPU s", "MB"), zip(*map(measure, SIZES), strict=True), strict=True))
+    print(f"{'rows':8}{SIZES[0]:8,}{SIZES[1]:8,}{'factor':>8}")
+    for name, (small, large) in pairs.items():
+        print(f"{name:8}{small:8.1f}{large:8.1f}{large / small:8.1f}")
+    if any(large > MOST_FACTOR * small for small, large in pairs.values()):
         sys.exit(f"Ten times the rows cost more than {MOST_FACTOR} times as much.")
 
 
