@@ -19,7 +19,7 @@ from gptmagic.errors import DeniedError, OptionError, Retry, ToolError
 from gptmagic.models.messages import Json, Message, Reply, Request
 from gptmagic.models.serialization import from_json, to_json
 from gptmagic.runtime.attachments import pack, unpack
-from gptmagic.runtime.files import keep_copy, replacing
+from gptmagic.runtime.files import FileGuard, replacing
 from gptmagic.runtime.masking import Secrets
 from gptmagic.tools.base import CallKind, JsonText
 
@@ -90,9 +90,9 @@ class _Line(_Values):
 class _Length(NamedTuple):
     """How far a run has come. Of two turns of a chat the later is longer, whatever its steps."""
 
-    messages: int = 0
-    with_sub_chats: int = 0
-    steps: int = 0
+    messages: int
+    with_sub_chats: int
+    steps: int
 
 
 class JournalFile:
@@ -106,9 +106,8 @@ class JournalFile:
         self._path = Path(name).absolute()
         self._journal = journal
         self._secrets = secrets
-        self._held = self._measure_file()
+        self._guard = FileGuard(name, lambda text: _length(read_journal(text).earlier))
         self._writer: _Writer | None = None
-        self._copy: Path | None = None
         journal.on_record = self._append
 
     def close(self) -> str | None:
@@ -116,22 +115,7 @@ class JournalFile:
         self._journal.on_record = None
         if self._writer or not self._path.exists():
             self._rewrite()
-        if self._copy is None:
-            return None
-        if self._is_shorter():
-            return f"{self.name} held a longer state, which is now in {self._copy.name}."
-        self._copy.unlink(missing_ok=True)
-        return None
-
-    def _measure_file(self) -> _Length:
-        text = read_saved(self._path) if self._path.is_file() else ""
-        try:
-            return _length(read_journal(text).earlier) if text.strip() else _Length()
-        except OptionError as error:
-            raise OptionError(f"{self.name} holds something else. Choose another file.") from error
-
-    def _is_shorter(self) -> bool:
-        return _length(self._journal.known(self._journal.root)) < self._held
+        return self._guard.finish(_length(self._journal.known(self._journal.root)))
 
     def _append(self, entry: Entry) -> None:
         has_news = entry.under_way or entry.notes or entry.output is not None
@@ -143,12 +127,10 @@ class JournalFile:
                 file.write(self._writer.line(entry))
 
     def _rewrite(self) -> None:
-        journal, writer = self._journal, _Writer(self._secrets)
-        lines = map(writer.line, journal.known(journal.root).values())
+        entries, writer = self._journal.known(self._journal.root), _Writer(self._secrets)
+        lines = map(writer.line, entries.values())
         with self._writing():
-            if self._copy is None and self._is_shorter() and self._path.exists():
-                # It goes again if this run catches up, so it must not be a file of the user's.
-                self._copy = keep_copy(self._path, may_exist=False)
+            self._guard.protect(_length(entries))
             with replacing(self._path) as partial:
                 partial.write_bytes(b"".join([_encode(_HEADER), *lines]))
         self._writer = writer
@@ -157,6 +139,9 @@ class JournalFile:
     def _writing(self) -> Iterator[None]:
         try:
             yield
+        except OptionError:
+            self._journal.on_record = None
+            raise
         except OSError as error:
             self._journal.on_record = None
             raise OptionError(f"Cannot write {self.name}: {error.strerror}.") from None

@@ -15,6 +15,8 @@ from typing import BinaryIO
 from gptmagic.errors import OptionError
 
 _DESCRIPTORS = ("/dev/std", "/dev/fd/", "/proc/")
+# How much work a file holds. The first number that differs decides which of two is longer.
+Length = tuple[int, ...]
 
 
 @contextmanager
@@ -76,34 +78,61 @@ def never_block(file: BinaryIO) -> None:
         os.set_blocking(file.fileno(), False)
 
 
-def keep_copy(path: Path, *, may_exist: bool = True) -> Path:
-    """A copy of the file beside it, as `NAME.1.json` or the next number that is free.
+class FileGuard:
+    """Keeps the saved work in the file `name` from being lost to shorter work.
 
-    An equal copy that is there already serves, if it `may_exist`.
+    `measure` gives the length of a saved text. It raises `OptionError` for a text of another kind,
+    in which case the file is refused. Call `protect` before each write, and `finish` at the end.
     """
-    saved = path.read_bytes()
-    copies = (path.with_stem(f"{path.stem}.{number}") for number in itertools.count(1))
-    copy = next(c for c in copies if not c.exists() or (may_exist and c.read_bytes() == saved))
-    with replacing(copy) as partial:
-        shutil.copy(path, partial)
-    return copy
 
+    def __init__(self, name: str, measure: Callable[[str], Length]) -> None:
+        self._name = name
+        self._path = Path(name).absolute()
+        self._copy: Path | None = None
+        with self._explaining():
+            saved = self._path.read_bytes() if self._path.is_file() else b""
+        text = saved.decode("utf-8-sig", errors="replace")
+        try:
+            self._held = measure(text) if text.strip() else ()
+        except OptionError as error:
+            raise OptionError(f"{name} holds something else. Choose another file.") from error
 
-def guard_saved(name: str, length: float, measure: Callable[[str], int]) -> str | None:
-    """Get ready to replace the file `name` by a state of this `length`.
+    def protect(self, length: Length) -> None:
+        """Copy the file beside itself, if the work that is about to replace it is shorter."""
+        if self._copy is None and length < self._held and self._path.exists():
+            copy = next(path for path in self._numbered() if not path.exists())
+            with self._explaining(), replacing(copy) as partial:
+                shutil.copy(self._path, partial)
+            self._copy = copy
 
-    `measure` gives the length of a saved state, and raises `OptionError` for any other text, in
-    which case the file is refused. A longer state is copied beside it, and the result is a notice
-    that says where. With a `length` of infinity, the file is only checked.
-    """
-    path = Path(name)
-    try:
-        saved = path.read_bytes() if path.is_file() else b""
-        if not saved.strip() or measure(saved.decode("utf-8-sig", errors="replace")) <= length:
+    def finish(self, length: Length) -> str | None:
+        """Remove the copy if the work has caught up. Otherwise give a notice of where it is."""
+        copy = self._copy
+        if copy is None:
             return None
-        copy = keep_copy(path)
-    except OptionError as error:
-        raise OptionError(f"{name} holds something else. Choose another file.") from error
-    except OSError as error:
-        raise OptionError(f"Cannot keep what {name} holds: {error.strerror}.") from None
-    return f"{name} held a longer state, which is now in {copy}."
+        kept = self._first_equal_to(copy) if length < self._held else None
+        if kept != copy:
+            copy.unlink(missing_ok=True)
+        if kept is None:
+            return None
+        where = Path(self._name).with_name(kept.name)
+        return f"{self._name} held a longer state, which is now in {where}."
+
+    def _first_equal_to(self, copy: Path) -> Path:
+        """Running the same cells again must not pile up equal copies."""
+        for earlier in itertools.takewhile(lambda path: path != copy, self._numbered()):
+            with suppress(OSError):
+                if earlier.is_file() and earlier.read_bytes() == copy.read_bytes():
+                    return earlier
+        return copy
+
+    def _numbered(self) -> Iterator[Path]:
+        """`NAME.1.json`, `NAME.2.json` and so on."""
+        return (self._path.with_stem(f"{self._path.stem}.{n}") for n in itertools.count(1))
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OptionError(f"Cannot keep what {self._name} holds: {error.strerror}.") from None

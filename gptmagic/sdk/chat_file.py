@@ -1,13 +1,12 @@
 """The files of `--chat-state` and `--save-chat-state-file`."""
 
-import math
 import sys
 from argparse import Namespace
 from pathlib import Path
 
 from gptmagic.engine.state import Frame, count_messages, load_state
 from gptmagic.options import Options
-from gptmagic.runtime.files import guard_saved
+from gptmagic.runtime.files import FileGuard, Length
 from gptmagic.sdk.flags import check_writable, read_text, write_text
 from gptmagic.sdk.run import Run
 from gptmagic.wording import visible
@@ -30,17 +29,21 @@ def check_chat_file(name: str | None) -> None:
     """Refuse, before the run, a file that cannot be written or that holds something else."""
     check_writable(name)
     if name:
-        guard_saved(name, math.inf, _chat_length)
+        FileGuard(name, _chat_length)
 
 
 def save_chat(name: str, run: Run) -> None:
     """Write the state after this turn. A longer chat in the file is first copied beside it."""
     # A chat that finishes, or comes back from a sub-chat, gets shorter without losing anything.
-    length = max(map(count_messages, (run.execution.task.frame, run.execution.outcome.frame)))
-    if notice := guard_saved(name, length, _chat_length):
+    length = max(
+        count_messages(run.execution.task.frame), count_messages(run.execution.outcome.frame)
+    )
+    guard = FileGuard(name, _chat_length)
+    guard.protect((length,))
+    if notice := guard.finish((length,)):
         print(visible(notice), file=sys.stderr)
     write_text(name, run.chat_state or "null")
 
 
-def _chat_length(state: str) -> int:
-    return count_messages(load_state(state))
+def _chat_length(state: str) -> Length:
+    return (count_messages(load_state(state)),)

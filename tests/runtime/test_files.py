@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from gptmagic.errors import OptionError, ToolError
-from gptmagic.runtime.files import replacing
+from gptmagic.runtime.files import FileGuard, replacing
 from gptmagic.sdk.flags import write_text
 from tests.runtime.jobs import posix_only
 
@@ -94,3 +94,31 @@ def test_a_read_only_file_is_refused():
         pytest.skip("root may write any file")
     with pytest.raises(OptionError, match="denied"):
         write_text("file", "new")
+
+
+def save(text, *later):
+    """Write each text over the file in turn, as a run does. Gives the guard's notice."""
+    guard = FileGuard("file", lambda saved: (len(saved),))
+    for written in (text, *later):
+        guard.protect((len(written),))
+        FILE.write_text(written)
+    return guard.finish((len(written),))
+
+
+def files():
+    return {path.name: path.read_text() for path in Path().iterdir()}
+
+
+def test_longer_work_is_kept_once_and_under_a_free_name():
+    Path("file.1").write_text("other")
+    for _ in range(2):
+        assert save("long") is None
+        assert save("a", "ab") == "file held a longer state, which is now in file.2."
+    assert files() == {"file": "ab", "file.1": "other", "file.2": "long"}
+
+
+def test_work_that_catches_up_removes_its_copy_and_no_file_of_the_users():
+    FILE.write_text("long")
+    Path("file.1").write_text("long")
+    assert save("a", "abcd") is None
+    assert files() == {"file": "abcd", "file.1": "long"}
