@@ -4,6 +4,8 @@ import asyncio
 import base64
 import json
 import os
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -270,6 +272,52 @@ def test_reasoning_that_a_model_cannot_do_is_said_to_be_left_out(client, vendors
     vendors.replies = [Says("One.")]
     run = client.evaluate("Go.", model="gemini-2.0-flash from google", reasoning="high")
     assert "no levels of reasoning" in streamed(run, "notice")
+
+
+@pytest.mark.parametrize(
+    ("model", "version", "is_sent"),
+    [
+        ("claude-sonnet-4-6 from anthropic", "2023-06-01", True),
+        ("claude-sonnet-4-6 from anthropic", "2026-10-21", False),
+        ("claude-opus-4-7 from anthropic", "2023-06-01", False),
+        (MODELS["google"], "", True),
+    ],
+)
+def test_a_temperature_that_is_left_out_gives_a_notice_and_no_warning(
+    client, vendors, monkeypatch, recwarn, model, version, is_sent
+):
+    from anthropic import AsyncAnthropic
+
+    usual = AsyncAnthropic.default_headers.fget
+    headers = property(lambda client: usual(client) | {"anthropic-version": version})
+    monkeypatch.setattr(AsyncAnthropic, "default_headers", headers)
+    vendors.replies = [Says("One.")]
+    run = client.evaluate("Temperature: 0.5\nGo.", model=model)
+    assert run.text() == "One."
+    assert ('"temperature": 0.5' in vendors.sent(0)) == is_sent
+    assert ("takes no temperature" in streamed(run, "notice")) != is_sent
+    said = [str(warning.message) for warning in recwarn]
+    assert not [words for words in said if "will be ignored" in words]
+
+
+OWN_REQUESTS = """
+import gptmagic.models.protocols.bridge
+from pydantic_ai.models import ModelRequestParameters, infer_model
+
+for name, settings in [
+    ("anthropic:claude-opus-4-7", {"temperature": 0.5}),
+    ("google:gemini-2.5-flash", {"extra_body": {}}),
+]:
+    infer_model(name).prepare_request(settings, ModelRequestParameters())
+"""
+
+
+def test_the_users_own_use_of_pydantic_ai_still_warns(vendors):
+    """In a process of its own, since pytest resets the filters of warnings for each test."""
+    ended = subprocess.run([sys.executable, "-c", OWN_REQUESTS], capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    assert "Sampling parameters ['temperature']" in ended.stderr
+    assert "UnsupportedSettingWarning" in ended.stderr
 
 
 @under_each_protocol

@@ -7,7 +7,6 @@ the other protocols.
 import asyncio
 import json
 import re
-import warnings
 from collections.abc import AsyncIterator, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -51,10 +50,9 @@ from gptmagic.options import Options
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _THINKING_FIELD = re.compile(r'"thinking(Config)?": {')
 _SIGNED_FIELDS = ("signature", "id", "provider_name", "provider_details")
-
-# A setting that a model does not take becomes a notice, in `_left_out`.
-warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
-warnings.filterwarnings("ignore", "Sampling parameters", module="pydantic_ai")
+# From this version on, Anthropic's API refuses a temperature for every model:
+# https://platform.claude.com/docs/en/api/migration-2026-10-21
+_NO_TEMPERATURE_SINCE = "2026-10-21"
 
 
 @dataclass
@@ -87,7 +85,7 @@ class Bridge:
                 # A client takes seconds to import, in which other runs and Stop must go on.
                 self._models[attempt.model] = await asyncio.to_thread(self._connect, attempt.model)
         model, exchange = self._models[attempt.model], _Exchange(attempt, listener, options)
-        settings = _settings(attempt)
+        settings = _settings(attempt, model)
         token = _current.set(exchange)
         try:
             async with model_request_stream(
@@ -197,7 +195,7 @@ class _Body(httpx2.AsyncByteStream):
 
 
 def _left_out(exchange: _Exchange) -> Iterator[str]:
-    """A notice for each setting that pydantic-ai knows the model not to take."""
+    """A notice for each setting that was not sent, since the model does not take it."""
     request, model = exchange.attempt.request, exchange.attempt.model
     if request.temperature is not None and '"temperature":' not in exchange.sent:
         yield NO_TEMPERATURE.format(model=model)
@@ -205,12 +203,21 @@ def _left_out(exchange: _Exchange) -> Iterator[str]:
         yield NO_LEVELS.format(model=model)
 
 
-def _settings(attempt: Attempt) -> Any:
+def _takes_temperature(model: Any) -> bool:
+    """pydantic-ai would drop a temperature too, but with a warning beside our notice."""
+    if model.system != "anthropic":
+        return True
+    version: str = model.client.default_headers.get("anthropic-version", "")
+    is_refused = model.profile.get("anthropic_disallows_sampling_settings")
+    return version < _NO_TEMPERATURE_SINCE and not is_refused
+
+
+def _settings(attempt: Attempt, model: Model) -> Any:
     request = attempt.request
     settings: Json = {"max_retries": RETRIES, "thinking_summary": True}
     if attempt.protocol == "anthropic" and "cache_control" not in attempt.omitted:
         settings |= {"anthropic_cache_instructions": True, "anthropic_cache_messages": True}
-    if request.temperature is not None:
+    if request.temperature is not None and _takes_temperature(model):
         settings["temperature"] = request.temperature
     if request.max_tokens:
         settings["max_tokens"] = request.max_tokens
