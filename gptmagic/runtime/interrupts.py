@@ -1,9 +1,7 @@
 """Interrupts: hearing the user's, putting one off, and sending one to the user's own code."""
 
 import ctypes
-import os
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -15,26 +13,17 @@ from typing import Any, TypeVar, cast
 
 from gptmagic.errors import AbortError
 from gptmagic.runtime import windows
+from gptmagic.runtime.patches import (
+    DELIVERY_SECONDS,
+    losing_no_interrupt,
+    on_interrupt,
+    send_interrupt,
+    takes_signals,
+)
+
+__all__ = ["Interruptible", "losing_no_interrupt", "on_interrupt", "uninterrupted"]
 
 T = TypeVar("T")
-
-_DELIVERY_SECONDS = 0.01
-_REAL_SYSTEM = os.system
-_replacing_system: list[object] = []
-_swapping = threading.Lock()
-
-
-@contextmanager
-def on_interrupt(handler: Callable[[int, types.FrameType | None], object]) -> Iterator[None]:
-    """Have `handler` take interrupts during the block. Only the main thread gets any."""
-    if not _takes_signals():
-        yield
-        return
-    previous = signal.signal(signal.SIGINT, handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)
 
 
 @contextmanager
@@ -45,27 +34,6 @@ def uninterrupted() -> Iterator[None]:
         yield
     if received:
         signal.raise_signal(signal.SIGINT)
-
-
-@contextmanager
-def losing_no_interrupt() -> Iterator[None]:
-    """Send an interrupt again if it fell in a finalizer or a weak reference's callback.
-
-    Python drops any exception there, and the collector can run those at any moment.
-    """
-    usual = sys.unraisablehook
-
-    def resend(unraisable: "sys.UnraisableHookArgs") -> None:
-        if unraisable.exc_type is KeyboardInterrupt:
-            threading.Timer(_DELIVERY_SECONDS, _signal, [threading.get_ident()]).start()
-        else:
-            usual(unraisable)
-
-    sys.unraisablehook = resend if _takes_signals() else usual
-    try:
-        yield
-    finally:
-        sys.unraisablehook = usual
 
 
 class Interruptible:
@@ -130,7 +98,7 @@ class Interruptible:
             self._was_stopped = True
             if self._takes_signals:  # only a signal ends a sleep, or a wait for input
                 self._is_signal_due = True
-                _signal(thread.ident)
+                send_interrupt(thread.ident)
             else:
                 exception = ctypes.py_object(KeyboardInterrupt)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), exception)
@@ -143,11 +111,11 @@ class Interruptible:
             with self._lock:
                 self.thread = None
             if self._was_stopped:  # an interrupt that is on its way must arrive here, not later
-                time.sleep(_DELIVERY_SECONDS)
+                time.sleep(DELIVERY_SECONDS)
 
     @contextmanager
     def _listening(self) -> Iterator[None]:
-        self._takes_signals = _takes_signals()
+        self._takes_signals = takes_signals()
         if not self._takes_signals:
             yield
             return
@@ -170,45 +138,3 @@ class Interruptible:
         hearing = windows.hearing_interrupts(self._on_interrupt) if is_windows else nullcontext()
         with on_interrupt(handle), hearing:
             yield
-
-
-@contextmanager
-def interruptible_system() -> Iterator[None]:
-    """Replace `os.system` during the block, as C's `system` has the process ignore interrupts."""
-    with _swapping:
-        _replacing_system.append(True)
-        _swap_system(_REAL_SYSTEM, _system)
-    try:
-        yield
-    finally:
-        with _swapping:
-            _replacing_system.pop()
-            if not _replacing_system:
-                _swap_system(_system, _REAL_SYSTEM)
-
-
-def _swap_system(old: object, new: object) -> None:
-    # The main module is the notebook, which may have imported the name.
-    for names in (vars(os), getattr(sys.modules.get("__main__"), "__dict__", {})):
-        if names.get("system") is old:
-            names["system"] = new
-
-
-def _system(command: str | bytes | os.PathLike[str]) -> int:
-    code = subprocess.call(os.fsdecode(command), shell=True, close_fds=False)
-    if sys.platform == "win32":
-        return code
-    return code << 8 if code >= 0 else -code  # the form that `os.wait` gives
-
-
-def _signal(thread_id: int) -> None:
-    if sys.platform == "win32":
-        signal.raise_signal(signal.SIGINT)
-    else:
-        signal.pthread_kill(thread_id, signal.SIGINT)
-
-
-def _takes_signals() -> bool:
-    """A handler that was not set from Python could not be put back."""
-    is_main = threading.current_thread() is threading.main_thread()
-    return is_main and signal.getsignal(signal.SIGINT) is not None

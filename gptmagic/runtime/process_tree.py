@@ -27,6 +27,7 @@ class FunctionProcesses:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
+        # The mark stays: removing a variable raises KeyError in a thread that copies `os.environ`.
         if os.environ.get(MARK) != _own_mark():
             os.environ[MARK] = _own_mark()
         before = set(psutil.pids())

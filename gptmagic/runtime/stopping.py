@@ -9,7 +9,8 @@ from contextlib import contextmanager
 import psutil
 
 from gptmagic.errors import AbortError
-from gptmagic.runtime.interrupts import Interruptible, interruptible_system
+from gptmagic.runtime.interrupts import Interruptible
+from gptmagic.runtime.patches import interruptible_system
 from gptmagic.runtime.process_tree import FunctionProcesses, is_alive, kill, terminate
 
 GRACE_SECONDS = 1.0

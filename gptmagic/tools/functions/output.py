@@ -2,26 +2,20 @@
 
 import asyncio
 import os
-import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import lru_cache
 from itertools import groupby
-from typing import Any, ClassVar, Protocol, TextIO
+from typing import ClassVar, Protocol
 
 from gptmagic.models.messages import Channel
-from gptmagic.runtime.inheritance import Inherited
 from gptmagic.runtime.masking import start_of
+from gptmagic.runtime.patches import current_recipient, inherited_recipient, redirected
 from gptmagic.tools.base import Invocation
 
 _STREAMS = {"stdout": Channel.OUTPUT, "stderr": Channel.STDERR}
 _MOST_DISPLAYS = 50
-_current: ContextVar["CallOutput | None"] = ContextVar("output", default=None)
-_origin: Inherited["CallOutput"] = Inherited()
 _capturing: set["CallOutput"] = set()
-_swapping = threading.Lock()
 
 
 class Screen(Protocol):
@@ -54,14 +48,12 @@ class CallOutput:
     @staticmethod
     def current() -> "CallOutput | None":
         """The output of the function that this thread or task is running."""
-        output = _current.get()
-        return output if output in _capturing else None
+        return _if_capturing(current_recipient())
 
     @staticmethod
     def origin() -> "CallOutput | None":
         """Like `current`, but also in a thread that the function has put to work."""
-        output = _origin.get()
-        return output if output in _capturing else None
+        return _if_capturing(inherited_recipient())
 
     @staticmethod
     def is_capturing() -> bool:
@@ -73,15 +65,20 @@ class CallOutput:
         if self.screen:
             self.screen.mask_cell()
         self.call.secrets.add_dotenv_files([self.call.folder / ".env"])
-        token = _current.set(self)
         try:
-            _start_routing(self)
-            with _origin.holding(self):
+            _capturing.add(self)
+            with redirected(self):
                 yield
         finally:
             self.call.secrets.add_variables(os.environ)  # the function may have loaded a .env
-            _stop_routing(self)
-            _current.reset(token)
+            _capturing.discard(self)
+
+    def receive(self, text: str, stream: str) -> bool:
+        """A task that outlives the function prints to the stream itself."""
+        if self not in _capturing:
+            return False
+        self.write(text, _STREAMS[stream])
+        return True
 
     def write(self, text: str, channel: Channel) -> None:
         with self._lock:
@@ -120,52 +117,9 @@ class CallOutput:
 @contextmanager
 def uncaptured() -> Iterator[None]:
     """Output reaches the user at once, even from within a function."""
-    token = _current.set(None)
-    try:
-        with _origin.set_to(None):
-            yield
-    finally:
-        _current.reset(token)
+    with redirected(None):
+        yield
 
 
-class _Router:
-    """Stands in for `sys.stdout` or `sys.stderr` while any function runs."""
-
-    def __init__(self, stream: TextIO, channel: Channel) -> None:
-        self.stream = stream
-        self._channel = channel
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.stream, name)
-
-    def write(self, text: str) -> int:
-        output = CallOutput.current()
-        if output is None or not isinstance(text, str):
-            return self.stream.write(text)
-        output.write(text, self._channel)
-        return len(text)
-
-    def writelines(self, lines: Iterable[str]) -> None:
-        for line in lines:
-            self.write(line)
-
-
-# Routers are kept alive: CPython's `print` can crash if another thread frees its stream.
-_router = lru_cache(maxsize=16)(_Router)
-
-
-def _start_routing(output: CallOutput) -> None:
-    with _swapping:
-        _capturing.add(output)
-        for name, channel in _STREAMS.items():
-            stream = getattr(sys, name)
-            if stream is not None and not isinstance(stream, _Router):
-                setattr(sys, name, _router(stream, channel))
-
-
-def _stop_routing(output: CallOutput) -> None:
-    with _swapping:
-        _capturing.discard(output)
-        for name in () if _capturing else _STREAMS:
-            if isinstance(router := getattr(sys, name), _Router):
-                setattr(sys, name, router.stream)
+def _if_capturing(output: object) -> CallOutput | None:
+    return output if isinstance(output, CallOutput) and output in _capturing else None
