@@ -195,10 +195,12 @@ class Options:
     # fmt: on
 
     @classmethod
-    def resolve(cls, given: Mapping[str, Any], environment: Mapping[str, str]) -> Self:
+    def resolve(
+        cls, given: Mapping[str, Any], environment: Mapping[str, str], layers: Given | None = None
+    ) -> Self:
         """Take each option from `given`, else from its variable, else its default.
 
-        A given `env` is added to `environment`.
+        A given `env` is added to `environment`. `layers` are what `given` was merged from.
         """
         given = checked_options(given)
         env = {**environment, **variables(given.get("env") or {})}
@@ -209,7 +211,7 @@ class Options:
                 values[name] = _convert(values[name], spec, name)
             elif spec.variable and env.get(spec.variable):
                 values[name] = _convert(env[spec.variable], spec, spec.variable)
-        return cls(**{**values, "env": env})
+        return cls(**{**values, "env": env, "given": layers or Given(own=given)})
 
     def changed(self, **values: Any) -> Self:
         """With these values, which need no conversion, as if the run had been given them."""

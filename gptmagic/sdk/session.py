@@ -6,7 +6,6 @@ import os
 import threading
 import weakref
 from collections.abc import Coroutine, Mapping
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -162,7 +161,7 @@ class Session:
 
     def _alone(self, given: Given) -> Options:
         merged = combine(given.defaults, self.settings, given.own)
-        options = replace(Options.resolve(merged, self._environment), given=given)
+        options = Options.resolve(merged, self._environment, given)
         for key in api_keys(options):
             self.secrets.add(key)
         self.secrets.add_variables(options.env)
