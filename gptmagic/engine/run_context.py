@@ -10,22 +10,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from gptmagic.engine import questions
+from gptmagic.engine.budget import Budget
 from gptmagic.engine.events import CallConfirm, CallEvent, CallProgress, CallStart, Event, Prompt
 from gptmagic.engine.journal import Entry, Journal, digest
 from gptmagic.engine.questions import Verdict
 from gptmagic.engine.workspace import Workspace
-from gptmagic.errors import GPTScriptError, LimitError
+from gptmagic.errors import GPTScriptError
 from gptmagic.language.program import Tool
 from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models.gateway import Connections, Gateway, Listings
-from gptmagic.models.messages import Channel, Message, Reply, Request, Usage
+from gptmagic.models.messages import Channel, Message
 from gptmagic.options import Options
 from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import Secrets
 from gptmagic.tools.base import Approval, Body, Pause
 from gptmagic.tools.namespace import Namespace
 from gptmagic.tools.services import Services
-from gptmagic.wording import dollars
 
 if TYPE_CHECKING:
     from gptmagic.engine.spans import Spans
@@ -105,7 +105,6 @@ class RunContext:
             parent.context.user_thread if parent and parent.drives else Inbox()
         )
         self.namespace = Namespace(options.vars)
-        self.usage = Usage()
         self.notices: list[str] = []
         self.parts: list[Callable[[GPTScriptError], None]] = []
         outer = parent.context if parent else None
@@ -117,7 +116,7 @@ class RunContext:
         )
         self._memory: _Memory = batch._memory if batch else _Memory()
         self._call_numbers: Iterator[int] = outer._call_numbers if outer else itertools.count(1)
-        self._requests = self._tokens_spent = 0
+        self.budget: Budget = Budget(options, outer and outer.budget, is_row=batch is not None)
         self.models = self._gateway()
         self.spans: Spans | None = self._spans() if options.otel else None
 
@@ -128,6 +127,7 @@ class RunContext:
     def for_row(self, options: Options, kind: str, input: str) -> "RunContext":
         """The context of a run that this batch drives."""
         row = RunContext(options, self.services, self.secrets, self.workspace, Parent(self))
+        row.namespace.isolate()
         row.use_journal(self.journal, self.entry.child(kind, input))
         return row
 
@@ -161,38 +161,6 @@ class RunContext:
             if key not in self._memory.results:
                 self._memory.results[key] = await work()
         return cast(T, self._memory.results[key])
-
-    def admit_request(self, *, counts: bool = True) -> None:
-        """Count a request that is about to be made, unless the run or its parent may make no more.
-
-        Each row of a batch has its own allowance of requests, and a share in the budgets.
-        """
-        self._requests += counts
-        if self._requests > self.options.max_requests:
-            limit = self.options.limit("max_requests")
-            raise LimitError(f"The run has made too many model requests. {limit}")
-        if parent := self.parent:
-            parent.context.admit_request(counts=counts and bool(parent.call_id))
-        if self.options.token_budget and self._tokens_spent >= self.options.token_budget:
-            limit = self.options.limit("token_budget")
-            raise LimitError(f"The run has spent {self._tokens_spent:,} tokens. {limit}")
-        if budget := self.options.cost_budget:
-            if (cost := self.usage.cost) is None:
-                raise LimitError(
-                    "The cost of a reply is unknown, so --cost-budget cannot be kept: its model "
-                    "has no price, or its server counts no tokens. Use --token-budget."
-                )
-            if cost >= budget:
-                limit = self.options.limit("cost_budget")
-                raise LimitError(f"The run has spent {dollars(cost)}. {limit}")
-
-    def record(self, request: Request, reply: Reply) -> None:
-        if self.parent:
-            self.parent.context.record(request, reply)
-        self.usage += reply.usage
-        if self.options.token_budget and not reply.cached:
-            # Some servers count nothing. A token is about four characters.
-            self._tokens_spent += reply.usage.total_tokens or len(f"{request}{reply}") // 4
 
     def must_ask(self, tool: Tool, approval: Approval) -> bool:
         confirm = self.options.confirm

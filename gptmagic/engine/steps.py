@@ -193,12 +193,8 @@ def _end(call: CallBase, entry: Entry, **ending: object) -> None:
 
 async def _send(call: CallBase, request: Request, listener: "_Listener") -> Reply:
     context, definition = call.run_context, call.tool.definition
-    context.admit_request()
-    reply = await context.models.complete(
-        request, _own_model(call), listener, cache=definition.cache is not False
-    )
-    context.record(request, reply)
-    return reply
+    model, cache = _own_model(call), definition.cache is not False
+    return await context.budget.complete(context.models, request, model, listener, cache)
 
 
 @dataclass

@@ -126,7 +126,9 @@ class Execution:
         self._running.discard(self)
         with context.user_thread.changed:
             self.state = state
-            context.emit(RunFinish(state, self.outcome.text, error, context.usage, speaker, notice))
+            context.emit(
+                RunFinish(state, self.outcome.text, error, context.budget.usage, speaker, notice)
+            )
 
     def _close_journal(self) -> str | None:
         """Record how the run ended, and give any notice about its file."""

@@ -200,7 +200,7 @@ class Run:
             "attach": old.options.attach if self.error else (),  # no model has seen them yet
         }
         new = self._session.prepare({**kept, **options, "input": input}, after=old)
-        new.namespace.go_on_from(old.namespace.names)
+        new.namespace.go_on_from(old.namespace)
         if not new.options.resume and new.entry is new.journal.root:
             new.use_journal(old.journal.next_turn())
         task = execution.task.resumed(execution.outcome.frame)
@@ -232,7 +232,7 @@ class Run:
         fresh = {"resume": "", "save_state": "", "step": False, "break_at": ()}
         new = self._session.prepare({**fresh, **fork.options}, after=old)
         new.use_journal(fork.journal(old.journal, old.entry, old.secrets, old.options, new.options))
-        new.namespace.go_on_from(old.namespace.first_names)
+        new.namespace.start_as(old.namespace)
         old.workspace.rewind(self.execution.files_left)
         return type(self)(self._session, task, new, self.label, self)
 

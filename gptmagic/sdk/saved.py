@@ -89,4 +89,4 @@ def _play_request(context: RunContext, entry: Entry, call_id: str) -> None:
     context.emit(replace(asked, time=entry.started))
     if isinstance(reply, Reply):
         context.emit(replace(asked, reply=reply, time=entry.ended or entry.started))
-        context.usage += reply.usage
+        context.budget.usage += reply.usage

@@ -112,7 +112,7 @@ class Session:
         owner = call or self
         context = RunContext(options, owner.services, owner.secrets, workspace, parent)
         if resumed:
-            context.namespace.go_on_from(resumed.namespace.first_names)
+            context.namespace.resume(resumed.namespace)
         if call and not (options.resume or options.save_state):
             with _nesting:  # a function's threads may start runs at once, each in its own place
                 context.use_journal(call.journal, call.entry.child("run"))

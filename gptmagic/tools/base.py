@@ -176,12 +176,22 @@ class Body(ABC):
     """One kind of tool body.
 
     One that `has_effects` is not run again by a run that can reuse its result. `source` is what
-    defines it besides its tool's own text.
+    defines it besides its tool's own text. One that `is_read_only` may run again with no question.
     """
 
     kind: CallKind
     has_effects = True
+    is_read_only = False
     source = ""
+
+    @property
+    def source_in_version_2(self) -> str:
+        """What stands for `source` in a saved run of that version."""
+        return self.source
+
+    def uses(self, call: Invocation) -> dict[str, str]:
+        """A digest of each helper, value and file that its result depends on, by a lasting name."""
+        return {}
 
     @property
     def result_schema(self) -> Json:

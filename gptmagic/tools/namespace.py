@@ -30,9 +30,20 @@ class Namespace:
         self.has_new_code = False  # some of it was not reused from an earlier run
         self.has_lost_names = False  # some was reused from a file, which holds no objects
 
-    def go_on_from(self, names: Names) -> None:
-        """Start with what the earlier turns of a chat have defined."""
-        self.names = self.first_names = names
+    def isolate(self) -> None:
+        """Work on copies of the variables, as each row of a batch does."""
+
+    def go_on_from(self, earlier: "Namespace") -> None:
+        """Start as `earlier` ended, as the next turn of a chat does."""
+        self.names = self.first_names = earlier.names
+
+    def start_as(self, earlier: "Namespace") -> None:
+        """Start as `earlier` started, as its fork does."""
+        self.names = self.first_names = earlier.first_names
+
+    def resume(self, earlier: "Namespace") -> None:
+        """Start with today's variables, and the names that a chat had defined before `earlier`."""
+        self.names = self.first_names = earlier.first_names
 
     @contextmanager
     def opened(self, call_id: str) -> Iterator[dict[str, Any]]:
