@@ -116,7 +116,7 @@ class RunContext:
         )
         self._memory: _Memory = batch._memory if batch else _Memory()
         self._call_numbers: Iterator[int] = outer._call_numbers if outer else itertools.count(1)
-        self.budget: Budget = Budget(options, outer and outer.budget, is_row=batch is not None)
+        self.budget: Budget = Budget(options, outer.budget if outer else None, is_row=bool(batch))
         self.models = self._gateway()
         self.spans: Spans | None = self._spans() if options.otel else None
 
