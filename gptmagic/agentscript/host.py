@@ -25,12 +25,17 @@ class Arguments(list[Any]):
     """A call's arguments, up to the last that is defined.
 
     `undefined` has the positions that were given that value. As in JavaScript, a parameter there
-    takes its default. One that has no default gets `None`.
+    takes its default. One that has no default gets `None`. The call has this `number`, and started
+    `after` so many of the state's calls had reached the program.
     """
 
-    def __init__(self, values: Sequence[Any], undefined: Sequence[int]) -> None:
+    def __init__(
+        self, values: Sequence[Any], undefined: Sequence[int], number: int, after: int
+    ) -> None:
         super().__init__(values)
         self.undefined = undefined
+        self.number = number
+        self.after = after
 
 
 class Host(Protocol):
@@ -116,7 +121,8 @@ class Outside(Measured):
         self._started, self._acted_on = number + 1, self._delivered
         awaited = self._awaited[number] = _Awaited(tool, Encoder(limits).encode(plain), Promise())
         if number not in self._recorded:
-            passed = Arguments(plain, [n for n, value in enumerate(args) if value is UNDEFINED])
+            undefined = [n for n, value in enumerate(args) if value is UNDEFINED]
+            passed = Arguments(plain, undefined, number, self._delivered)
             task = asyncio.create_task(self._perform(number, awaited, passed, line or self.line))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)

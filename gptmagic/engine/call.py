@@ -57,10 +57,18 @@ class Call(CallBase):
         except asyncio.CancelledError:
             self._finished(CallState.STOPPED)
             raise
+        finally:
+            self._hand_on_past()
         if self.by_model and not outcome.frame:
             outcome = Outcome(shorten(outcome.text, self.options))
         self._finished(CallState.PAUSED if outcome.frame else CallState.FINISHED, outcome.text)
         return outcome
+
+    def _hand_on_past(self) -> None:
+        """Whatever the caller does next follows this call."""
+        outer = self.run_context.parent
+        if caller := self.parent or (outer and outer.call):
+            caller.follows = caller.follows.plus(self.follows.since(self.past))
 
     def _depth_advice(self) -> str:
         """A higher limit only makes a loop longer, so a loop gets other advice."""
@@ -133,7 +141,7 @@ class Call(CallBase):
                 self.entry.edit = make_edit(self.entry, edited, None)
                 self.input = str(self.entry.edited_input)
         if self.has_effects:
-            self.journal.record(self.entry, under_way=True)
+            self.begin()
         return Outcome(await body.run(self))
 
     def _standing_input(self, message: str) -> str:

@@ -11,11 +11,12 @@ from typing import Any
 
 from gptmagic.engine import questions
 from gptmagic.engine.events import CallConfirm, CallContinue, CallProgress, Prompt
-from gptmagic.engine.journal import Entry, Journal
+from gptmagic.engine.journal import Entry, Journal, Past
 from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.engine.request import AnswerFormat
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Frame, Outcome, SubCall
+from gptmagic.engine.workspace import Visit
 from gptmagic.errors import (
     DeniedError,
     GPTScriptError,
@@ -31,6 +32,7 @@ from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models.messages import Channel, Message, Usage
 from gptmagic.tools.base import Approval, CallKind, PromptField
 from gptmagic.tools.bodies import body_of
+from gptmagic.tools.builtins.python import Python
 from gptmagic.tools.simple import Forward
 
 _STREAMS = (Channel.OUTPUT, Channel.REASONING, Channel.STDERR)
@@ -41,7 +43,8 @@ _UNRECORDED_PARTS = {CallKind.CREDENTIAL, CallKind.SERVICE, CallKind.IMPORT, Cal
 class CallBase(ABC):
     """A call of `link`'s tool. With a `frame`, `input` is the next message of a paused call.
 
-    `part` is the kind that the trace shows for a context, filter or credential.
+    `part` is the kind that the trace shows for a context, filter or credential. The call `follows`
+    what its parent has seen so far, unless it is one of several parallel calls that share a `past`.
     """
 
     credential_key: Hashable = None  # of the credential that this call is getting
@@ -57,6 +60,7 @@ class CallBase(ABC):
         part: CallKind | None = None,
         by_model: bool = False,
         given: frozenset[str] = frozenset(),
+        past: Past | None = None,
     ) -> None:
         self.run_context = run_context
         self.id = run_context.new_call_id()
@@ -86,6 +90,9 @@ class CallBase(ABC):
         self.was_cut_short = False
         self.journal: Journal = parent.journal if parent else run_context.journal
         self.entry: Entry = self._enter()
+        self.past: Past = past or (parent.follows if parent else run_context.past)
+        self.follows: Past = self.past  # and then the steps within it, as they end
+        self.visit: Visit | None = None
         self._held_back: dict[Channel, str] = {}
 
     @abstractmethod
@@ -108,6 +115,15 @@ class CallBase(ABC):
         return self.body is not None and self.body.has_effects
 
     @property
+    def is_code(self) -> bool:
+        """Whether it runs a model's Python, which shares its names with the run's other code."""
+        return isinstance(self.body, Python)
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.body is not None and self.body.is_read_only
+
+    @property
     def goes_to_model(self) -> bool:
         return self.by_model and not self.output_filters
 
@@ -127,7 +143,17 @@ class CallBase(ABC):
         return self.tool.definition.chat or self.parent is None
 
     def workspace(self, *, create: bool = True) -> Path:
-        return self.run_context.workspace.create() if create else self.run_context.workspace.path
+        workspace = self.run_context.workspace
+        if create and self.has_effects and not self.visit:
+            self.visit = workspace.visit()
+        return workspace.create() if create else workspace.path
+
+    def begin(self) -> None:
+        """Note that the body starts to work, after which a kill leaves its effect in doubt."""
+        workspace = self.run_context.workspace
+        if workspace.is_known and (self.is_code or workspace.path.name in self.input):
+            self.workspace()  # whose path it did not need to ask for
+        self.journal.record(self.entry, under_way=True)
 
     async def result(self) -> str:
         """Run to the end, for a caller that cannot wait for a chat."""
@@ -235,11 +261,12 @@ class CallBase(ABC):
         if self.part in _UNRECORDED_PARTS:
             self.journal = Journal()
             caller = self.journal.root
-        # A prompt keeps its place when its input changes, so that steps within it can be reused.
-        is_keyed = self.has_effects or self.goes_to_plan
-        entry = caller.child(self.name, self.secrets.hide(self.input) if is_keyed else "")
+        if self.has_effects or self.goes_to_plan or self.kind is CallKind.FUNCTION:
+            entry = caller.child(self.name, self.secrets.hide(self.input))
+        else:
+            entry = self.journal.enter_prompt(caller, self.name, self.input)
         entry.kind, entry.input = self.kind, self.input
-        entry.definition = self.run_context.fingerprint(self.tool)
+        entry.definition = self.run_context.definitions.fingerprint(self.tool)
         if self.body is None:
             own = self.tool.definition.instructions
             entry.instructions = self.journal.instructions.get(entry.identity, own)

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.events import CallContinue, CallFinish, CallStart, CallState, CallSubCalls
+from gptmagic.engine.journal import Past
 from gptmagic.engine.request import build_request, tool_input, tool_specs, user_message
 from gptmagic.engine.state import Outcome, SubCall
 from gptmagic.engine.steps import forget_replies, request_step
@@ -185,11 +186,11 @@ class Conversation:
         if call.options.force_sequential or len(requests) == 1:
             results = [await self._run(request) for request in requests]
         else:
-            tasks = []
+            tasks, past = [], call.follows
             try:
                 async with asyncio.TaskGroup() as group:
                     for request in requests:
-                        tasks.append(group.create_task(self._run(request)))
+                        tasks.append(group.create_task(self._run(request, past)))
                         await asyncio.sleep(0)  # or a runaway would branch far past its limit
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
@@ -200,9 +201,9 @@ class Conversation:
                 raise result
         return [result for result in results if isinstance(result, SubCall)]
 
-    async def _run(self, request: ToolCall) -> SubCall | ChatFinished:
+    async def _run(self, request: ToolCall, past: Past | None = None) -> SubCall | ChatFinished:
         try:
-            child = self._call.child(*self._check(request), by_model=True)
+            child = self._call.child(*self._check(request), by_model=True, past=past)
             try:
                 outcome = await child.run()
             finally:

@@ -3,12 +3,15 @@
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
-from typing import Any
+from itertools import count, pairwise, takewhile
+from operator import add
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from gptmagic.engine.state import Frame
+from gptmagic.engine.workspace import TEMPORARY_NAME, Changes
 from gptmagic.errors import ToolError
 from gptmagic.language.reference import compact_json, json_fields
 from gptmagic.models.messages import Json, Reply, Request
@@ -17,6 +20,27 @@ from gptmagic.tools.namespace import Names
 
 StepInput = str | Request
 StepOutput = str | Reply | ToolError
+UNKNOWN_PAST = -1
+_NOTHING: Mapping[str, str] = MappingProxyType({})
+
+
+class Past(NamedTuple):
+    """The tools with effects that a step follows: how many ran anew, and which they all are.
+
+    `effects` is a sum of their marks, so that the order of parallel steps does not count. `files`
+    sums those that changed the temporary workspace, and `code` those that ran a model's Python.
+    """
+
+    new_effects: int = 0
+    effects: int = 0
+    files: int = 0
+    code: int = 0
+
+    def plus(self, other: "Past") -> "Past":
+        return Past(*map(add, self, other)) if any(other) else self
+
+    def since(self, earlier: "Past") -> "Past":
+        return Past(*(now - then for now, then in zip(self, earlier, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -44,8 +68,9 @@ class Change:
 class Entry:
     """A call of a tool or, without a `kind`, a request to a model. A run has one for itself too.
 
-    `place` is its path in the tree, which does not depend on timing. `definition` identifies the
-    tool or the model. `input` is what it was given before any `edit`. An `error` ended the run.
+    `place` is its path in the tree, which depends neither on timing nor on the round in which the
+    model asked for it. `definition` identifies the model or the tool, together with what the tool
+    `uses`. `input` is what it was given before any `edit`. An `error` ended the run.
     """
 
     place: str = ""
@@ -67,11 +92,17 @@ class Entry:
     frame: Frame | None = None  # the chat that a run continues
     notes: list[Json] = field(default_factory=list)  # what a plan needs to take the same course
     names: Names | None = None  # what a model's code has left; no file holds it
+    uses: Mapping[str, str] = field(default_factory=lambda: _NOTHING)
+    past: int = 0  # the part of its `Past` on which its result depends
+    changes: Changes | None = None  # to the workspace; for a run, what that held at the start
+    has_outer_effect: bool = False  # which no fork can undo
+    is_version_2: bool = False  # from a file that knows no `uses`, `past` or `changes`
     children: list["Entry"] = field(default_factory=list)
     # Each request of a prompt has a phase of its own, and so have the calls between two requests.
     phase: int = 0
     _phase_of_children: int = 0
     _namesakes: Counter[str] | None = None
+    _out_of_turn: frozenset[str] = frozenset()
 
     @property
     def is_request(self) -> bool:
@@ -90,21 +121,31 @@ class Entry:
     def edited_input(self) -> StepInput:
         return self.input if self.edit is None or self.edit.input is None else self.edit.input
 
-    def child(self, name: str, key: str = "") -> "Entry":
-        """A new entry below this one. `key` tells apart namesakes that start in any order."""
-        label = digest(f"{name}\n{_normalized(key)}")[:8]
-        namesakes = self._namesakes = self._namesakes or Counter()
-        place = f"{self.place}/{self._phase_of_children}.{label}.{namesakes[label]}"
-        namesakes[label] += 1
+    def child(self, name: str, key: str = "", place: str = "") -> "Entry":
+        """A new entry below this one, at the given `place` or the first of its `free_places`."""
+        if place:
+            self._out_of_turn |= {place}
+        else:
+            place = next(self.free_places(name, key))
+            label, _, number = place.rpartition("/")[2].partition(".")
+            self._namesakes = self._namesakes or Counter()
+            self._namesakes[label] = int(number) + 1
         self.children.append(entry := Entry(place, name, phase=self._phase_of_children))
         return entry
 
+    def free_places(self, name: str, key: str = "") -> Iterator[str]:
+        """A call is known by its tool, its `key`, and how often such a call has been made here."""
+        label = digest(f"{name}\n{_normalized(key)}")[:8]
+        numbers = count(self._namesakes[label] if self._namesakes else 0)
+        places = (f"{self.place}/{label}.{number}" for number in numbers)
+        return (place for place in places if place not in self._out_of_turn)
+
     def request(self) -> "Entry":
         """A new entry for this prompt's next request."""
-        self._phase_of_children, self._namesakes = self._phase_of_children + 1, None
+        self._phase_of_children += 1
         entry = self.child("")
         entry.name = self.name
-        self._phase_of_children, self._namesakes = self._phase_of_children + 1, None
+        self._phase_of_children += 1
         return entry
 
     def as_reused(self) -> "Entry":
@@ -130,9 +171,10 @@ class Entry:
 class Journal:
     """The entries of one run below `root`, and those of `earlier` runs by their place.
 
-    A place in `trusted` is reused even if its definition or input has changed. `on_record` is told
-    of each change to an entry. Forks change prompts by their `identity`: `instructions` replace
-    their own, and those `on_default_model` have their `Model:` line set aside.
+    The places in `trusted` came before a fork's step, so its model and instructions do not count
+    there. `state` names the values that tools change as they run. `on_record` is told of each
+    change to an entry. Forks change prompts by their `identity`: `instructions` replace their own,
+    and those `on_default_model` have their `Model:` line set aside.
     """
 
     root: Entry = field(default_factory=Entry)
@@ -140,6 +182,7 @@ class Journal:
     trusted: set[str] = field(default_factory=set)
     instructions: dict[str, str] = field(default_factory=dict)
     on_default_model: frozenset[str] = frozenset()
+    state: set[str] = field(default_factory=set)
     is_from_file: bool = False
     on_record: Callable[[Entry], None] | None = None
 
@@ -149,15 +192,15 @@ class Journal:
         if self.on_record:
             self.on_record(entry)
 
-    def match(self, entry: Entry) -> Entry | None:
-        """The earlier entry at the same place, if it had the same definition and input."""
-        earlier = self.earlier.get(entry.place)
-        if earlier is None or earlier.held_secret:
-            return None
-        if entry.place in self.trusted:
-            return earlier
-        is_same = earlier.definition == entry.definition and same_input(earlier.input, entry.input)
-        return earlier if is_same else None
+    def enter_prompt(self, caller: Entry, name: str, input: str) -> Entry:
+        """A prompt keeps its place when its input changes, so that steps within it can be reused.
+
+        If an earlier run gave this very input to a namesake, the prompt takes that one's place.
+        """
+        places = takewhile(self.earlier.__contains__, caller.free_places(name))
+        same = (p for p in enumerate(places) if self.earlier[p[1]].input == input)
+        position, place = next(same, (0, ""))
+        return caller.child(name, place=place if position else "")
 
     def known(self, root: Entry) -> dict[str, Entry]:
         """What a later run can draw on, by place.
@@ -174,35 +217,47 @@ class Journal:
 
     def resumed(self, root: Entry) -> "Journal":
         """The journal of a run that goes over the one of `root` again."""
-        return Journal(Entry(root.place), self.known(root), is_from_file=self.is_from_file)
+        earlier = self.known(root)
+        return Journal(Entry(root.place), earlier, state=self.state, is_from_file=self.is_from_file)
+
+    def retried(self, root: Entry) -> "Journal":
+        """Like `resumed`, but what forks have changed still holds."""
+        return replace(self, root=Entry(root.place), earlier=self.known(root), on_record=None)
 
     def next_turn(self) -> "Journal":
         """The journal of a chat's next turn, in which what forks have changed still holds."""
-        return Journal(instructions=self.instructions, on_default_model=self.on_default_model)
+        return Journal(Entry(), {}, set(), self.instructions, self.on_default_model, self.state)
 
     def forked(self, path: list[Entry], change: Change) -> "Journal":
         """The journal of a run that parts from the one of `path[0]` at the step `path[-1]`.
 
-        Requests that the step cannot have influenced stand, whatever the fork's model and
+        Steps that this one cannot have influenced stand, whatever the fork's model and
         instructions. So does the run's own input.
         """
         root, step, edit = path[0], path[-1], change.edit
         earlier = self.known(root)
-        trusted = {root.place, *(entry.place for entry in _untouched(path) if entry.is_request)}
-        if change == Change():  # the requests that a fork took over stand in its own forks too
+        trusted = {root.place, *(entry.place for entry in _untouched(path))}
+        if change == Change():  # the steps that a fork took over stand in its own forks too
             trusted.update(e.place for e in root.walk() if e.reused and not e.must_retry)
         else:
             for parent, branch in pairwise(path):
                 # A function that started a run has to start it again. A filter is outside its call.
                 if parent.is_call_or_request and branch.kind is not CallKind.FILTER:
                     earlier[parent.place] = replace(parent, output=None)
-        if change.asks_again:
-            earlier = {p: e for p, e in earlier.items() if p in trusted or not e.is_request}
+            for entry in _mixed_up_with(step, earlier.values()):
+                earlier[entry.place] = replace(entry, past=UNKNOWN_PAST)
+        for place, entry in list(earlier.items()) if change.asks_again else ():
+            if place not in trusted and entry.is_request:
+                del earlier[place]
+            elif place not in trusted and any(inner.is_request for inner in entry.walk()):
+                earlier[place] = replace(entry, output=None)
         if change.instructions and step.is_request:
             edit = edit or Edit()  # an earlier edit of the request would hide them
         if edit:
             changes = edit if edit != Edit() else None
-            earlier[step.place] = replace(step, edit=changes, output=None, under_way=False)
+            earlier[step.place] = replace(
+                step, edit=changes, output=None, error=None, under_way=False, children=[]
+            )
             if changes:
                 trusted.add(step.place)
         return Journal(
@@ -211,6 +266,7 @@ class Journal:
             trusted,
             self.instructions | change.instructions,
             self.on_default_model | change.on_default_model,
+            self.state,
         )
 
 
@@ -226,7 +282,15 @@ def digest(text: str) -> str:
 
 
 def _normalized(input: str) -> str:
+    input = TEMPORARY_NAME.sub("", input)  # each run has a workspace of its own
     return compact_json(fields) if input and (fields := json_fields(input)) else input
+
+
+def _mixed_up_with(step: Entry, entries: Iterable[Entry]) -> list[Entry]:
+    """The steps whose changes to the workspace may hold those of `step`, or of a later one."""
+    began = step.changes.started if step.changes else step.started
+    mixed = (e for e in entries if e.changes and e.changes.mixed and not e.changes.are_empty)
+    return [entry for entry in mixed if entry.changes and entry.changes.ended > began]
 
 
 def _untouched(path: list[Entry]) -> Iterator[Entry]:

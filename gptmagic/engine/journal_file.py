@@ -6,15 +6,18 @@ An image or a PDF is among the `attachments` of the first line that has it, and 
 """
 
 import json
+from base64 import b64decode, b64encode
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from gptmagic.engine.journal import Edit, Entry, Journal, StepInput, StepOutput
 from gptmagic.engine.state import count_messages, dump_state, load_state
+from gptmagic.engine.workspace import Changes, File
 from gptmagic.errors import DeniedError, OptionError, Retry, ToolError
 from gptmagic.models.messages import Json, Message, Reply, Request
 from gptmagic.models.serialization import from_json, to_json
@@ -23,12 +26,13 @@ from gptmagic.runtime.files import FileGuard, replacing
 from gptmagic.runtime.masking import Secrets
 from gptmagic.tools.base import CallKind, JsonText
 
-VERSION = 2  # version 1 is a plan's state alone, as one JSON object
+VERSION = 3  # 1 is a plan's state alone, as one JSON object; 2 has rounds in its places
 _FORMAT = "gptmagic run"
 _HEADER = {"format": _FORMAT, "version": VERSION}
 _PLAIN_FIELDS = (
     *("name", "kind", "definition", "phase", "started", "ended"),
     *("reused", "under_way", "must_retry", "held_secret"),
+    *("uses", "past", "is_version_2"),
 )
 _Ending = Literal["text", "json", "failed", "denied", "retry"]
 _ENDINGS: dict[_Ending, Any] = {
@@ -66,6 +70,14 @@ class _Progress:
     order: tuple[int, list[int]]
 
 
+@dataclass
+class _Changes:
+    files: dict[str, tuple[int, str] | None] | None  # each one's mode, and its content in base64
+    started: float
+    ended: float
+    mixed: bool
+
+
 @dataclass(kw_only=True)
 class _Line(_Values):
     place: str
@@ -85,6 +97,11 @@ class _Line(_Values):
     kept_notes: int = 0
     edit: _Values | None = None
     chat: Json | None = None
+    uses: dict[str, str] = field(default_factory=dict)
+    past: int = 0
+    changes: _Changes | None = None
+    is_version_2: bool = False
+    state: tuple[str, ...] = ()
 
 
 class _Length(NamedTuple):
@@ -127,7 +144,10 @@ class JournalFile:
                 file.write(self._writer.line(entry))
 
     def _rewrite(self) -> None:
-        entries, writer = self._journal.known(self._journal.root), _Writer(self._secrets)
+        entries, writer = (
+            self._journal.known(self._journal.root),
+            _Writer(self._secrets, self._journal.state),
+        )
         lines = map(writer.line, entries.values())
         with self._writing():
             self._guard.protect(_length(entries))
@@ -175,19 +195,42 @@ def read_journal(text: str) -> Journal:
                 )
             case {"version": 1, "code": str(), "calls": list()} as state:
                 return _of_plan(state)
-            case header if header != _HEADER:
+            case {"format": str(name), "version": 2 | 3 as version} if name == _FORMAT:
+                pass
+            case _:
                 raise ValueError
         with suppress(ValueError):  # a kill may have cut the last line short
             json.loads(last)
             lines.append(last)
-        for line in filter(str.strip, lines):
-            reader.read(json.loads(line))
+        stored = [dict(json.loads(line)) for line in lines if line.strip()]
+        for line in _from_version_2(stored) if version == 2 else stored:
+            reader.read(line)
         entries = reader.entries()
-        return Journal(Entry(min(entries)), entries, is_from_file=True)
+        return Journal(Entry(min(entries)), entries, state=reader.state, is_from_file=True)
     except (ValueError, TypeError, LookupError, RecursionError):
         raise OptionError(
             "This is not a saved run, or it is damaged. Save one with --save-state."
         ) from None
+
+
+def _from_version_2(lines: list[Json]) -> list[Json]:
+    """There a part of a place is PHASE.LABEL.NUMBER, and the numbers start anew in each phase."""
+    if not all(isinstance(line["place"], str) for line in lines):
+        raise ValueError("a place is no text")
+    paths = {tuple(line["place"].split("/")[1:]) for line in lines}
+    paths |= {path[:length] for path in paths for length in range(len(path))}
+    parts = {path: path[-1].split(".") for path in paths if path}
+    places: dict[tuple[str, ...], str] = {(): ""}
+    counts, starts = Counter[tuple[str, str]](), dict[tuple[str, str, str], int]()
+    for path in sorted(parts, key=lambda p: (len(p), int(parts[p][0]), int(parts[p][2]))):
+        parent, (phase, label, number) = places[path[:-1]], parts[path]
+        new_number = starts.setdefault((parent, label, phase), counts[parent, label]) + int(number)
+        counts[parent, label] = new_number + 1
+        places[path] = f"{parent}/{label}.{new_number}"
+    return [
+        {**line, "place": places[tuple(line["place"].split("/")[1:])], "is_version_2": True}
+        for line in lines
+    ]
 
 
 def _length(entries: dict[str, Entry]) -> _Length:
@@ -207,7 +250,8 @@ def _of_plan(state: Json) -> Journal:
 
 
 class _Writer:
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self, secrets: Secrets, state: set[str]) -> None:
+        self._state, self._written_state = state, set[str]()
         self.places: set[str] = set()
         self._secrets = secrets
         self._messages: dict[str, tuple[Message, ...]] = {}
@@ -233,9 +277,23 @@ class _Writer:
         if self._secrets.found_in(json.dumps(said)):
             self._with_secret.add(entry.place)
         fields["held_secret"] |= entry.place in self._with_secret
+        state = sorted(self._state - self._written_state)
+        self._written_state.update(state)
+        changes = entry.changes and self._changes(entry.changes)
+        fields |= {"uses": dict(entry.uses), "state": state, "changes": changes}
         given = {name: value for name, value in (fields | masked).items() if value}
         line = _encode({"place": entry.place, **given})
         return self._packed({"place": entry.place, **given}) if b";base64," in line else line
+
+    def _changes(self, changes: Changes) -> Json:
+        """A file cannot be masked and stay the same file, so one with a secret is not kept."""
+        files, stored = changes.files, None
+        texts = (
+            n + (f.content.decode(errors="replace") if f else "") for n, f in (files or {}).items()
+        )
+        if files is not None and not any(map(self._secrets.found_in, texts)):
+            stored = {n: f and (f.mode, b64encode(f.content).decode()) for n, f in files.items()}
+        return vars(_Changes(stored, changes.started, changes.ended, changes.mixed))
 
     def _packed(self, line: Json) -> bytes:
         known = len(self._attachments)
@@ -261,6 +319,7 @@ class _Writer:
 
 class _Reader:
     def __init__(self) -> None:
+        self.state: set[str] = set()
         self._entries: dict[str, Entry] = {}
         self._messages: dict[str, tuple[Message, ...]] = {}
         self._attachments: dict[str, str] = {}
@@ -275,6 +334,8 @@ class _Reader:
         entry.input, entry.error, entry.instructions = input or "", line.error, line.instructions
         entry.edit = Edit(*self._values(line.place, line.edit)) if line.edit else None
         entry.frame = load_state(line.chat)
+        entry.changes = _read_changes(line.changes) if line.changes else None
+        self.state.update(line.state)
         entry.notes[line.kept_notes :] = line.notes
         for number, note in enumerate(line.notes, len(entry.notes) - len(line.notes)):
             from_json(_Progress if number else _Start, note)
@@ -306,6 +367,13 @@ class _Reader:
             for at in range(saved.length)
         )
         return replace(from_json(Request, saved.settings), messages=messages)
+
+
+def _read_changes(saved: _Changes) -> Changes:
+    files = None
+    if saved.files is not None:
+        files = {name: f and File(f[0], b64decode(f[1])) for name, f in saved.files.items()}
+    return Changes(files, saved.started, saved.ended, saved.mixed)
 
 
 def _parent_of(place: str) -> str:

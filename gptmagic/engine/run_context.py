@@ -2,28 +2,27 @@
 
 import asyncio
 import itertools
-import json
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from gptmagic.engine import questions
 from gptmagic.engine.budget import Budget
+from gptmagic.engine.definitions import Definitions
 from gptmagic.engine.events import CallConfirm, CallEvent, CallProgress, CallStart, Event, Prompt
-from gptmagic.engine.journal import Entry, Journal, digest
+from gptmagic.engine.journal import Entry, Journal, Past
 from gptmagic.engine.questions import Verdict
 from gptmagic.engine.workspace import Workspace
 from gptmagic.errors import GPTScriptError
 from gptmagic.language.program import Tool
-from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models.gateway import Connections, Gateway, Listings
 from gptmagic.models.messages import Channel, Message
 from gptmagic.options import Options
 from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import Secrets
-from gptmagic.tools.base import Approval, Body, Pause
+from gptmagic.tools.base import Approval, Pause, Repeat
 from gptmagic.tools.namespace import Namespace
 from gptmagic.tools.services import Services
 
@@ -33,18 +32,29 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+class Caller(Protocol):
+    """The call of a tool that starts a run."""
+
+    id: str
+    depth: int
+    follows: Past
+
+
 @dataclass(frozen=True)
 class Parent:
-    """The run that another is part of: as a row, or as a sub-call of the call `call_id`.
+    """The run that another is part of: as a row, or as a sub-call of its `call`.
 
     One that `drives` the other awaits it on the engine's thread, and serves its functions.
     """
 
     context: "RunContext"
-    call_id: str = ""
-    depth: int = 0
+    call: Caller | None = None
     takes_questions: bool = True
     drives: bool = True
+
+    @property
+    def call_id(self) -> str:
+        return self.call.id if self.call else ""
 
 
 @dataclass
@@ -55,6 +65,7 @@ class Asking:
     """
 
     is_stepping: bool = False
+    repeats_all: bool = False
     pausing: asyncio.Lock = field(default_factory=asyncio.Lock)
     always_allowed: set[Tool] = field(default_factory=set)
     confirmations: defaultdict[Tool, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -70,7 +81,6 @@ class _Memory:
         default_factory=lambda: defaultdict(asyncio.Lock)
     )
     results: dict[Hashable, Any] = field(default_factory=dict)
-    fingerprints: dict[Tool, str] = field(default_factory=dict)
     messages: dict[str, Message] = field(default_factory=dict)
     gateways: dict[int, Gateway] = field(default_factory=dict)  # by the id of their options
     listings: Listings = field(default_factory=dict)
@@ -84,6 +94,7 @@ class RunContext:
 
     journal: Journal
     entry: Entry
+    definitions: Definitions
 
     def __init__(
         self,
@@ -95,6 +106,7 @@ class RunContext:
     ) -> None:
         self.parent = parent
         self.is_driven = bool(parent and parent.drives)
+        self.is_row = bool(parent and not parent.call)
         self.publish: Callable[[Event], None] = lambda _: None
         self.breaks = {name.casefold() for name in options.break_at}
         self.options = options
@@ -108,25 +120,32 @@ class RunContext:
         self.notices: list[str] = []
         self.parts: list[Callable[[GPTScriptError], None]] = []
         outer = parent.context if parent else None
-        batch = outer if parent and not parent.call_id else None
+        batch = outer if self.is_row else None
         self.folder: Path = batch.folder if batch else Path.cwd()
-        self.depth: int = batch.depth if batch else parent.depth if parent else 0
+        call = parent.call if parent else None
+        self.depth: int = batch.depth if batch else call.depth + 1 if call else 0
+        self.past: Past = batch.past if batch else call.follows if call else Past()
         self.asking: Asking = (
             parent.context.asking if parent and parent.takes_questions else Asking(options.step)
         )
         self._memory: _Memory = batch._memory if batch else _Memory()
         self._call_numbers: Iterator[int] = outer._call_numbers if outer else itertools.count(1)
-        self.budget: Budget = Budget(options, outer.budget if outer else None, is_row=bool(batch))
-        self.models = self._gateway()
+        self.budget: Budget = Budget(options, outer.budget if outer else None, is_row=self.is_row)
+        self._own_models: Gateway | None = None
         self.spans: Spans | None = self._spans() if options.otel else None
 
     def use_journal(self, journal: Journal, entry: Entry | None = None) -> None:
         """Before the run starts: record it as the whole of `journal`, or below an `entry` of it."""
         self.journal, self.entry = journal, entry or journal.root
+        batch = self.parent.context if self.parent and self.is_row else None
+        self.definitions = batch.definitions if batch else Definitions(journal.state)
 
     def for_row(self, options: Options, kind: str, input: str) -> "RunContext":
         """The context of a run that this batch drives."""
-        row = RunContext(options, self.services, self.secrets, self.workspace, Parent(self))
+        workspace = self.workspace
+        if workspace.is_temporary:
+            workspace = Workspace(None, workspace.room)
+        row = RunContext(options, self.services, self.secrets, workspace, Parent(self))
         row.namespace.isolate()
         row.use_journal(self.journal, self.entry.child(kind, input))
         return row
@@ -142,14 +161,16 @@ class RunContext:
     def new_call_id(self) -> str:
         return str(next(self._call_numbers))
 
-    def fingerprint(self, tool: Tool) -> str:
-        """A digest of what defines `tool` and its contexts. The tools it names do not count."""
-        if tool not in self._memory.fingerprints:
-            parts = [tool, *(link.tool for link in links_in_role(tool, Role.CONTEXT))]
-            self._memory.fingerprints[tool] = digest(
-                json.dumps(list(map(_defining, parts)), default=str)
-            )
-        return self._memory.fingerprints[tool]
+    @property
+    def models(self) -> Gateway:
+        """The rows of a batch share a gateway, but for those whose requests may hold own paths."""
+        if self.workspace.is_temporary and self.workspace.is_known:
+            self._own_models = self._own_models or self._gateway()
+            return self._own_models
+        gateways = self._memory.gateways
+        if id(self.options) not in gateways:
+            gateways[id(self.options)] = self._gateway()
+        return gateways[id(self.options)]
 
     def shared(self, system: Message) -> Message:
         """One object for equal system messages, so that rows and rounds encode and hold it once."""
@@ -168,7 +189,7 @@ class RunContext:
         return wanted and tool not in self.asking.always_allowed
 
     async def confirm(self, tool: Tool, question: CallConfirm) -> Verdict:
-        is_approval = not isinstance(question.approval, Pause)
+        is_approval = not isinstance(question.approval, Pause | Repeat)
         if is_approval:
             self.asking.confirmations[tool].append(question.id)
         verdict = await questions.wait_for_answer(question.id, Verdict, lambda: self.emit(question))
@@ -179,17 +200,14 @@ class RunContext:
         return verdict
 
     def _gateway(self) -> Gateway:
-        options, gateways = self.options, self._memory.gateways
-        if id(options) not in gateways:
-            gateways[id(options)] = Gateway(
-                options,
-                self.services.get(Connections),
-                self.services.slots("requests", options.max_parallel_requests),
-                self.secrets,
-                {"workspace": self.workspace.path, "folder": self.folder, "home": Path.home()},
-                self._memory.listings,
-            )
-        return gateways[id(options)]
+        return Gateway(
+            self.options,
+            self.services.get(Connections),
+            self.services.slots("requests", self.options.max_parallel_requests),
+            self.secrets,
+            {"workspace": self.workspace.path, "folder": self.folder, "home": Path.home()},
+            self._memory.listings,
+        )
 
     def _spans(self) -> "Spans":
         from gptmagic.engine.spans import Spans
@@ -209,13 +227,3 @@ class RunContext:
             if parent.takes_questions or not isinstance(event, CallConfirm | Prompt):
                 parent.context._deliver(theirs)
         self.publish(event)
-
-
-def _defining(tool: Tool) -> list[object]:
-    definition, source = (
-        tool.definition,
-        tool.native.source if isinstance(tool.native, Body) else "",
-    )
-    if tool.module:  # its definition changes as it is imported
-        return [source]
-    return [definition.instructions, definition.args, definition.stdin, definition.metadata, source]

@@ -4,19 +4,18 @@ import json
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
+from gptmagic.engine import reuse
 from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.edits import make_edit, plain_input
 from gptmagic.engine.events import CallChat
-from gptmagic.engine.journal import Entry, StepOutput
+from gptmagic.engine.journal import Entry, Past, StepOutput
 from gptmagic.engine.state import Outcome
-from gptmagic.errors import AbortError, DeniedError, OptionError, Retry, ToolError
+from gptmagic.errors import AbortError, OptionError, Retry, ToolError
 from gptmagic.models.messages import Channel, Json, Reply, Request, Usage
 from gptmagic.models.protocols.chat import canonical
 from gptmagic.tools.base import CallKind, ChatFinished, Pause
-from gptmagic.tools.builtins.python import Python
-from gptmagic.wording import one_line
 
 
 async def tool_step(
@@ -25,11 +24,9 @@ async def tool_step(
     """The outcome of `call` on `input`, which `perform` gives unless the journal or user does."""
     entry = call.entry
     entry.input = input
-    earlier = call.journal.match(entry)
-    if isinstance(call.body, Python):
-        earlier = _follow_code(call, earlier)
+    earlier, past = reuse.recall(call, entry), call.follows
     try:
-        output = await _intercept(call, entry, earlier, can_reuse=call.has_effects)
+        output = await _intercept(call, entry, earlier)
         if isinstance(output, ToolError):
             raise type(output)(*output.args)
         if output is None:
@@ -37,18 +34,16 @@ async def tool_step(
         else:
             outcome = Outcome(cast(str, output))
     except ChatFinished as finish:
-        _end_call(call, earlier, finish.value)
+        _end_call(call, earlier, past, output=finish.value)
         raise
     except ToolError as error:
         is_fatal = not (call.may_fail or isinstance(error, Retry))
-        _end(call, entry, output=type(error)(*error.args), must_retry=is_fatal)
+        _end_call(call, earlier, past, output=type(error)(*error.args), must_retry=is_fatal)
         raise
     except Exception as error:
-        _end(call, entry, error=str(error))
+        _end_call(call, earlier, past, error=str(error))
         raise
-    finally:
-        entry.names = call.namespace.after.get(call.id)
-    _end_call(call, earlier, outcome.text)
+    _end_call(call, earlier, past, output=outcome.text)
     return outcome
 
 
@@ -56,10 +51,9 @@ async def request_step(call: CallBase, entry: Entry, request: Request) -> Reply:
     """The reply to `request`, which the model gives unless the journal or the user does."""
     entry.input = request
     entry.definition = _own_model(call) or call.options.default_model or ""
-    earlier = call.journal.match(entry)
     listener = _Listener(call, entry)
     try:
-        given = cast(Reply | None, await _intercept(call, entry, earlier, can_reuse=True))
+        given = cast(Reply | None, await _intercept(call, entry, reuse.recall(call, entry)))
         request = cast(Request, entry.edited_input)
         reply = listener.play(request, given) if given else await _send(call, request, listener)
     except Exception as error:
@@ -86,41 +80,40 @@ def forget_replies(call: CallBase, number: int = 2) -> None:
         call.run_context.models.forget(request, _own_model(call))
 
 
-async def _intercept(
-    call: CallBase, entry: Entry, earlier: Entry | None, *, can_reuse: bool
-) -> StepOutput | None:
+async def _intercept(call: CallBase, entry: Entry, earlier: Entry | None) -> StepOutput | None:
     """The step's output if it need not be taken, with any edit of it left in `entry`."""
-    if earlier:
-        entry.edit, entry.notes = earlier.edit, list(earlier.notes)
-    if not can_reuse:
+    has_effects = call.has_effects and not entry.is_request
+    if has_effects:
+        call.run_context.definitions.uses(call)  # before the call can change any of that
+    same = earlier if earlier and reuse.is_same_step(call, entry, earlier) else None
+    if same:
+        entry.edit, entry.notes = same.edit, list(same.notes)
+    answer = entry.edit.output if entry.edit else None
+    has_result = same is not None and same.output is not None
+    if entry.is_request:
+        is_valid = (
+            has_result and same and (not same.must_retry or same.place in call.journal.trusted)
+        )
+    elif answer is not None:
+        is_valid = has_result
+    elif has_effects:
+        is_valid = await reuse.may_reuse(call, earlier)
+    else:  # it always runs, for the sake of the steps within it
         call.journal.record(entry)
-    if earlier and earlier.output is not None:
-        is_valid = not earlier.must_retry or entry.place in call.journal.trusted
-        if is_valid and (can_reuse or (entry.edit and entry.edit.output is not None)):
-            entry.reused, entry.input, entry.sent = True, earlier.input, earlier.sent
-            entry.definition = earlier.definition
-            entry.children += (c.as_reused() for c in earlier.children if _is_within(c))
-            return earlier.output
-        if not can_reuse:
+        if has_result:
             return None
+        is_valid = False
+    if same and is_valid:
+        entry.reused, entry.input, entry.sent = True, same.input, same.sent
+        entry.children += (child.as_reused() for child in same.children if _is_within(child))
+        if entry.is_request:
+            entry.definition = same.definition
+        elif has_effects:
+            reuse.take_effects(call, same)
+        return same.output
     if entry.edit is None:
-        if call.has_effects and not entry.is_request:
-            _warn_of_repeat(call, entry)
         await _pause(call, entry)
     return entry.edit.output if entry.edit else None
-
-
-def _follow_code(call: CallBase, earlier: Entry | None) -> Entry | None:
-    """Reused code brings back its names. Once any code runs anew, so does all that follows it."""
-    namespace = call.namespace
-    if earlier and namespace.has_new_code:
-        return replace(earlier, output=None)
-    is_answered = earlier and earlier.edit and earlier.edit.output is not None
-    if not (earlier and (is_answered or (earlier.output is not None and not earlier.must_retry))):
-        namespace.has_new_code = True
-    elif earlier.names or not (is_answered or isinstance(earlier.output, DeniedError)):
-        namespace.reuse(call.id, earlier.names)
-    return earlier
 
 
 def _is_within(entry: Entry) -> bool:
@@ -132,24 +125,6 @@ def _own_model(call: CallBase) -> str:
     """The prompt's `Model:` line, unless a fork has given it another model."""
     is_set_aside = call.entry.identity in call.journal.on_default_model
     return "" if is_set_aside else call.tool.definition.model_name
-
-
-def _warn_of_repeat(call: CallBase, entry: Entry) -> None:
-    earlier = call.journal.earlier.get(entry.place)
-    if earlier is None or earlier.must_retry or earlier.error:
-        return
-    if earlier.under_way:
-        reason = "was under way when the run stopped, and may have had its effect"
-    elif earlier.held_secret:
-        reason = "held a secret, so its result was not saved"
-    elif earlier.definition != entry.definition and earlier.output is not None:
-        reason = "has changed since it ran"
-    elif earlier.output is None and earlier.children:
-        reason = "started the step that was edited"
-    else:
-        return
-    input = one_line(call.secrets.hide(str(entry.input)), 60)
-    call.report(f"{call.name}({input}) {reason}. It runs again.", Channel.NOTICE)
 
 
 async def _pause(call: CallBase, entry: Entry) -> None:
@@ -179,12 +154,16 @@ async def _pause(call: CallBase, entry: Entry) -> None:
                 pause, is_break = replace(pause, problem=str(error)), True
 
 
-def _end_call(call: CallBase, earlier: Entry | None, text: str) -> None:
+def _end_call(call: CallBase, earlier: Entry | None, past: Past, **ending: Any) -> None:
     """A call without effects always runs, and counts as reused if nothing in it is new."""
     entry = call.entry
-    if earlier and not call.has_effects and earlier.output == text:
-        entry.reused = all(child.reused for child in entry.children)
-    _end(call, entry, output=text)
+    entry.output = ending.get("output")
+    if call.has_effects:
+        reuse.settle(call, past)
+    elif earlier and isinstance(entry.output, str) and earlier.output == entry.output:
+        is_same = reuse.is_same_step(call, entry, earlier)
+        entry.reused = is_same and all(child.reused for child in entry.children)
+    _end(call, entry, **ending)
 
 
 def _end(call: CallBase, entry: Entry, **ending: object) -> None:

@@ -116,7 +116,10 @@ class Agent(ToolMaker):
 
 
 class _AgentCall(Body):
-    """An agent under `Tools`. Unlike a function it blocks no thread, so that many run at once."""
+    """An agent under `Tools`. Unlike a function it blocks no thread, so that many run at once.
+
+    As with a sub-agent, each step within it is reused or not by itself.
+    """
 
     kind = CallKind.FUNCTION
 
@@ -124,6 +127,8 @@ class _AgentCall(Body):
         self._spec = spec
         self._first = first
         self._confirm = confirm
+        # Its steps are then in a journal of its own.
+        self.has_effects = bool(spec.options.get("save_state") or spec.options.get("resume"))
         self.source = (
             spec.script.text if isinstance(spec.script, InlineSource) else repr(spec.script)
         )

@@ -9,7 +9,7 @@ from gptmagic.engine.journal_file import JournalFile
 from gptmagic.engine.program import input_text
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
-from gptmagic.engine.workspace import FILES_LOST, Snapshot
+from gptmagic.engine.workspace import Changes
 from gptmagic.errors import AbortError, GPTScriptError, OptionError
 from gptmagic.runtime.inbox import CLEAN_UP_SECONDS
 from gptmagic.runtime.threads import engine_loop
@@ -29,7 +29,7 @@ class Execution:
         self.error: GPTScriptError | None = None
         self.log = EventLog(context.user_thread, self.abort, self._handler_failed)
         self.file = _file_to_keep(context)
-        self.files_left: Snapshot | None = None
+        self.files_left: Changes | None = None
         self._stop_reason: GPTScriptError | None = None
         self._working: asyncio.Task[Any] | None = None
         self._running: set[Execution] = set()
@@ -99,8 +99,7 @@ class Execution:
     async def _execute(self) -> None:
         context, self.state = self.context, RunState.RUNNING
         try:
-            if not context.workspace.enter():
-                context.notices.append(FILES_LOST)
+            self._restore_workspace()
             if self._stop_reason:
                 raise self._stop_reason
             self._working, work = asyncio.current_task(), self.task.run(context)
@@ -113,14 +112,23 @@ class Execution:
         self._working = None
         self._finish()
 
+    def _restore_workspace(self) -> None:
+        """A chat's turn that is forked or resumed starts with the files of the earlier turns."""
+        context = self.context
+        if (earlier := context.journal.earlier.get(context.entry.place)) and earlier.changes:
+            context.workspace.replay(earlier.changes)
+        context.entry.changes = context.workspace.contents
+
     def _finish(self) -> None:
         context, frame = self.context, self.outcome.frame
         if parent := context.parent:
             parent.context.parts.remove(self.stop)
         if not (parent and parent.takes_questions):
             context.asking.askers.clear()
+        if not context.is_row:
+            context.definitions.close()
         notice = self._close_journal()
-        self.files_left = context.workspace.leave()
+        self.files_left = context.workspace.leave(is_chat=frame is not None)
         state = RunState.ERROR if self.error else RunState.CONTINUE if frame else RunState.FINISHED
         error, speaker = str(self.error) if self.error else None, frame.speaker if frame else ""
         self._running.discard(self)

@@ -16,6 +16,7 @@ from gptmagic.engine.events import (
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import dump_state, state_text
 from gptmagic.engine.trace import CallRecord, Trace
+from gptmagic.engine.workspace import Workspace
 from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.models.messages import Channel, Usage
 from gptmagic.models.replies import parse_answer
@@ -35,7 +36,9 @@ class Owner(Protocol):
 
     def resolve(self, given: Mapping[str, Any], base: Options) -> Options: ...
 
-    def prepare(self, given: Mapping[str, Any], *, after: RunContext) -> RunContext: ...
+    def prepare(
+        self, given: Mapping[str, Any], *, after: RunContext, workspace: Workspace | None = None
+    ) -> RunContext: ...
 
     def show_fork(self, fork: "Run") -> None: ...
 
@@ -199,7 +202,9 @@ class Run:
             "save_state": execution.file.name if execution.file else "",
             "attach": old.options.attach if self.error else (),  # no model has seen them yet
         }
-        new = self._session.prepare({**kept, **options, "input": input}, after=old)
+        workspace = None if options.get("workspace") else old.workspace.after(execution.files_left)
+        given = {**kept, **options, "input": input}
+        new = self._session.prepare(given, after=old, workspace=workspace)
         new.namespace.go_on_from(old.namespace)
         if not new.options.resume and new.entry is new.journal.root:
             new.use_journal(old.journal.next_turn())
@@ -233,7 +238,6 @@ class Run:
         new = self._session.prepare({**fresh, **fork.options}, after=old)
         new.use_journal(fork.journal(old.journal, old.entry, old.secrets, old.options, new.options))
         new.namespace.start_as(old.namespace)
-        old.workspace.rewind(self.execution.files_left)
         return type(self)(self._session, task, new, self.label, self)
 
     def abort(self, reason: GPTScriptError | None = None) -> None:

@@ -92,6 +92,7 @@ class Session:
         given: Mapping[str, Any],
         *,
         after: RunContext | None = None,
+        workspace: Workspace | None = None,
         caller: CallBase | None = None,
     ) -> RunContext:
         """All that a run starts with. One that goes on `after` another has its options too.
@@ -102,11 +103,11 @@ class Session:
         call = caller or _calling_tool()
         options, parent = self._within(self._read(layers), call, caller is not None)
         resumed = options.resume.execution.context if isinstance(options.resume, Run) else None
-        journal, earlier = self._journal(options.resume), after or resumed
-        if earlier and not (given.get("workspace") if after else options.workspace):
-            workspace = earlier.workspace  # reused steps may have written there
-        else:
-            self._workspaces.add(workspace := Workspace(options.workspace))
+        journal, workspace = (
+            self._journal(options.resume),
+            workspace or Workspace(options.workspace),
+        )
+        self._workspaces.add(workspace)
         if call:
             call.secrets.include(self.secrets)
         owner = call or self
@@ -189,7 +190,7 @@ class Session:
         # While a function waits, only a view or a handler can ask its run's questions.
         is_heard = bool(asking.askers or asking.handled & _HEARING)
         takes_questions = is_driven or (is_heard and not any(map(own.get, QUESTION_OPTIONS)))
-        parent = Parent(call.run_context, call.id, call.depth + 1, takes_questions, is_driven)
+        parent = Parent(call.run_context, call, takes_questions, is_driven)
         return alone.within(call.options, own, takes_questions=takes_questions), parent
 
     def _journal(self, resume: object) -> Journal:
@@ -204,7 +205,6 @@ class Session:
                 resume.wait()
                 earlier = resume.execution.context
                 self.secrets.include(earlier.secrets)
-                earlier.workspace.rewind(resume.execution.files_left)
                 return earlier.journal.resumed(earlier.entry)
         raise OptionError("resume takes a Run, or the file that save_state wrote.")
 

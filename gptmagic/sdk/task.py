@@ -134,11 +134,11 @@ class Turn(Task):
         if run_context.options.vars and not any(map(_runs_python, entry.reachable())):
             run_context.notices.append("Nothing reads --vars. Add 'Tools: sys.python'.")
         input = await self._start(run_context, entry)
+        if (workspace := run_context.workspace).is_known:
+            input, self.frame = workspace.relocate((input, self.frame))
         run_context.journal.record(run_context.entry, input=input, frame=self.frame)
         check = self.value if self.is_typed else str
-        outcome = await take_turn(run_context, entry, input, self.frame, self.schema, check)
-        run_context.workspace.has_chat |= outcome.frame is not None
-        return outcome
+        return await take_turn(run_context, entry, input, self.frame, self.schema, check)
 
     async def load(self, options: Options) -> Tool:
         if self.entry is None:

@@ -75,6 +75,13 @@ class Pause(Approval):
     problem: str = ""
 
 
+@dataclass(frozen=True)
+class Repeat(Approval):
+    """A call of an earlier run that now follows a change. Denying it reuses its `result`."""
+
+    result: str = ""
+
+
 def provenance(tool: Tool) -> str:
     """The words that end an approval's action, if someone else wrote `tool`."""
     return f" from {tool.source.label}" if tool.source and tool.is_remote else ""

@@ -241,7 +241,7 @@ def test_a_secret_is_masked_and_its_step_runs_again(client, scripted):
     [
         ("a,b\n1,2\n", "not a saved run"),
         ('{"format": "gptmagic run", "version": 2}\n{"place": "", "notes": [{}]}\n', "damaged"),
-        ('{"format": "gptmagic run", "version": 3}\n', "Upgrade gptmagic"),
+        ('{"format": "gptmagic run", "version": 4}\n', "Upgrade gptmagic"),
         ('{"format": "gptmagic run", "version": 2}\n', "damaged"),
         ('{"format": "gptmagic run", "version": 2}\n{"place": 3}\n', "damaged"),
         ('{"format": "gptmagic run", "version": 2}\n{"pla\n{"place": ""}\n', "damaged"),

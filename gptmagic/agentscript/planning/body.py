@@ -15,7 +15,7 @@ from gptmagic.agentscript.planning.toolbox import PlanTool, as_json, toolbox
 from gptmagic.agentscript.run import Execution, run_script
 from gptmagic.agentscript.state import PlanState
 from gptmagic.engine.call_base import CallBase
-from gptmagic.engine.journal import Entry
+from gptmagic.engine.journal import Entry, Past
 from gptmagic.errors import DeniedError, GPTScriptError, OptionError, ScriptError, ToolError
 from gptmagic.models.messages import Channel
 from gptmagic.runtime.masking import MASK
@@ -81,7 +81,6 @@ class PlanBody(Body):
             raise OptionError("The saved run is of another program. Resume it without any code.")
         state.is_masked |= saved.held_secret and json.dumps(MASK)[1:-1] in start
         self.state, call.entry.notes = state, list(saved.notes)
-        journal.trusted.update(e.place for e in journal.earlier.values() if not e.must_retry)
         self.saved_start = state.copy()
         if not self._is_own and (attempts := list(filter(_is_attempt, saved.children))):
             # The planner's steps stay in the run, so that a fork can reuse or change them.
@@ -183,19 +182,31 @@ class _Host:
         self._turn = asyncio.Lock() if call.options.force_sequential else nullcontext()
         self._noted_draws, self._noted_calls = len(state.draws), 0
         self._last_failures: list[Entry] = []
+        self._past, self._followed = call.follows, 0
+        self._added: dict[int, Past] = {}  # by each call that has ended, to what later ones follow
 
     async def call_tool(self, name: str, args: Arguments) -> object:
         self.note_progress()
         self._last_failures.clear()
+        past = None if self._call.options.force_sequential else self._past_after(args.after)
         await asyncio.sleep(0)  # so that calls which start together do so before any fails
         tool = self._tools[name]
         async with self._turn:
-            child = self._call.child(tool.link, tool.input(args))
+            child = self._call.child(tool.link, tool.input(args), past=past)
             try:
                 return tool.value(await child.result())
             except ToolError:
                 self._last_failures += child.entry.walk()
                 raise
+            finally:
+                self._added[args.number] = child.follows.since(child.past)
+
+    def _past_after(self, delivered: int) -> Past:
+        """A call follows those whose results the program had, however fast the others were."""
+        for finished in self._state.calls[self._followed : delivered]:
+            self._past = self._past.plus(self._added.pop(finished.number, Past()))
+        self._followed = delivered
+        return self._past
 
     def note_progress(self) -> None:
         """Note what has happened since the last call began, since the next may depend on it."""
