@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from gptmagic.engine.events import RunEventType, RunState
-    from gptmagic.errors import GPTScriptError, Retry
+    from gptmagic.errors import GPTScriptError, GPTScriptWarning, Retry
     from gptmagic.evals.compare import compare
     from gptmagic.evals.report import Report
     from gptmagic.language.document import ToolDef
@@ -28,6 +28,7 @@ __all__ = [
     "Batch",
     "GPTScript",
     "GPTScriptError",
+    "GPTScriptWarning",
     "Report",
     "Retry",
     "Run",
@@ -47,6 +48,7 @@ _HOMES = {
     "Batch": "sdk.batch",
     "GPTScript": "sdk.client",
     "GPTScriptError": "errors",
+    "GPTScriptWarning": "errors",
     "Retry": "errors",
     "Report": "evals.report",
     "Run": "sdk.run",

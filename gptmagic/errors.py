@@ -16,6 +16,9 @@ GPTScriptError
 └── AbortError        the run was stopped by its user or by `sys.abort`
 """
 
+import sys
+import warnings
+
 
 class GPTScriptError(Exception):
     """The base of every error that gptmagic raises."""
@@ -23,6 +26,10 @@ class GPTScriptError(Exception):
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback through the engine's own code."""
         return [f"{type(self).__name__}: {self}"]
+
+
+class GPTScriptWarning(UserWarning):
+    """A notice or a failed row, in a run that no cell or command shows."""
 
 
 class ScriptError(GPTScriptError):
@@ -92,3 +99,11 @@ class LimitError(GPTScriptError):
 
 class AbortError(GPTScriptError):
     """The run was stopped by its user or by `sys.abort`."""
+
+
+def warn(message: str) -> None:
+    """Issue a `GPTScriptWarning` at the user's own line."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gptmagic."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, GPTScriptWarning, stacklevel=level)

@@ -10,7 +10,7 @@ from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits, Measured
 from gptmagic.errors import OptionError
 
 VERSION = 1
-_UNSAVED = ("order", "warnings")
+_IN_MEMORY_ONLY = ("order", "warnings")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class PlanState:
         return replace(self, calls=[*self.calls], draws=[*self.draws], order=[*self.order])
 
     def to_dict(self) -> Json:
-        saved = {name: value for name, value in vars(self).items() if name not in _UNSAVED}
+        saved = {name: value for name, value in vars(self).items() if name not in _IN_MEMORY_ONLY}
         return {"version": VERSION, **saved, "calls": [vars(call) for call in self.calls]}
 
     def to_json(self) -> str:

@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise OptionError(f"There is no folder {flags.chdir}.")
         with (
             contextlib.chdir(flags.chdir or "."),
-            contextlib.closing(Session(asks=False)) as session,
+            contextlib.closing(Session(asks=False, warns=False)) as session,
         ):
             return _dispatch(flags, session)
     except GPTScriptError as error:
@@ -227,7 +227,7 @@ def _check(flags: argparse.Namespace) -> None:
             parse(text, file)
             for warning in find_warnings(text):
                 print(visible(f"Warning: {file}, {warning}"))
-        with contextlib.closing(Session(asks=False)) as session:
+        with contextlib.closing(Session(asks=False, warns=False)) as session:
             entry = AgentSpec(location).load(session)
         for tool in entry.reachable():
             body_of(tool)  # which refuses a misspelt built-in

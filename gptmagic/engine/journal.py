@@ -133,6 +133,11 @@ class Entry:
         self.children.append(entry := Entry(place, name, phase=self._phase_of_children))
         return entry
 
+    def adopt(self, entry: "Entry", key: str) -> None:
+        """Take an `entry` of an earlier run as the next child, as it is."""
+        self.child(entry.name, key)
+        self.children[-1] = entry
+
     def free_places(self, name: str, key: str = "") -> Iterator[str]:
         """A call is known by its tool, its `key`, and how often such a call has been made here."""
         label = digest(f"{name}\n{_normalized(key)}")[:8]
@@ -183,6 +188,7 @@ class Journal:
     instructions: dict[str, str] = field(default_factory=dict)
     on_default_model: frozenset[str] = frozenset()
     state: set[str] = field(default_factory=set)
+    edited: str = ""  # the place of a fork's own edit
     is_from_file: bool = False
     on_record: Callable[[Entry], None] | None = None
 
@@ -267,6 +273,7 @@ class Journal:
             self.instructions | change.instructions,
             self.on_default_model | change.on_default_model,
             self.state,
+            step.place if edit and edit != Edit() else "",
         )
 
 

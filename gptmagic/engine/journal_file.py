@@ -8,7 +8,7 @@ An image or a PDF is among the `attachments` of the first line that has it, and 
 import json
 from base64 import b64decode, b64encode
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -23,6 +23,7 @@ from gptmagic.models.messages import Json, Message, Reply, Request
 from gptmagic.models.serialization import from_json, to_json
 from gptmagic.runtime.attachments import pack, unpack
 from gptmagic.runtime.files import FileGuard, replacing
+from gptmagic.runtime.locking import lock_beside
 from gptmagic.runtime.masking import Secrets
 from gptmagic.tools.base import CallKind, JsonText
 
@@ -115,28 +116,44 @@ class _Length(NamedTuple):
 class JournalFile:
     """Keeps the file `name` up to date with `journal`, from the run's first step on.
 
-    If the file holds a run that is longer than this one gets, that is kept beside it.
+    If the file holds a run that is longer than this one gets, that is kept beside it. Once a write
+    has failed, `on_failure` is called, and no further step may start.
     """
 
-    def __init__(self, name: str, journal: Journal, secrets: Secrets) -> None:
+    def __init__(
+        self,
+        name: str,
+        journal: Journal,
+        secrets: Secrets,
+        on_failure: Callable[[OptionError], None],
+    ) -> None:
         self.name = name
         self._path = Path(name).absolute()
         self._journal = journal
         self._secrets = secrets
+        self._on_failure = on_failure
+        self._failure: OptionError | None = None
         self._guard = FileGuard(name, lambda text: _length(read_journal(text).earlier))
         self._writer: _Writer | None = None
+        self._unlock = lock_beside(self._path, name)
         journal.on_record = self._append
 
     def close(self) -> str | None:
         """Write the run whole, masking every secret that it came to know. Gives any notice."""
         self._journal.on_record = None
-        if self._writer or not self._path.exists():
-            self._rewrite()
-        return self._guard.finish(_length(self._journal.known(self._journal.root)))
+        try:
+            if self._writer or not self._path.exists():
+                self._rewrite()
+            return self._guard.finish(_length(self._journal.known(self._journal.root)))
+        finally:
+            self._unlock()
 
     def _append(self, entry: Entry) -> None:
         has_news = entry.under_way or entry.notes or entry.output is not None
-        if self._writer is None:
+        if self._failure:
+            if entry.under_way:
+                raise OptionError(*self._failure.args)
+        elif self._writer is None:
             if has_news:
                 self._rewrite()
         elif has_news or entry.error or entry.place not in self._writer.places:
@@ -159,12 +176,15 @@ class JournalFile:
     def _writing(self) -> Iterator[None]:
         try:
             yield
-        except OptionError:
-            self._journal.on_record = None
-            raise
-        except OSError as error:
-            self._journal.on_record = None
-            raise OptionError(f"Cannot write {self.name}: {error.strerror}.") from None
+        except (OptionError, OSError) as error:
+            cause = (
+                f"Cannot write {self.name}: {error.strerror}."
+                if isinstance(error, OSError)
+                else error
+            )
+            self._failure = OptionError(str(cause))
+            self._on_failure(self._failure)
+            raise OptionError(str(cause)) from None
 
 
 def read_saved(path: Path) -> str:

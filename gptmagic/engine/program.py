@@ -1,23 +1,23 @@
 """Loads a program and takes one turn of it."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
 from gptmagic.engine.call import Call
 from gptmagic.engine.request import AnswerFormat
 from gptmagic.engine.run_context import RunContext
-from gptmagic.engine.state import Frame, Outcome
-from gptmagic.engine.steps import forget_replies
-from gptmagic.errors import ModelError, OptionError
+from gptmagic.engine.state import Frame
+from gptmagic.errors import OptionError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Loader, Script
 from gptmagic.language.naming import agents_of
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import Reference, json_fields
 from gptmagic.options import Options
-from gptmagic.tools.base import CallKind, PromptField
+from gptmagic.tools.base import Body, CallKind, PromptField
 from gptmagic.tools.builtins import BUILTINS
+from gptmagic.tools.functions.lookup import named_functions
 from gptmagic.tools.library import ToolLibrary
 from gptmagic.wording import suggestion
 
@@ -28,6 +28,21 @@ class KnownTools:
 
     defined: Sequence[ToolDef] = ()
     namespace: Mapping[str, object] = field(default_factory=dict)
+
+    def used_by(self, entry: Tool) -> "KnownTools":
+        """Without the Python objects that the program of `entry` does not name."""
+        names = {
+            link.reference.source.partition(".")[0]
+            for tool in entry.reachable()
+            for links in tool.links.values()
+            for link in links
+            if isinstance(link.tool.native, Body) and link.tool.native.kind is CallKind.FUNCTION
+            if not link.tool.module
+        }
+        known = self.namespace
+        if not names <= known.keys():  # `gptmagic.tool` has given one another name
+            known = {**dict(named_functions(known)), **known}
+        return KnownTools(self.defined, {n: known[n] for n in sorted(names) if n in known})
 
     def over(self, outer: "KnownTools") -> "KnownTools":
         """These tools, and those that `outer` has at this moment under other names."""
@@ -50,15 +65,14 @@ def starting_point(entry: Tool) -> tuple[Link, list[Link]]:
     return Link(Reference("main"), entry), []
 
 
-async def take_turn(
+def first_call(
     run_context: RunContext,
     entry: Tool,
     input: str,
     frame: Frame | None = None,
     answer_format: AnswerFormat | None = None,
-    check: Callable[[str], object] = str,
-) -> Outcome:
-    """If `check` raises a `ModelError` for the answer, the next run asks for another."""
+) -> Call:
+    """The call that takes one turn of the program."""
     link, colleagues = starting_point(entry)
     check_breakpoints(run_context, entry)
     call = Call(run_context, link, input, frame=frame)
@@ -66,13 +80,7 @@ async def take_turn(
     call.answer_format = answer_format
     if frame and not (frame.sub_calls or link.tool.definition.chat):
         raise call.mismatch()
-    outcome = await call.run()
-    try:
-        check(outcome.text)
-    except ModelError:
-        forget_replies(call, 1)
-        raise
-    return outcome
+    return call
 
 
 def check_breakpoints(run_context: RunContext, entry: Tool) -> None:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
@@ -12,7 +12,7 @@ from gptmagic.engine.trace import Trace
 from gptmagic.errors import GPTScriptError, OptionError, ReplayError
 from gptmagic.evals import scoring
 from gptmagic.runtime.masking import masked
-from gptmagic.sdk.batch import EachRow, Group, Job
+from gptmagic.sdk.batch import EachRow, Group, Row
 from gptmagic.sdk.inputs import Input, Rows, uses
 from gptmagic.sdk.run import Run
 from gptmagic.wording import count
@@ -87,13 +87,15 @@ class Comparison(EachRow):
         super().__init__([*(variant.group for variant in experiment.variants), *judges])
         self.experiment = experiment
         self.judgements: list[Run] = []
+        self._variants = {variant.group: variant for variant in experiment.variants}
         self._trials: dict[int, Trial] = {}
 
     @property
     def trials(self) -> list[Trial]:
         """Those that have started: by variant, then by row, then by repeat."""
-        variants, started = len(self.experiment.variants), len(self.started)
-        return [self._trial(at) for v in range(variants) for at in range(v, started, variants)]
+        trials = map(self._trial, range(len(self.started)))
+        order = {variant: n for n, variant in enumerate(self.experiment.variants)}
+        return sorted(trials, key=lambda trial: order[trial.variant])
 
     async def run(self, run_context: RunContext) -> Outcome:
         """A variant that always fails is a result. A stale recording or a broken scorer is not."""
@@ -109,27 +111,27 @@ class Comparison(EachRow):
             raise GPTScriptError(message) from answered[0].score_error
         return Outcome(f"Compared {count(self.total, 'run')}.")
 
-    async def after_row(self, job: Job, row: Run, run_context: RunContext) -> None:
-        variants = len(self.experiment.variants)
-        trial = self._trial(job.position * variants + self.groups.index(job.group))
+    async def after_row(self, at: int, run_context: RunContext) -> None:
+        assert self.rows
+        trial, row = self._trial(at), self.rows[at]
         try:
-            trial.score = 0.0 if row.error else await self._score(trial, job, run_context)
+            trial.score = 0.0 if trial.run.error else await self._score(trial, row, run_context)
         except Exception as error:
             trial.score_error = error
 
     def value(self, answer: str) -> object:
         return [None if trial.run.error else trial.run.answer for trial in self.trials]
 
-    def again(self) -> "Comparison":
-        return Comparison(self.experiment)
+    def fresh(self) -> Self:
+        return type(self)(self.experiment)
 
     def _trial(self, at: int) -> Trial:
-        """The trial of the run that started in this position. The variants take turns."""
         if at not in self._trials:
-            variants = self.experiment.variants
-            position, variant = divmod(at, len(variants))
-            row, repeat = divmod(position, self.experiment.repeat)
-            self._trials[at] = Trial(variants[variant], row, repeat, self.started[at])
+            assert self.rows
+            row, repeat = divmod(self.rows[at].position, self.experiment.repeat)
+            self._trials[at] = Trial(
+                self._variants[self.rows[at].group], row, repeat, self.started[at]
+            )
         return self._trials[at]
 
     def _check(self, variant: Variant) -> None:
@@ -147,32 +149,32 @@ class Comparison(EachRow):
                 "agent may see. Remove the parameter, or expect another column."
             )
 
-    async def _score(self, trial: Trial, job: Job, run_context: RunContext) -> float:
+    async def _score(self, trial: Trial, row: Row, run_context: RunContext) -> float:
         experiment, run = self.experiment, trial.run
         score, expected = experiment.score, experiment.expected[trial.row]
         if score is None:
             answer = scoring.compared_part(run.answer, experiment.expect or "", expected)
-            turn = job.group.turn
+            turn = row.group.turn
             if expected is None and not (turn.schema or turn.definition.json_response):
                 raise GPTScriptError(f"The row has no value for {experiment.expect!r}.")
             return float(scoring.is_equal(answer, expected))
-        row = experiment.rows.items[trial.row]
-        known = {"answer": run.answer, "expected": expected, "row": row, "run": run}
+        whole = experiment.rows.items[trial.row]
+        known = {"answer": run.answer, "expected": expected, "row": whole, "run": run}
         arguments = {name: known[name] for name in experiment.score_arguments}
         if isinstance(score, Group):
             if "run" in arguments:
                 arguments["run"] = scoring.steps_for_a_judge(run)
             input = Input().adding({**score.values.given, **arguments})
-            judging = partial(self._judge, job._replace(group=score, input=input), run_context)
-            trial.judge = await run_context.once((score, input.text, job.sample), judging)
+            judging = partial(self._judge, row._replace(group=score, input=input), run_context)
+            trial.judge = await run_context.once((score, input.text, row.sample), judging)
             return scoring.judged_score(trial.judge.answer)
         result = await run_context.user_thread.call(partial(score, **arguments))
         if inspect.isawaitable(pending := result):
             result = await run_context.user_thread.wait_for(lambda: pending)
         return scoring.as_score(result)
 
-    async def _judge(self, job: Job, run_context: RunContext) -> Run:
-        run = self.new_run(job, run_context, "judge")
+    async def _judge(self, row: Row, run_context: RunContext) -> Run:
+        run = self.new_run(row, run_context, "judge")
         self.judgements.append(run)
-        await self.attempt(job.group, run)
+        await self.attempt(row.group, run)
         return run

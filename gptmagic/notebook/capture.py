@@ -10,7 +10,7 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from gptmagic.notebook.kernel import handling_events
+from gptmagic.notebook.kernel import handling_events, real_publisher
 from gptmagic.runtime.masking import map_texts, masked
 from gptmagic.tools.functions.output import CallOutput
 
@@ -22,25 +22,25 @@ class NotebookScreen:
 
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell: Any = shell
-        publisher: Any = shell.display_pub
-        self._publish, self._clear_output = publisher.publish, publisher.clear_output
+        self._publisher = real_publisher(shell)
+        self._publish, self._clear_output = self._publisher.publish, self._publisher.clear_output
+        self._streams: set[Any] = set()
         self._masks_cell = False
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        publisher = self._shell.display_pub
-        # Only a kernel's streams have hooks, which they keep by thread.
-        streams: list[Any] = [s for s in (sys.stdout, sys.stderr) if hasattr(s, "register_hook")]
+        publisher = self._publisher
         publisher.publish, publisher.clear_output = self._route, self._clear
-        for stream in streams:
-            stream.pub_thread.schedule(partial(stream.register_hook, self._mask_printed))
         CallOutput.screen = self
-        with handling_events(self._shell, pre_run_cell=self._start_cell):
-            yield
-        CallOutput.screen = None
-        for stream in streams:
-            stream.pub_thread.schedule(partial(stream.unregister_hook, self._mask_printed))
-        publisher.publish, publisher.clear_output = self._publish, self._clear_output
+        self._start_cell(None)
+        try:
+            with handling_events(self._shell, pre_run_cell=self._start_cell):
+                yield
+        finally:
+            CallOutput.screen = None
+            for stream in self._streams:
+                stream.pub_thread.schedule(partial(stream.unregister_hook, self._mask_printed))
+            publisher.publish, publisher.clear_output = self._publish, self._clear_output
 
     def rich_form(self, value: object) -> Mapping[str, str]:
         data, _ = self._shell.display_formatter.format(value, exclude=["text/plain"])
@@ -53,7 +53,12 @@ class NotebookScreen:
         self._masks_cell = True
 
     def _start_cell(self, _: object) -> None:
+        """`%%capture` may have hidden the kernel's streams so far. They keep hooks by thread."""
         self._masks_cell = CallOutput.is_capturing()
+        hooks = (getattr(stream, "register_hook", None) for stream in (sys.stdout, sys.stderr))
+        for stream in {hook.__self__ for hook in hooks if hook} - self._streams:
+            self._streams.add(stream)
+            stream.pub_thread.schedule(partial(stream.register_hook, self._mask_printed))
 
     def _mask_printed(self, message: dict[str, Any]) -> dict[str, Any]:
         if self._masks_cell:

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 Ask = Callable[[Turn], Run]
 
-# An answer from the cache or a recording would prove nothing.
-_FRESH = {"cache": False, "replay": False, "max_rounds": 3}
+# An answer from the cache or a recording would prove nothing, and nobody answers questions here.
+_FRESH = {"cache": False, "replay": False, "max_rounds": 3, "confirm": False, "step": False}
 _HIGH_TIDE = "14:05"
 
 

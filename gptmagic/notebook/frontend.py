@@ -8,13 +8,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
-from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.errors import OptionError
 from gptmagic.notebook.cell_run import CellRun
 from gptmagic.notebook.config import Config
-from gptmagic.notebook.kernel import Kernel
+from gptmagic.notebook.kernel import Kernel, real_publisher
 from gptmagic.notebook.widget.cell import CellView
 from gptmagic.notebook.widget.output import CellOutput
 from gptmagic.notebook.widget.runs import CallsView
@@ -48,6 +47,7 @@ class Frontend:
         self._shell = shell
         self._config = config
         self._kernel = Kernel(shell)
+        self._publisher = real_publisher(shell)
         self._is_in_cell = is_in_cell
         self._cell_views: list[CellView] = []  # those that still have a widget
         self._calls: CallsView | None = None  # of the cell that is running
@@ -159,11 +159,6 @@ class Frontend:
         return self._kernel.has_kernel and not self._kernel.is_attended
 
     @property
-    def _publisher(self) -> DisplayPublisher:
-        """The real publisher, even under `%%capture`, which would hide a question."""
-        return next(c for c in self._shell.configurables if isinstance(c, DisplayPublisher))
-
-    @property
     def _is_captured(self) -> bool:
         return self._shell.display_pub is not self._publisher
 
@@ -200,7 +195,7 @@ class Frontend:
 
     def _add_call(self, view: CallsView, run: Run, answers: Answers, *, quiet: bool) -> None:
         if not quiet:
-            view.shown.append(run)
+            view.table.add(run)
         if self._has_page:
             view.follow(run, answers, self._kernel_for_clicks, quiet=quiet)
         else:
@@ -210,8 +205,8 @@ class Frontend:
     def _end_calls(self, view: CallsView) -> None:
         if self._kernel.has_kernel:
             view.end(repeatable=self._is_headless)
-            self._debug(view.output, view.shown)
-        elif text := view.render_ended(repeatable=False)[1]:
+            self._debug(view.output, view.table.runs)
+        elif text := view.table.render(repeatable=False)[1]:
             print(text)
 
     def _debug(

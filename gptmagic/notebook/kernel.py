@@ -17,9 +17,11 @@ from contextvars import copy_context
 from typing import Any, NamedTuple, cast
 
 from IPython.core import completer
+from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
 
-from gptmagic.runtime.interrupts import on_interrupt, uninterrupted
+from gptmagic.runtime.interrupts import uninterrupted
+from gptmagic.runtime.patches import on_interrupt
 from gptmagic.runtime.threads import DISPATCHERS
 
 WIDGET_PREFIX = "gptmagic-"
@@ -237,6 +239,11 @@ class _Listener:
         if asyncio.iscoroutine(result := handler(self._replies, senders, message)):
             with suppress(StopIteration):  # these coroutines never suspend
                 result.send(None)
+
+
+def real_publisher(shell: InteractiveShell) -> Any:
+    """What sends displays to the page, even under `%%capture`, which would hide a question."""
+    return next(c for c in shell.configurables if isinstance(c, DisplayPublisher))
 
 
 def publisher_for_cell(publisher: Any) -> Callable[..., None]:

@@ -50,6 +50,7 @@ class ScriptCell:
         given = session.given(flags) | {"input": flags.input}
         self._options = session.options(given)
         session.frontend.check_attended(self._options)
+        self._chat = read_chat(flags, self._options)
         self._spec = AgentSpec(
             _script(flags, cell),
             schema=self._schema(flags.schema) if flags.schema else None,
@@ -87,7 +88,7 @@ class ScriptCell:
         flags, spec = self._flags, self._spec
         turn = spec.turn(
             self._session,
-            frame=read_chat(flags, self._options),
+            frame=self._chat,
             values=replace(spec.values, answers={}),  # which fill in the form
             only_reopens=not (flags.input or flags.attach or self._options.resume),
         )

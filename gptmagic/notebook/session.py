@@ -33,7 +33,7 @@ class NotebookSession(Session):
     def __init__(
         self, shell: InteractiveShell, config: Config, is_in_cell: Callable[[], bool]
     ) -> None:
-        super().__init__()
+        super().__init__(warns=False)
         self.shell = shell
         self.config = config
         self.frontend = Frontend(shell, config, is_in_cell)
@@ -55,6 +55,7 @@ class NotebookSession(Session):
             ),
             NotebookScreen(self.shell).installed(),
         ):
+            self.frontend.before_cell()  # after a reload, an open card must still take clicks
             yield
             self.frontend.after_cell()
 

@@ -70,6 +70,11 @@ class Secrets:
             masks = self._masks | masks
             self._masks = dict(sorted(masks.items(), key=lambda item: -len(item[0])))
 
+    @property
+    def count(self) -> int:
+        """A number that grows with each new secret."""
+        return len(self._masks)
+
     def include(self, other: "Secrets") -> None:
         for secret in other._masks.keys() - self._masks.keys():
             self.add(secret)

@@ -76,6 +76,7 @@ class Agent(ToolMaker):
         session = current_session()
         batch = replace(self.spec, values=values).each(session, Rows.of(rows), self.__name__)
         session.watch(batch, values.answers)
+        batch.wait_until_read()
         return batch
 
     def using(self, **options: Any) -> "Agent":

@@ -1,6 +1,7 @@
 """Answers a run's questions without widgets: from `input()`, or with nobody there."""
 
 import getpass
+import inspect
 import json
 import re
 import sys
@@ -15,13 +16,17 @@ from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.errors import OptionError, QuestionError
 from gptmagic.language.reference import json_fields
 from gptmagic.sdk.run import Run
-from gptmagic.tools.base import CodeApproval, Pause, PromptField, Review
+from gptmagic.tools.base import CodeApproval, Pause, PromptField, Repeat, Review
 from gptmagic.tools.functions.output import uncaptured
 from gptmagic.wording import one_line, visible
 
 Answers = Mapping[str, str]
 
 NOBODY_TO_PAUSE_FOR = "--step and --break wait for a person, and nobody is there. Remove them."
+WHY_REPEAT = (
+    "Something before this call has changed since, so that result may be out of date. "
+    "Running the call again repeats its effect."
+)
 _CALL = re.compile(r"\s*([^\s(){}]+)\s*\(\s*")
 
 
@@ -83,12 +88,15 @@ def read_json(text: str) -> object:
 
 
 def answer_unattended(run: Run, question: Question, answers: Answers) -> None:
-    """Fill a form from `answers`. Any other question fails the run at once.
+    """Fill a form from `answers`, and let a call run again. Any other question fails the run.
 
     A form that `--answer` cannot reach has its own advice, as `unattended` in its metadata.
     """
     if isinstance(question, CallConfirm) and isinstance(question.approval, Pause):
         run.abort(QuestionError(NOBODY_TO_PAUSE_FOR))
+        return
+    if isinstance(question, CallConfirm) and isinstance(question.approval, Repeat):
+        questions.answer(question.id, Verdict(accept=True))
         return
     if isinstance(question, CallConfirm):
         approval = question.approval
@@ -131,6 +139,8 @@ def _read_verdict(question: CallConfirm, out: TextIO) -> Verdict:
     approval = question.approval
     if isinstance(approval, Pause):
         return _read_pause(question, approval, out)
+    if isinstance(approval, Repeat):
+        return _read_repeat(question, approval, out)
     if isinstance(approval, Review):
         print(visible(plan_text(approval.plan, approval.detail)), file=out, flush=True)
         reply = read_line(f"{approval.action}? [y]es or [n]o: ", out)
@@ -147,6 +157,19 @@ def _read_verdict(question: CallConfirm, out: TextIO) -> Verdict:
     first, _, rest = reply.partition(" ")
     is_no = first.lower().rstrip(",:") in {"n", "no"}
     return Verdict(accept=False, message=rest if is_no else reply)
+
+
+def _read_repeat(question: CallConfirm, repeat: Repeat, out: TextIO) -> Verdict:
+    is_at_terminal = bool(sys.stdin and sys.stdin.isatty() and out.isatty())
+    if inspect.isbuiltin(input) and not is_at_terminal:  # a kernel has an `input` of its own
+        raise EOFError  # the lines of a pipe are meant for something else
+    said = f"{question.name}({one_line(repeat.detail)}) gave {one_line(repeat.result)!r}."
+    print(visible(f"{said} {WHY_REPEAT}"), file=out, flush=True)
+    while True:
+        reply = read_line("[r]un again, run [a]ll such calls again, or re[u]se: ", out)
+        choice = "u" if reply.strip().lower() == "reuse" else reply.strip().lower()[:1]
+        if choice in {"r", "a", "u"}:
+            return Verdict(accept=choice != "u", always=choice == "a")
 
 
 def _read_pause(question: CallConfirm, pause: Pause, out: TextIO) -> Verdict:

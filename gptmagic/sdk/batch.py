@@ -8,7 +8,7 @@ from functools import cached_property
 from importlib import import_module
 from itertools import chain, groupby, zip_longest
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from gptmagic.engine.journal import Entry
 from gptmagic.engine.program import input_text
@@ -33,6 +33,7 @@ T = TypeVar("T")
 _MOST_UNAVAILABLE = 10  # successive rows that cannot use their model, before the rest are given up
 _MOST_REASONS = 10
 _MOST_WARNED_LABELS = 10
+_RETRY = "The batch's retry() goes on with the failed rows alone, and repeats no finished step."
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class Group:
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
-class Job(NamedTuple):
+class Row(NamedTuple):
     """The row at `position` in its `group`."""
 
     group: Group
@@ -68,7 +69,10 @@ class EachRow(Task):
         self.total = sum(len(group.rows.items) for group in groups)
         self.started: list[Run] = []
         self.ended: list[int] = []
+        self.kept: Mapping[int, Run] = {}  # the rows that an earlier try has answered, by position
         self.given_up: dict[Group, GPTScriptError] = {}
+        self.rows: list[Row] | None = None  # once they have been read
+        self._turns = {group: group.turn for group in groups}
         self._options: dict[tuple[Group, int], Options] = {}  # by the number of the sample too
         self._bases: dict[Group, Options] = {}
         self._unavailable: Counter[Group] = Counter()
@@ -99,27 +103,36 @@ class EachRow(Task):
     def value(self, answer: str) -> object:
         return self.groups[0].rows.alike([None if r.error else r.answer for r in self.started])
 
-    def again(self) -> "EachRow":
-        return EachRow(self.groups)
+    def again(self) -> Self:
+        """The same rows, as they were first read, with the functions as they are now."""
+        task = self.fresh()
+        task.rows, task._turns = self.rows, {g: turn.again() for g, turn in self._turns.items()}
+        return task
 
-    def resumed(self, frame: Frame | None) -> "EachRow":
+    def fresh(self) -> Self:
+        return type(self)(self.groups)
+
+    def resumed(self, frame: Frame | None) -> Self:
         return self.again()
 
     async def load(self) -> None:
-        for group in self.groups:
-            await group.turn.load(self._bases[group])
-            if group.turn.definition.chat:
+        for group, turn in self._turns.items():
+            await turn.load(self._bases[group])
+            if turn.definition.chat:
                 raise OptionError("A chat cannot run for each row. Remove 'Chat: true'.")
 
     async def run_rows(self, run_context: RunContext) -> None:
         """All rows are checked before any is run. Those that a stop leaves out fail."""
-        by_group = [_jobs(group, input_text(self._bases[group].input)) for group in self.groups]
-        jobs = filter(None, chain.from_iterable(zip_longest(*by_group)))
-        options = run_context.options
+        if self.rows is None:
+            by_group = [self._read(group) for group in self.groups]
+            self.rows = list(filter(None, chain.from_iterable(zip_longest(*by_group))))
+            run_context.user_thread.post(lambda: None)  # wakes the caller of `wait_until_read`
+        rows, options = enumerate(self.rows), run_context.options
 
         async def work() -> None:
-            for job in jobs:
-                await self.after_row(job, await self._run_row(job, run_context), run_context)
+            for at, row in rows:
+                await self._run_row(at, row, run_context)
+                await self.after_row(at, run_context)
 
         try:
             async with asyncio.TaskGroup() as workers:
@@ -127,19 +140,20 @@ class EachRow(Task):
                     workers.create_task(work())
         finally:
             stopped = AbortError("The run was stopped.")
-            for job in jobs:
-                await self._run_row(job, run_context, stopped)
+            for at, row in rows:
+                await self._run_row(at, row, run_context, stopped)
 
-    async def after_row(self, job: Job, row: Run, run_context: RunContext) -> None:
-        """A hook: what a worker does once a row has ended, before it takes the next."""
+    async def after_row(self, at: int, run_context: RunContext) -> None:
+        """A hook: what a worker does once the row `at` has ended, before it takes the next."""
 
-    def new_run(self, job: Job, run_context: RunContext, kind: str) -> Run:
+    def new_run(self, row: Row, run_context: RunContext, kind: str) -> Run:
         """A run that is part of the batch. It waits for `attempt`."""
-        if (key := (job.group, job.sample)) not in self._options:
-            base = self._bases[job.group]
-            self._options[key] = base.changed(input="", sample=base.sample + job.sample)
-        context = run_context.for_row(self._options[key], kind, job.input.text)
-        return Run(self._session, replace(job.group.turn, opening=job.input), context, job.label)
+        if (key := (row.group, row.sample)) not in self._options:
+            base = self._bases[row.group]
+            self._options[key] = base.changed(input="", sample=base.sample + row.sample)
+        context = run_context.for_row(self._options[key], kind, row.input.text)
+        turn = replace(self._turns[row.group], opening=row.input)
+        return Run(self._session, turn, context, row.label)
 
     async def attempt(self, group: Group, run: Run) -> None:
         """Drive `run` to its end, unless its `group` has been given up."""
@@ -156,16 +170,28 @@ class EachRow(Task):
         elif error and self._unavailable[group] >= _MOST_UNAVAILABLE:
             self.given_up.setdefault(group, error)
 
+    def _read(self, group: Group) -> list[Row]:
+        """Equal rows get different numbers, which makes each a sample of its own."""
+        entry, text = self._turns[group].entry, input_text(self._bases[group].input)
+        assert entry
+        inputs = group.values.inputs(entry, text, group.rows)
+        rows, seen = [], Counter[str]()
+        for position, (label, input) in enumerate(zip(group.rows.labels, inputs, strict=True)):
+            rows.append(Row(group, position, label, input, seen[input.text]))
+            seen[input.text] += 1
+        return rows
+
     async def _run_row(
-        self, job: Job, run_context: RunContext, refusal: GPTScriptError | None = None
-    ) -> Run:
-        row, position = self.new_run(job, run_context, "row"), len(self.started)
-        self.started.append(row)
+        self, at: int, row: Row, run_context: RunContext, refusal: GPTScriptError | None = None
+    ) -> None:
+        self.started.append(run := self.kept.get(at) or self.new_run(row, run_context, "row"))
         try:
-            await (row.execution.drive(refusal) if refusal else self.attempt(job.group, row))
+            if at in self.kept:
+                run_context.entry.adopt(run.execution.context.entry, row.input.text)
+            else:
+                await (run.execution.drive(refusal) if refusal else self.attempt(row.group, run))
         finally:
-            self.ended.append(position)
-        return row
+            self.ended.append(at)
 
 
 class Batch(Run):
@@ -205,6 +231,35 @@ class Batch(Run):
     @property
     def progress(self) -> "Progress":
         return Progress(self._task.total, self._task.started, self._task.ended)
+
+    @property
+    def warnings(self) -> list[str]:
+        has_news = any(run.error or run.notices for run in self.runs)
+        return [summary(self.runs)] if has_news else self.notices
+
+    def retry(self, **options: Any) -> Self:
+        """A new batch in which only the failed rows go on, each from its last finished step.
+
+        `options`, such as a higher limit, hold for those rows.
+        """
+        batch = self.start_retry(options)
+        answers = {n: a for group in self._task.groups for n, a in group.values.answers.items()}
+        self._session.watch(batch, answers)
+        return batch
+
+    def start_retry(self, options: Mapping[str, Any]) -> Self:
+        """Like `retry`, for a caller that shows the new batch itself."""
+        self.wait()
+        task, old, file = self._task.again(), self._context, self.execution.file
+        task.kept = {at: run for at, run in enumerate(self._task.started) if not run.error}
+        same_file = {"resume": "", "save_state": file.name if file else ""}
+        new = self._session.prepare({**same_file, **options}, after=old)
+        new.use_journal(old.journal.retried(old.entry))
+        return type(self)(self._session, task, new, self.label)
+
+    def wait_until_read(self) -> None:
+        """From then on, a change to the user's rows or arguments cannot reach the batch."""
+        self._log.wait(lambda: self._task.rows is not None or self.done)
 
     def to_frame(self) -> Any:
         """Wait for the end, and give a pandas frame with a line for each row, in order."""
@@ -253,7 +308,7 @@ class _ByLabel(Mapping[Any, Run]):
         return f"<{count(len(self), 'row')} by label>"
 
 
-def summary(runs: Sequence[Run]) -> str:
+def summary(runs: Sequence[Run], remedy: str = _RETRY) -> str:
     """How rows ended. It names every row that failed, and counts those with a warning."""
     rows = count(len(runs), "row")
     failures = by_reason((run.label, [str(run.error)]) for run in runs if run.error)
@@ -262,6 +317,7 @@ def summary(runs: Sequence[Run]) -> str:
     if not failed:
         lines = [f"Finished {rows}."]
     lines += (f"- {named_rows(labels)}: {reason}" for reason, labels in failures.items())
+    lines += [remedy] if failed and remedy else []
     for read in (attrgetter("tool_errors"), attrgetter("notices")):
         for reason, labels in by_reason((run.label, read(run)) for run in runs).items():
             is_many = len(labels) > _MOST_WARNED_LABELS
@@ -319,15 +375,3 @@ def _free_encodings(row: Entry) -> None:
         for step in call.children[-1:]:
             for message in step.input.messages[1:] if isinstance(step.input, Request) else ():
                 message.forget_derived()
-
-
-def _jobs(group: Group, text: str) -> list[Job]:
-    """Equal rows get different numbers, which makes each a sample of its own."""
-    assert group.turn.entry
-    inputs = group.values.inputs(group.turn.entry, text, group.rows)
-    seen: Counter[str] = Counter()
-    jobs = []
-    for position, (label, input) in enumerate(zip(group.rows.labels, inputs, strict=True)):
-        jobs.append(Job(group, position, label, input, seen[input.text]))
-        seen[input.text] += 1
-    return jobs

@@ -1,6 +1,8 @@
 """A task under way on the engine's thread, from its start to the record of how it ended."""
 
 import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 from os import PathLike, fspath
 from typing import Any
 
@@ -17,6 +19,8 @@ from gptmagic.sdk.event_log import EventLog
 from gptmagic.sdk.flags import check_writable
 from gptmagic.sdk.task import Task
 
+_UNUSED_EDIT = "An earlier step has changed, and the fork never came to the step that was edited."
+
 
 class Execution:
     """The engine's side of a `Run`. It goes by itself after `start`, or its parent drives it."""
@@ -28,7 +32,7 @@ class Execution:
         self.outcome = Outcome("", task.frame)
         self.error: GPTScriptError | None = None
         self.log = EventLog(context.user_thread, self.abort, self._handler_failed)
-        self.file = _file_to_keep(context)
+        self.file = _file_to_keep(context, self.stop)
         self.files_left: Changes | None = None
         self._stop_reason: GPTScriptError | None = None
         self._working: asyncio.Task[Any] | None = None
@@ -138,17 +142,27 @@ class Execution:
                 RunFinish(state, self.outcome.text, error, context.budget.usage, speaker, notice)
             )
 
+    def _unused_edit(self) -> str | None:
+        journal, root = self.context.journal, self.context.entry
+        if root is not journal.root or self.error or not journal.edited:
+            return None
+        is_used = any(entry.edit for entry in root.path_to(journal.edited)[-1:])
+        return None if is_used else _UNUSED_EDIT
+
     def _close_journal(self) -> str | None:
         """Record how the run ended, and give any notice about its file."""
         ending = {"error": str(self.error)} if self.error else {"output": self.outcome.text}
         try:
-            self.context.journal.record(self.context.entry, **ending)
-            return self.file.close() if self.file else None
+            with suppress(OptionError):  # the file has stopped the run, or fails again below
+                self.context.journal.record(self.context.entry, **ending)
+            return self.file.close() if self.file else self._unused_edit()
         except OptionError as error:
             return str(error)
 
 
-def _file_to_keep(context: RunContext) -> JournalFile | None:
+def _file_to_keep(
+    context: RunContext, stop: Callable[[GPTScriptError], None]
+) -> JournalFile | None:
     """The file to save to, or else the one that is resumed. A part of a run has neither."""
     options = context.options
     resumed = options.resume if isinstance(options.resume, str | PathLike) else ""
@@ -156,7 +170,7 @@ def _file_to_keep(context: RunContext) -> JournalFile | None:
     if not name or context.entry is not context.journal.root:
         return None
     check_writable(name)
-    return JournalFile(name, context.journal, context.secrets)
+    return JournalFile(name, context.journal, context.secrets, stop)
 
 
 def _explained(error: BaseException) -> GPTScriptError:

@@ -85,8 +85,8 @@ def run_options(flags: argparse.Namespace) -> dict[str, Any]:
     given = {
         name: getattr(flags, name, None) for name in (*SPECS, "save_state", "resume", "attach")
     }
-    if flags.yes or flags.confirm:
-        given["confirm"] = approvals(yes=bool(flags.yes), confirm=bool(flags.confirm))
+    if isinstance(confirm := approvals(yes=bool(flags.yes), confirm=bool(flags.confirm)), bool):
+        given["confirm"] = confirm  # or else nothing was asked for, and the session decides
     given |= {"prompt": True, "env": variables(flags.env or ())}
     return {name: value for name, value in given.items() if value is not None}
 

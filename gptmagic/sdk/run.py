@@ -17,7 +17,7 @@ from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import dump_state, state_text
 from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.engine.workspace import Workspace
-from gptmagic.errors import GPTScriptError, OptionError
+from gptmagic.errors import GPTScriptError, OptionError, warn
 from gptmagic.models.messages import Channel, Usage
 from gptmagic.models.replies import parse_answer
 from gptmagic.options import Options
@@ -33,12 +33,15 @@ class Owner(Protocol):
     """What a run needs of its `Session`, which documents these."""
 
     running: set[Execution]
+    warns: bool
 
     def resolve(self, given: Mapping[str, Any], base: Options) -> Options: ...
 
     def prepare(
         self, given: Mapping[str, Any], *, after: RunContext, workspace: Workspace | None = None
     ) -> RunContext: ...
+
+    def watch(self, run: "Run", answers: Mapping[str, str]) -> None: ...
 
     def show_fork(self, fork: "Run") -> None: ...
 
@@ -65,6 +68,8 @@ class Run:
         self._context = context
         self._log = self.execution.log
         self._answers: tuple[Any, ...] = ()  # the answer, which may be None, once it is made
+        self._steps: tuple[int, list[Step]] | None = None  # and how many secrets they mask
+        self._must_warn = session.warns and context.parent is None
         if not context.is_driven:
             self.execution.start(session.running)
 
@@ -97,7 +102,14 @@ class Run:
     def notices(self) -> list[str]:
         """What the run has warned of so far, such as a reply that was cut short."""
         progress = (event for event in self.events() if isinstance(event, CallProgress))
-        return list(dict.fromkeys(e.text for e in progress if e.channel is Channel.NOTICE))
+        notices = [event.text for event in progress if event.channel is Channel.NOTICE]
+        last = self.finish.notice if self.finish else None
+        return list(dict.fromkeys(filter(None, [*notices, last])))
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a script is told when it reads the answer."""
+        return self.notices
 
     @property
     def tool_errors(self) -> list[str]:
@@ -125,7 +137,12 @@ class Run:
     @property
     def steps(self) -> list[Step]:
         """The requests and tool calls so far, in the order of the tree."""
-        return steps_below(self._context.entry, self._context.secrets)
+        secrets, is_done = self._context.secrets, self.done
+        known, steps = self._steps or (-1, [])
+        if known != secrets.count:
+            known, steps = secrets.count, steps_below(self._context.entry, secrets)
+            self._steps = (known, steps) if is_done else None
+        return list(steps)
 
     @property
     def is_chat(self) -> bool:
@@ -158,6 +175,10 @@ class Run:
         self.wait()
         if self.error:
             raise self.error.with_traceback(None)
+        if self._must_warn:
+            self._must_warn = False
+            for warning in self.warnings:
+                warn(f"{self.label}: {warning}" if self.label else warning)
         return self.execution.outcome.text
 
     def json(self) -> Any:

@@ -51,9 +51,13 @@ class Session:
     """Its `settings` are options of all its runs. An `env` among them replaces the environment.
 
     One that `asks` puts risky calls and forms to the user. Any other leaves that to its owner.
+    One that `warns` turns a run's notices into Python's warnings, since nothing else shows them.
     """
 
-    def __init__(self, settings: Mapping[str, Any] | None = None, *, asks: bool = True) -> None:
+    def __init__(
+        self, settings: Mapping[str, Any] | None = None, *, asks: bool = True, warns: bool = True
+    ) -> None:
+        self.warns = warns
         self.settings = checked_options(settings or {})
         env = self.settings.pop("env", None)
         self._environment = os.environ if env is None else variables(env)

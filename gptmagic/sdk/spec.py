@@ -18,8 +18,6 @@ from gptmagic.sdk.batch import Batch, EachRow, Group
 from gptmagic.sdk.inputs import ParameterValues, Rows
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.task import Turn
-from gptmagic.tools.base import Body, CallKind
-from gptmagic.tools.functions.lookup import named_functions
 
 if TYPE_CHECKING:
     from gptmagic.sdk.schema import Schema
@@ -54,8 +52,11 @@ class AgentSpec:
 
     def turn(self, session: Session, **how: Any) -> Turn:
         """A turn that may also name the session's tools, as they are now."""
-        known_tools = self.known_tools.over(session.known_tools)
-        return Turn(self.script, known_tools, schema=self.schema, name=self.name, **how)
+
+        def find() -> KnownTools:
+            return self.known_tools.over(session.known_tools)
+
+        return Turn(self.script, find(), schema=self.schema, name=self.name, find_tools=find, **how)
 
     def group(self, session: Session, rows: Rows) -> Group:
         """Its runs for `rows`, as one part of a batch."""
@@ -80,16 +81,7 @@ class AgentSpec:
 
     def portable(self, session: Session) -> Self:
         """With all that it takes from its session, and with no key."""
-        used = {
-            link.reference.source.partition(".")[0]
-            for tool in self.load(session).reachable()
-            for links in tool.links.values()
-            for link in links
-            if isinstance(link.tool.native, Body) and link.tool.native.kind is CallKind.FUNCTION
-            if not link.tool.module
-        }
-        known_tools = self.known_tools.over(session.known_tools)
-        known = dict(named_functions(known_tools.namespace)) | dict(known_tools.namespace)
+        known_tools = self.known_tools.over(session.known_tools).used_by(self.load(session))
         options = combine(session.defaults, self.options)
         for name in _KEYS:
             options.pop(name, None)
@@ -99,7 +91,7 @@ class AgentSpec:
             options[name] = re.sub(r"https?://\S+", lambda url: public_url(url[0]), options[name])
         return replace(
             self,
-            known_tools=KnownTools(known_tools.defined, {n: known[n] for n in sorted(used)}),
+            known_tools=known_tools,
             options=options,
             values=ParameterValues(self.values.given),
         )

@@ -34,6 +34,7 @@ class Step:
     error: str | None = None
     instructions: str | None = field(default=None, compare=False)
     place: str = ""
+    has_outer_effect: bool = field(default=False, compare=False)  # which no fork can undo
 
     def __repr__(self) -> str:
         input = f"({one_line(self.input, 40)})" if self.kind == "tool" else ""
@@ -162,6 +163,7 @@ def _step(entry: Entry, prompt: Entry | None, hide: _Masker) -> Step:
         hide(_error_of(entry)),
         hide(prompt.instructions) if prompt else None,
         entry.place,
+        entry.has_outer_effect,
     )
 
 

@@ -2,20 +2,22 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from gptmagic.engine.program import (
     KnownTools,
     ask_user,
+    first_call,
     input_text,
     load_program,
     starting_point,
-    take_turn,
 )
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Frame, Outcome
-from gptmagic.errors import OptionError
+from gptmagic.engine.steps import forget_replies
+from gptmagic.errors import ModelError, OptionError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
@@ -100,6 +102,7 @@ class Turn(Task):
 
     An agent's call or a row starts with its `opening`. A cell takes its parameters from `values`,
     and asks for the rest in a form. With `only_reopens`, it opens a saved chat and sends nothing.
+    `find_tools` gives the `known_tools` as they are later, when the turn is forked or tried again.
     """
 
     script: Script
@@ -110,6 +113,7 @@ class Turn(Task):
     opening: Input | None = None
     values: ParameterValues | None = None
     only_reopens: bool = False
+    find_tools: Callable[[], KnownTools] | None = None
     entry: Tool | None = None
 
     @property
@@ -137,13 +141,22 @@ class Turn(Task):
         if (workspace := run_context.workspace).is_known:
             input, self.frame = workspace.relocate((input, self.frame))
         run_context.journal.record(run_context.entry, input=input, frame=self.frame)
-        check = self.value if self.is_typed else str
-        return await take_turn(run_context, entry, input, self.frame, self.schema, check)
+        call = first_call(run_context, entry, input, self.frame, self.schema)
+        outcome = await call.run()
+        try:
+            if self.is_typed or (self.definition.json_response and not self.schema):
+                self.value(outcome.text)
+        except ModelError:
+            forget_replies(call, 1)  # whoever reads the answer will fail, and then ask again
+            if self.is_typed:
+                raise
+        return outcome
 
     async def load(self, options: Options) -> Tool:
         if self.entry is None:
             self.entry = await load_program(self.script, self.known_tools, options)
-            self.known_tools = KnownTools()  # or the run would keep a notebook's variables alive
+            # The run must not keep all of a notebook's variables alive.
+            self.known_tools = self.known_tools.used_by(self.entry)
         return self.entry
 
     def value(self, answer: str) -> object:
@@ -152,7 +165,19 @@ class Turn(Task):
         return parse_answer(answer) if self.definition.json_response else answer
 
     def resumed(self, frame: Frame | None) -> "Turn":
-        return replace(self, frame=frame, only_reopens=False)
+        return replace(self if self.entry else self.again(), frame=frame, only_reopens=False)
+
+    def again(self) -> "Turn":
+        """The program is loaded anew if a function or a definition that it may name has changed."""
+        if self.find_tools is None:
+            return replace(self)
+        old, now = self.known_tools, self.find_tools()
+        if self.entry is None:
+            return replace(self, known_tools=now)
+        now = now.used_by(self.entry).over(old)  # what has been deleted since stays as it was
+        is_same = all(now.namespace[name] is found for name, found in old.namespace.items())
+        entry = self.entry if is_same and list(now.defined) == list(old.defined) else None
+        return replace(self, known_tools=now, entry=entry)
 
     async def _start(self, run_context: RunContext, entry: Tool) -> str:
         """The input. A fork, or the resumed turn of a chat, starts as the earlier run did."""

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from types import FrameType
 from typing import Any
 
-from gptmagic.engine.program import take_turn
+from gptmagic.engine.program import first_call
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.engine.trace import CallRecord
@@ -86,7 +86,7 @@ class TaskRunner:
         defaults = dict(options)
         system_prompt = defaults.pop("system_prompt", None)
         defaults.setdefault("default_model", defaults.pop("model", None))
-        self._session = Session(defaults)
+        self._session = Session(defaults, warns=False)
         # The marks keep any text a prompt, even one that starts as a command does.
         self._definition = ToolDef(
             instructions=f"!!{system_prompt}" if system_prompt else "",
@@ -126,7 +126,7 @@ class _Assignment(Task):
         prompt = await self._value_of(self.prompt, run_context.user_thread)
         if not isinstance(prompt, str):
             raise OptionError(f"The prompt must be text, not {type(prompt).__name__}.")
-        return await take_turn(run_context, entry, prompt)
+        return await first_call(run_context, entry, prompt).run()
 
     async def _value_of(self, function: Callable[[], object], user_thread: Inbox) -> Any:
         try:

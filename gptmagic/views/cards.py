@@ -11,8 +11,16 @@ from gptmagic.errors import OptionError
 from gptmagic.language.reference import json_fields
 from gptmagic.models.protocols.outline import outline
 from gptmagic.runtime.masking import MASK
-from gptmagic.sdk.answering import Answers, preset, read_arguments, read_calls, read_edit, read_json
-from gptmagic.tools.base import CodeApproval, Pause, PromptField, Review
+from gptmagic.sdk.answering import (
+    WHY_REPEAT,
+    Answers,
+    preset,
+    read_arguments,
+    read_calls,
+    read_edit,
+    read_json,
+)
+from gptmagic.tools.base import CodeApproval, Pause, PromptField, Repeat, Review
 from gptmagic.views import exchanges
 from gptmagic.views.blocks import labelled, note, text_block
 from gptmagic.views.controls import button, editor, form, heading, problem, strip, tag
@@ -43,6 +51,8 @@ def card(target: str, question: Question, answers: Answers, draft: Draft) -> str
         content = _review(approval, draft.mode == "edit")
     elif isinstance(approval, Pause):
         content = _pause(question, approval, draft)
+    elif isinstance(approval, Repeat):
+        content = _repeat(question, approval)
     else:
         content = _confirmation(question, draft)
     return form(target, content, "gm-card", one_line(approval.action))
@@ -117,6 +127,21 @@ def _confirmation(question: CallConfirm, draft: Draft) -> str:
     else:
         detail += labelled("Input", code_block(approval.input))
     return heading(approval.action, name) + detail + problem(draft.problem) + buttons
+
+
+def _repeat(question: CallConfirm, repeat: Repeat) -> str:
+    parts = [
+        heading(f"{repeat.action}?", one_line(question.name)),
+        text_block(indented(repeat.detail) or "(no input)", "json"),
+        labelled("Its earlier result", text_block(one_line(repeat.result, 400) or "(no output)")),
+        note(WHY_REPEAT),
+        strip(
+            button("Run again", "allow", "gm-primary"),
+            button("Reuse", "deny", hint="Keep the earlier result, and repeat no effect"),
+            button("Run all again", "always", hint="Ask this no more in this run"),
+        ),
+    ]
+    return "".join(parts)
 
 
 def _pause(question: CallConfirm, pause: Pause, draft: Draft) -> str:

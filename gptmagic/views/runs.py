@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from gptmagic.engine.events import CallChat, CallState
 from gptmagic.errors import AbortError
 from gptmagic.evals.report import Report
+from gptmagic.models.messages import Reply
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.batch import Batch, summary
 from gptmagic.sdk.run import Run
@@ -74,16 +75,50 @@ def render(run: Run, *, repeatable: bool) -> tuple[str, str]:
     return view.html() + note(unfinished), _lines(view.text(), unfinished)
 
 
-def render_calls(runs: Sequence[Run], *, repeatable: bool) -> tuple[str, str]:
-    """The calls of agents that one cell made, as HTML and as text."""
-    if len(runs) == 1:
-        return render(runs[0], repeatable=repeatable)
-    shown = _worst_first(runs) if len(runs) > _MOST_LINES else runs
-    hidden = len(runs) - len(shown)
-    rest = f"{count(hidden, 'more call')}. Keep a call's run with start()." if hidden else ""
-    closing = _footer(runs, repeatable)
-    lines = (_text_line(run) for run in shown)
-    return _table(shown, repeatable) + note(rest) + note(closing), _lines(*lines, rest, closing)
+class CallTable:
+    """The calls and batches of one cell. It lets go of those that it will not show."""
+
+    def __init__(self) -> None:
+        self.runs: list[Run] = []
+        self._dropped = 0
+        self._replies: list[Reply] = []  # of the dropped calls, without their words
+
+    def add(self, run: Run) -> None:
+        self.runs.append(run)
+        if len(self.runs) % _MOST_LINES == 0:
+            self._drop_surplus()
+
+    def render(self, *, repeatable: bool) -> tuple[str, str]:
+        """As HTML and as text. A run that is still going is left out from now on."""
+        self.runs = [run for run in self.runs if run.done]
+        self._drop_surplus()
+        calls = [run for run in self.runs if not isinstance(run, Batch)]
+        whole = [run for run in self.runs if isinstance(run, Batch) or calls == [run]]
+        parts = [render(run, repeatable=repeatable) for run in whole]
+        if len(calls) > 1 or self._dropped:
+            parts.append(self._render_calls(calls if len(calls) > 1 else [], repeatable))
+        return "".join(html for html, _ in parts), "\n\n".join(text for _, text in parts)
+
+    def _drop_surplus(self) -> None:
+        ended = [run for run in self.runs if run.done]
+        surplus = set(ended).difference(_worst_first(ended))
+        for run in (run for run in ended if run in surplus):
+            self._replies += (
+                Reply(r.model, "", usage=r.usage, cached=r.cached) for r in _replies(run)
+            )
+        self._dropped += len(surplus)
+        self.runs = [run for run in self.runs if run not in surplus]
+
+    def _render_calls(self, calls: Sequence[Run], repeatable: bool) -> tuple[str, str]:
+        shown, rest = calls, ""
+        if self._dropped:
+            shown = _worst_first(calls)
+            rest = f"{count(self._dropped, 'more call')}. Keep a call's run with start()."
+        closing = _footer(
+            [*self._replies, *(r for run in calls for r in _replies(run))], repeatable
+        )
+        lines = (_text_line(run) for run in shown)
+        return _table(shown, repeatable) + note(rest) + note(closing), _lines(*lines, rest, closing)
 
 
 def _batch(batch: Batch, repeatable: bool) -> tuple[str, str]:
@@ -96,7 +131,7 @@ def _batch(batch: Batch, repeatable: bool) -> tuple[str, str]:
     shown = _worst_first(runs)
     hidden = len(runs) - len(shown)
     rest = f"{count(hidden, 'more row')}: see the batch's rows[LABEL] or to_frame()."
-    closing = _footer([batch], repeatable)
+    closing = _footer(_replies(batch), repeatable)
     style = "gm-callout" if "\n" in state else "gm-footer"
     html = _table(shown, repeatable) + note(rest if hidden else "")
     html += element("p", escape(state), style) + note(closing)
@@ -143,9 +178,11 @@ def _warnings(run: Run) -> list[str]:
     return [*run.tool_errors, *run.notices]
 
 
-def _footer(runs: Iterable[Run], repeatable: bool) -> str:
-    events = (event for run in runs for event in run.events())
-    replies = [event.reply for event in events if isinstance(event, CallChat) and event.reply]
+def _replies(run: Run) -> list[Reply]:
+    return [event.reply for event in run.events() if isinstance(event, CallChat) and event.reply]
+
+
+def _footer(replies: Sequence[Reply], repeatable: bool) -> str:
     if repeatable:
         replies = [replace(reply, cached=False) for reply in replies]
     return replies_footer(replies, sorted({reply.model for reply in replies}))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gptmagic.sdk.answering import read_arguments, read_calls, read_edit
@@ -10,10 +10,11 @@ from gptmagic.sdk.steps import Step
 from gptmagic.views.blocks import fold, note
 from gptmagic.views.cards import CALLS_LABEL, Draft, indented
 from gptmagic.views.controls import button, editor, form, heading, problem, strip, tag
-from gptmagic.views.markup import element
-from gptmagic.wording import one_line
+from gptmagic.views.markup import element, escape
+from gptmagic.wording import count, one_line
 
 _LABELS = {"result": "Result", "arguments": "Arguments", "reply": "Reply", "calls": CALLS_LABEL}
+_MOST_EFFECTS = 5
 _HINTS = {
     "tool": "Change the result to ask what if, or the arguments to run the tool again.",
     "request": "Write the reply yourself, or change the instructions or the model to ask again.",
@@ -27,7 +28,13 @@ def offer(target: str, html: str) -> str:
     return tag("template", button(label, "edit", "gm-rerun", hint=label), attributes)
 
 
-def card(target: str, step: Step, draft: Draft) -> str:
+def retry_button(target: str, failed: int) -> str:
+    label, hint = f"Retry {count(failed, 'failed row')}", "No finished step is repeated"
+    return form(target, button(label, "retry", hint=hint), "gm-strip gm-retry")
+
+
+def card(target: str, step: Step, later: Sequence[Step], draft: Draft) -> str:
+    """`later` are the steps of its run from `step` on."""
     texts = {**_fields(step), **draft.values}
     own = (editor(name, label, texts[name]) for name, label in _LABELS.items() if name in texts)
     more = ""
@@ -43,6 +50,7 @@ def card(target: str, step: Step, draft: Draft) -> str:
             f"Edit and rerun from this {step.kind.replace('tool', 'call')}", one_line(step.name)
         ),
         note(f"{_HINTS[step.kind]} Earlier steps are reused, and have no effect again."),
+        _lasting_effects(later),
         *own,
         more,
         problem(draft.problem),
@@ -65,6 +73,14 @@ def changes(step: Step, values: Mapping[str, str]) -> dict[str, Any]:
         found["output"] = {"text": reply, "calls": calls} if calls else reply
     found |= {"instructions": typed.get("instructions"), "model": (typed.get("model") or None)}
     return {name: value for name, value in found.items() if value is not None}
+
+
+def _lasting_effects(steps: Sequence[Step]) -> str:
+    calls = [f"{s.name}({one_line(s.input, 60)})" for s in steps if s.has_outer_effect]
+    rest = f", and {len(calls) - _MOST_EFFECTS:,} more" * (len(calls) > _MOST_EFFECTS)
+    named = ", ".join(calls[:_MOST_EFFECTS])
+    said = f"A fork does not undo what these calls did outside the workspace: {named}{rest}."
+    return element("p", named and escape(said), "gm-callout")
 
 
 def _fields(step: Step) -> dict[str, str]:

@@ -62,7 +62,7 @@ def test_a_value_on_the_first_line_is_one_word(client, value):
     assert client.evaluate(line, input={"v": value}).text() == f"{[value, value]}\n"
 
 
-def test_the_forks_of_a_chat_share_a_workspace_that_outlasts_each(client, scripted):
+def test_each_branch_of_a_chat_has_the_files_of_its_own_turns(client, scripted):
     finish = calling(("chatFinish", {"return": "bye"}))
     model = scripted(calling(("mark", {})), "one", *[calling(("mark", {})), finish] * 2)
     run = client.evaluate(
@@ -71,7 +71,7 @@ def test_the_forks_of_a_chat_share_a_workspace_that_outlasts_each(client, script
     )
     assert [run.next_chat(fork).text() for fork in ("left", "right")] == ["bye", "bye"]
     folder, marks = tool_results(model)[-1].split()
-    assert marks == "xxx"
+    assert marks == "xx"
     client.close()
     assert not Path(folder).exists()
 

@@ -16,7 +16,8 @@ SLEEPER = "#!/bin/sh\nsleep 600 & echo $!; wait"
 
 def test_the_public_names():
     assert gptmagic.__all__ == [
-        *("Agent", "Batch", "GPTScript", "GPTScriptError", "Report", "Retry", "Run"),
+        *("Agent", "Batch", "GPTScript", "GPTScriptError", "GPTScriptWarning"),
+        *("Report", "Retry", "Run"),
         *("RunEventType", "RunState", "ToolDef", "compare", "load_ipython_extension"),
         *("load_run", "setup", "tool", "unload_ipython_extension"),
     ]

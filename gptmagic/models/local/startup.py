@@ -11,7 +11,7 @@ from gptmagic.models.local.child import Child, Report
 from gptmagic.models.local.weights import Weights, label, locate
 from gptmagic.runtime.machine import platform_without_embedded_model
 
-_EXTRA_MODULES = ("filelock", "gguf", "huggingface_hub", "xllamacpp")
+_EXTRA_MODULES = ("gguf", "huggingface_hub", "xllamacpp")
 _NOT_INSTALLED = """The embedded model is not installed. Do one of these:
   - use OpenAI: set OPENAI_API_KEY
   - use any OpenAI-compatible server: set OPENAI_BASE_URL

@@ -102,7 +102,7 @@ class CallsView:
 
     def __init__(self, output: CellOutput, can_block: Callable[[], bool] = lambda: True) -> None:
         self.output = output
-        self.shown: list[Run] = []
+        self.table = runs.CallTable()
         self._can_block = can_block
         self._was_stopped = False
         self._running: list[LiveRun] = []
@@ -144,22 +144,13 @@ class CallsView:
     def end(self, *, repeatable: bool) -> None:
         """The cell has ended. Save its runs now or, if any is drawn live, when the last ends."""
         if not self.output.has_widget:
-            if any(rendered := self.render_ended(repeatable=repeatable)):
+            if any(rendered := self.table.render(repeatable=repeatable)):
                 self.output.save(*rendered)
         elif self.is_busy():
             threading.Thread(target=copy_context().run, args=(self._save,), daemon=True).start()
         else:
             with uninterrupted():
                 self._save()
-
-    def render_ended(self, *, repeatable: bool) -> tuple[str, str]:
-        """The HTML and the text. A run that is still going is left out from now on."""
-        self.shown = [run for run in self.shown if run.done]
-        batches = [run for run in self.shown if isinstance(run, Batch)]
-        calls = [run for run in self.shown if not isinstance(run, Batch)]
-        parts = [runs.render(batch, repeatable=repeatable) for batch in batches]
-        parts += [runs.render_calls(calls, repeatable=repeatable)] if calls else []
-        return "".join(html for html, _ in parts), "\n\n".join(text for _, text in parts)
 
     def _open(self) -> "Surface":
         surface = self.output.surface
@@ -172,7 +163,7 @@ class CallsView:
         self._is_idle.wait()
         self._painting.close()
         output = self.output
-        piece = Saved(*self.render_ended(repeatable=False), output.origin, _REMEDY)
+        piece = Saved(*self.table.render(repeatable=False), output.origin, _REMEDY)
         output.save(piece.html and piece.marked, piece.text)
         with output.surface.lock:
             output.surface.put(BODY, _CALLS, "")

@@ -127,3 +127,57 @@ def test_a_cell_of_a_reports_grid_opens_its_trace_which_can_be_forked(notebook, 
     notebook.click("Rerun")
     expect(notebook.output(1).locator(".gm-fork")).to_contain_text("TECH")
     assert len(model.requests) == 24  # the cache has that model's answer
+
+
+NOTES = """
+notes = {}
+def write(text: str) -> str:
+    "Write the note."
+    notes["text"] = text
+    return "written"
+def publish() -> str:
+    "Publish the note."
+    return "published"
+@__import__("gptmagic").tool(read_only=True)
+def read() -> str:
+    "Read the note."
+    return notes["text"]
+"""
+
+
+def test_a_write_is_corrected_and_the_read_after_it_shows_the_new_text(notebook, run_all):
+    def reply(request):
+        done = [m["content"] for m in request["messages"] if m["role"] == "tool"]
+        calls = [("write", {"text": "Teh tide"}), ("publish", {}), ("read", {})]
+        return calling(calls[len(done)]) if len(done) < 3 else f"It says: {done[-1]}"
+
+    run_all([NOTES, "%%gptscript\nTools: write, publish, read\n\nTake a note."], reply)
+    edit(notebook, "Teh tide")
+    card = notebook.page.locator(".gm-card")
+    expect(card).to_contain_text(re.compile(r"does not undo .*write\(.*publish\(\{\}\)\."))
+    field(notebook, "Arguments").fill('{"text": "The tide"}')
+    press(notebook, "Rerun")
+    expect(card).to_contain_text("Run this call again? publish")
+    press(notebook, "Reuse")
+    notebook.saves(1, "It says: The tide")
+    expect(notebook.output(1).locator(".gm-fork .gm-trace .gm-reused")).to_have_count(2)
+
+
+def test_a_failed_row_is_retried_by_its_button(notebook, run_all):
+    failures = [{"status": 400, "error": "The server is down."}]
+
+    def reply(request):
+        last = request["messages"][-1]
+        if last["role"] != "tool":
+            return calling(("openCase", {"title": last["content"]}))
+        is_second = request["messages"][1]["content"] == "Rust"
+        return failures.pop() if is_second and failures else "Opened."
+
+    cells = [f"{TOOLS}rows = ['Leak', 'Rust']", f"%%gptscript --each rows --run batch\n{PROMPT}"]
+    run_all(cells, reply)
+    notebook.saves(1, "retry() goes on with the failed rows")
+    notebook.click("Retry 1 failed row")
+    notebook.saves(1, "retry1 = batch.retry()")
+    expect(notebook.page.get_by_role("button", name="Retry")).to_have_count(0)
+    checks = "assert (retry1.answers, sorted(done)) == (['Opened.'] * 2, ['Leak', 'Rust'])"
+    assert notebook.execute(checks) == "ok"
