@@ -120,6 +120,8 @@ class _Reader:
         try:
             if self._depth > _DEEPEST:
                 return ""
+            if type(value) in (dict, list, tuple):  # most values are, so this saves time
+                return self._content(value, secret_name)
             if self._describe and (described := self._describe(value)) is not None:
                 return self.text(described)
             content = self._content(value, secret_name)

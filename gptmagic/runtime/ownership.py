@@ -8,6 +8,8 @@ from pathlib import Path
 
 _LIBRARIES = (Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1])
 _INSTALLED = {"site-packages", "dist-packages"}
+# Their values are read as data, even where `pip install --target` has put them in a plain folder.
+_DATA_LIBRARIES = {"numpy", "pandas", "polars", "pyarrow", "pydantic"}
 
 
 @cache
@@ -21,6 +23,8 @@ def is_own_module(namespace: Mapping[str, object]) -> bool:
     name, file = namespace.get("__name__"), namespace.get("__file__")
     if name == "__main__":
         return True
+    if type(name) is str and name.partition(".")[0] in _DATA_LIBRARIES:
+        return False
     return is_own_file(file) if type(file) is str else name not in sys.stdlib_module_names
 
 
