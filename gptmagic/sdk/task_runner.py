@@ -30,7 +30,7 @@ from gptmagic.wording import one_line, suggestion
 
 _OPTIONS = ("model", "base_url", "api_key", "system_prompt")
 _COMPREHENSIONS = {"<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"}
-_FIELDS = ("fn", "name", "description", "parameters", "parse", "confirm")
+_FIELDS = ("fn", "name", "description", "parameters", "parse", "confirm", "read_only")
 
 
 def setup(

@@ -21,6 +21,7 @@ from gptmagic.tools.capture import Capture
 from gptmagic.tools.environment import command_environment, credentials_note
 from gptmagic.tools.prompting import taking_prompts
 from gptmagic.tools.requirements import with_requirements
+from gptmagic.tools.scripts import scripts_of
 
 _CHAT_FINISH = "CHAT FINISH: "
 _PYTHON = {"python", "python3"}
@@ -35,6 +36,9 @@ class Command(Body):
     def __init__(self, first_line: str, script: str) -> None:
         self.first_line = first_line
         self.script = script
+
+    def uses(self, call: Invocation) -> dict[str, str]:
+        return scripts_of(call, f"#!{self.first_line}\n{self.script}")
 
     def approval(self, call: Invocation) -> Approval:
         action = f"Run this code{provenance(call.tool)}{credentials_note(call)}"

@@ -14,6 +14,7 @@ from gptmagic.tools.base import Body, CallKind, Invocation
 from gptmagic.tools.command import Command
 from gptmagic.tools.environment import tool_environment
 from gptmagic.tools.installation import Tail
+from gptmagic.tools.scripts import scripts_of
 
 _HOST = "127.0.0.1"
 _FIRST_LINE = re.compile(r"#!\s*sys\.daemon\b[ \t]*(?:\(\s*path\s*=\s*/?([^)\s]*)\s*\))?(.*)")
@@ -28,6 +29,9 @@ class Daemon(Body):
     @staticmethod
     def is_body_of(tool: Tool) -> bool:
         return bool(_FIRST_LINE.match(tool.definition.instructions))
+
+    def uses(self, call: Invocation) -> dict[str, str]:
+        return scripts_of(call, call.tool.definition.instructions)
 
     async def run(self, call: Invocation) -> str:
         server = call.services.get(Daemons).server_of(call.tool)

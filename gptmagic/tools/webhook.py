@@ -6,11 +6,13 @@ from urllib.parse import quote
 from gptmagic.errors import ToolError
 from gptmagic.language.program import Link
 from gptmagic.language.sharing import Role, links_in_role
+from gptmagic.runtime.digests import digest_of
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, provenance
 from gptmagic.tools.credentials import CredentialStore
 from gptmagic.tools.daemon import Daemon, daemon_origin
 from gptmagic.tools.environment import argument_variables, credential_variables, expand
 from gptmagic.tools.http import StatusError, fetch
+from gptmagic.tools.scripts import scripts_of
 from gptmagic.wording import suggestion
 
 _DAEMONS = ".daemon.gptscript.local"
@@ -24,6 +26,15 @@ class Webhook(Body):
 
     def __init__(self, template: str) -> None:
         self._template = template
+
+    def uses(self, call: Invocation) -> dict[str, str]:
+        """The daemons that may answer it, with their scripts."""
+        found: dict[str, str] = {}
+        for link in links_in_role(call.tool, Role.TOOL):
+            if Daemon.is_body_of(link.tool):
+                text = link.tool.definition.instructions
+                found |= {link.label: digest_of(text), **scripts_of(call, text)}
+        return found
 
     def approval(self, call: Invocation) -> Approval:
         action = f"Send this request{provenance(call.tool)}"

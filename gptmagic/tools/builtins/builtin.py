@@ -30,9 +30,11 @@ class Builtin(Body):
         required: Arguments,
         optional: Arguments,
         guard: Guard | None,
+        read_only: bool = False,
     ) -> None:
         self.name = name
         self.has_effects = not name.startswith(_ABOUT_THE_RUN)
+        self.is_read_only = read_only
         self._action = action
         self._required = list(required)
         self._guard = guard
@@ -79,6 +81,7 @@ def builtin(
     optional: Arguments | None = None,
     *,
     guard: Guard | None = None,
+    read_only: bool = False,
 ) -> Callable[[Action], Builtin]:
     """Declare a built-in, with a description of each parameter. `guard` says what to ask first."""
-    return lambda action: Builtin(name, action, required or {}, optional or {}, guard)
+    return lambda action: Builtin(name, action, required or {}, optional or {}, guard, read_only)

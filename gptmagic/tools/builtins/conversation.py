@@ -64,19 +64,19 @@ def _is_true(value: object) -> bool:
     return str(value).lower() == "true"
 
 
-@builtin("sys.chat.history")
+@builtin("sys.chat.history", read_only=True)
 async def history(call: Invocation, arguments: Arguments) -> str:
     """Return the conversations that led to this one, as JSON."""
     return compact_json({"history": _conversations(call)})
 
 
-@builtin("sys.chat.current")
+@builtin("sys.chat.current", read_only=True)
 async def current(call: Invocation, arguments: Arguments) -> str:
     """Return the current conversation, as JSON."""
     return compact_json(next(reversed(_conversations(call)), {}))
 
 
-@builtin("sys.context")
+@builtin("sys.context", read_only=True)
 async def context(call: Invocation, arguments: Arguments) -> str:
     """Return the calling tool's name, input, context and agents, as JSON."""
     caller = call.parent or call

@@ -72,6 +72,7 @@ def _removal(call: Invocation, arguments: Arguments) -> Approval:
     "sys.read",
     {"filename": "The file to read"},
     guard=_when_private("filename", "Read this file"),
+    read_only=True,
 )
 async def read(call: Invocation, arguments: Arguments) -> str:
     """Read a text file."""
@@ -123,6 +124,7 @@ async def remove(call: Invocation, arguments: Arguments) -> str:
     "sys.ls",
     optional={"dir": "The folder to list; the current one by default"},
     guard=_when_private("dir", "List this folder"),
+    read_only=True,
 )
 async def ls(call: Invocation, arguments: Arguments) -> str:
     """List the files and folders in a folder."""
@@ -137,6 +139,7 @@ async def ls(call: Invocation, arguments: Arguments) -> str:
     {"pattern": "A pattern for file names, such as *.csv"},
     {"directory": "The folder to search; the current one by default"},
     guard=_when_private("directory", "Search this folder"),
+    read_only=True,
 )
 async def find(call: Invocation, arguments: Arguments) -> str:
     """Find files by name, in a folder and all folders below it."""
@@ -161,6 +164,7 @@ async def find(call: Invocation, arguments: Arguments) -> str:
     "sys.stat",
     {"filepath": "The file or folder to describe"},
     guard=_when_private("filepath", "Look at this path"),
+    read_only=True,
 )
 async def stat(call: Invocation, arguments: Arguments) -> str:
     """Tell the size of a file and when it was last changed."""

@@ -37,7 +37,7 @@ async def execute(call: Invocation, arguments: Arguments) -> str:
     return await run_command(arguments["command"], call, env=env, folder=folder, merge_stderr=True)
 
 
-@builtin("sys.getenv", {"name": "The variable's name"}, guard=_look_up)
+@builtin("sys.getenv", {"name": "The variable's name"}, guard=_look_up, read_only=True)
 async def getenv(call: Invocation, arguments: Arguments) -> str:
     """Return the value of an environment variable."""
     name = arguments["name"]
@@ -49,7 +49,7 @@ async def getenv(call: Invocation, arguments: Arguments) -> str:
     return value or f"{name} is not set, or is empty."
 
 
-@builtin("sys.time.now")
+@builtin("sys.time.now", read_only=True)
 async def now(call: Invocation, arguments: Arguments) -> str:
     """Return the current date and time."""
     return datetime.now().astimezone().isoformat(timespec="seconds")

@@ -33,13 +33,13 @@ def _saving(call: Invocation, arguments: Arguments) -> Approval:
     return Approval(f"Download this URL to {place}{replacing}", arguments["url"])
 
 
-@builtin("sys.http.get", _URL, guard=_visit)
+@builtin("sys.http.get", _URL, guard=_visit, read_only=True)
 async def get(call: Invocation, arguments: Arguments) -> str:
     """Fetch a URL and return its content."""
     return await fetch(call, "GET", arguments["url"])
 
 
-@builtin("sys.http.html2text", _URL, guard=_visit)
+@builtin("sys.http.html2text", _URL, guard=_visit, read_only=True)
 async def html2text(call: Invocation, arguments: Arguments) -> str:
     """Fetch a web page and return its text, without the HTML."""
     from markdownify import markdownify

@@ -18,12 +18,15 @@ from gptmagic.runtime.masking import end_of, start_of
 from gptmagic.runtime.values import IMAGE, Converter, Purpose, without_addresses
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText
 from gptmagic.tools.functions.arguments import Arguments, filtered_text
+from gptmagic.tools.functions.code import read_code
 from gptmagic.tools.functions.declaration import Declaration
 from gptmagic.tools.functions.output import CallOutput
 from gptmagic.tools.functions.parameters import Parameters
 from gptmagic.tools.functions.pictures import Pictures, image_lines
 from gptmagic.tools.functions.schema import result_schema
 from gptmagic.tools.functions.signature import Signature
+from gptmagic.tools.functions.uses import uses_of
+from gptmagic.tools.syntax import instructions
 
 _STUCK = "{} did not end when the run was stopped. If it goes on, restart the kernel."
 _PACKAGE = Path(__file__).parents[2]
@@ -45,7 +48,10 @@ class FunctionBody(Body):
         self, function: Callable[..., object], name: str, declaration: Declaration
     ) -> None:
         self._signature = signature = Signature(function)
-        self.source = signature.source
+        self._code = signature.code
+        self._function = function
+        self._declaration = declaration
+        self.is_read_only = bool(declaration.read_only)
         description = declaration.description
         self._arguments = Arguments(Parameters(function, signature), declaration)
         self._confirm = declaration.confirm
@@ -54,6 +60,22 @@ class FunctionBody(Body):
             description=signature.description if description is None else description,
             args=self._arguments.schema,
         )
+
+    @cached_property
+    def source(self) -> str:  # type: ignore[override]
+        return read_code(self._code).source if self._code else ""
+
+    @property
+    def source_in_version_2(self) -> str:
+        return instructions(self._code) if self._code else ""
+
+    def uses(self, call: Invocation) -> dict[str, str]:
+        name, declaration = self._definition.name, self._declaration
+        declared = {
+            f"{name}.parse": declaration.parse,
+            f"{name}.parameters": declaration.parameters,
+        }
+        return uses_of({name: self._function, **declared})
 
     @property
     def result_schema(self) -> Json:

@@ -22,6 +22,7 @@ class Declaration:
     parameters: Mapping[str, Any] | type | None = None
     parse: Callable[[Any], object] | None = None
     confirm: bool | None = None
+    read_only: bool | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str | None) or not isinstance(self.description, str | None):
@@ -30,6 +31,8 @@ class Declaration:
             raise OptionError("A tool's parameters must be a JSON schema or a pydantic model.")
         if not (self.parse is None or callable(self.parse)):
             raise OptionError("A tool's parse must be a function of the arguments' JSON text.")
+        if not isinstance(self.read_only, bool | None):
+            raise OptionError("A tool's read_only must be True or False.")
 
     def overridden(self, **changes: Any) -> "Declaration":
         return replace(self, **{key: new for key, new in changes.items() if new is not None})
@@ -45,6 +48,7 @@ def tool(
     parameters: Mapping[str, Any] | type | None = None,
     parse: Callable[[Any], object] | None = None,
     confirm: bool | None = None,
+    read_only: bool | None = None,
 ) -> F: ...
 
 
@@ -56,6 +60,7 @@ def tool(
     parameters: Mapping[str, Any] | type | None = None,
     parse: Callable[[Any], object] | None = None,
     confirm: bool | None = None,
+    read_only: bool | None = None,
 ) -> Callable[[F], F]: ...
 
 
@@ -68,6 +73,7 @@ def tool(
     parameters: Mapping[str, Any] | type | None = None,
     parse: Callable[[Any], object] | None = None,
     confirm: bool | None = None,
+    read_only: bool | None = None,
 ) -> F | Callable[[F], F]:
     """Override how a function appears as a tool. It stays callable as it was.
 
@@ -77,8 +83,9 @@ def tool(
         parameters: A JSON schema or a pydantic model, in place of the signature.
         parse: Turns the JSON text of a call into its arguments, in place of validation.
         confirm: True asks before each call, as a command does. False never asks.
+        read_only: True says that a call has no effect, so that a fork may repeat it unasked.
     """
-    declaration = Declaration(name, description, parameters, parse, confirm)
+    declaration = Declaration(name, description, parameters, parse, confirm, read_only)
     if function is None:
         return lambda function: _declare(function, declaration)
     return _declare(function, declaration)
@@ -94,7 +101,7 @@ def declaration_of(function: object) -> Declaration:
     if type(function) is partial:
         # It has other parameters and needs a name of its own, but is no safer to call.
         inner = declaration_of(function.func)
-        return Declaration(description=inner.description, confirm=inner.confirm)
+        return replace(inner, name=None, parameters=None, parse=None)
     method = inspect.getattr_static(type(function), "__call__", None)
     return declaration_of(method) if inspect.isfunction(method) else Declaration()
 

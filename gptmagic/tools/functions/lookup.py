@@ -10,13 +10,14 @@ from typing import cast
 from gptmagic.errors import OptionError
 from gptmagic.language.program import Tool
 from gptmagic.tools.functions.declaration import Declaration, declaration_of
+from gptmagic.tools.functions.uses import Composite
 from gptmagic.wording import one_line
 
 # Descriptors that only bind a method or read a slot, unlike a property.
 _HARMLESS = (classmethod, partialmethod, singledispatchmethod, MemberDescriptorType)
 
 
-class ToolMaker(ABC):
+class ToolMaker(Composite, ABC):
     """A callable that makes its own tool, as an agent does."""
 
     @abstractmethod
@@ -38,6 +39,16 @@ def find_function(name: str, namespace: Mapping[str, object]) -> Tool | None:
     from gptmagic.tools.functions.body import FunctionBody  # pydantic is slow to import
 
     return FunctionBody(found, name, declaration_of(found)).as_tool()
+
+
+def find_statically(name: str, namespace: Mapping[str, object]) -> object:
+    """The function for `name`, or for a method the object that has it. `None` if there is none."""
+    first, *attributes = name.split(".")
+    found = namespace.get(first)
+    while attributes and issubclass(type(found), ModuleType):
+        found = inspect.getattr_static(found, attributes.pop(0), None)
+    is_owner = bool(attributes) and inspect.getattr_static(found, attributes[0], None) is not None
+    return found if is_owner or callable(found) else _declared_as(name, namespace)
 
 
 def named_functions(namespace: Mapping[str, object]) -> Iterator[tuple[str, object]]:

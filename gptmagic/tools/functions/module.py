@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from hashlib import sha256
 from pathlib import PurePath
 from types import ModuleType
@@ -16,9 +17,11 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
 from gptmagic.language.sources import FileSource, Source
 from gptmagic.models.messages import Json
+from gptmagic.runtime.digests import digest_of
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, provenance
 from gptmagic.tools.functions.declaration import Declaration
 from gptmagic.tools.functions.lookup import find_function
+from gptmagic.tools.syntax import is_tool_decorator, normal_text
 from gptmagic.wording import suggestion
 
 _Def = ast.FunctionDef | ast.AsyncFunctionDef
@@ -78,13 +81,14 @@ class Module(Body):
             assert isinstance(tool.native, ModuleFunction)
             assert isinstance(found.native, Body)
             tool.definition, tool.native.body = found.definition, found.native
+            tool.native.is_read_only = found.native.is_read_only
         self._is_imported = True
 
     def _take(self, name: str) -> Tool:
         if name not in self._taken:
             node = self._defs.get(name)
             definition = self._outline(name, node) if node else ToolDef(name=name)
-            body = ModuleFunction(ast.dump(node) if node else self._text)
+            body = ModuleFunction(node, self._text)
             self._taken[name] = Tool(definition, self._source, body, module=self._tool)
         return self._taken[name]
 
@@ -97,13 +101,30 @@ class Module(Body):
 
 
 class ModuleFunction(Body):
-    """A function of a `Module`. It stands for the `body` that the import gives it."""
+    """A function of a `Module`. It stands for the `body` that the import gives it.
+
+    It has no `node` unless the module's `text` defines it with `def`.
+    """
 
     kind = CallKind.FUNCTION
     body: Body
 
-    def __init__(self, source: str) -> None:
-        self.source = source
+    def __init__(self, node: _Def | None, text: str) -> None:
+        self._node = node
+        self._text = text
+
+    @cached_property
+    def source(self) -> str:  # type: ignore[override]
+        return normal_text(self._node) if self._node else ""
+
+    @property
+    def source_in_version_2(self) -> str:
+        return ast.dump(self._node) if self._node else self._text
+
+    def uses(self, call: Invocation) -> dict[str, str]:
+        if hasattr(self, "body"):
+            return self.body.uses(call)
+        return {"its file": digest_of(self._text)}  # until the import, only the text is known
 
     @property
     def result_schema(self) -> Json:
@@ -155,9 +176,8 @@ def _importing_beside(source: Source) -> Iterator[None]:
 def _tool_name(node: _Def) -> str:
     """The name that `@gptmagic.tool(name=...)` gives, or else its own."""
     for decorator in node.decorator_list:
-        match decorator:
-            case ast.Call(ast.Name("tool") | ast.Attribute(attr="tool"), keywords=keywords):
-                for keyword in keywords:
-                    if keyword.arg == "name" and isinstance(keyword.value, ast.Constant):
-                        return str(keyword.value.value)
+        if isinstance(decorator, ast.Call) and is_tool_decorator(decorator):
+            for keyword in decorator.keywords:
+                if keyword.arg == "name" and isinstance(keyword.value, ast.Constant):
+                    return str(keyword.value.value)
     return node.name

@@ -29,11 +29,11 @@ class Signature:
         self._function = function
 
     @property
-    def source(self) -> str:
-        """What its own code does, whichever cell or line it stands in."""
+    def code(self) -> CodeType | None:
+        """Its own code, beneath any decorator. A class and a built-in have none."""
         function = self._origin if inspect.isroutine(self._origin) else type(self._origin).__call__
         code = getattr(function, "__code__", None)
-        return _instructions(code) if code else ""
+        return code if isinstance(code, CodeType) else None
 
     @property
     def result_hint(self) -> Any:
@@ -83,13 +83,6 @@ def fixed_keywords(function: object) -> set[str]:
     if isinstance(function, partial):
         return {*function.keywords, *fixed_keywords(function.func)}
     return set()
-
-
-def _instructions(value: object) -> str:
-    """Bytecode, since source text is often unavailable, and may have changed on disk."""
-    if isinstance(value, CodeType):
-        return repr((value.co_code, value.co_names, [*map(_instructions, value.co_consts)]))
-    return repr(sorted(map(repr, value)) if isinstance(value, frozenset) else value)
 
 
 def _origin(function: Callable[..., object]) -> object:

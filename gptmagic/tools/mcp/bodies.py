@@ -3,16 +3,20 @@
 import asyncio
 import importlib
 import json
+import sys
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from gptmagic.errors import ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
+from gptmagic.language.sources import public_url
 from gptmagic.models.messages import Channel, Json
+from gptmagic.runtime.digests import digest_of
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText, provenance
 from gptmagic.tools.environment import credentials_note
-from gptmagic.tools.mcp.config import address_of, allowed_tools, read_settings
+from gptmagic.tools.mcp.config import HttpConfig, address_of, allowed_tools, read_settings
+from gptmagic.tools.scripts import scripts_of
 from gptmagic.tools.simple import Text
 from gptmagic.wording import count, suggestion
 
@@ -68,6 +72,15 @@ class ServerTool(Body):
         self._output = offered.output_schema or {}
         # Structured content must be an object, so servers wrap any other value in one.
         self._is_wrapped = list(self._output.get("properties") or ()) == ["result"]
+        self.is_read_only = bool(offered.annotations and offered.annotations.read_only_hint)
+
+    def uses(self, call: Invocation) -> dict[str, str]:
+        address = self._server.address
+        if isinstance(address, HttpConfig):
+            return {"its server": digest_of([self._name, public_url(address.url)])}
+        words = [word for word in address.command if word != sys.executable]
+        scripts = scripts_of(call, " ".join(f'"{word}"' for word in address.command))
+        return {"its server": digest_of([self._name, words, dict(address.env)]), **scripts}
 
     @property
     def result_schema(self) -> Json:

@@ -69,7 +69,7 @@ class Connection:
 
 class McpServer:
     def __init__(self, address: Address) -> None:
-        self._address = address
+        self.address = address
         self._name = ""
         self._connection: Connection | None = None
         self._connecting = asyncio.Lock()
@@ -127,7 +127,7 @@ class McpServer:
             await self.close()
             call.services.get(Web).keep_out_of_log(call.secrets)
             call.report(f"Connecting to {self._name}", Channel.STATUS)
-            connection = self._connection = Connection(self._address, call.options)
+            connection = self._connection = Connection(self.address, call.options)
             try:
                 async with asyncio.timeout(call.options.service_timeout):
                     await connection.client()
@@ -147,8 +147,8 @@ class McpServer:
         else:
             problem = f"failed: {reason(connection.failure or error)}."
         evidence = connection.transport.evidence
-        if isinstance(self._address, HttpConfig):
-            store, sent = call.services.get(CredentialStore), self._address.variables
+        if isinstance(self.address, HttpConfig):
+            store, sent = call.services.get(CredentialStore), self.address.variables
             evidence += f" {await store.refused(call, connection.transport.status, sent)}"
         return ToolError(f"The MCP server {self._name} {problem}\n{evidence}".strip())
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 from gptmagic.errors import LoadError, ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
-from gptmagic.language.sources import Source
+from gptmagic.language.sources import Source, public_url
 from gptmagic.models.messages import Json
 from gptmagic.options import Options
+from gptmagic.runtime.digests import digest_of
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation
 from gptmagic.tools.http import StatusError, fetch
 from gptmagic.tools.openapi.node import Files, Node, parse
@@ -32,6 +33,15 @@ class OperationCall(Body):
     def __init__(self, operation: Operation, node: Node) -> None:
         self._operation = operation
         self._node = node
+        self.is_read_only = operation.method in {"GET", "HEAD"}
+
+    def uses(self, call: Invocation) -> dict[str, str]:
+        operation = self._operation
+        request = [operation.method, operation.path, operation.parameters, operation.encodings]
+        return {
+            "its server": digest_of(public_url(operation.server)),
+            "its operation": digest_of([*request, operation.media_type, operation.accept]),
+        }
 
     @property
     def result_schema(self) -> Json:
