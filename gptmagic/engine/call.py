@@ -67,7 +67,7 @@ class Call(CallBase):
     def _hand_on_past(self) -> None:
         """Whatever the caller does next follows this call."""
         outer = self.run_context.parent
-        if caller := self.parent or (outer and outer.call):
+        if self.is_step and (caller := self.parent or (outer and outer.call)):
             caller.follows = caller.follows.plus(self.follows.since(self.past))
 
     def _depth_advice(self) -> str:
@@ -140,7 +140,7 @@ class Call(CallBase):
             if edited is not None:
                 self.entry.edit = make_edit(self.entry, edited, None)
                 self.input = str(self.entry.edited_input)
-        if self.has_effects:
+        if self.has_effects and not body.waits_its_turn:
             self.begin()
         return Outcome(await body.run(self))
 

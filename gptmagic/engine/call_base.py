@@ -4,10 +4,10 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gptmagic.engine import questions
 from gptmagic.engine.events import CallConfirm, CallContinue, CallProgress, Prompt
@@ -35,6 +35,7 @@ from gptmagic.tools.bodies import body_of
 from gptmagic.tools.builtins.python import Python
 from gptmagic.tools.simple import Forward
 
+T = TypeVar("T")
 _STREAMS = (Channel.OUTPUT, Channel.REASONING, Channel.STDERR)
 # Credentials, the discovery of tools and the run's own forms are not steps, and are never saved.
 _UNRECORDED_PARTS = {CallKind.CREDENTIAL, CallKind.SERVICE, CallKind.IMPORT, CallKind.BUILTIN}
@@ -115,6 +116,10 @@ class CallBase(ABC):
         return self.body is not None and self.body.has_effects
 
     @property
+    def is_step(self) -> bool:
+        return self.part not in _UNRECORDED_PARTS
+
+    @property
     def is_code(self) -> bool:
         """Whether it runs a model's Python, which shares its names with the run's other code."""
         return isinstance(self.body, Python)
@@ -149,11 +154,16 @@ class CallBase(ABC):
         return workspace.create() if create else workspace.path
 
     def begin(self) -> None:
-        """Note that the body starts to work, after which a kill leaves its effect in doubt."""
         workspace = self.run_context.workspace
         if workspace.is_known and (self.is_code or workspace.path.name in self.input):
             self.workspace()  # whose path it did not need to ask for
         self.journal.record(self.entry, under_way=True)
+
+    async def on_user_thread(self, function: Callable[[], T], on_stuck: Callable[[], None]) -> T:
+        # The next call wakes only once this one has gone on to its next wait, past its record.
+        async with self.run_context.function_turn:
+            self.begin()
+            return await self.user_thread.call(function, on_stuck)
 
     async def result(self) -> str:
         """Run to the end, for a caller that cannot wait for a chat."""
@@ -258,7 +268,7 @@ class CallBase(ABC):
     def _enter(self) -> Entry:
         """Take a place in the journal."""
         caller = self.parent.entry if self.parent else self.run_context.entry
-        if self.part in _UNRECORDED_PARTS:
+        if not self.is_step:
             self.journal = Journal()
             caller = self.journal.root
         if self.has_effects or self.goes_to_plan or self.kind is CallKind.FUNCTION:

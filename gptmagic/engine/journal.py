@@ -189,6 +189,7 @@ class Journal:
     on_default_model: frozenset[str] = frozenset()
     state: set[str] = field(default_factory=set)
     edited: str = ""  # the place of a fork's own edit
+    is_retry: bool = False
     is_from_file: bool = False
     on_record: Callable[[Entry], None] | None = None
 
@@ -228,7 +229,8 @@ class Journal:
 
     def retried(self, root: Entry) -> "Journal":
         """Like `resumed`, but what forks have changed still holds."""
-        return replace(self, root=Entry(root.place), earlier=self.known(root), on_record=None)
+        earlier = self.known(root)
+        return replace(self, root=Entry(root.place), earlier=earlier, is_retry=True, on_record=None)
 
     def next_turn(self) -> "Journal":
         """The journal of a chat's next turn, in which what forks have changed still holds."""

@@ -118,7 +118,9 @@ def _what_changed(call: CallBase, earlier: Entry) -> str:
     definitions = call.run_context.definitions
     if earlier.definition != definitions.fingerprint(call.tool, of_version_2=earlier.is_version_2):
         return "its own text"
-    if not earlier.uses:
+    # A retry follows the mending of a setting, which must not repeat an effect that has succeeded.
+    is_final = call.journal.is_retry and isinstance(earlier.output, str) and not call.is_read_only
+    if is_final or not earlier.uses:
         return ""
     uses = dict(definitions.uses(call))
     if earlier.place not in call.journal.trusted:

@@ -113,9 +113,9 @@ class RunContext:
         self.services = services
         self.secrets = secrets
         self.workspace = workspace
-        self.user_thread: Inbox = (
-            parent.context.user_thread if parent and parent.drives else Inbox()
-        )
+        driver = parent.context if parent and parent.drives else None
+        self.user_thread: Inbox = driver.user_thread if driver else Inbox()
+        self.function_turn: asyncio.Lock = driver.function_turn if driver else asyncio.Lock()
         self.namespace = Namespace(options.vars)
         self.notices: list[str] = []
         self.parts: list[Callable[[GPTScriptError], None]] = []

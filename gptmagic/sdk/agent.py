@@ -18,6 +18,7 @@ from gptmagic.language.program import Tool
 from gptmagic.language.sources import InlineSource
 from gptmagic.models.messages import Json
 from gptmagic.runtime.masking import masked
+from gptmagic.sdk.agent_parts import parts_of
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.client import Program, script_of
 from gptmagic.sdk.current import current_session
@@ -27,6 +28,7 @@ from gptmagic.sdk.spec import AgentSpec
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText
 from gptmagic.tools.functions.declaration import Declaration
 from gptmagic.tools.functions.lookup import ToolMaker, by_name
+from gptmagic.tools.functions.uses import uses_of
 from gptmagic.wording import one_line
 
 _UNNAMED = "agent"
@@ -91,6 +93,9 @@ class Agent(ToolMaker):
         definition = ToolDef(name=declaration.name or name, description=description, args=args)
         return Tool(definition, native=_AgentCall(self.spec, first, bool(declaration.confirm)))
 
+    def parts(self) -> Mapping[str, object]:
+        return parts_of(self.spec)
+
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it never changes, and a copy by way of pickle would have no keys
 
@@ -139,6 +144,9 @@ class _AgentCall(Body):
         if self._spec.schema:
             return self._spec.schema.schema
         return {} if self._first.json_response else {"type": "string"}
+
+    def uses(self, call: Invocation) -> dict[str, str]:
+        return uses_of({f"{call.tool.name}.{n}": part for n, part in parts_of(self._spec).items()})
 
     def approval(self, call: Invocation) -> Approval | None:
         detail = f"{call.tool.name}({call.input})"

@@ -1,7 +1,7 @@
 """The interface between the engine and the many things that a tool's body can be."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -155,6 +155,12 @@ class Invocation(Protocol):
 
     def workspace(self, *, create: bool = True) -> Path: ...
 
+    def begin(self) -> None:
+        """Note that the body starts to work, after which a kill leaves its effect in doubt."""
+
+    async def on_user_thread(self, function: Callable[[], T], on_stuck: Callable[[], None]) -> T:
+        """Begin the user's `function`, once the result of the one before it has been recorded."""
+
     def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None:
         """Stream `text` to whoever watches."""
 
@@ -189,6 +195,9 @@ class Body(ABC):
     kind: CallKind
     has_effects = True
     is_read_only = False
+    waits_its_turn = (
+        False  # and calls `begin` itself, so that a kill names no call that never began
+    )
     source = ""
 
     @property

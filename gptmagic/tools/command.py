@@ -32,6 +32,7 @@ class Command(Body):
     """Runs `first_line`, with `script` as a file in the last argument."""
 
     kind = CallKind.COMMAND
+    waits_its_turn = True
 
     def __init__(self, first_line: str, script: str) -> None:
         self.first_line = first_line
@@ -110,23 +111,22 @@ async def run_command(
     def text(capture: Capture) -> str:
         return without_folder(plain_lines(capture.text()), scratch)
 
-    async with (
-        call.services.slots("commands", call.options.max_parallel_commands),
-        running(
+    async with call.services.slots("commands", call.options.max_parallel_commands):
+        call.begin()
+        async with running(
             command,
             collect,
             env=env,
             folder=folder,
             stdin=stdin is not None,
             merge_stderr=merge_stderr,
-        ) as process,
-    ):
-        if stdin is not None:
-            process.send(stdin.encode(errors="replace"), close=True)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(call.options.command_timeout):
-                await process.exited.wait()
-        is_late = not process.exited.is_set()
+        ) as process:
+            if stdin is not None:
+                process.send(stdin.encode(errors="replace"), close=True)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(call.options.command_timeout):
+                    await process.exited.wait()
+            is_late = not process.exited.is_set()
     output = text(stdout)
     if is_late:
         failure = f"took too long, and was stopped. {call.options.limit('command_timeout')}"

@@ -122,12 +122,17 @@ def test_a_failed_run_goes_on_from_the_failed_step(client, scripted):
 
 
 def test_a_plan_tries_again_only_the_failure_that_ended_it(client):
-    code = "try { act('1 fail') } catch {}; result = act('2 fail')"
-    with pytest.raises(GPTScriptError, match="it broke"):
-        client.plan(tools=[World().act], code=code, save_state="run.json").text()
-    mended = World({"2 fail": "mended"})
-    run = client.plan(tools=[mended.act], state=Path("run.json").read_text())
-    assert (run.text(), mended.effects) == ("mended", ["2 fail"])
+    code, made = "try { read('1') } catch {}; result = read('2')", []
+
+    def read(name: str) -> str:
+        made.append(name)
+        return Path(name).read_text()
+
+    with pytest.raises(GPTScriptError, match="No such file"):
+        client.plan(tools=[read], code=code, save_state="run.json").text()
+    Path("2").write_text("mended")
+    run = client.plan(tools=[read], state=Path("run.json").read_text())
+    assert (run.text(), made) == ("mended", ["1", "2", "2"])
 
 
 @pytest.mark.parametrize("is_written", [True, False])

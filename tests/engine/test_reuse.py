@@ -338,3 +338,34 @@ def test_a_batch_stops_when_its_file_cannot_be_written(scripted, monkeypatch):
     assert len(load_run("run.json").steps) > 3
     resumed = finished(agent.using(resume="run.json").each(rows))
     assert (len(store.log), len(resumed.notices)) == (21, 1)
+
+
+def test_state_that_two_tools_share_is_no_change_of_either(client, scripted):
+    def bank():
+        account = [100]
+
+        def deposit() -> str:
+            account[0] += 5
+            return "done"
+
+        def balance() -> int:
+            return account[0]
+
+        return [*client.parse("Tools: deposit, balance\nGo.").tools, deposit, balance]
+
+    scripted(calling(("deposit", {})), calling(("balance", {})), "Done.")
+    finished(client.evaluate(bank(), save_state="run.json"))
+    assert all(step.reused for step in finished(client.evaluate(bank(), resume="run.json")).steps)
+
+
+def test_a_resumed_run_names_what_has_changed_and_runs_what_follows(shell, cell, scripted):
+    scripted(answer)
+    program = f"--run run --input '{json.dumps([[LOOK], [ADD_A]])}'\n{PROMPTS}"
+    cell("RATE, log = 1, []\ndef look(key): return RATE\ndef add(key, word): log.append(RATE)")
+    cell(f"%%gptscript {program}")
+    cell(f"%%gptscript --resume run {program}")
+    assert shell.user_ns["log"] == [1]
+    cell("RATE = 2")
+    cell(f"%%gptscript --resume run {program}")
+    assert shell.user_ns["log"] == [1, 2]
+    assert "has changed since it ran, in RATE" in shell.user_ns["run"].notices[0]

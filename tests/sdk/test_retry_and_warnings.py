@@ -21,6 +21,7 @@ class Office:
 
     def notify(self, who: str) -> str:
         self.told.append(who)
+        assert self.down is not None  # so that it is part of the function's definition
         return who
 
     def reply(self, request):
@@ -55,7 +56,6 @@ def test_retry_takes_options_and_the_rows_that_a_stop_left_out(scripted):
     assert batch.retry(token_budget=1000).answers == ["a", "b", "c"]
 
 
-@pytest.mark.filterwarnings("ignore::gptmagic.GPTScriptWarning")
 def test_a_report_is_retried_and_scored_again(scripted):
     office = Office('{"x":"b"}')
     scripted(office.reply)

@@ -11,11 +11,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from gptmagic import Agent, tool
+from gptmagic import tool
 from gptmagic.engine.program import KnownTools, load_program
 from gptmagic.language.sources import InlineSource
 from gptmagic.options import Options
-from gptmagic.sdk.agent_parts import parts_of
 from gptmagic.sdk.task_runner import tools_of
 from gptmagic.tools.bodies import body_of
 from gptmagic.tools.builtins import BUILTINS
@@ -27,8 +26,8 @@ IMPORTS = "import dataclasses, enum, functools, typing, threading, pydantic, gpt
 CHANGES = [
     ("helper", "def helper(): return N\ndef f(): return helper()"),
     ("RATE", "RATE = N\ndef g(): return [RATE for _ in 'a']\ndef f(): return g() + f()"),
-    ("f.value", "def make(value):\n def f(): return value\n return f\nf = make(N)"),
-    ("b.v", "make = lambda v: lambda: v\na, b = make(0), make(N)\ndef f(): return a() + b()"),
+    ("make.value", "def make(value):\n def f(): return value\n return f\nf = make(N)"),
+    ("<lambda>.v (2)", "m = lambda v: lambda: v\na, b = m(0), m(N)\ndef f(): return a() + b()"),
     ("g", "g = [lambda: 0, lambda x: x.a, lambda x: x.b][N]\ndef f(): return g()"),
     ("f.x", "V = N\ndef f(x=V): pass"),
     ("f.x", "V = N\ndef f(*, x=V): pass"),
@@ -39,9 +38,10 @@ CHANGES = [
     ("g.wrapped", "@functools.lru_cache\ndef g(): return N\ndef f(): return g()"),
     ("f.registry", "@functools.singledispatch\ndef f(x): pass\nf.register(int, lambda x: N)"),
     ("f.__init__", "class f:\n def __init__(s): s.v = N"),
-    ("A.rate", "class A: rate = N\nclass B(A):\n def m(s): return s.rate\nf = B().m"),
+    ("B().rate", "class A: rate = N\nclass B(A):\n def m(s): return s.rate\nf = B().m"),
     ("A.p.fget", "class A:\n @property\n def p(s): return N\na = [A()]\ndef f(): return a[0].p"),
-    ("f.self.v", "class A:\n def m(s): pass\na = A(); a.v = N; f = a.m"),
+    ("A().v", "class A:\n def m(s): return vars(s)\na = A(); a.v = N; f = a.m"),
+    ("A().v", "class A:\n def n(s): return s.v\n def m(s): s.n()\na = A(); a.v = N; f = a.m"),
     ("f.v", "class A:\n __slots__ = 'v'\n def __call__(s): pass\nf = A(); f.v = N"),
     ("f.self", "f = {'a': N}.get"),
     ("TABLE", "TABLE = {'a': lambda: N}\ndef f(): return TABLE['a']()"),
@@ -66,7 +66,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(Agent, "parts", lambda agent: parts_of(agent.spec))
     yield
     forget_modules()
 
@@ -108,6 +107,12 @@ def test_a_change_is_seen_under_its_own_name(define, name, code):
     first, same, other = (define(code.replace("N", n)).uses(None) for n in "112")
     assert first == same
     assert name in changed(first, other)
+
+
+def test_what_a_method_cannot_reach_of_its_object_does_not_count(define):
+    code = "class A:\n def m(s): return s.v\n def n(s): return N\na = A(); a.v, a.w = 0, N; f = a.m"
+    first, second = (define(code.replace("N", n)).uses(None) for n in "12")
+    assert first == second
 
 
 def test_another_process_gets_the_same_names_and_digests():
@@ -170,7 +175,7 @@ def test_state_has_names_of_its_own(define, shell):
     )
     before = body.uses(None)
     shell.run_cell("f(); unused = 1; a.lock = threading.Lock()").raise_error()
-    assert changed(before, body.uses(None)) == {"done", "f.self.calls"}
+    assert changed(before, body.uses(None)) == {"done", "A().calls"}
 
 
 def test_a_rotated_key_changes_nothing(define):

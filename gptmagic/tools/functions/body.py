@@ -43,6 +43,7 @@ class FunctionBody(Body):
     """`function` as a tool, called `name` unless its `declaration` has another."""
 
     kind = CallKind.FUNCTION
+    waits_its_turn = True
 
     def __init__(
         self, function: Callable[..., object], name: str, declaration: Declaration
@@ -96,9 +97,7 @@ class FunctionBody(Body):
         function_call = _FunctionCall(call)
         on_stuck = function_call.report_stuck
         # Even an async function starts there, since only calling it tells what it is.
-        started = await call.user_thread.call(
-            partial(function_call.start, self._arguments), on_stuck
-        )
+        started = await call.on_user_thread(partial(function_call.start, self._arguments), on_stuck)
         if isinstance(started, str):
             return started
         return await call.user_thread.wait_for(partial(function_call.finish, started), on_stuck)

@@ -6,7 +6,7 @@ import ast
 import dis
 import linecache
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -23,15 +23,18 @@ class Code:
 
     `source` is its normalised text, or its bytecode if no text gives that bytecode. `names` are
     those of its globals and of all attributes. Each of its `imports` is a module's name, with
-    leading dots if it is relative.
+    leading dots if it is relative. `names_on_self` are the attributes of its first parameter that
+    it names, or `None` if it may use that object in some other way.
     """
 
     def __init__(self, code: CodeType) -> None:
         self.source, hints = _bytecode(code), list[str]()
+        self.names_on_self: set[str] | None = None
         with suppress(OSError, *NOT_PYTHON):
             if node := _find_node(code):
                 self.source = normal_text(node)
                 hints = _names_in_hints(node)
+                self.names_on_self = _names_on(code.co_varnames[: code.co_argcount][:1], node)
         self.names = {name for part in _nested(code) for name in part.co_names}
         self.globals = set(hints)
         self.imports: list[str] = []
@@ -104,6 +107,15 @@ def _names_in_hints(node: _Function) -> list[str]:
     """A parameter's class is used too, though only the hint may name it."""
     hints = [a.annotation for a in ast.walk(node.args) if isinstance(a, ast.arg) and a.annotation]
     return [name.id for hint in hints for name in ast.walk(hint) if isinstance(name, ast.Name)]
+
+
+def _names_on(variables: Collection[str], node: _Function) -> set[str] | None:
+    nodes = list(ast.walk(node))
+    uses = {n for n in nodes if isinstance(n, ast.Name) and n.id in {*variables, "super"}}
+    dotted = [n for n in nodes if isinstance(n, ast.Attribute) and n.value in uses]
+    names = {attribute.attr for attribute in dotted}
+    is_plain = variables and len(dotted) == len(uses) and not any(n[:2] == "__" for n in names)
+    return names if is_plain else None
 
 
 def _bytecode(code: CodeType) -> str:

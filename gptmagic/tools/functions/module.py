@@ -107,6 +107,7 @@ class ModuleFunction(Body):
     """
 
     kind = CallKind.FUNCTION
+    waits_its_turn = True
     body: Body
 
     def __init__(self, node: _Def | None, text: str) -> None:

@@ -128,6 +128,8 @@ class _Search:
             if namespace["__name__"] not in self._modules:
                 self._add_members(namespace, None)
             return _Outline(_qualified(namespace["__name__"], ""))
+        if kind is MethodType and _is_only_attributes(value.__self__):
+            return self._method(value.__func__, value.__self__)
         self._add_class(kind)
         if issubclass(kind, Composite):
             return _Outline(class_name(kind)[1], value.parts())
@@ -158,8 +160,24 @@ class _Search:
         self._add_globals(read, namespace, list(cells.values()))
         parameters = reversed(code.co_varnames[: code.co_argcount])
         defaults = dict(zip(parameters, reversed(function.__defaults__ or ()), strict=False))
-        parts = _joined(cells, defaults, function.__kwdefaults__ or {}, attributes)
+        for name, value in cells.items():  # under names that the functions beside this one share
+            if not _is_special(name):
+                self.add(f"{code.co_qualname.rpartition('.<locals>')[0]}.{name}", value)
+        parts = _joined(defaults, function.__kwdefaults__ or {}, attributes)
         return _Outline(read.source, {n: v for n, v in parts.items() if not _is_special(n)})
+
+    def _method(self, function: object, owner: object) -> _Outline:
+        """Only what it reaches of its `owner` counts, under names that all methods share."""
+        kind = type(owner)
+        members = {n: m for base in reversed(kind.__mro__) for n, m in vars(base).items()}
+        members |= _attributes(owner)
+        names = _names_on_self(function, members)
+        if names is None:
+            self._add_class(kind)
+            names = set(_attributes(owner))
+        for name in sorted(names & members.keys()):
+            self.add(f"{class_name(kind)[1]}().{name}", members[name])
+        return _Outline(class_name(kind)[1], {"func": function})
 
     def _add_globals(self, code: Code, namespace: Mapping[str, Any], cells: list[object]) -> None:
         used = cells
@@ -203,6 +221,24 @@ class _Search:
     def _add_class(self, kind: type) -> None:
         if is_own_class(kind):
             self.add(_qualified(*class_name(kind)), kind)
+
+
+def _names_on_self(method: object, members: Mapping[str, object]) -> set[str] | None:
+    """What it reads as `self.NAME`, also through other methods. `None` if that cannot be told."""
+    found: set[str] = set()
+    waiting = [method]
+    while waiting:
+        function = waiting.pop()
+        if type(function) is not FunctionType or not is_own_module(function.__globals__):
+            return None
+        if (names := read_code(function.__code__).names_on_self) is None:
+            return None
+        for name in names - found:
+            found.add(name)
+            member = members.get(name)
+            if type(member) is not staticmethod and hasattr(type(member), "__get__"):
+                waiting.append(member.fget if type(member) is property else member)
+    return found
 
 
 def _files_of(modules: list[str]) -> dict[str, str]:

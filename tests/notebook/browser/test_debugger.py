@@ -152,7 +152,7 @@ def test_a_write_is_corrected_and_the_read_after_it_shows_the_new_text(notebook,
         return calling(calls[len(done)]) if len(done) < 3 else f"It says: {done[-1]}"
 
     run_all([NOTES, "%%gptscript\nTools: write, publish, read\n\nTake a note."], reply)
-    edit(notebook, "Teh tide")
+    edit(notebook, "text=")
     card = notebook.page.locator(".gm-card")
     expect(card).to_contain_text(re.compile(r"does not undo .*write\(.*publish\(\{\}\)\."))
     field(notebook, "Arguments").fill('{"text": "The tide"}')
