@@ -176,11 +176,15 @@ def map_texts(value: Any, change: Callable[[str], str]) -> Any:
     if kind in _WITHOUT_TEXT:
         return value
     if isinstance(value, str):
-        return value if not value or isinstance(value, Enum) else change(value)
+        return change(value) if value and (kind is str or not isinstance(value, Enum)) else value
     if names := _maskable_fields(kind):
-        old = [getattr(value, name) for name in names]
-        new = [map_texts(item, change) for item in old]
-        return value if new == old else replace(value, **dict(zip(names, new, strict=True)))
+        changed = {}
+        for name in names:
+            old = getattr(value, name)
+            is_blank = old is None or (type(old) in (str, tuple, dict) and not old)  # as most are
+            if not is_blank and (new := map_texts(old, change)) is not old and new != old:
+                changed[name] = new
+        return replace(value, **changed) if changed else value
     if isinstance(value, list | tuple):
         return kind(map_texts(item, change) for item in value)
     if isinstance(value, Mapping):

@@ -83,7 +83,8 @@ class Fork:
 
     def _edit(self, entry: Entry, hide: "_Masker") -> Edit | None:
         """Giving a step the input or output that it had changes nothing, unless it had failed."""
-        input = None if _is_input_of(entry, self.input, hide) else self.input
+        is_same_input = self.input is None or _is_input_of(entry, self.input, hide)
+        input = None if is_same_input else self.input
         is_same_output = isinstance(self.output, str | dict) and self.output == hide(
             plain_output(entry.output)
         )
