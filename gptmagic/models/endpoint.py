@@ -4,8 +4,8 @@ import asyncio
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -64,9 +64,14 @@ class Endpoint:
         self._loads = {self._client: 0}
 
     async def complete(
-        self, request: Request, model: str, listener: Listener, options: Options
+        self,
+        request: Request,
+        model: str,
+        listener: Listener,
+        options: Options,
+        sending: Callable[[], AbstractAsyncContextManager[None]],
     ) -> Reply:
-        """Stream the reply to `request`, and label it `model`."""
+        """Stream the reply to `request`, and label it `model`. Each try is a `sending` block."""
         attempt = first_attempt(request, self._route, model)
         if len(request.tools) > MOST_TOOLS and not any(m.calls for m in request.messages):
             listener.report(
@@ -75,9 +80,12 @@ class Endpoint:
                 Channel.NOTICE,
             )
 
+        async def send_once(attempt: Attempt) -> Reply:
+            async with sending():
+                return await self._send(attempt, listener, options)
+
         async def send(attempt: Attempt) -> Reply:
-            once = partial(self._send, attempt, listener, options)
-            return await self._throttle.send(once, listener, options.timeout)
+            return await self._throttle.send(partial(send_once, attempt), listener, options.timeout)
 
         with self._translated_errors(options.limit("timeout")):
             reply = await negotiate(attempt, self._quirks[model], send)

@@ -1,16 +1,18 @@
 """The one way to a model: through the cache, to an endpoint or the embedded model."""
 
 import asyncio
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from gptmagic.errors import ModelError, UnavailableError
 from gptmagic.language.sources import public_url
 from gptmagic.models import local, prices
 from gptmagic.models.cache import CacheEntry
-from gptmagic.models.messages import Channel, Json, Listener, Reply, Request
+from gptmagic.models.messages import Channel, Json, Listener, Reply, Request, Usage
 from gptmagic.models.protocols.base import encode
 from gptmagic.models.replay import StoredReplies
 from gptmagic.models.routing import Route, choose_route
@@ -22,6 +24,18 @@ if TYPE_CHECKING:
     from gptmagic.models.endpoint import Endpoint
 
 Listings = dict[Route, asyncio.Task[list[str]]]
+
+
+class Permit(Protocol):
+    """A budget's say on one request that the cache cannot answer. Each block may wait, or raise."""
+
+    def to_queue(
+        self, model: str, price: Callable[[Usage], float | None]
+    ) -> AbstractAsyncContextManager[None]:
+        """The block from before the request waits for its turn until it has its reply."""
+
+    def to_send(self) -> AbstractAsyncContextManager[None]:
+        """The block of each attempt, after all waiting."""
 
 
 class Connections:
@@ -89,7 +103,13 @@ class Gateway:
         self._routes: dict[str, Route] = {}
 
     async def complete(
-        self, request: Request, script_model: str, listener: Listener, *, cache: bool = True
+        self,
+        request: Request,
+        script_model: str,
+        listener: Listener,
+        *,
+        cache: bool = True,
+        permit: Permit | None = None,
     ) -> Reply:
         stored, key = self._stored, self._stored.key(request)
         stored.note(key)
@@ -116,8 +136,9 @@ class Gateway:
         if self._options.cost_budget:
             prices.require_price(route, self._options)
         witness = _Witness(listener, key.body)
-        async with self._slots:
-            reply = await self._ask(request, route, witness)
+        price = partial(prices.cost_of, route=route, options=self._options)
+        async with permit.to_queue(route.label, price) if permit else nullcontext(), self._slots:
+            reply = await self._ask(request, route, witness, permit)
         if cache and not reply.is_faulty:
             stored.add(key, route, witness.sent, reply, listener)
         usage = prices.priced(reply.usage, route, self._options)
@@ -161,16 +182,19 @@ class Gateway:
             "Name one with 'Model:', --model or GPTSCRIPT_DEFAULT_MODEL."
         )
 
-    async def _ask(self, request: Request, route: Route, listener: Listener) -> Reply:
-        label = route.label
+    async def _ask(
+        self, request: Request, route: Route, listener: Listener, permit: Permit | None
+    ) -> Reply:
+        label, options = route.label, self._options
+        sending = permit.to_send if permit else nullcontext
         if not route.is_local:
             endpoint = self._connections.endpoint(route)
-            return await endpoint.complete(request, label, listener, self._options)
+            return await endpoint.complete(request, label, listener, options, sending)
         address = await local.serve(route.model, lambda text: listener.report(text, Channel.STATUS))
         served = replace(route, base_url=address.base_url, api_key=address.api_key)
         endpoint = self._connections.endpoint(served)
         async with endpoint.turn:  # waiting in the server's own queue would count as silence
-            reply = await endpoint.complete(local.adapt(request), label, listener, self._options)
+            reply = await endpoint.complete(local.adapt(request), label, listener, options, sending)
         return local.adapt_reply(reply, request)
 
 

@@ -49,11 +49,15 @@ def priced(usage: Usage, route: Route, options: Options) -> Usage:
     return replace(usage, cost=_by_list_price(counts, route) if cost is None else cost)
 
 
+def cost_of(usage: Usage, route: Route, options: Options) -> float | None:
+    return priced(usage, route, options).cost
+
+
 def require_price(route: Route, options: Options) -> None:
     """Raise unless the cost of a reply from `route` will be known."""
     if route.provider and route.provider.reports_cost:
         return
-    if priced(Usage(1, 1, 2, cost=None), route, options).cost is None:
+    if cost_of(Usage(1, 1, 2, cost=None), route, options) is None:
         raise OptionError(
             f"The price of {route.model} is unknown, so --cost-budget cannot be kept. Give its US "
             "dollars per million input and output tokens, as in "
