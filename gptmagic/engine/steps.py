@@ -194,7 +194,9 @@ def _end(call: CallBase, entry: Entry, **ending: object) -> None:
 async def _send(call: CallBase, request: Request, listener: "_Listener") -> Reply:
     context, definition = call.run_context, call.tool.definition
     model, cache = _own_model(call), definition.cache is not False
-    return await context.budget.complete(context.models, request, model, listener, cache)
+    return await context.budget.complete(
+        context.models, request, model, listener, cache, definition.instructions
+    )
 
 
 @dataclass
