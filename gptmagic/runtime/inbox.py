@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from gptmagic.errors import AbortError, GPTScriptError
-from gptmagic.runtime.interrupts import Interruptible
+from gptmagic.runtime.interrupts import Interruptible, uninterrupted
 from gptmagic.runtime.stopping import MOMENT_SECONDS, FunctionCalls, comes_true
 from gptmagic.runtime.threads import (
     DISPATCHERS,
@@ -69,7 +69,7 @@ class Inbox:
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Have the engine do `work`, and serve it until it ends. An interrupt stops it."""
-        ended: list[asyncio.Task[T]] = []  # an interrupt could leave a future's lock held
+        ended: list[asyncio.Task[T]] = []
 
         def finish(task: asyncio.Task[T]) -> None:
             if not task.cancelled():
@@ -81,19 +81,25 @@ class Inbox:
         def start() -> None:
             asyncio.create_task(self.until_stopped(work)).add_done_callback(finish)
 
-        engine_loop().call_soon_threadsafe(start)
-        try:
-            self.serve(lambda: bool(ended) and not self._jobs)
-        except BaseException:
-            self.stop()
-            with self.changed:
-                self.changed.wait_for(lambda: ended, CLEAN_UP_SECONDS)
-            raise
+        with uninterrupted():
+            engine_loop().call_soon_threadsafe(start)
+            try:
+                self.serve(lambda: bool(ended) and not self._jobs)
+            except BaseException:
+                self.stop()
+                with self.changed:
+                    self.changed.wait_for(lambda: ended, CLEAN_UP_SECONDS)
+                raise
         return ended[0].result()
 
     def post(self, function: Callable[[], object]) -> None:
         """Have `function` called in its turn, without waiting for it."""
-        self._post(lambda _: function())
+
+        def job(_: object) -> None:
+            with uninterrupted() as gate:
+                gate.allow(function)
+
+        self._post(job)
 
     async def call(
         self, function: Callable[[], T], on_stuck: Callable[[], None] | None = None
@@ -158,22 +164,24 @@ class Inbox:
 
     def serve(self, until: Callable[[], bool], timeout: float | None = None) -> bool:
         """Work until `until()` is true, which is checked whenever `changed` is notified."""
-        if timeout is None and not until() and self._would_block_own_work():
+        if until():
+            return True
+        if timeout is None and self._would_block_own_work():
             raise GPTScriptError(
                 "Waiting here would block the loop on which this run has an async function "
                 "or handler under way. Use `await run`."
             )
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        while True:
-            with self.changed:
+        with uninterrupted() as gate:
+            while True:
                 # On Windows, an interrupt takes effect only between waits.
                 left = min(deadline - time.monotonic(), MOMENT_SECONDS)
-                self.changed.wait_for(lambda: until() or self._jobs, left)
-            if until():
-                return True
-            self._work(lambda: guest_loop(current_depth()))
-            if time.monotonic() >= deadline:
-                return until()
+                gate.wait(self.changed, lambda: until() or self._jobs, left)
+                if until():
+                    return True
+                self._work(lambda: guest_loop(current_depth()))
+                if time.monotonic() >= deadline:
+                    return until()
 
     def serve_on_running_loop(self) -> None:
         self._loop, self._owner = asyncio.get_running_loop(), asyncio.current_task()
@@ -218,7 +226,7 @@ class Inbox:
         return asyncio.get_running_loop()
 
     def _post(self, job: _Job) -> None:
-        with self.changed:
+        with uninterrupted(), self.changed:
             self._jobs.append(job)
             self.changed.notify_all()
         if self._loop:
@@ -228,9 +236,11 @@ class Inbox:
     def _work_on_loop(self) -> None:
         # Under nest-asyncio a function can turn the loop, and must not be overtaken by the next.
         while self._jobs and not self._is_working:
-            self._work(self._loop_to_lend)
+            with uninterrupted():
+                self._work(self._loop_to_lend)
 
     def _work(self, choose_loop: Callable[[], asyncio.AbstractEventLoop]) -> None:
+        """Do one job. The caller puts off interrupts, which a job allows in the user's code."""
         try:
             job = self._jobs.popleft()
         except IndexError:
@@ -246,9 +256,11 @@ def _call_into(result: Future[T], function: Callable[[], T]) -> None:
     if not result.set_running_or_notify_cancel():
         return
     try:
-        result.set_result(function())
+        value = function()
     except Exception as error:
         result.set_exception(error)
     except BaseException:
         result.set_exception(AbortError("The run was interrupted."))
         raise
+    else:
+        result.set_result(value)

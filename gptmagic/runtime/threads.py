@@ -11,6 +11,8 @@ from contextlib import suppress
 from types import FrameType
 from weakref import WeakSet
 
+from gptmagic.runtime import aborting
+
 ASYNC_CODE = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # Tasks that run one cell after another, and so do not end with the cell that starts a run.
 DISPATCHERS: WeakSet[asyncio.Task[object]] = WeakSet()
@@ -91,6 +93,8 @@ def is_awaited() -> bool:
     It lets one method serve sync and async callers, and still return a plain `str` to the first.
     """
     caller = sys._getframe(2)
+    while caller.f_globals is vars(aborting) and caller.f_back:  # a decorator's frame
+        caller = caller.f_back
     return bool(caller.f_code.co_flags & ASYNC_CODE) and next_operation(caller) == "GET_AWAITABLE"
 
 

@@ -12,7 +12,9 @@ from typing import Any
 
 from gptmagic.engine.events import Event, RunEventType, RunFinish
 from gptmagic.errors import GPTScriptError
+from gptmagic.runtime.aborting import waits_for_run
 from gptmagic.runtime.inbox import Inbox
+from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.runtime.threads import engine_loop
 
 Handler = Callable[[Any], object]
@@ -27,7 +29,7 @@ class _Subscription:
 
 
 class EventLog:
-    """Waiting on it serves the run's `inbox`. `on_interrupt` is called if a wait is cut short.
+    """Waiting on it serves the run's `inbox`. `abort` is called if a wait is cut short.
 
     Handlers are called in order on a thread of their own, so that one may block or start a run.
     """
@@ -35,12 +37,12 @@ class EventLog:
     def __init__(
         self,
         inbox: Inbox,
-        on_interrupt: Callable[[], None],
+        abort: Callable[[], None],
         on_failure: Callable[[GPTScriptError], None],
     ) -> None:
         self.events: list[Event] = []
         self._inbox = inbox
-        self._on_interrupt = on_interrupt
+        self._abort = abort
         self._on_failure = on_failure
         self._wakers: list[Callable[[], object]] = []
         self._subscriptions: list[_Subscription] = []
@@ -60,12 +62,12 @@ class EventLog:
         if self._is_followed or isinstance(event, RunFinish):  # waking a thread is slow
             self._wake()
 
+    def abort(self) -> None:
+        self._abort()
+
+    @waits_for_run
     def wait(self, until: Callable[[], bool], timeout: float | None = None) -> bool:
-        try:
-            return self._inbox.serve(until, timeout)
-        except KeyboardInterrupt:
-            self._on_interrupt()
-            raise
+        return self._inbox.serve(until, timeout)
 
     async def wait_async(self, until: Callable[[], bool]) -> None:
         loop, changed = asyncio.get_running_loop(), asyncio.Event()
@@ -81,7 +83,7 @@ class EventLog:
                 await changed.wait()
                 changed.clear()
         except asyncio.CancelledError:
-            await asyncio.to_thread(self._on_interrupt)
+            await asyncio.to_thread(self._abort)
             raise
         finally:
             self._wakers.remove(wake)
@@ -101,7 +103,7 @@ class EventLog:
             position += 1
 
     def subscribe(self, type: RunEventType, handler: Handler) -> None:
-        with self._inbox.changed:
+        with uninterrupted(), self._inbox.changed:
             self._is_followed = True
             self._subscriptions.append(_Subscription(type, handler))
             self._inbox.changed.notify_all()
