@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from gptmagic.errors import QuestionError
+from gptmagic.runtime.interrupts import uninterrupted
 
 T = TypeVar("T")
 _PREFIX = "question-"
@@ -54,11 +55,13 @@ async def wait_for_answer(question_id: str, kind: type[T], announce: Callable[[]
         del _open[question_id]
 
 
+@uninterrupted()
 def is_open(question_id: str) -> bool:
     question = _open.get(question_id)
     return question is not None and not question[1].done()
 
 
+@uninterrupted()
 def answer(question_id: str, value: Verdict | FormValues) -> None:
     """Settle a question. One that is settled already, or whose run has ended, is left alone."""
     if not str(question_id).startswith(_PREFIX):

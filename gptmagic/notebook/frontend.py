@@ -19,6 +19,7 @@ from gptmagic.notebook.widget.cell import CellView
 from gptmagic.notebook.widget.output import CellOutput
 from gptmagic.notebook.widget.runs import CallsView
 from gptmagic.options import Options
+from gptmagic.runtime.aborting import brief_interrupt
 from gptmagic.sdk.answering import (
     NOBODY_TO_PAUSE_FOR,
     Answers,
@@ -60,7 +61,7 @@ class Frontend:
     def show(self, cell: CellRun) -> None:
         """Show the cell's latest turn and answer its questions, until it has ended."""
         self._shown_here.add(cell.run)
-        with _brief_interrupt():
+        with brief_interrupt():
             if not self._kernel.has_kernel:
                 _show_in_terminal(cell)
             elif self._kernel.is_attended:
@@ -78,7 +79,7 @@ class Frontend:
     def show_batch(self, batch: Batch, answers: Answers) -> None:
         """Show the rows of `batch` and answer its questions, until it has ended."""
         view, kernel = CallsView(self._new_output()), self._kernel_for_clicks
-        with _brief_interrupt(), kernel.listening() if kernel and self._has_page else nullcontext():
+        with brief_interrupt(), kernel.listening() if kernel and self._has_page else nullcontext():
             try:
                 self._add_call(view, batch, answers, quiet=False)
                 batch.wait()
@@ -246,13 +247,3 @@ def _show_in_terminal(cell: CellRun) -> None:
     ask = partial(answer_from_input, answers=settings.answers)
     log = None if settings.quiet else sys.stdout
     TerminalView(run, ask, sys.stdout, log, stream=True).follow()
-
-
-@contextmanager
-def _brief_interrupt() -> Iterator[None]:
-    """Have IPython show an interrupt as one line, without a traceback."""
-    try:
-        yield
-    except KeyboardInterrupt as interrupt:
-        vars(interrupt)["_render_traceback_"] = lambda: ["KeyboardInterrupt: The run was stopped."]
-        raise

@@ -17,6 +17,7 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
 from gptmagic.language.sources import InlineSource
 from gptmagic.models.messages import Json
+from gptmagic.runtime.aborting import starts_runs
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.client import Program, script_of
@@ -57,9 +58,11 @@ class Agent(ToolMaker):
     def __repr__(self) -> str:
         return masked(f"<Agent {self.__name__}{self.__signature__}>")
 
+    @starts_runs
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.start(*args, **kwargs).answer
 
+    @starts_runs
     def start(self, /, *args: Any, **kwargs: Any) -> Run:
         """Start a call. Its run gives the answer when it is awaited, or as `answer`."""
         spec, session = self.spec, current_session()
@@ -69,6 +72,7 @@ class Agent(ToolMaker):
         session.watch(run, spec.values.answers)
         return run
 
+    @starts_runs
     def each(self, rows: object, /, **arguments: object) -> Batch:
         """Start a call for each row of a frame, or each item. All share the `arguments`."""
         named = {self._declared.get(name, name): value for name, value in arguments.items()}

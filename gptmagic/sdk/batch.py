@@ -23,6 +23,7 @@ from gptmagic.errors import (
 )
 from gptmagic.models.messages import Request
 from gptmagic.options import Options
+from gptmagic.runtime.aborting import waits_for_run
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.inputs import Input, ParameterValues, Rows
 from gptmagic.sdk.run import Owner, Run
@@ -187,11 +188,13 @@ class Batch(Run):
         super().__init__(session, task, context, label, parent)
 
     @property
+    @waits_for_run
     def answers(self) -> Any:
         """Wait for the answers: a list, or a Series on the rows' index. A failed row has `None`."""
         return self.answer
 
     @property
+    @waits_for_run
     def runs(self) -> Sequence[Run]:
         """Wait for the end, and give the run of each row, in order."""
         self.wait()
@@ -206,6 +209,7 @@ class Batch(Run):
     def progress(self) -> "Progress":
         return Progress(self._task.total, self._task.started, self._task.ended)
 
+    @waits_for_run
     def to_frame(self) -> Any:
         """Wait for the end, and give a pandas frame with a line for each row, in order."""
         runs = self.runs

@@ -11,7 +11,9 @@ from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.engine.workspace import FILES_LOST, Snapshot
 from gptmagic.errors import AbortError, GPTScriptError, OptionError
+from gptmagic.runtime.aborting import starting
 from gptmagic.runtime.inbox import CLEAN_UP_SECONDS
+from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.runtime.threads import engine_loop
 from gptmagic.sdk.event_log import EventLog
 from gptmagic.sdk.flags import check_writable
@@ -41,8 +43,9 @@ class Execution:
     def start(self, running: set["Execution"]) -> None:
         """It is in the set `running` until it ends."""
         self._running = running
-        running.add(self)
-        asyncio.run_coroutine_threadsafe(self._execute(), engine_loop())
+        with starting(self):
+            running.add(self)
+            asyncio.run_coroutine_threadsafe(self._execute(), engine_loop())
 
     async def drive(self, refusal: GPTScriptError | None = None) -> None:
         """Run it to its end, as a part of its parent's work. With a `refusal` it fails at once."""
@@ -71,6 +74,7 @@ class Execution:
         for stop in tuple(self.context.parts):
             stop(reason)
 
+    @uninterrupted()
     def abort(self, reason: GPTScriptError | None = None) -> None:
         """Stop it, and wait a few seconds for its end."""
         self.stop(reason or AbortError("The run was stopped."))

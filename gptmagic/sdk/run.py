@@ -20,6 +20,7 @@ from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.models.messages import Channel, Usage
 from gptmagic.models.replies import parse_answer
 from gptmagic.options import Options
+from gptmagic.runtime.aborting import starts_runs, waits_for_run
 from gptmagic.runtime.threads import is_awaited
 from gptmagic.sdk.event_log import Handler
 from gptmagic.sdk.execution import Execution
@@ -84,6 +85,7 @@ class Run:
         return self.execution.error
 
     @property
+    @waits_for_run
     def answer(self) -> Any:
         """Wait for the answer, in the type that was asked for. A failure is raised."""
         text = self.text()
@@ -148,6 +150,7 @@ class Run:
         last = self._log.events[-1]
         return last if isinstance(last, RunFinish) else None
 
+    @waits_for_run
     def text(self) -> str:
         """Wait for the answer's text. A failure is raised, and an interrupt stops the run."""
         if is_awaited():  # as GPTScript's own SDKs have it
@@ -157,10 +160,12 @@ class Run:
             raise self.error.with_traceback(None)
         return self.execution.outcome.text
 
+    @waits_for_run
     def json(self) -> Any:
         """Wait for the answer, and parse it."""
         return self._when_done(self.json) if is_awaited() else parse_answer(self.text())
 
+    @waits_for_run
     def wait(self, timeout: float | None = None) -> bool:
         """Wait, running the program's Python functions, and tell whether the run has ended."""
         return self._log.wait(self._log.is_settled, timeout)
@@ -188,6 +193,7 @@ class Run:
             self._context.asking.askers.append(ask)
             self.execution.ask_soon()
 
+    @starts_runs
     def next_chat(self, input: str | Mapping[str, object] = "", **options: Any) -> Self:
         """Send the next message, or try a failed turn again. This run stays as it is."""
         self._log.wait(self._log.has_ended)
@@ -206,6 +212,7 @@ class Run:
         task = execution.task.resumed(execution.outcome.frame)
         return type(self)(self._session, task, new, self.label)
 
+    @starts_runs
     def fork(
         self,
         step: Step | int,

@@ -29,7 +29,9 @@ from gptmagic.options import (
     combine,
     variables,
 )
+from gptmagic.runtime.aborting import starts_runs
 from gptmagic.runtime.inbox import Inbox
+from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.runtime.masking import Secrets
 from gptmagic.runtime.threads import engine_loop
 from gptmagic.sdk.answering import Answers, answer_from_input
@@ -80,6 +82,7 @@ class Session:
         """The options of a run by itself. The secrets in them are masked from now on."""
         return self._alone(Given(self.defaults, given))
 
+    @starts_runs
     def start(self, task: Task, given: Mapping[str, Any], label: object = "") -> Run:
         return Run(self, task, self.prepare(given), label)
 
@@ -120,6 +123,7 @@ class Session:
             context.use_journal(journal)
         return context
 
+    @uninterrupted()
     def watch(self, run: Run, answers: Answers) -> None:
         """Show `run`, and have its questions asked while anyone waits for it. It does not block."""
         context = run.execution.context
