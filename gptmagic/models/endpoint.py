@@ -34,6 +34,7 @@ from gptmagic.models.replies import MOST_TOOLS, reviewed
 from gptmagic.models.routing import Route
 from gptmagic.models.throttle import Throttle, requested_wait
 from gptmagic.options import Options
+from gptmagic.runtime.forking import close_in_forked_child
 
 if TYPE_CHECKING:
     from gptmagic.models.protocols.bridge import Bridge
@@ -189,6 +190,9 @@ class Endpoint:
 
 
 async def _on_response(response: httpx2.Response) -> None:
+    stream = response.extensions.get("network_stream")
+    if stream and (socket := stream.get_extra_info("socket")):
+        close_in_forked_child(stream, socket)  # or the model would not notice a stop
     await cut_long_error(response)
     if response.status_code == 429 and response.request.method == "POST":
         response.headers["X-Should-Retry"] = "false"  # the throttle does, for all requests together

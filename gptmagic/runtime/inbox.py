@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import threading
 import time
 from collections import deque
@@ -40,12 +41,18 @@ class Inbox:
         self._calls = FunctionCalls()
         self._task: asyncio.Task[Any] | None = None
         self._depth = current_depth()
+        self._pid = os.getpid()
         self._is_working = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self._owner: asyncio.Task[object] | None = None
         self._loops_in_use: list[asyncio.AbstractEventLoop] = []
         with suppress(RuntimeError):
             self._loop, self._owner = asyncio.get_running_loop(), asyncio.current_task()
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this process is a forked child of the one that has the run."""
+        return self._pid != os.getpid()
 
     async def until_stopped(self, work: Coroutine[Any, Any, T]) -> T:
         """Do the run's `work`. After `stop`, end all that it began, and raise `AbortError`."""
@@ -63,7 +70,7 @@ class Inbox:
 
     def stop(self) -> None:
         """Cancel the run's work, from any thread. An interrupt in a function does this too."""
-        if not self._calls.are_stopped:
+        if not (self._calls.are_stopped or self.is_inherited):
             self._calls.stop()
             engine_loop().call_soon_threadsafe(lambda: self._task and self._task.cancel())
 
@@ -174,6 +181,7 @@ class Inbox:
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         with uninterrupted() as gate:
             while True:
+                self._require_own_process()
                 # On Windows, an interrupt takes effect only between waits.
                 left = min(deadline - time.monotonic(), MOMENT_SECONDS)
                 gate.wait(self.changed, lambda: until() or self._jobs, left)
@@ -184,8 +192,16 @@ class Inbox:
                     return until()
 
     def serve_on_running_loop(self) -> None:
+        self._require_own_process()
         self._loop, self._owner = asyncio.get_running_loop(), asyncio.current_task()
         self._loop.call_soon(self._work_on_loop)
+
+    def _require_own_process(self) -> None:
+        if self.is_inherited:
+            raise GPTScriptError(
+                "This run was under way when the process forked, and goes on only in the parent. "
+                "Wait for it before the fork, or start it in the child."
+            )
 
     async def _unless_stopped(self, result: Awaitable[T]) -> T:
         """A function that a stop has ended did not fail, though it may end before the cancel."""

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from gptmagic.errors import ToolError
 from gptmagic.runtime import process_tree, windows
+from gptmagic.runtime.forking import close_in_forked_child
 from gptmagic.runtime.stopping import GRACE_SECONDS, end_processes
 
 # Gets each piece of output, with 1 or 2 for its pipe. A true result kills the command.
@@ -38,12 +39,13 @@ class _Group:
             env=_helper_variables(),
             start_new_session=True,
         )
+        _keep_input_private(self._watchdog)
 
     async def terminate(self) -> None:
         try:
-            await end_processes(process_tree.command_processes(self._mark, self._pid))
+            await end_processes(process_tree.marked_processes(self._mark, self._pid))
         finally:  # any that they have started since
-            process_tree.kill(process_tree.command_processes(self._mark, self._pid))
+            process_tree.kill(process_tree.marked_processes(self._mark, self._pid))
 
     def kill(self) -> None:
         if sys.platform != "win32":
@@ -74,6 +76,8 @@ class Process(asyncio.SubprocessProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.SubprocessTransport)
         self.transport = transport
+        if stdin := transport.get_pipe_transport(0):
+            close_in_forked_child(self, stdin.get_extra_info("pipe"))
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if self._on_output(fd, data):
@@ -200,6 +204,7 @@ def start_module(module: str, *arguments: str, log: IO[bytes]) -> subprocess.Pop
     )
     if sys.platform == "win32":
         weakref.finalize(process, windows.Job(process.pid).close)
+    _keep_input_private(process)
     return process
 
 
@@ -209,6 +214,12 @@ def wait_for_parent() -> None:
         threading.Event().wait()  # its job ends it; a blocked read would hang the loading of a DLL
     else:
         sys.stdin.read()
+
+
+def _keep_input_private(helper: subprocess.Popen[bytes]) -> None:
+    """A helper takes the end of its input for the end of this process."""
+    assert helper.stdin
+    close_in_forked_child(helper, helper.stdin)
 
 
 def _helper_variables() -> dict[str, str]:

@@ -9,15 +9,14 @@ from contextlib import contextmanager
 import psutil
 
 from gptmagic.errors import AbortError
+from gptmagic.runtime.function_processes import FunctionProcesses
 from gptmagic.runtime.interrupts import Interruptible
 from gptmagic.runtime.patches import interruptible_system
-from gptmagic.runtime.process_tree import FunctionProcesses, is_alive, kill, terminate
+from gptmagic.runtime.process_tree import is_alive, kill, terminate
 
 GRACE_SECONDS = 1.0
 MOMENT_SECONDS = 0.1
 _POLL_SECONDS = 0.01
-# Of all runs in this process.
-_under_way: set[Interruptible] = set()
 _watchers: set[asyncio.Task[None]] = set()
 
 
@@ -26,7 +25,7 @@ class FunctionCalls:
 
     def __init__(self) -> None:
         self._calls: dict[Interruptible, threading.Thread] = {}
-        self._threads: set[threading.Thread] = set()
+        self._has_had_calls = False
         self._processes = FunctionProcesses()
         self._stopped_by: threading.Thread | None = None
         self._winding_down: asyncio.Task[None] | None = None
@@ -37,17 +36,15 @@ class FunctionCalls:
 
     @contextmanager
     def running(self, call: Interruptible) -> Iterator[None]:
-        self._threads.add(thread := threading.current_thread())
+        self._has_had_calls = True
         try:
-            self._calls[call] = thread
-            _under_way.add(call)
+            self._calls[call] = threading.current_thread()
             if self.are_stopped:
                 raise AbortError("The run was stopped.")
             with self._processes.watching(), interruptible_system():
                 yield
         finally:
             self._calls.pop(call, None)
-            _under_way.discard(call)
 
     def stop(self) -> None:
         """Let no more functions start."""
@@ -55,19 +52,19 @@ class FunctionCalls:
 
     async def wind_down(self) -> list[Interruptible]:
         """Interrupt the functions and end their processes. Returns the calls that will not end."""
-        if self._threads:
+        if self._has_had_calls:
             self._winding_down = self._winding_down or asyncio.create_task(self._wind_down())
             await asyncio.shield(self._winding_down)
         return self._unfinished()
 
     async def _wind_down(self) -> None:
         await self._have_ended(MOMENT_SECONDS)  # a quick function is best left whole
-        started = self._find_processes()  # before a function can start one to clean up
+        started = self._processes.find()  # before a function can start one to clean up
         for call in tuple(self._calls):
             call.interrupt()
         await end_processes(started)
         await self._have_ended(GRACE_SECONDS)
-        kill(self._find_processes())
+        kill(self._processes.find())
         if not await self._have_ended(GRACE_SECONDS / 2):
             watcher = asyncio.create_task(self._keep_killing())
             _watchers.add(watcher)
@@ -76,7 +73,7 @@ class FunctionCalls:
     async def _keep_killing(self) -> None:
         """While a function holds the main thread, no later cell can have started a process."""
         while any(call.thread is threading.main_thread() for call in tuple(self._calls)):
-            kill(self._find_processes())
+            kill(self._processes.find())
             await asyncio.sleep(MOMENT_SECONDS)
 
     async def _have_ended(self, seconds: float) -> bool:
@@ -86,10 +83,6 @@ class FunctionCalls:
         """A coroutine on the thread that waits for the stop can only end afterwards."""
         calls = self._calls.copy().items()
         return [call for call, thread in calls if call.thread or thread is not self._stopped_by]
-
-    def _find_processes(self) -> set[psutil.Process]:
-        busy = {thread for call in tuple(_under_way) if (thread := call.thread)}
-        return self._processes.find((busy | {threading.main_thread()}) - self._threads)
 
 
 async def end_processes(processes: Collection[psutil.Process]) -> None:

@@ -12,6 +12,7 @@ from types import FrameType
 from weakref import WeakSet
 
 from gptmagic.runtime import aborting
+from gptmagic.runtime.forking import abandon, in_forked_child
 
 ASYNC_CODE = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # Tasks that run one cell after another, and so do not end with the cell that starts a run.
@@ -40,6 +41,39 @@ class _LoopThread(threading.Thread):
 
 _threads: dict[int, _LoopThread] = {}
 _starting = threading.RLock()  # a signal handler may need the engine
+_PAUSE_SECONDS = 10
+_pauses: dict[int, threading.Event] = {}  # by the thread that is forking
+
+
+def _pause_engine() -> None:
+    """Let a fork fall between two of the engine's steps, when it is in no lock and no import."""
+    engine = _threads.get(0)
+    if engine is None or engine is threading.current_thread():
+        return
+    is_paused = threading.Event()
+    has_forked = _pauses[threading.get_ident()] = threading.Event()
+
+    def pause() -> None:
+        is_paused.set()
+        has_forked.wait(_PAUSE_SECONDS)
+
+    engine.loop.call_soon_threadsafe(pause)
+    is_paused.wait(_PAUSE_SECONDS)
+
+
+def _resume_engine() -> None:
+    if has_forked := _pauses.pop(threading.get_ident(), None):
+        has_forked.set()
+
+
+@in_forked_child
+def _forget_threads() -> None:
+    global _starting
+    abandon(*_threads.values())
+    _threads.clear()
+    _pauses.clear()
+    _starting = threading.RLock()
+
 
 if sys.platform == "win32":
 
@@ -53,7 +87,7 @@ if sys.platform == "win32":
 
 else:
     _new_loop = asyncio.new_event_loop
-    os.register_at_fork(after_in_child=_threads.clear)
+    os.register_at_fork(before=_pause_engine, after_in_parent=_resume_engine)
 
 
 def engine_loop() -> asyncio.AbstractEventLoop:

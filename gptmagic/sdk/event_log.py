@@ -76,6 +76,8 @@ class EventLog:
             with suppress(RuntimeError):  # the loop is closed
                 loop.call_soon_threadsafe(changed.set)
 
+        if self._inbox.is_inherited and until():
+            return
         self._inbox.serve_on_running_loop()
         self._wakers.append(wake)
         try:

@@ -2,12 +2,14 @@
 
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import wraps
+from multiprocessing.process import BaseProcess
 
 import pytest
 
@@ -22,6 +24,8 @@ def patchable():
         "imported system": sys.modules["__main__"].system,
         "Thread.start": threading.Thread.start,
         "submit": ThreadPoolExecutor.submit,
+        "Popen": subprocess.Popen.__init__,
+        "Process.start": BaseProcess.start,
         "stdout": sys.stdout,
         "stderr": sys.stderr,
         "unraisablehook": sys.unraisablehook,

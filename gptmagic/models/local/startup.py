@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from gptmagic.errors import ModelError
 from gptmagic.models.local.child import Child, Report
 from gptmagic.models.local.weights import Weights, label, locate
+from gptmagic.runtime.forking import abandon, in_forked_child
 from gptmagic.runtime.machine import platform_without_embedded_model
 
 _EXTRA_MODULES = ("filelock", "gguf", "huggingface_hub", "xllamacpp")
@@ -56,6 +57,13 @@ class _Launch:
 
 _launches: dict[Weights, _Launch] = {}
 _servers: dict[Weights, tuple[Child, Address]] = {}
+
+
+@in_forked_child
+def _leave_to_parent() -> None:
+    abandon(*_launches.values(), *_servers.values())
+    _launches.clear()
+    _servers.clear()
 
 
 def is_installed() -> bool:

@@ -1,6 +1,6 @@
 """Interrupts calls at seeded moments, and counts how they end.
 
-    python -m tests.faults.interrupting TRIALS [SEED]
+    python -m tests.runtime.interrupting TRIALS [SEED]
 
 A moment is a place where Python looks for signals: the start of a function, or the return from one
 that is written in C. `--timed` sends the signal from another thread instead, after a random delay.

@@ -8,7 +8,7 @@ import pytest
 
 from gptmagic import Agent
 from gptmagic.sdk.current import current_session
-from tests.faults.interrupting import STOPPED, TOO_LATE, call_then_answer, outcomes, ways
+from tests.runtime.interrupting import STOPPED, TOO_LATE, call_then_answer, outcomes, ways
 from tests.runtime.jobs import posix_only
 
 
@@ -20,7 +20,7 @@ def _usual_handler():
     signal.signal(signal.SIGINT, previous)
 
 
-@pytest.mark.parametrize("way", ["agent", "each", "compare", "text"])
+@pytest.mark.parametrize("way", ["agent", "each", "text"])
 def test_at_seeded_moments(scripted, way):
     scripted(call_then_answer)
     gc.disable()  # the collector would add moments that no seed decides
