@@ -13,6 +13,7 @@ from typing import Any
 
 from gptmagic.errors import OptionError
 from gptmagic.options import Location
+from gptmagic.runtime.forking import reset_in_forked_child
 
 # What a finished run keeps in memory of its temporary workspace, for its forks.
 _MOST_FILES, _MOST_BYTES = 1_000, 10_000_000
@@ -39,7 +40,9 @@ class Workspace:
         if given:
             self.path = Path(given).expanduser().absolute()
         else:
-            self.path = Path(tempfile.gettempdir(), f"gptmagic-{secrets.token_hex(8)}")
+            self.path = _temporary_path()
+            reset_in_forked_child(self, Workspace._leave_to_parent)
+        self._parents_path: Path | None = None
         self._runs = 0
         self._kept = Snapshot()
         self._removal: weakref.finalize[Any, Workspace] | None = None
@@ -58,8 +61,11 @@ class Workspace:
         """A run begins. A fork gets back what its parent left here; False if that was too much."""
         self._runs += 1
         kept, self._kept = self._kept, Snapshot()
-        for path, (mode, content) in kept.files.items():
-            self.create()
+        original, self._parents_path = self._parents_path, None
+        if original and original.is_dir():
+            shutil.copytree(original, self.create(), symlinks=True, dirs_exist_ok=True)
+        for name, (mode, content) in kept.files.items():
+            path = self.create() / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
             path.chmod(mode)
@@ -89,11 +95,22 @@ class Workspace:
         if self.is_temporary:
             shutil.rmtree(self.path, ignore_errors=True)
 
+    def _leave_to_parent(self) -> None:
+        """In a forked child. A chat that goes on there gets a copy."""
+        if removal := self._removal:
+            removal.detach()
+            self._parents_path = self.path if self.has_chat else None
+        self.path, self._removal, self._runs = _temporary_path(), None, 0
+
+
+def _temporary_path() -> Path:
+    return Path(tempfile.gettempdir(), f"gptmagic-{secrets.token_hex(8)}")
+
 
 def _snapshot(folder: Path) -> Snapshot:
     with suppress(OSError):
         found = {path: path.lstat() for path in islice(folder.rglob("*"), _MOST_FILES + 1)}
         if len(found) <= _MOST_FILES and sum(s.st_size for s in found.values()) <= _MOST_BYTES:
             modes = {path: s.st_mode for path, s in found.items() if S_ISREG(s.st_mode)}
-            return Snapshot({path: (mode, path.read_bytes()) for path, mode in modes.items()})
+            return Snapshot({p.relative_to(folder): (m, p.read_bytes()) for p, m in modes.items()})
     return Snapshot(is_whole=False)

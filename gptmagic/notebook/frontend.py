@@ -20,6 +20,7 @@ from gptmagic.notebook.widget.output import CellOutput
 from gptmagic.notebook.widget.runs import CallsView
 from gptmagic.options import Options
 from gptmagic.runtime.aborting import brief_interrupt
+from gptmagic.runtime.forking import abandon, reset_in_forked_child
 from gptmagic.sdk.answering import (
     NOBODY_TO_PAUSE_FOR,
     Answers,
@@ -57,6 +58,7 @@ class Frontend:
         self._shown_here: WeakSet[Run] = WeakSet()
         self._listening = ExitStack()
         self._lock = threading.RLock()
+        reset_in_forked_child(self, Frontend._leave_views_to_parent)
 
     def show(self, cell: CellRun) -> None:
         """Show the cell's latest turn and answer its questions, until it has ended."""
@@ -173,6 +175,11 @@ class Frontend:
         """The kernel, if clicks can reach a cell that is running, and the user wants them to."""
         is_wanted = self._config.questions == "auto"
         return self._kernel if is_wanted and self._kernel.can_listen else None
+
+    def _leave_views_to_parent(self) -> None:
+        abandon(self._calls, self._busy_calls, self._listening)
+        self._calls, self._busy_calls = None, []
+        self._listening, self._lock = ExitStack(), threading.RLock()
 
     def _new_output(self) -> CellOutput:
         captor = self._shell.display_pub if self._is_captured else None

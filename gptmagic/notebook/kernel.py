@@ -9,6 +9,7 @@ and not the cell's own, so that Stop works while one of the user's functions is 
 import asyncio
 import builtins
 import getpass
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -51,6 +52,7 @@ class Kernel:
         self._kernel: Any = getattr(shell, "kernel", None)
         self._is_listening = False
         self._own_request: Message | None = None
+        self._pid = os.getpid()
 
     @property
     def has_kernel(self) -> bool:
@@ -59,7 +61,8 @@ class Kernel:
     @property
     def is_attended(self) -> bool:
         """Whether a person can answer. nbconvert, papermill and nbval say that none can."""
-        return bool(self._request.get("content", {}).get("allow_stdin", True))
+        is_forked = os.getpid() != self._pid  # the sockets are the parent's
+        return not is_forked and bool(self._request.get("content", {}).get("allow_stdin", True))
 
     @property
     def origin(self) -> Origin:

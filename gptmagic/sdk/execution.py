@@ -64,7 +64,7 @@ class Execution:
             raise asyncio.CancelledError  # the run has ended on it, and did not pass it on
 
     def stop(self, reason: GPTScriptError) -> None:
-        if self._stop_reason or self.log.has_ended():
+        if self._stop_reason or self.log.has_ended() or self.context.user_thread.is_inherited:
             return
         self._stop_reason = reason
         if self.context.is_driven:  # stopping the inbox would stop the parent too
@@ -79,7 +79,8 @@ class Execution:
         """Stop it, and wait a few seconds for its end."""
         self.stop(reason or AbortError("The run was stopped."))
         with (changed := self.context.user_thread.changed):
-            changed.wait_for(self.log.has_ended, CLEAN_UP_SECONDS)
+            if not self.context.user_thread.is_inherited:
+                changed.wait_for(self.log.has_ended, CLEAN_UP_SECONDS)
 
     def ask_soon(self) -> None:
         """Have the waiting thread ask the open questions."""

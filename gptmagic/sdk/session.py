@@ -30,10 +30,10 @@ from gptmagic.options import (
     variables,
 )
 from gptmagic.runtime.aborting import starts_runs
+from gptmagic.runtime.forking import abandon, in_forked_child
 from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.runtime.masking import Secrets
-from gptmagic.runtime.threads import engine_loop
 from gptmagic.sdk.answering import Answers, answer_from_input
 from gptmagic.sdk.attaching import attachment_urls, with_urls
 from gptmagic.sdk.execution import Execution
@@ -66,7 +66,7 @@ class Session:
         self._workspaces: weakref.WeakSet[Workspace] = weakref.WeakSet()
         _sessions.add(self)
         # Servers and sockets must end even if nobody calls `close`.
-        weakref.finalize(self, _close_soon, self.services, engine_loop()).atexit = False
+        weakref.finalize(self, self.services.close_soon).atexit = False
 
     @property
     def known_tools(self) -> KnownTools:
@@ -159,7 +159,8 @@ class Session:
         """Stop all runs and servers, and remove temporary workspaces."""
         for execution in list(self.running):
             execution.abort()
-        self.wait_for(self.services.aclose())
+        if self.services.are_in_use:
+            self.wait_for(self.services.aclose())
         for workspace in list(self._workspaces):
             workspace.remove()
 
@@ -219,8 +220,13 @@ def _calling_tool() -> CallBase | None:
     return call if isinstance(call, CallBase) and call.credential_key is None else None
 
 
-def _close_soon(services: Services, loop: asyncio.AbstractEventLoop) -> None:
-    asyncio.run_coroutine_threadsafe(services.aclose(), loop)
+@in_forked_child
+def _leave_runs_to_parent() -> None:
+    global _nesting
+    _nesting = threading.Lock()
+    for session in _sessions:
+        abandon(*session.running)
+        session.running.clear()
 
 
 @atexit.register
