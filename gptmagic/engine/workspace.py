@@ -92,6 +92,7 @@ class Workspace:
         self._visits: list[Visit] = []
         self._has_moved = False
         self._has_chat = False
+        self._pid = os.getpid()  # a forked process leaves its parent's folder alone
         self._left: Changes | None = None
         self._removal: weakref.finalize[Any, Workspace] | None = None
 
@@ -106,7 +107,7 @@ class Workspace:
             self.path.mkdir(0o700 if self.is_temporary else 0o777, parents=True, exist_ok=True)
             if self.is_temporary and not self._removal:
                 # The folder of a chat goes when its last `Run` does.
-                self._removal = weakref.finalize(self, _remove, self.path, os.getpid())
+                self._removal = weakref.finalize(self, _remove, self.path, self._pid)
             if self._replayed:
                 self._write_replayed()
         except OSError as error:
@@ -169,7 +170,8 @@ class Workspace:
 
     def after(self, left: Changes | None) -> "Workspace":
         """The workspace for the turn after the one that `left` this. Other branches get copies."""
-        if not self.is_temporary or (self._has_chat and left is self._left):
+        is_latest = self._has_chat and left is self._left and self._pid == os.getpid()
+        if is_latest or not self.is_temporary:
             self._left = None
             return self
         branch = Workspace(None)
@@ -278,5 +280,5 @@ def _write(folder: Path, name: str, file: File | None) -> None:
 
 
 def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:  # a forked process leaves its parent's folder alone
+    if os.getpid() == owner:
         shutil.rmtree(folder, ignore_errors=True)

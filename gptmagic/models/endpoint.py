@@ -4,8 +4,8 @@ import asyncio
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -34,6 +34,7 @@ from gptmagic.models.replies import MOST_TOOLS, reviewed
 from gptmagic.models.routing import Route
 from gptmagic.models.throttle import Throttle, requested_wait
 from gptmagic.options import Options
+from gptmagic.runtime.forking import close_in_forked_child
 
 if TYPE_CHECKING:
     from gptmagic.models.protocols.bridge import Bridge
@@ -64,9 +65,14 @@ class Endpoint:
         self._loads = {self._client: 0}
 
     async def complete(
-        self, request: Request, model: str, listener: Listener, options: Options
+        self,
+        request: Request,
+        model: str,
+        listener: Listener,
+        options: Options,
+        sending: Callable[[], AbstractAsyncContextManager[None]],
     ) -> Reply:
-        """Stream the reply to `request`, and label it `model`."""
+        """Stream the reply to `request`, and label it `model`. Each try is a `sending` block."""
         attempt = first_attempt(request, self._route, model)
         if len(request.tools) > MOST_TOOLS and not any(m.calls for m in request.messages):
             listener.report(
@@ -75,9 +81,12 @@ class Endpoint:
                 Channel.NOTICE,
             )
 
+        async def send_once(attempt: Attempt) -> Reply:
+            async with sending():
+                return await self._send(attempt, listener, options)
+
         async def send(attempt: Attempt) -> Reply:
-            once = partial(self._send, attempt, listener, options)
-            return await self._throttle.send(once, listener, options.timeout)
+            return await self._throttle.send(partial(send_once, attempt), listener, options.timeout)
 
         with self._translated_errors(options.limit("timeout")):
             reply = await negotiate(attempt, self._quirks[model], send)
@@ -181,6 +190,9 @@ class Endpoint:
 
 
 async def _on_response(response: httpx2.Response) -> None:
+    stream = response.extensions.get("network_stream")
+    if stream and (socket := stream.get_extra_info("socket")):
+        close_in_forked_child(stream, socket)  # or the model would not notice a stop
     await cut_long_error(response)
     if response.status_code == 429 and response.request.method == "POST":
         response.headers["X-Should-Retry"] = "false"  # the throttle does, for all requests together

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import threading
 import time
 from collections import deque
@@ -12,7 +13,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from gptmagic.errors import AbortError, GPTScriptError
-from gptmagic.runtime.interrupts import Interruptible
+from gptmagic.runtime.interrupts import Interruptible, uninterrupted
 from gptmagic.runtime.stopping import MOMENT_SECONDS, FunctionCalls, comes_true
 from gptmagic.runtime.threads import (
     DISPATCHERS,
@@ -40,12 +41,18 @@ class Inbox:
         self._calls = FunctionCalls()
         self._task: asyncio.Task[Any] | None = None
         self._depth = current_depth()
+        self._pid = os.getpid()
         self._is_working = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self._owner: asyncio.Task[object] | None = None
         self._loops_in_use: list[asyncio.AbstractEventLoop] = []
         with suppress(RuntimeError):
             self._loop, self._owner = asyncio.get_running_loop(), asyncio.current_task()
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this process is a forked child of the one that has the run."""
+        return self._pid != os.getpid()
 
     async def until_stopped(self, work: Coroutine[Any, Any, T]) -> T:
         """Do the run's `work`. After `stop`, end all that it began, and raise `AbortError`."""
@@ -63,13 +70,13 @@ class Inbox:
 
     def stop(self) -> None:
         """Cancel the run's work, from any thread. An interrupt in a function does this too."""
-        if not self._calls.are_stopped:
+        if not (self._calls.are_stopped or self.is_inherited):
             self._calls.stop()
             engine_loop().call_soon_threadsafe(lambda: self._task and self._task.cancel())
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Have the engine do `work`, and serve it until it ends. An interrupt stops it."""
-        ended: list[asyncio.Task[T]] = []  # an interrupt could leave a future's lock held
+        ended: list[asyncio.Task[T]] = []
 
         def finish(task: asyncio.Task[T]) -> None:
             if not task.cancelled():
@@ -81,19 +88,25 @@ class Inbox:
         def start() -> None:
             asyncio.create_task(self.until_stopped(work)).add_done_callback(finish)
 
-        engine_loop().call_soon_threadsafe(start)
-        try:
-            self.serve(lambda: bool(ended) and not self._jobs)
-        except BaseException:
-            self.stop()
-            with self.changed:
-                self.changed.wait_for(lambda: ended, CLEAN_UP_SECONDS)
-            raise
+        with uninterrupted():
+            engine_loop().call_soon_threadsafe(start)
+            try:
+                self.serve(lambda: bool(ended) and not self._jobs)
+            except BaseException:
+                self.stop()
+                with self.changed:
+                    self.changed.wait_for(lambda: ended, CLEAN_UP_SECONDS)
+                raise
         return ended[0].result()
 
     def post(self, function: Callable[[], object]) -> None:
         """Have `function` called in its turn, without waiting for it."""
-        self._post(lambda _: function())
+
+        def job(_: object) -> None:
+            with uninterrupted() as gate:
+                gate.allow(function)
+
+        self._post(job)
 
     async def call(
         self, function: Callable[[], T], on_stuck: Callable[[], None] | None = None
@@ -158,26 +171,37 @@ class Inbox:
 
     def serve(self, until: Callable[[], bool], timeout: float | None = None) -> bool:
         """Work until `until()` is true, which is checked whenever `changed` is notified."""
-        if timeout is None and not until() and self._would_block_own_work():
+        if until():
+            return True
+        if timeout is None and self._would_block_own_work():
             raise GPTScriptError(
                 "Waiting here would block the loop on which this run has an async function "
                 "or handler under way. Use `await run`."
             )
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        while True:
-            with self.changed:
+        with uninterrupted() as gate:
+            while True:
+                self._require_own_process()
                 # On Windows, an interrupt takes effect only between waits.
                 left = min(deadline - time.monotonic(), MOMENT_SECONDS)
-                self.changed.wait_for(lambda: until() or self._jobs, left)
-            if until():
-                return True
-            self._work(lambda: guest_loop(current_depth()))
-            if time.monotonic() >= deadline:
-                return until()
+                gate.wait(self.changed, lambda: until() or self._jobs, left)
+                if until():
+                    return True
+                self._work(lambda: guest_loop(current_depth()))
+                if time.monotonic() >= deadline:
+                    return until()
 
     def serve_on_running_loop(self) -> None:
+        self._require_own_process()
         self._loop, self._owner = asyncio.get_running_loop(), asyncio.current_task()
         self._loop.call_soon(self._work_on_loop)
+
+    def _require_own_process(self) -> None:
+        if self.is_inherited:
+            raise GPTScriptError(
+                "This run was under way when the process forked, and goes on only in the parent. "
+                "Wait for it before the fork, or start it in the child."
+            )
 
     async def _unless_stopped(self, result: Awaitable[T]) -> T:
         """A function that a stop has ended did not fail, though it may end before the cancel."""
@@ -218,7 +242,7 @@ class Inbox:
         return asyncio.get_running_loop()
 
     def _post(self, job: _Job) -> None:
-        with self.changed:
+        with uninterrupted(), self.changed:
             self._jobs.append(job)
             self.changed.notify_all()
         if self._loop:
@@ -228,9 +252,11 @@ class Inbox:
     def _work_on_loop(self) -> None:
         # Under nest-asyncio a function can turn the loop, and must not be overtaken by the next.
         while self._jobs and not self._is_working:
-            self._work(self._loop_to_lend)
+            with uninterrupted():
+                self._work(self._loop_to_lend)
 
     def _work(self, choose_loop: Callable[[], asyncio.AbstractEventLoop]) -> None:
+        """Do one job. The caller puts off interrupts, which a job allows in the user's code."""
         try:
             job = self._jobs.popleft()
         except IndexError:
@@ -246,9 +272,11 @@ def _call_into(result: Future[T], function: Callable[[], T]) -> None:
     if not result.set_running_or_notify_cancel():
         return
     try:
-        result.set_result(function())
+        value = function()
     except Exception as error:
         result.set_exception(error)
     except BaseException:
         result.set_exception(AbortError("The run was interrupted."))
         raise
+    else:
+        result.set_result(value)

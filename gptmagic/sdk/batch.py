@@ -23,6 +23,7 @@ from gptmagic.errors import (
 )
 from gptmagic.models.messages import Request
 from gptmagic.options import Options
+from gptmagic.runtime.aborting import starts_runs, waits_for_run
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.inputs import Input, ParameterValues, Rows
 from gptmagic.sdk.run import Owner, Run
@@ -213,11 +214,13 @@ class Batch(Run):
         super().__init__(session, task, context, label, parent)
 
     @property
+    @waits_for_run
     def answers(self) -> Any:
         """Wait for the answers: a list, or a Series on the rows' index. A failed row has `None`."""
         return self.answer
 
     @property
+    @waits_for_run
     def runs(self) -> Sequence[Run]:
         """Wait for the end, and give the run of each row, in order."""
         self.wait()
@@ -237,6 +240,7 @@ class Batch(Run):
         has_news = any(run.error or run.notices for run in self.runs)
         return [summary(self.runs)] if has_news else self.notices
 
+    @starts_runs
     def retry(self, **options: Any) -> Self:
         """A new batch in which only the failed rows go on, each from its last finished step.
 
@@ -261,6 +265,7 @@ class Batch(Run):
         """From then on, a change to the user's rows or arguments cannot reach the batch."""
         self._log.wait(lambda: self._task.rows is not None or self.done)
 
+    @waits_for_run
     def to_frame(self) -> Any:
         """Wait for the end, and give a pandas frame with a line for each row, in order."""
         runs = self.runs

@@ -13,7 +13,9 @@ from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.engine.workspace import Changes
 from gptmagic.errors import AbortError, GPTScriptError, OptionError
+from gptmagic.runtime.aborting import starting
 from gptmagic.runtime.inbox import CLEAN_UP_SECONDS
+from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.runtime.threads import engine_loop
 from gptmagic.sdk.event_log import EventLog
 from gptmagic.sdk.flags import check_writable
@@ -45,8 +47,9 @@ class Execution:
     def start(self, running: set["Execution"]) -> None:
         """It is in the set `running` until it ends."""
         self._running = running
-        running.add(self)
-        asyncio.run_coroutine_threadsafe(self._execute(), engine_loop())
+        with starting(self):
+            running.add(self)
+            asyncio.run_coroutine_threadsafe(self._execute(), engine_loop())
 
     async def drive(self, refusal: GPTScriptError | None = None) -> None:
         """Run it to its end, as a part of its parent's work. With a `refusal` it fails at once."""
@@ -65,7 +68,7 @@ class Execution:
             raise asyncio.CancelledError  # the run has ended on it, and did not pass it on
 
     def stop(self, reason: GPTScriptError) -> None:
-        if self._stop_reason or self.log.has_ended():
+        if self._stop_reason or self.log.has_ended() or self.context.user_thread.is_inherited:
             return
         self._stop_reason = reason
         if self.context.is_driven:  # stopping the inbox would stop the parent too
@@ -75,11 +78,13 @@ class Execution:
         for stop in tuple(self.context.parts):
             stop(reason)
 
+    @uninterrupted()
     def abort(self, reason: GPTScriptError | None = None) -> None:
         """Stop it, and wait a few seconds for its end."""
         self.stop(reason or AbortError("The run was stopped."))
         with (changed := self.context.user_thread.changed):
-            changed.wait_for(self.log.has_ended, CLEAN_UP_SECONDS)
+            if not self.context.user_thread.is_inherited:
+                changed.wait_for(self.log.has_ended, CLEAN_UP_SECONDS)
 
     def ask_soon(self) -> None:
         """Have the waiting thread ask the open questions."""
