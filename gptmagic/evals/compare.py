@@ -12,6 +12,7 @@ from gptmagic.evals.report import Report
 from gptmagic.evals.scoring import wanted_arguments
 from gptmagic.language.sources import public_url
 from gptmagic.options import combine
+from gptmagic.runtime.aborting import starts_runs
 from gptmagic.runtime.masking import masked
 from gptmagic.runtime.values import fields_of, unwrap
 from gptmagic.sdk.agent import Agent
@@ -29,6 +30,7 @@ _LIMITS = ("token_budget", "cost_budget", "max_parallel_requests")
 _FOR_A_JUDGE = ("cache", "cache_dir", "recording", "replay", "confirm", "prices", "cost_budget")
 
 
+@starts_runs
 def compare(
     agents: Agent | Mapping[str, Agent] | Sequence[Agent],
     rows: object,

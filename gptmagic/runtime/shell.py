@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -81,10 +82,14 @@ def with_script(words: Sequence[str], script: str) -> Iterator[tuple[list[str], 
     interpreter = _INTERPRETERS.get(PurePath(program).stem.lower(), _Interpreter())
     flags = interpreter.flags if program == words[-1] else ()
     # A folder of its own, since Python would import a stranger's files beside the script.
-    with tempfile.TemporaryDirectory(prefix="gptmagic-", ignore_cleanup_errors=True) as folder:
+    # A `TemporaryDirectory` would also go when a forked child exits.
+    folder = tempfile.mkdtemp(prefix="gptmagic-")
+    try:
         path = Path(folder, f"script{interpreter.extension}")
         path.write_text(interpreter.first_lines + script, "utf-8", newline=interpreter.newline)
         yield [*words, *flags, str(path)], Path(folder)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def runnable(script: Path, wrapper: Path) -> Path:

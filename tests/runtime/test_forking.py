@@ -122,7 +122,8 @@ def test_a_run_that_is_under_way_stays_the_parents():
     assert printed("""
         run = GPTScript().evaluate(
             '#!/bin/sh\\necho kept >"$GPTSCRIPT_WORKSPACE_DIR/note"; touch began\\n'
-            'until [ -e go ]; do sleep 0.02; done; cat "$GPTSCRIPT_WORKSPACE_DIR/note"'
+            'until [ -e go ]; do sleep 0.02; done\\n'
+            '[ -e "$0" ] && cat "$GPTSCRIPT_WORKSPACE_DIR/note"'
         )
         while not Path("began").exists():
             time.sleep(0.01)

@@ -20,7 +20,7 @@ def _usual_handler():
     signal.signal(signal.SIGINT, previous)
 
 
-@pytest.mark.parametrize("way", ["agent", "each", "text"])
+@pytest.mark.parametrize("way", ["agent", "each", "compare", "text"])
 def test_at_seeded_moments(scripted, way):
     scripted(call_then_answer)
     gc.disable()  # the collector would add moments that no seed decides
