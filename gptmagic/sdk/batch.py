@@ -322,14 +322,13 @@ def summary(runs: Sequence[Run], remedy: str = _RETRY) -> str:
     if not failed:
         lines = [f"Finished {rows}."]
     lines += (f"- {named_rows(labels)}: {reason}" for reason, labels in failures.items())
-    lines += [remedy] if failed and remedy else []
     for read in (attrgetter("tool_errors"), attrgetter("notices")):
         for reason, labels in by_reason((run.label, read(run)) for run in runs).items():
             is_many = len(labels) > _MOST_WARNED_LABELS
             lines.append(
                 f"! {count(len(labels), 'row') if is_many else named_rows(labels)}: {reason}"
             )
-    return "\n".join(lines)
+    return "\n".join([*lines, remedy] if failed and remedy else lines)
 
 
 def by_reason(rows: Iterable[tuple[T, Iterable[str]]]) -> dict[str, list[T]]:

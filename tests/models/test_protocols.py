@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -172,7 +173,7 @@ def test_images_and_files_go_out_from_the_user_and_from_a_tool(vendors, model):
         options, connections = Options.resolve({}, os.environ), Connections()
         route = choose_route(model, options)
         await connections.endpoint(route).complete(
-            Request(messages), route.model, Unheard(), options
+            Request(messages), route.model, Unheard(), options, nullcontext
         )
         await connections.aclose()
         sent = pieces(outline(vendors.requests[-1]).messages)

@@ -356,6 +356,7 @@ def test_messages_typed_ahead_wait_after_a_failed_turn(begin):
     page, model = begin("Ahoy.", running("true"), {"status": 400, "error": "Bad"}, "One.", "Two.")
     page.run(CHAT)
     page.say("first")
+    page.until(lambda: page.buttons("Allow"))  # or the kernel may hold the next until the turn ends
     page.say("second")
     page.answer("Allow")
     page.until(lambda: "secondnot sent" in page.live)

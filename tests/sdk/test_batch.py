@@ -92,7 +92,7 @@ def test_rows_and_the_frame_tell_the_same(scripted):
     assert frame.error["b"] == str(batch.rows["b"].error)
     assert frame.tool_errors["c"] == batch.rows["c"].tool_errors == ["gauge: OSError: adrift"]
     assert "cut short" in frame.notices["d"][0]
-    assert [line.partition(":")[0] for line in batch.text().split("\n")[1:]] == [
+    assert [line.partition(":")[0] for line in batch.text().split("\n")[1:-1]] == [
         "- row b",
         "! row c",
         "! row d",
