@@ -63,7 +63,7 @@ class _Writer(Follower):
         self._schema = spec.schema
         self._rows = rows
         self._out = out
-        self._secrets = batch.execution.context.secrets
+        self._secrets = batch.lifecycle.context.secrets
         self._ended: set[int] = set()
 
     def show(self, event: Event, call: CallRecord | None) -> None:

@@ -16,8 +16,8 @@ from gptmagic.runtime.aborting import starts_runs
 from gptmagic.runtime.masking import masked
 from gptmagic.runtime.values import fields_of, unwrap
 from gptmagic.sdk.agent import Agent
-from gptmagic.sdk.batch import Group
 from gptmagic.sdk.current import current_session
+from gptmagic.sdk.each_row import Group
 from gptmagic.sdk.inputs import Rows
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.spec import AgentSpec

@@ -12,7 +12,7 @@ from gptmagic.engine.trace import Trace
 from gptmagic.errors import GPTScriptError, OptionError, ReplayError
 from gptmagic.evals import scoring
 from gptmagic.runtime.masking import masked
-from gptmagic.sdk.batch import EachRow, Group, Row
+from gptmagic.sdk.each_row import EachRow, Group, Row
 from gptmagic.sdk.inputs import Input, Rows, uses
 from gptmagic.sdk.run import Run
 from gptmagic.wording import count

@@ -14,8 +14,9 @@ from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.evals import statistics
 from gptmagic.evals.comparison import Comparison, Experiment, Trial, Variant
 from gptmagic.models.messages import Usage
-from gptmagic.sdk.batch import Batch, by_reason, data_frame, named_rows
+from gptmagic.sdk.batch import Batch, data_frame
 from gptmagic.sdk.run import Run
+from gptmagic.sdk.summary import by_reason, named_rows
 from gptmagic.wording import count, visible
 
 _MOST_NAMED_ROWS = 20

@@ -166,7 +166,7 @@ class _AgentCall(Body):
         session = current_session()
         context = session.prepare(spec.options, caller=cast(CallBase, call))
         run = Run(session, spec.turn(session, opening=opening), context)
-        await run.execution.drive()
+        await run.lifecycle.drive()
         text = run.text()
         if run.is_chat:
             raise ToolError(f"{call.tool.name} is a chat. Use --define for one under Tools.")

@@ -36,7 +36,7 @@ def save_chat(name: str, run: Run) -> None:
     """Write the state after this turn. A longer chat in the file is first copied beside it."""
     # A chat that finishes, or comes back from a sub-chat, gets shorter without losing anything.
     length = max(
-        count_messages(run.execution.task.frame), count_messages(run.execution.outcome.frame)
+        count_messages(run.lifecycle.task.frame), count_messages(run.lifecycle.outcome.frame)
     )
     guard = FileGuard(name, _chat_length)
     guard.protect((length,))

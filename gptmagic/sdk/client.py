@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from gptmagic.engine import questions
-from gptmagic.engine.journal_file import is_journal, read_journal
+from gptmagic.engine.journal_format import is_journal, read_journal
 from gptmagic.engine.program import KnownTools
 from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.engine.state import load_state

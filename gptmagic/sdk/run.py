@@ -24,7 +24,7 @@ from gptmagic.options import Options
 from gptmagic.runtime.aborting import starts_runs, waits_for_run
 from gptmagic.runtime.threads import is_awaited
 from gptmagic.sdk.event_log import Handler
-from gptmagic.sdk.execution import Execution
+from gptmagic.sdk.lifecycle import Lifecycle
 from gptmagic.sdk.steps import Fork, Step, steps_below
 from gptmagic.sdk.task import Plan, Task
 from gptmagic.wording import one_line
@@ -33,7 +33,7 @@ from gptmagic.wording import one_line
 class Owner(Protocol):
     """What a run needs of its `Session`, which documents these."""
 
-    running: set[Execution]
+    running: set[Lifecycle]
     warns: bool
 
     def resolve(self, given: Mapping[str, Any], base: Options) -> Options: ...
@@ -64,23 +64,23 @@ class Run:
     ) -> None:
         self.label = label
         self.parent = parent
-        self.execution = Execution(task, context)
+        self.lifecycle = Lifecycle(task, context)
         self._session = session
         self._context = context
-        self._log = self.execution.log
+        self._log = self.lifecycle.log
         self._answers: tuple[Any, ...] = ()  # the answer, which may be None, once it is made
         self._steps: tuple[int, list[Step]] | None = None  # and how many secrets they mask
         self._must_warn = session.warns and context.parent is None
         if not context.is_driven:
-            self.execution.start(session.running)
+            self.lifecycle.start(session.running)
 
     def __repr__(self) -> str:
-        said = self._context.secrets.hide(str(self.error or self.execution.outcome.text))
+        said = self._context.secrets.hide(str(self.error or self.lifecycle.outcome.text))
         return f"<Run {self.state}: {one_line(said, 60)!r}>"
 
     @property
     def state(self) -> RunState:
-        return self.execution.state
+        return self.lifecycle.state
 
     @property
     def done(self) -> bool:
@@ -90,14 +90,14 @@ class Run:
     @property
     def error(self) -> GPTScriptError | None:
         """Why the run failed, once it has."""
-        return self.execution.error
+        return self.lifecycle.error
 
     @property
     @waits_for_run
     def answer(self) -> Any:
         """Wait for the answer, in the type that was asked for. A failure is raised."""
         text = self.text()
-        self._answers = self._answers or (self.execution.task.value(text),)
+        self._answers = self._answers or (self.lifecycle.task.value(text),)
         return self._answers[0]
 
     @property
@@ -149,18 +149,18 @@ class Run:
     @property
     def is_chat(self) -> bool:
         """Whether it is a turn of a chat, even the last or a failed one."""
-        return self.execution.outcome.frame is not None or self.execution.task.is_chat
+        return self.lifecycle.outcome.frame is not None or self.lifecycle.task.is_chat
 
     @property
     def chat_state(self) -> str | None:
         """JSON that resumes the chat in any process. After a failure, it is the last good turn."""
-        frame = self.execution.outcome.frame
+        frame = self.lifecycle.outcome.frame
         return state_text(self._context.secrets.hide(dump_state(frame))) if frame else None
 
     @property
     def plan(self) -> Plan:
         """In plan mode, the plan's `text`, `code`, `result` and `state`."""
-        if (plan := self.execution.task.plan) is None:
+        if (plan := self.lifecycle.task.plan) is None:
             raise AttributeError("This run has no plan: it was not started in plan mode.")
         return plan
 
@@ -182,7 +182,7 @@ class Run:
             self._must_warn = False
             for warning in self.warnings:
                 warn(f"{self.label}: {warning}" if self.label else warning)
-        return self.execution.outcome.text
+        return self.lifecycle.outcome.text
 
     @waits_for_run
     def json(self) -> Any:
@@ -215,7 +215,7 @@ class Run:
         """Have the waiting thread call `ask` at each question, even one of a nested run."""
         if not self.done:
             self._context.asking.askers.append(ask)
-            self.execution.ask_soon()
+            self.lifecycle.ask_soon()
 
     @starts_runs
     def next_chat(self, input: str | Mapping[str, object] = "", **options: Any) -> Self:
@@ -223,19 +223,19 @@ class Run:
         self._log.wait(self._log.has_ended)
         if self.state is RunState.FINISHED:
             raise GPTScriptError("This chat has finished, or never was one. Start a new run.")
-        execution, old = self.execution, self._context
+        lifecycle, old = self.lifecycle, self._context
         kept = {
             "resume": "",
-            "save_state": execution.file.name if execution.file else "",
+            "save_state": lifecycle.file.name if lifecycle.file else "",
             "attach": old.options.attach if self.error else (),  # no model has seen them yet
         }
-        workspace = None if options.get("workspace") else old.workspace.after(execution.files_left)
+        workspace = None if options.get("workspace") else old.workspace.after(lifecycle.files_left)
         given = {**kept, **options, "input": input}
         new = self._session.prepare(given, after=old, workspace=workspace)
         new.namespace.go_on_from(old.namespace)
         if not new.options.resume and new.entry is new.journal.root:
             new.use_journal(old.journal.next_turn())
-        task = execution.task.resumed(execution.outcome.frame)
+        task = lifecycle.task.resumed(lifecycle.outcome.frame)
         return type(self)(self._session, task, new, self.label)
 
     @starts_runs
@@ -261,7 +261,7 @@ class Run:
     def start_fork(self, fork: Fork) -> Self:
         """Like `fork`, for a caller that shows the new run itself."""
         self._log.wait(self._log.has_ended)
-        task, old = self.execution.task.again(), self._context
+        task, old = self.lifecycle.task.again(), self._context
         fresh = {"resume": "", "save_state": "", "step": False, "break_at": ()}
         new = self._session.prepare({**fresh, **fork.options}, after=old)
         new.use_journal(fork.journal(old.journal, old.entry, old.secrets, old.options, new.options))
@@ -270,7 +270,7 @@ class Run:
 
     def abort(self, reason: GPTScriptError | None = None) -> None:
         """Stop the run, its functions and processes. It fails with `reason` or an `AbortError`."""
-        self.execution.abort(reason)
+        self.lifecycle.abort(reason)
 
     def __iter__(self) -> Iterator[Event]:
         return iter(self._log)
@@ -280,7 +280,7 @@ class Run:
 
     def __await__(self) -> Generator[Any, None, Any]:
         """An agent's call and a batch give their `answer`, and any other run its `text()`."""
-        is_typed = self.execution.task.is_typed
+        is_typed = self.lifecycle.task.is_typed
         return self._when_done(lambda: self.answer if is_typed else self.text()).__await__()
 
     async def _when_done(self, read: Callable[[], Any]) -> Any:

@@ -6,7 +6,8 @@ from pathlib import Path
 from gptmagic.engine.edits import plain_input
 from gptmagic.engine.events import CallChat, CallFinish, CallProgress, CallStart, CallState
 from gptmagic.engine.journal import Entry, Journal
-from gptmagic.engine.journal_file import read_journal, read_saved
+from gptmagic.engine.journal_file import read_saved
+from gptmagic.engine.journal_format import read_journal
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.errors import DeniedError, GPTScriptError, OptionError, ToolError

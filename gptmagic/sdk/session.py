@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.events import Question, RunEventType
 from gptmagic.engine.journal import Journal
-from gptmagic.engine.journal_file import read_journal, read_saved
+from gptmagic.engine.journal_file import read_saved
+from gptmagic.engine.journal_format import read_journal
 from gptmagic.engine.program import KnownTools
 from gptmagic.engine.run_context import Parent, RunContext
 from gptmagic.engine.workspace import Workspace
@@ -36,8 +37,8 @@ from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.runtime.masking import Secrets
 from gptmagic.sdk.answering import Answers, answer_from_input
 from gptmagic.sdk.attaching import attachment_urls, with_urls
-from gptmagic.sdk.execution import Execution
 from gptmagic.sdk.follower import Follower
+from gptmagic.sdk.lifecycle import Lifecycle
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Task
 from gptmagic.tools.functions.output import CallOutput
@@ -66,7 +67,7 @@ class Session:
         self._asks = asks
         self.services = Services()
         self.secrets = Secrets()
-        self.running: set[Execution] = set()
+        self.running: set[Lifecycle] = set()
         self._workspaces: weakref.WeakSet[Workspace] = weakref.WeakSet()
         _sessions.add(self)
         # Servers and sockets must end even if nobody calls `close`.
@@ -109,7 +110,7 @@ class Session:
         layers = after.options.given.updated(given) if after else Given(self.defaults, given)
         call = caller or _calling_tool()
         options, parent = self._within(self._read(layers), call, caller is not None)
-        resumed = options.resume.execution.context if isinstance(options.resume, Run) else None
+        resumed = options.resume.lifecycle.context if isinstance(options.resume, Run) else None
         journal, workspace = (
             self._journal(options.resume),
             workspace or Workspace(options.workspace),
@@ -131,7 +132,7 @@ class Session:
     @uninterrupted()
     def watch(self, run: Run, answers: Answers) -> None:
         """Show `run`, and have its questions asked while anyone waits for it. It does not block."""
-        context = run.execution.context
+        context = run.lifecycle.context
         if self._asks and not (context.parent and context.parent.takes_questions):
             self.attend(run, answers, quiet=context.options.quiet or context.parent is not None)
 
@@ -162,8 +163,8 @@ class Session:
 
     def close(self) -> None:
         """Stop all runs and servers, and remove temporary workspaces."""
-        for execution in list(self.running):
-            execution.abort()
+        for lifecycle in list(self.running):
+            lifecycle.abort()
         if self.services.are_in_use:
             self.wait_for(self.services.aclose())
         for workspace in list(self._workspaces):
@@ -212,7 +213,7 @@ class Session:
                 return read_journal(read_saved(Path(resume)))
             case Run():
                 resume.wait()
-                earlier = resume.execution.context
+                earlier = resume.lifecycle.context
                 self.secrets.include(earlier.secrets)
                 return earlier.journal.resumed(earlier.entry)
         raise OptionError("resume takes a Run, or the file that save_state wrote.")

@@ -14,7 +14,8 @@ from gptmagic.language.program import Tool
 from gptmagic.language.sources import InlineSource, public_url
 from gptmagic.options import combine
 from gptmagic.runtime.masking import is_secret_name, masked
-from gptmagic.sdk.batch import Batch, EachRow, Group
+from gptmagic.sdk.batch import Batch
+from gptmagic.sdk.each_row import EachRow, Group
 from gptmagic.sdk.inputs import ParameterValues, Rows
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.task import Turn

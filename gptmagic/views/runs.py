@@ -8,8 +8,9 @@ from gptmagic.errors import AbortError
 from gptmagic.evals.report import Report
 from gptmagic.models.messages import Reply
 from gptmagic.runtime.masking import masked
-from gptmagic.sdk.batch import Batch, summary
+from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.run import Run
+from gptmagic.sdk.summary import summary
 from gptmagic.views import report
 from gptmagic.views.blocks import fold, note
 from gptmagic.views.calls import SIGNS

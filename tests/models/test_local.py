@@ -133,7 +133,7 @@ def test_contexts_stand_apart_from_the_question_and_a_file_is_named(tmp_path, mo
     with ScriptedModel(lambda _: "So."), GPTScript(cache=False) as client:
         run = client.evaluate(program)
         run.text()
-    (request,) = (entry.input for entry in run.execution.context.entry.walk() if entry.is_request)
+    (request,) = (entry.input for entry in run.lifecycle.context.entry.walk() if entry.is_request)
 
     task = "Contents of a.txt:\nOne\n\nTwo\n\nWhy?"
     assert adapt(request).messages[1].text == task

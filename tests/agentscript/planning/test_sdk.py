@@ -194,7 +194,7 @@ def test_a_function_that_ends_after_its_call_was_cancelled_is_not_repeated(clien
         if len(made) == 2:
             # As a stop does before it interrupts the function.
             engine_loop().call_soon_threadsafe(
-                (task := first.execution.context.user_thread._task).cancel
+                (task := first.lifecycle.context.user_thread._task).cancel
             )
             eventually(task.cancelling)
 

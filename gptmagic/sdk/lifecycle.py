@@ -24,7 +24,7 @@ from gptmagic.sdk.task import Task
 _UNUSED_EDIT = "An earlier step has changed, and the fork never came to the step that was edited."
 
 
-class Execution:
+class Lifecycle:
     """The engine's side of a `Run`. It goes by itself after `start`, or its parent drives it."""
 
     def __init__(self, task: Task, context: RunContext) -> None:
@@ -38,13 +38,13 @@ class Execution:
         self.files_left: Changes | None = None
         self._stop_reason: GPTScriptError | None = None
         self._working: asyncio.Task[Any] | None = None
-        self._running: set[Execution] = set()
+        self._running: set[Lifecycle] = set()
         context.publish = self._publish
         context.emit(RunStart(input_text(context.options.input)))
         if context.parent:
             context.parent.context.parts.append(self.stop)
 
-    def start(self, running: set["Execution"]) -> None:
+    def start(self, running: set["Lifecycle"]) -> None:
         """It is in the set `running` until it ends."""
         self._running = running
         with starting(self):
