@@ -5,15 +5,19 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gptmagic.agentscript.host import Arguments
 from gptmagic.agentscript.limits import DEFAULT_LIMITS, Limits
 from gptmagic.agentscript.parser import join_lines
 from gptmagic.agentscript.run import Execution, run_script
 from gptmagic.agentscript.state import PlanState
+from gptmagic.engine.journal_format import is_journal
 from gptmagic.errors import GPTScriptError, OptionError, ToolError
 from gptmagic.runtime.inbox import Inbox
+
+if TYPE_CHECKING:
+    from gptmagic.agentscript.saved_calls import SavedCalls
 
 Tools: TypeAlias = Iterable[Callable[..., object]] | Mapping[str, Callable[..., object]]
 
@@ -30,17 +34,23 @@ def execute(
 
     An exception that stops the run, KeyboardInterrupt included, has a `state` attribute of JSON
     text. Pass that as `state` to go on, with the saved variables, and without repeating a tool
-    call that has finished.
+    call that has finished. The text of a plan's `--save-state` file serves too.
     """
     code = join_lines(code)
-    progress = (
-        PlanState.from_json(state) if state else PlanState.begin(code, variables or {}, limits)
-    )
-    if progress.code != code:
+    saved = None
+    if state and is_journal(state):
+        from gptmagic.agentscript.saved_calls import SavedCalls  # pydantic is slow to import
+
+        progress = (saved := SavedCalls(state)).state
+    elif state:
+        progress = PlanState.from_json(state)
+    else:
+        progress = PlanState.begin(code, variables or {}, limits)
+    if progress.code.strip() != code.strip():  # a cell's program starts with a blank line
         raise OptionError("The saved run is of another program. Run this one without `state`.")
     functions = _by_name(tools)
     inbox = Inbox()
-    host = _PythonHost(functions, inbox)
+    host = _PythonHost(functions, inbox, saved)
     try:
         return inbox.run(run_script(progress, host, functions, limits))
     except BaseException as error:
@@ -66,7 +76,10 @@ def _by_name(tools: Tools) -> dict[str, Callable[..., object]]:
 
 
 class _PythonHost:
-    def __init__(self, tools: Mapping[str, Callable[..., object]], inbox: Inbox) -> None:
+    def __init__(
+        self, tools: Mapping[str, Callable[..., object]], inbox: Inbox, saved: "SavedCalls | None"
+    ) -> None:
+        self._saved = saved
         self._tools = tools
         self._inbox = inbox
         # A result is taken before the next function can change it, and a fatal error bars the next.
@@ -74,6 +87,9 @@ class _PythonHost:
         self._fatal: GPTScriptError | None = None
 
     async def call_tool(self, name: str, args: Arguments) -> object:
+        if self._saved:
+            with suppress(KeyError):
+                return self._saved.take(name, self._tools[name], args)
         function = _as_tool_error()(_with_arguments(self._tools[name], args))
         async with self._turn:
             if self._fatal:

@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -12,6 +13,7 @@ from gptmagic.engine.events import Event
 from gptmagic.engine.trace import CallRecord
 from gptmagic.errors import OptionError
 from gptmagic.models.messages import Json
+from gptmagic.runtime.files import FileGuard, Length
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.flags import write_text
@@ -20,6 +22,7 @@ from gptmagic.sdk.inputs import Rows
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.spec import AgentSpec
+from gptmagic.sdk.summary import summary
 from gptmagic.views.terminal import footer
 from gptmagic.wording import visible
 
@@ -41,12 +44,21 @@ def run_each(spec: AgentSpec, flags: argparse.Namespace, session: Session, ask: 
     finally:
         writer.add_ended_rows()
         # A run with no answer at all must not replace the answers of an earlier one.
-        if file and any(row.error is None for row in batch.progress.started):
-            write_text(file, "".join(writer.lines))
-    summary, has_failures = batch.text(), any(row.error for row in batch.runs)
+        if file and (length := _count_answers(text := "".join(writer.lines))) > (0,):
+            guard = FileGuard(file, _count_answers)
+            guard.protect(length)
+            write_text(file, text)
+            if notice := guard.finish(length):
+                print(visible(notice), file=sys.stderr)
+    batch.text()
+    has_failures = any(row.error for row in batch.runs)
     if has_failures or not flags.quiet:
         finish = writer.trace.finish
-        report = [summary, finish.notice if finish else None, footer(writer.trace)]
+        report = [
+            summary(batch.runs, remedy=""),
+            finish.notice if finish else None,
+            footer(writer.trace),
+        ]
         print(visible(masked("\n".join(filter(None, report)))), file=sys.stderr)
     return _SOME_ROWS_FAILED if has_failures else 0
 
@@ -87,6 +99,17 @@ class _Writer(Follower):
             "notices": row.notices,
             "tool_errors": row.tool_errors,
         }
+
+
+def _count_answers(text: str) -> Length:
+    """Of a file that `--each` wrote. Any other file has none."""
+    answers = 0
+    for line in text.split("\n"):
+        with suppress(ValueError, RecursionError):
+            match json.loads(line):
+                case {"row": _, "answer": _, "error": None}:
+                    answers += 1
+    return (answers,)
 
 
 def _delimiter(given: str | None) -> str | None:

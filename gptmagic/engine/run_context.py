@@ -146,7 +146,6 @@ class RunContext:
         if workspace.is_temporary:
             workspace = Workspace(None, workspace.room)
         row = RunContext(options, self.services, self.secrets, workspace, Parent(self))
-        row.namespace.isolate()
         row.use_journal(self.journal, self.entry.child(kind, input))
         return row
 

@@ -24,6 +24,7 @@ from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.client import Program, script_of
 from gptmagic.sdk.current import current_session
 from gptmagic.sdk.inputs import Input, Rows
+from gptmagic.sdk.partitions import first_sample
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.spec import AgentSpec
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText
@@ -55,7 +56,7 @@ class Agent(ToolMaker):
         elif not isinstance(source, AgentSpec):
             source = AgentSpec(*script_of(source, functions))
         spec = source.updated(options)
-        self.__setstate__((spec, spec.first_tool(current_session())))
+        self.__setstate__((spec, spec.first_tool(current_session()), None))
 
     def __repr__(self) -> str:
         return masked(f"<Agent {self.__name__}{self.__signature__}>")
@@ -80,7 +81,11 @@ class Agent(ToolMaker):
         named = {self._declared.get(name, name): value for name, value in arguments.items()}
         values = replace(self.spec.values, given={**self.spec.values.given, **named})
         session = current_session()
-        batch = replace(self.spec, values=values).each(session, Rows.of(rows), self.__name__)
+        spec = replace(self.spec, values=values)
+        is_random = self._pickled_by not in {None, os.getpid()} and bool(self._first.temperature)
+        if first := first_sample(is_random=is_random):
+            spec = spec.updated({"sample": spec.options.get("sample", 0) + first})
+        batch = spec.each(session, Rows.of(rows), self.__name__)
         session.watch(batch, values.answers)
         batch.wait_until_read()
         return batch
@@ -103,11 +108,11 @@ class Agent(ToolMaker):
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it never changes, and a copy by way of pickle would have no keys
 
-    def __getstate__(self) -> tuple[AgentSpec, ToolDef]:
-        return self.spec.portable(current_session()), self._first
+    def __getstate__(self) -> tuple[AgentSpec, ToolDef, int]:
+        return self.spec.portable(current_session()), self._first, os.getpid()
 
-    def __setstate__(self, state: tuple[AgentSpec, ToolDef]) -> None:
-        self.spec, self._first = spec, first = state
+    def __setstate__(self, state: tuple[AgentSpec, ToolDef, int | None]) -> None:
+        self.spec, self._first, self._pickled_by = spec, first, _ = state
         self._declared = {_identifier(name): name for name in first.parameters}
         self.__name__ = self.__qualname__ = spec.name or first.name or _UNNAMED
         self.__signature__ = _signature(spec, first)

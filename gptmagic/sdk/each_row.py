@@ -20,6 +20,7 @@ from gptmagic.errors import (
 )
 from gptmagic.models.messages import Request
 from gptmagic.options import Options
+from gptmagic.runtime.snapshots import Snapshot
 from gptmagic.sdk.inputs import Input, ParameterValues, Rows
 from gptmagic.sdk.run import Owner, Run
 from gptmagic.sdk.summary import summary
@@ -67,6 +68,7 @@ class EachRow(Task):
         self.rows: list[Row] | None = None  # once they have been read
         self._turns = {group: group.turn for group in groups}
         self._options: dict[tuple[Group, int], Options] = {}  # by the number of the sample too
+        self._variables: dict[Group, tuple[object, Snapshot]] = {}  # as given, and as they were
         self._bases: dict[Group, Options] = {}
         self._unavailable: Counter[Group] = Counter()
         self._failure: GPTScriptError | None = None
@@ -76,12 +78,13 @@ class EachRow(Task):
         return True
 
     def prepare(self, session: Owner, options: Options) -> None:
-        """Work out each group's options from the batch's own, on the user's thread."""
+        """On the user's thread: work out each group's options, and take its variables."""
         self._session = session
         for group in self.groups:
-            self._bases[group] = (
-                session.resolve(group.options, options) if group.options else options
-            )
+            base = session.resolve(group.options, options) if group.options else options
+            self._bases[group] = base
+            if self._variables.get(group, (None,))[0] is not base.vars:
+                self._variables[group] = base.vars, Snapshot.of(base.vars)
 
     async def run(self, run_context: RunContext) -> Outcome:
         await self.load()
@@ -99,6 +102,7 @@ class EachRow(Task):
     def again(self) -> Self:
         """The same rows, as they were first read, with the functions as they are now."""
         task = self.fresh()
+        task._variables = dict(self._variables)
         task.rows, task._turns = self.rows, {g: turn.again() for g, turn in self._turns.items()}
         return task
 
@@ -145,6 +149,7 @@ class EachRow(Task):
             base = self._bases[row.group]
             self._options[key] = base.changed(input="", sample=base.sample + row.sample)
         context = run_context.for_row(self._options[key], kind, row.input.text)
+        context.namespace.start_row(self._variables[row.group][1])
         turn = replace(self._turns[row.group], opening=row.input)
         return Run(self._session, turn, context, row.label)
 

@@ -136,6 +136,8 @@ class Lifecycle:
             context.asking.askers.clear()
         if not context.is_row:
             context.definitions.close()
+        if not (frame or self.error):
+            context.namespace.release()
         notice = self._close_journal()
         self.files_left = context.workspace.leave(is_chat=frame is not None)
         state = RunState.ERROR if self.error else RunState.CONTINUE if frame else RunState.FINISHED

@@ -232,7 +232,7 @@ class Run:
         workspace = None if options.get("workspace") else old.workspace.after(lifecycle.files_left)
         given = {**kept, **options, "input": input}
         new = self._session.prepare(given, after=old, workspace=workspace)
-        new.namespace.go_on_from(old.namespace)
+        new.namespace.start_next_turn(old.namespace)
         if not new.options.resume and new.entry is new.journal.root:
             new.use_journal(old.journal.next_turn())
         task = lifecycle.task.resumed(lifecycle.outcome.frame)
@@ -265,7 +265,7 @@ class Run:
         fresh = {"resume": "", "save_state": "", "step": False, "break_at": ()}
         new = self._session.prepare({**fresh, **fork.options}, after=old)
         new.use_journal(fork.journal(old.journal, old.entry, old.secrets, old.options, new.options))
-        new.namespace.start_as(old.namespace)
+        new.namespace.start_fork(old.namespace)
         return type(self)(self._session, task, new, self.label, self)
 
     def abort(self, reason: GPTScriptError | None = None) -> None:

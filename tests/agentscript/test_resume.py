@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from datetime import date
+from pathlib import Path
 
 import pytest
 
@@ -146,3 +147,25 @@ def test_a_state_that_does_not_fit_is_refused(change, message):
     state = json.loads(execute("tool(n)", tools, {"n": 1}).state) | change
     with pytest.raises(OptionError, match=message):
         execute("tool(n)", tools, state=json.dumps(state))
+
+
+def test_execute_goes_on_from_the_file_of_a_plan(client):
+    code = """const luck = Math.random(), fares = await Promise.all([1, 2].map(async n => fare(n)))
+try { fare(0) } catch {}
+const result = [luck, fares, book(fares[1].price)]"""
+    made, is_open = [], False
+
+    def fare(stop: int) -> dict:
+        made.append(stop)
+        return {"price": 10 // stop}
+
+    def book(price: int) -> str:
+        if not is_open:
+            raise ValueError("closed")
+        return f"booked for {price}"
+
+    run = client.plan(tools=[fare, book], code=code, save_state="plan.json")
+    run.wait()
+    is_open, luck = True, json.loads(run.plan.state)["draws"][0]
+    result = execute(code, [fare, book], state=Path("plan.json").read_text()).result
+    assert (result, made) == ([luck, [{"price": 10}, {"price": 5}], "booked for 5"], [1, 2, 0])

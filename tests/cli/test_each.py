@@ -180,3 +180,19 @@ def test_a_wrong_flag_is_explained(command, flags, message):
     save("broken.py", "1 / 0")
     status, _, err = command([*flags, save("main.gpt", "#!sys.echo\nok")])
     assert (status, message in err) == (1, True)
+
+
+def test_fewer_answers_do_not_destroy_those_that_the_file_held(command, scripted):
+    scripted(
+        lambda r: (
+            {"status": 400} if "New" in str(r) and "b" in r["messages"][1]["content"] else "Yes."
+        )
+    )
+    Path("rows.csv").write_text("x\na\nb\n")
+    arguments = ["--each", "rows.csv", "-o", "out.jsonl", "-"]
+    assert command(arguments, "Param: x: it\nOld.")[0] == 0
+    old = Path("out.jsonl").read_text()
+    status, _, said = command(arguments, "Param: x: it\nNew.")
+    assert (status, Path("out.1.jsonl").read_text()) == (2, old)
+    assert "now in out.1.jsonl" in said
+    assert "retry()" not in said

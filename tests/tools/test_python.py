@@ -1,12 +1,15 @@
 """`sys.python`: the model's code, its namespace, and what forks and saved runs keep of that."""
 
+import gc
 import json
 import threading
+import tracemalloc
 
 import pandas as pd
 import pytest
 
 from gptmagic import Agent, GPTScriptError
+from gptmagic.runtime.snapshots import Snapshot
 from tests.support import calling, tool_results
 
 PROGRAM = "Tools: sys.python\n\nWork it out."
@@ -110,7 +113,76 @@ def test_a_fork_has_the_names_of_its_step_and_runs_all_later_code(client, script
     run.fork(3, input={"code": "x += 10"}).text()
     assert (tool_results(model)[-1], done) == ("11", [1])
     run.fork(3, output="skipped").fork(5, input={"code": "x"}).text()
-    assert tool_results(model)[-1] == "2"
+    assert tool_results(model)[-1] == "1"
+
+
+def test_a_fork_starts_from_copies_of_the_values_as_they_were_before_its_step(client, scripted):
+    first = "import numpy\nclass Box: pass\nbox = Box(); box.n = alias = numpy.array([1, 2])"
+    change = "alias *= 2; sales.loc[0, 'total'] += 10; log['all'].append(1)"
+    read = "int(box.n.sum()), int(sales.total.sum()), log, isinstance(box, Box)"
+    model = scripted(running(first, change, read))
+    sales, log = pd.DataFrame({"total": [1, 2]}), {"all": []}
+    run = client.evaluate(PROGRAM, vars={"sales": sales, "log": log})
+    run.text()
+    for factor in (3, 4):
+        run.fork(3, input={"code": f"alias *= {factor}; sales.loc[0, 'total'] += 1"}).text()
+        assert tool_results(model)[-1] == f"({3 * factor}, 4, {{'all': []}}, True)"
+    run.fork(1, input={"code": f"{first}; log['all'].append(0)"}).text()
+    assert tool_results(model)[-1] == "(6, 13, {'all': [0, 1]}, True)"
+    assert (sales.total.sum(), log) == (13, {"all": [1]})
+
+
+def test_each_row_has_the_variables_as_they_were_at_the_call(scripted):
+    scripted(running("seen.append(next(tickets)); seen"))
+    seen = ["start"]
+    agent = Agent(PROGRAM, vars={"seen": seen, "tickets": (0 for _ in "ab")}, confirm=False)
+    batch = agent.each(["a", "b"])
+    seen.append("later")
+    assert [run.steps[1].output for run in batch.runs] == ["['start', 0]"] * 2
+    assert seen == ["start", "later"]
+    assert batch.notices[0].endswith("may have changed them: tickets.")
+
+
+def test_the_branches_of_a_chat_do_not_see_each_others_changes(client, scripted):
+    def reply(request):
+        last = request["messages"][-1]
+        return (
+            last["content"]
+            if last["role"] == "tool"
+            else calling(("python", {"code": last["content"]}))
+        )
+
+    scripted(reply)
+    said = []
+    first = client.evaluate(f"Chat: true\n{PROGRAM}", input="said.append(0)", vars={"said": said})
+    branches = [first.next_chat(f"said.append({n}); said").text() for n in (1, 2)]
+    assert (branches, said) == (["[0, 1]", "[0, 2]"], [0, 1])
+
+
+def test_a_resumed_run_tells_the_users_change_of_a_variable_from_its_own(client, scripted):
+    model = scripted(running("prices.append(3); sum(prices)"))
+    prices = [1, 2]
+    first = client.evaluate(PROGRAM, vars={"prices": prices})
+    first.text()
+    again = client.evaluate(PROGRAM, vars={"prices": prices}, resume=first)
+    again.text()
+    assert (again.steps[1].reused, again.steps[1].output) == (True, "6")
+    prices[:] = [10]
+    client.evaluate(PROGRAM, vars={"prices": prices}, resume=again).text()
+    assert tool_results(model)[-1] == "13"
+
+
+def test_snapshots_hold_an_unchanged_frame_once():
+    frame = pd.DataFrame({"n": range(500_000)}, dtype=float)
+    tracemalloc.start()
+    snapshots = [Snapshot.of({"frame": frame})]
+    for step in range(10):
+        snapshots.append(Snapshot.of({"frame": frame, "step": step}, snapshots[-1]))
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 1.5 * frame.memory_usage().sum()
+    assert snapshots[-1].restore()["frame"].equals(frame)
 
 
 def test_code_that_was_edited_on_its_card_is_reused(client, scripted):

@@ -76,10 +76,9 @@ class PlanBody(Body):
         saved = journal.earlier.get(call.entry.place)
         if not (journal.is_from_file and saved and saved.notes):
             return False
-        state = PlanState.from_json(start := json.dumps(saved.notes[0].get("start")))
+        state = saved_state(saved)
         if self._is_own and self.state.code != state.code:
             raise OptionError("The saved run is of another program. Resume it without any code.")
-        state.is_masked |= saved.held_secret and json.dumps(MASK)[1:-1] in start
         self.state, call.entry.notes = state, list(saved.notes)
         self.saved_start = state.copy()
         if not self._is_own and (attempts := list(filter(_is_attempt, saved.children))):
@@ -112,9 +111,7 @@ class PlanBody(Body):
 
     async def _execute(self, call: CallBase, tools: Mapping[str, PlanTool]) -> Execution:
         """Run the program, with the draws and the order of calls that an earlier run noted."""
-        for note in call.entry.notes[1:]:
-            _overlay(self.state.draws, *note["draws"])
-            _overlay(self.state.order, *note["order"])
+        take_course(self.state, call.entry)
         host = _Host(call, tools, self.state)
         try:
             return await run_script(self.state, host, tools, self._limits)
@@ -232,11 +229,29 @@ class _Host:
         self._call.report(str(line), Channel.LINE)
 
 
+def saved_state(plan: Entry) -> PlanState:
+    """The state that the plan of this entry started from."""
+    state = PlanState.from_json(start := json.dumps(plan.notes[0].get("start")))
+    state.is_masked |= plan.held_secret and json.dumps(MASK)[1:-1] in start
+    return state
+
+
+def take_course(state: PlanState, plan: Entry) -> None:
+    """Give `state` the draws and the order of calls that the entry has noted."""
+    for note in plan.notes[1:]:
+        _overlay(state.draws, *note["draws"])
+        _overlay(state.order, *note["order"])
+
+
+def finished_calls(plan: Entry) -> list[Entry]:
+    calls = (call for call in plan.children if not _is_attempt(call))
+    return [call for call in calls if call.output is not None and not call.must_retry]
+
+
 def _finished_below(call: CallBase) -> int:
     """How many calls of its program an earlier run of this plan has finished."""
     saved = call.journal.earlier.get(call.entry.place)
-    calls = saved.children if saved else []
-    return sum(c.output is not None and not (c.must_retry or _is_attempt(c)) for c in calls)
+    return len(finished_calls(saved)) if saved else 0
 
 
 def _is_attempt(entry: Entry) -> bool:

@@ -28,8 +28,9 @@ _DESCRIPTION = (
 _CAUTION = "This is not a sandbox: the code can do whatever you can, to your variables and files."
 _NAMES_LOST = (
     "The earlier code was reused from a saved run and did not run again, "
-    "so the names that it defined are gone."
+    "so the names that it defined are gone, and the variables are as they were given."
 )
+_SHARED = "These variables cannot be copied, so other rows and forks may have changed them: {}."
 _FILE_PREFIX = "<code "
 _MOST_FRAMES = 5
 _MOST_COLUMNS = 100
@@ -40,20 +41,28 @@ class Python(Body):
 
     kind = CallKind.BUILTIN
     name = "sys.python"
+    waits_its_turn = True
 
     def __init__(self, variables: Mapping[str, object]) -> None:
         lines = "".join(f"\n- {name}: {_described(value)}" for name, value in variables.items())
-        self.source = _DESCRIPTION + (lines and f" These variables are defined already:{lines}")
+        description = _DESCRIPTION + (lines and f" These variables are defined already:{lines}")
         code = {"type": "string", "description": "The Python code to run"}
         schema = {"type": "object", "properties": {"code": code}, "required": ["code"]}
-        self.definition = ToolDef(name=self.name, description=self.source, args=schema)
+        self.definition = ToolDef(name=self.name, description=description, args=schema)
+
+    @property
+    def source_in_version_2(self) -> str:
+        return self.definition.description
+
+    def uses(self, call: Invocation) -> dict[str, str]:
+        return {f"--vars {name}": digest for name, digest in call.namespace.digests.items()}
 
     def approval(self, call: Invocation) -> CodeApproval:
         return CodeApproval("Run this Python code", _code(call), "python", caution=_CAUTION)
 
     async def run(self, call: Invocation) -> str:
         code_call = _CodeCall(call)
-        return await call.user_thread.call(
+        return await call.on_user_thread(
             partial(code_call.run, _code(call)), code_call.report_stuck
         )
 
@@ -65,6 +74,8 @@ class _CodeCall(PythonCall):
             namespace.has_lost_names = False
             output.report(_NAMES_LOST, Channel.NOTICE)
             output.printed.append(f"[{_NAMES_LOST}]\n")
+        if shared := namespace.shared:
+            output.report(_SHARED.format(", ".join(shared)), Channel.NOTICE)
         with self.guarded(), namespace.opened(self.call.id) as scope:
             value = _evaluate(code, scope)
             stand_in = self.pictures.take(value)
@@ -82,8 +93,7 @@ class _CodeCall(PythonCall):
             lines.append(f"  line {error.lineno}\n    {error.text.strip()}")
         lines.append(error_message(error))
         if isinstance(error, NameError):
-            namespace = self.call.namespace
-            names = [n for n in {**namespace.variables, **namespace.names.defined} if n[0] != "_"]
+            names = [name for name in self.call.namespace.names if name[0] != "_"]
             lines.append(f"The names defined are: {one_line(', '.join(names), 1000) or 'none'}.")
         return ToolError(self._after_output("Traceback:", *lines))
 
