@@ -70,6 +70,7 @@ QUICK_TESTS ?= views agentscript/test_parser.py sdk/test_batch.py sdk/test_task_
 	sdk/test_attachments.py tools/functions tools/test_builtins.py tools/test_credentials.py \
 	tools/test_openapi_documents.py notebook/test_kernel.py::test_a_form_can_be_cancelled[7]
 EXTRAS_TESTS ?= models/test_protocols.py notebook/browser/test_highlighting.py \
+	tools/test_sandbox.py::test_a_runaway_ends_its_step_alone \
 	tools/test_mcp.py::test_a_real_server_gives_tools_instructions_text_images_and_errors \
 	cli/test_record.py::test_it_asks_afresh_saves_outputs_and_prunes_only_entries
 
@@ -82,7 +83,7 @@ test-colab: model
 test-lowest: model
 	$(call environment,lowest,3.11,local keyring,$(BOUNDS) core local keyring)
 	$(VENV)-lowest/$(PYTEST) $(QUICK_TESTS:%=tests/%)
-	$(call environment,lowest-extras,3.11,providers mcp lab,$(BOUNDS) providers mcp lab)
+	$(call environment,lowest-extras,3.11,providers mcp lab sandbox,$(BOUNDS) providers mcp lab sandbox)
 	$(VENV)-lowest-extras/$(PYTEST) $(EXTRAS_TESTS:%=tests/%)
 
 test-hub: model
@@ -144,6 +145,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.rows
 	$(BIN)/python -m benchmarks.storage
 	$(BIN)/python -m benchmarks.forks
+	$(BIN)/python -m benchmarks.sandbox
 	$(BIN)/python -m benchmarks.rate_limits
 	$(BIN)/python -m benchmarks.runaways
 	$(BIN)/python -m benchmarks.endurance

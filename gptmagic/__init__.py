@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gptmagic.evals.compare import compare
     from gptmagic.evals.report import Report
     from gptmagic.language.document import ToolDef
+    from gptmagic.runtime.confinement import has_sandbox
     from gptmagic.sdk.agent import Agent
     from gptmagic.sdk.batch import Batch
     from gptmagic.sdk.client import GPTScript
@@ -36,6 +37,7 @@ __all__ = [
     "RunState",
     "ToolDef",
     "compare",
+    "has_sandbox",
     "load_ipython_extension",
     "load_run",
     "setup",
@@ -56,6 +58,7 @@ _HOMES = {
     "RunState": "engine.events",
     "ToolDef": "language.document",
     "compare": "evals.compare",
+    "has_sandbox": "runtime.confinement",
     "load_run": "sdk.saved",
     "setup": "sdk.task_runner",
     "tool": "tools.functions",

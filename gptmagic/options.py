@@ -119,6 +119,12 @@ class Options:
     workspace: Location | None = _option(
         None, str, "A lasting workspace, in place of a temporary one.",
         "--workspace", metavar="FOLDER")
+    sandbox: bool = _option(
+        False, bool, "Confine sys.python and sys.exec, which then do not ask.",
+        "--sandbox", variable="GPTMAGIC_SANDBOX")
+    sandbox_read: Sequence[Location] = _option(
+        (), list, "Use the sandbox, and let it read this file or folder.",
+        "--sandbox-read", metavar="PATH")
     quiet: bool = _option(
         False, bool, "Show the answer without the trace.", "--quiet", "-q")
     step: bool = _option(
@@ -144,6 +150,12 @@ class Options:
     command_timeout: float | None = _option(
         None, float, "Seconds that a command may run.",
         "--command-timeout", variable="GPTMAGIC_COMMAND_TIMEOUT")
+    sandbox_timeout: float = _option(
+        60.0, float, "Seconds that one piece of code or one command may run in the sandbox.",
+        "--sandbox-timeout", variable="GPTMAGIC_SANDBOX_TIMEOUT")
+    sandbox_memory: int = _option(
+        4_000_000_000, int, "Bytes of memory for one process in the sandbox.",
+        "--sandbox-memory", variable="GPTMAGIC_SANDBOX_MEMORY")
     max_rounds: int = _option(
         50, int, "Rounds of tool calls in one turn.",
         "--max-rounds", variable="GPTSCRIPT_MAX_CONSECUTIVE_TOOL_CALLS")
@@ -251,6 +263,11 @@ def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
     for name in ("disable_cache", "disableCache"):  # as GPTScript's SDKs have it
         if (is_disabled := options.pop(name, None)) is not None:
             options["cache"] = not is_disabled
+    if isinstance(paths := options.get("sandbox"), list | tuple | set | PathLike):
+        listed = [paths] if isinstance(paths, PathLike) else list(paths)
+        options |= {"sandbox": True, "sandbox_read": listed}
+    elif options.get("sandbox_read") and paths is None:
+        options["sandbox"] = True
     for name in options:
         if name not in _NAMES:
             flag = f"--{name.replace('_', '-')}"

@@ -134,7 +134,7 @@ class Call(CallBase):
 
     async def _run_body(self, body: Body) -> Outcome:
         await self.refresh_context()
-        if approval := body.approval(self):
+        if not self.is_confined and (approval := body.approval(self)):
             verdict = await self.allow(approval, is_editable=bool(self.arguments))
             edited = verdict.input if verdict.code is None else {"code": verdict.code}
             if edited is not None:
@@ -196,6 +196,7 @@ class Call(CallBase):
                 self.tool.source.label if self.tool.source else "",
                 speaks=self.ends_chats and not is_silent,
                 place=self.entry.place if self.journal is self.run_context.journal else "",
+                confined=self.is_confined,
             )
         )
 

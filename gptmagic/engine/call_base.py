@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gptmagic.engine import questions
+from gptmagic.engine.definitions import CONFINED
 from gptmagic.engine.events import CallConfirm, CallContinue, CallProgress, Prompt
 from gptmagic.engine.journal import Entry, Journal, Past
 from gptmagic.engine.questions import FormValues, Verdict
@@ -80,6 +81,8 @@ class CallBase(ABC):
         self.user_thread = run_context.user_thread
         self.folder = run_context.folder
         self.namespace = run_context.namespace
+        self.sandbox = run_context.sandbox
+        self.is_confined = bool(self.options.sandbox and self.body and self.body.can_be_confined)
         self.env: Mapping[str, str] = parent.env if parent else run_context.options.env
         self.context: Sequence[str] = ()
         self.history: list[Message] = list(frame.messages) if frame else []
@@ -277,6 +280,7 @@ class CallBase(ABC):
             entry = self.journal.enter_prompt(caller, self.name, self.input)
         entry.kind, entry.input = self.kind, self.input
         entry.definition = self.run_context.definitions.fingerprint(self.tool)
+        entry.definition += CONFINED * self.is_confined
         if self.body is None:
             own = self.tool.definition.instructions
             entry.instructions = self.journal.instructions.get(entry.identity, own)

@@ -10,6 +10,8 @@ from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.tools.base import Body, Invocation
 from gptmagic.tools.bodies import body_of
 
+CONFINED = "+sandbox"  # ends the definition of a step that was confined
+
 
 @dataclass
 class _Used:

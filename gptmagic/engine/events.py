@@ -98,6 +98,7 @@ class CallStart(CallEvent):
     source: str = ""
     speaks: bool = False
     place: str = field(default="", repr=False, metadata=VERBATIM)
+    confined: bool = field(default=False, repr=False)  # it runs in the sandbox
 
 
 @dataclass(frozen=True)

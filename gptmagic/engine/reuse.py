@@ -9,11 +9,13 @@ from dataclasses import replace
 from typing import cast
 
 from gptmagic.engine.call_base import CallBase
+from gptmagic.engine.definitions import CONFINED
 from gptmagic.engine.journal import UNKNOWN_PAST, Entry, Past, same_input
 from gptmagic.engine.workspace import Changes
 from gptmagic.errors import DeniedError, ToolError
 from gptmagic.models.messages import Channel, Request
 from gptmagic.tools.base import CallKind, Repeat
+from gptmagic.tools.builtins.python import row_parameters
 from gptmagic.wording import one_line
 
 _MODEL = "the model"  # among what a function uses, if an agent that it calls has none of its own
@@ -60,7 +62,7 @@ async def may_reuse(call: CallBase, earlier: Entry | None) -> bool:
         return False
     if not _follows_a_change(call, earlier):
         return True
-    if call.is_code or call.is_read_only or not _has_run(earlier):
+    if call.is_code or call.is_confined or call.is_read_only or not _has_run(earlier):
         return False
     if await _wants_reuse(call, earlier):
         return True
@@ -116,8 +118,13 @@ def _reason_to_repeat(call: CallBase, earlier: Entry) -> str:
 def _what_changed(call: CallBase, earlier: Entry) -> str:
     """The part of the tool's definition that is not as it was, if there is one."""
     definitions = call.run_context.definitions
-    if earlier.definition != definitions.fingerprint(call.tool, of_version_2=earlier.is_version_2):
+    if earlier.definition.endswith(CONFINED) != call.is_confined:
+        return "its use of the sandbox"
+    text = earlier.definition.removesuffix(CONFINED)
+    if text != definitions.fingerprint(call.tool, of_version_2=earlier.is_version_2):
         return "its own text"
+    if call.is_code and call.namespace.parameters not in (None, row_parameters(call)):
+        return "the row's parameters"
     # A retry follows the mending of a setting, which must not repeat an effect that has succeeded.
     is_final = call.journal.is_retry and isinstance(earlier.output, str) and not call.is_read_only
     if is_final or not earlier.uses:
@@ -155,8 +162,10 @@ def _has_run(entry: Entry) -> bool:
 
 
 def _stays_within(call: CallBase) -> bool:
-    """Whether it is a form, or a built-in that changes a file of the temporary workspace."""
+    """Whether it is a form, or a built-in that changes only files of the temporary workspace."""
     workspace, name = call.run_context.workspace, call.tool.name
+    if call.is_confined:
+        return workspace.is_temporary
     is_about_a_file = name in {"sys.write", "sys.append", "sys.remove"}
     path = call.arguments.get("filename") or call.arguments.get("location") or ""
     is_inside = workspace.is_temporary and workspace.is_known and workspace.path.name in str(path)

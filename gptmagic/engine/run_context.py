@@ -24,6 +24,7 @@ from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import Secrets
 from gptmagic.tools.base import Approval, Pause, Repeat
 from gptmagic.tools.namespace import Namespace
+from gptmagic.tools.sandbox.sandbox import Sandbox
 from gptmagic.tools.services import Services
 
 if TYPE_CHECKING:
@@ -122,6 +123,7 @@ class RunContext:
         outer = parent.context if parent else None
         batch = outer if self.is_row else None
         self.folder: Path = batch.folder if batch else Path.cwd()
+        self.sandbox: Sandbox = Sandbox(options, self.folder, batch.sandbox if batch else None)
         call = parent.call if parent else None
         self.depth: int = batch.depth if batch else call.depth + 1 if call else 0
         self.past: Past = batch.past if batch else call.follows if call else Past()

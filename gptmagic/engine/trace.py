@@ -50,6 +50,7 @@ class CallRecord:
     place: str = field(default="", repr=False)
     reused: bool = field(default=False, repr=False)
     edited: bool = field(default=False, repr=False)
+    confined: bool = field(default=False, repr=False)
     status: str = field(default="", repr=False)
     plan: str = field(default="", repr=False)
     code: str = field(default="", repr=False)
@@ -165,6 +166,7 @@ class Trace:
             event.time,
             parent.depth + 1 if parent else 0,
             place=event.place,
+            confined=event.confined,
         )
         (parent.children if parent else self.roots).append(call)
         if parent:

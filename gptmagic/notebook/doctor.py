@@ -1,4 +1,4 @@
-"""`%gptmagic doctor`: tries a model with the three kinds of request that cells make."""
+"""`%gptmagic doctor`: tries the sandbox, and the three kinds of request that cells make."""
 
 import time
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from gptmagic.errors import GPTScriptError, ModelError
 from gptmagic.language.document import ToolDef
 from gptmagic.models.messages import Channel
 from gptmagic.notebook.cell_run import owning
+from gptmagic.runtime.confinement import obstacle
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.schema import Schema
 from gptmagic.sdk.task import Turn
@@ -34,7 +35,9 @@ class _Capital(pydantic.BaseModel):
 
 def examine(session: "NotebookSession", options: dict[str, Any]) -> None:
     """Print what works. If a plain request fails, the others are not tried."""
-    ask = partial(_ask, session, options | _FRESH)
+    reason = obstacle()
+    print(f"The sandbox is not available. {visible(reason)}" if reason else "The sandbox works.")
+    ask = partial(_ask, session, options | _FRESH | {"sandbox": False})
     checks = {"A plain request": _plain, "A tool call": _tool_call, "A typed answer": _typed}
     for name, check in checks.items():
         started = time.monotonic()

@@ -16,7 +16,7 @@ from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.errors import OptionError, QuestionError
 from gptmagic.language.reference import json_fields
 from gptmagic.sdk.run import Run
-from gptmagic.tools.base import CodeApproval, Pause, PromptField, Repeat, Review
+from gptmagic.tools.base import Pause, PromptField, Repeat, Review
 from gptmagic.tools.functions.output import uncaptured
 from gptmagic.wording import one_line, visible
 
@@ -147,7 +147,7 @@ def _read_verdict(question: CallConfirm, out: TextIO) -> Verdict:
         return Verdict(accept=reply.strip().lower() in {"y", "yes"})
     detail = "".join(f"\n    {line}" for line in approval.detail.split("\n"))
     print(visible(f"{question.name}: {approval.action}{detail}"), file=out, flush=True)
-    if isinstance(approval, CodeApproval):
+    if approval.caution:
         print(approval.caution, file=out, flush=True)
     if approval.input:
         print(visible(f"  with the input {approval.input}"), file=out, flush=True)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from os import PathLike, fspath
 from typing import Any
 
@@ -111,7 +111,7 @@ class Lifecycle:
             self._restore_workspace()
             if self._stop_reason:
                 raise self._stop_reason
-            self._working, work = asyncio.current_task(), self.task.run(context)
+            self._working, work = asyncio.current_task(), self._work()
             self.outcome = await (
                 work if context.is_driven else context.user_thread.until_stopped(work)
             )
@@ -120,6 +120,11 @@ class Lifecycle:
             self.outcome = Outcome("", self.task.frame)
         self._working = None
         self._finish()
+
+    async def _work(self) -> Outcome:
+        async with aclosing(self.context.sandbox) as sandbox:
+            await sandbox.check()
+            return await self.task.run(self.context)
 
     def _restore_workspace(self) -> None:
         """A chat's turn that is forked or resumed starts with the files of the earlier turns."""

@@ -14,9 +14,15 @@ from gptmagic.options import Options
 from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.masking import VERBATIM, Secrets
 from gptmagic.tools.namespace import Namespace
+from gptmagic.tools.sandbox.sandbox import Sandbox
 from gptmagic.tools.services import Services
 
 T = TypeVar("T")
+
+UNCONFINED = (
+    "This is not a sandbox: the code can do whatever you can, to your variables and files. "
+    "With --sandbox it is confined, and does not ask."
+)
 
 
 class CallKind(StrEnum):
@@ -49,13 +55,12 @@ class Approval:
     language: str = "text"
     input: str = ""
     risky: bool = True
+    caution: str = field(default="", kw_only=True)
 
 
 @dataclass(frozen=True)
 class CodeApproval(Approval):
     """The approval of a call whose argument `code` is the `detail`, and is edited as text."""
-
-    caution: str = ""
 
 
 @dataclass(frozen=True)
@@ -129,6 +134,8 @@ class Invocation(Protocol):
     user_thread: Inbox
     folder: Path
     namespace: Namespace
+    sandbox: Sandbox
+    is_confined: bool
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -195,6 +202,7 @@ class Body(ABC):
     kind: CallKind
     has_effects = True
     is_read_only = False
+    can_be_confined = False  # by the option `sandbox`, under which it asks for no approval
     waits_its_turn = (
         False  # and calls `begin` itself, so that a kill names no call that never began
     )

@@ -100,6 +100,7 @@ async def run_command(
     The temporary folder `scratch` is left out of the result, so that a recording replays.
     """
     call.secrets.add_dotenv_files(p for p in folder.glob(".env*") if p.suffix not in _SAMPLES)
+    limit = "sandbox_timeout" if call.is_confined else "command_timeout"
     stdout = Capture(call, Channel.OUTPUT)
     stderr = Capture(call, Channel.STDERR)
 
@@ -124,12 +125,12 @@ async def run_command(
             if stdin is not None:
                 process.send(stdin.encode(errors="replace"), close=True)
             with suppress(TimeoutError):
-                async with asyncio.timeout(call.options.command_timeout):
+                async with asyncio.timeout(getattr(call.options, limit)):
                     await process.exited.wait()
             is_late = not process.exited.is_set()
     output = text(stdout)
     if is_late:
-        failure = f"took too long, and was stopped. {call.options.limit('command_timeout')}"
+        failure = f"took too long, and was stopped. {call.options.limit(limit)}"
     elif process.exit_code and not stdout.is_full:
         failure = f"failed with exit status {process.exit_code}."
     else:

@@ -11,6 +11,7 @@ from gptmagic.tools.builtins import BUILTINS
 from gptmagic.tools.builtins.python import Python
 from gptmagic.tools.functions import find_function, method_names, named_functions
 from gptmagic.tools.functions.module import Module
+from gptmagic.tools.sandbox.sandbox import check_variables
 from gptmagic.tools.simple import Text
 from gptmagic.wording import suggestion
 
@@ -26,7 +27,10 @@ class ToolLibrary:
 
     def find(self, name: str, *, remote: bool) -> Tool | None:
         if builtin := BUILTINS.get(name.removesuffix("?")):
-            builtin = Python(self._options.vars) if isinstance(builtin, Python) else builtin
+            if isinstance(builtin, Python):
+                builtin = Python(self._options.vars)
+                if self._options.sandbox and builtin.name not in self._found:
+                    check_variables(self._options.vars)
             return self._found.setdefault(builtin.name, Tool(builtin.definition, native=builtin))
         if name.lower().startswith(("github.com/", "sys.model.")):
             from gptmagic.tools.credentials.builtins import find_credential_tool

@@ -45,7 +45,8 @@ def span_of(trace: Trace) -> Span | None:
 
 
 def marks(step: CallRecord | Exchange) -> list[str]:
-    return ["edited"] * step.edited + ["reused"] * step.reused
+    is_confined = isinstance(step, CallRecord) and step.confined
+    return ["sandbox"] * is_confined + ["edited"] * step.edited + ["reused"] * step.reused
 
 
 def step_line(

@@ -120,12 +120,13 @@ def _confirmation(question: CallConfirm, draft: Draft) -> str:
     if isinstance(approval, CodeApproval):
         if is_editing:
             detail = editor("code", "Code", draft.values.get("code", approval.detail))
-        detail += element("p", escape(approval.caution), "gm-callout")
     elif is_editing:
         text = draft.values.get("arguments", indented(question.input))
         detail = labelled("As it was asked for", detail) + editor("arguments", "Arguments", text)
     else:
         detail += labelled("Input", code_block(approval.input))
+    if approval.caution:
+        detail += element("p", escape(approval.caution), "gm-callout")
     return heading(approval.action, name) + detail + problem(draft.problem) + buttons
 
 

@@ -65,7 +65,8 @@ class TerminalView(Follower):
         indent = "  " * (call.depth - 1)
         match event:
             case CallStart() if call.depth or json_fields(call.input):
-                self._line(f"{indent}> {call.name}({call.short_arguments})  [{call.kind}]")
+                kind = f"[{call.kind}]" + "  [sandbox]" * call.confined
+                self._line(f"{indent}> {call.name}({call.short_arguments})  {kind}")
             case CallFinish() if call.depth and not (call.speaks and call.output == self._said):
                 for line in _printed(call):
                     self._line(f"{indent}  | {line}")

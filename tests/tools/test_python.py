@@ -1,6 +1,7 @@
 """`sys.python`: the model's code, its namespace, and what forks and saved runs keep of that."""
 
 import gc
+import io
 import json
 import threading
 import tracemalloc
@@ -215,3 +216,12 @@ def test_variables_that_nothing_reads_and_bad_ones_are_named(client, scripted):
     assert "sys.python" in run.notices[0]
     with pytest.raises(GPTScriptError, match="vars is a dict"):
         client.evaluate(PROGRAM, vars=["x"])
+
+
+@pytest.mark.parametrize("code", ["exit()", "quit(2)"])
+def test_exit_leaves_standard_input_open(client, scripted, monkeypatch, code):
+    monkeypatch.setattr("sys.stdin", stdin := io.StringIO())
+    model = scripted(running(code))
+    assert client.evaluate(PROGRAM, confirm=False).text() == "Done."
+    assert "SystemExit" in tool_results(model)[0]
+    assert not stdin.closed

@@ -31,10 +31,12 @@ class Builtin(Body):
         optional: Arguments,
         guard: Guard | None,
         read_only: bool = False,
+        can_be_confined: bool = False,
     ) -> None:
         self.name = name
         self.has_effects = not name.startswith(_ABOUT_THE_RUN)
         self.is_read_only = read_only
+        self.can_be_confined = can_be_confined
         self._action = action
         self._required = list(required)
         self._guard = guard
@@ -82,6 +84,9 @@ def builtin(
     *,
     guard: Guard | None = None,
     read_only: bool = False,
+    can_be_confined: bool = False,
 ) -> Callable[[Action], Builtin]:
     """Declare a built-in, with a description of each parameter. `guard` says what to ask first."""
-    return lambda action: Builtin(name, action, required or {}, optional or {}, guard, read_only)
+    return lambda action: Builtin(
+        name, action, required or {}, optional or {}, guard, read_only, can_be_confined
+    )

@@ -1,38 +1,43 @@
-"""`sys.python`, which runs a model's code in the user's own process."""
+"""`sys.python`, which runs a model's code in the user's own process, or in the sandbox."""
 
-import ast
-import hashlib
 import inspect
-import linecache
-import traceback
 from collections.abc import Mapping, Sized
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gptmagic.errors import ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.models.messages import Channel
 from gptmagic.runtime.tables import Table, is_table
 from gptmagic.runtime.values import without_addresses
-from gptmagic.tools.base import Body, CallKind, CodeApproval, Invocation
-from gptmagic.tools.functions.body import PythonCall, error_message
+from gptmagic.tools.base import UNCONFINED, Body, CallKind, CodeApproval, Invocation
+from gptmagic.tools.evaluation import evaluate, traceback_text
+from gptmagic.tools.functions.body import PythonCall
 from gptmagic.tools.functions.pictures import image_lines
+from gptmagic.tools.sandbox.sandbox import parcel_of
 from gptmagic.wording import count, one_line
+
+if TYPE_CHECKING:
+    from gptmagic.tools.sandbox.interpreter import Interpreter
+    from gptmagic.tools.sandbox.replies import Display, Printed
 
 _DESCRIPTION = (
     "Run Python code. You get what it prints, the value of its last line, and its figures. "
     "The names that it defines last from one call to the next."
 )
-_CAUTION = "This is not a sandbox: the code can do whatever you can, to your variables and files."
 _NAMES_LOST = (
     "The earlier code was reused from a saved run and did not run again, "
     "so the names that it defined are gone, and the variables are as they were given."
 )
+_LEFT_SANDBOX = (
+    "The earlier code ran in the sandbox, so the names that it defined are gone, "
+    "and the variables are as they were given."
+)
 _SHARED = "These variables cannot be copied, so other rows and forks may have changed them: {}."
-_FILE_PREFIX = "<code "
-_MOST_FRAMES = 5
+_LEFT_OUT = "The code goes on in a new process, without these names, which cannot be copied: {}."
+_AS_BEFORE = "The names are as they were before this code."
 _MOST_COLUMNS = 100
 
 
@@ -42,6 +47,7 @@ class Python(Body):
     kind = CallKind.BUILTIN
     name = "sys.python"
     waits_its_turn = True
+    can_be_confined = True
 
     def __init__(self, variables: Mapping[str, object]) -> None:
         lines = "".join(f"\n- {name}: {_described(value)}" for name, value in variables.items())
@@ -58,10 +64,12 @@ class Python(Body):
         return {f"--vars {name}": digest for name, digest in call.namespace.digests.items()}
 
     def approval(self, call: Invocation) -> CodeApproval:
-        return CodeApproval("Run this Python code", _code(call), "python", caution=_CAUTION)
+        return CodeApproval("Run this Python code", _code(call), "python", caution=UNCONFINED)
 
     async def run(self, call: Invocation) -> str:
         code_call = _CodeCall(call)
+        if call.is_confined:
+            return await code_call.run_confined(_code(call))
         return await call.on_user_thread(
             partial(code_call.run, _code(call)), code_call.report_stuck
         )
@@ -69,33 +77,70 @@ class Python(Body):
 
 class _CodeCall(PythonCall):
     def run(self, code: str) -> str:
-        namespace, output = self.call.namespace, self.output
-        if namespace.has_lost_names:
-            namespace.has_lost_names = False
-            output.report(_NAMES_LOST, Channel.NOTICE)
-            output.printed.append(f"[{_NAMES_LOST}]\n")
+        namespace = self.call.namespace
+        if namespace.leave_sandbox():
+            self._tell(_LEFT_SANDBOX)
+        self._tell_of_lost_names()
         if shared := namespace.shared:
-            output.report(_SHARED.format(", ".join(shared)), Channel.NOTICE)
-        with self.guarded(), namespace.opened(self.call.id) as scope:
-            value = _evaluate(code, scope)
-            stand_in = self.pictures.take(value)
-            last = "" if value is None else stand_in or without_addresses(repr(value))
-            self.show(None if stand_in else value)
-        images = image_lines(output.displays) if self.call.goes_to_model else []
-        return self._after_output(last, *images) or "The code ran, and printed nothing."
+            self.output.report(_SHARED.format(", ".join(shared)), Channel.NOTICE)
+        with self.guarded(), namespace.opened(self.call.id, row_parameters(self.call)) as scope:
+            last, value = evaluate(code, scope, self.pictures)
+            self.show(value)
+        return self._result(last)
+
+    async def run_confined(self, code: str) -> str:
+        call, namespace = self.call, self.call.namespace
+        try:
+            async with call.sandbox.turn():
+                self._tell_of_lost_names()
+                call.workspace()
+                call.begin()
+                interpreter = await self._interpreter()
+                ended, parcel = await interpreter.run(code, self._hear)
+                call.sandbox.holds = namespace.keep(call.id, parcel, ended.left_out)
+        except ToolError as error:
+            namespace.after[call.id] = namespace.latest
+            raise ToolError(self._after_output(str(error), _AS_BEFORE)) from None
+        finally:
+            self.output.flush()
+        if ended.failure is None:
+            return self._result(ended.text)
+        limit = call.options.limit("sandbox_memory") if "MemoryError" in ended.failure else ""
+        raise ToolError(self._after_output(ended.text, limit))
 
     def failure(self, error: BaseException) -> ToolError:
-        """The model reads a traceback of its own lines, after what they printed."""
-        stack = traceback.extract_tb(error.__traceback__)
-        frames = [frame for frame in stack if frame.filename.startswith(_FILE_PREFIX)]
-        lines = [f"  line {f.lineno}, in {f.name}\n    {f.line}" for f in frames[-_MOST_FRAMES:]]
-        if isinstance(error, SyntaxError) and error.text:
-            lines.append(f"  line {error.lineno}\n    {error.text.strip()}")
-        lines.append(error_message(error))
-        if isinstance(error, NameError):
-            names = [name for name in self.call.namespace.names if name[0] != "_"]
-            lines.append(f"The names defined are: {one_line(', '.join(names), 1000) or 'none'}.")
-        return ToolError(self._after_output("Traceback:", *lines))
+        return ToolError(self._after_output(traceback_text(error, self.call.namespace.names)))
+
+    async def _interpreter(self) -> "Interpreter":
+        call, names = self.call, self.call.namespace.latest
+        if interpreter := call.sandbox.interpreter_at(names):
+            return interpreter
+        if names.left_out:
+            self._tell(_LEFT_OUT.format(one_line(", ".join(names.left_out), 1000)))
+        given = parcel_of(call.namespace.variables_to_copy(row_parameters(call)))
+        parcels = [names.parcel, given] if names.parcel else [given]
+        return await call.sandbox.start_interpreter(call.workspace(), parcels)
+
+    def _hear(self, reply: "Printed | Display") -> None:
+        if reply.kind == "printed":
+            channel = Channel.OUTPUT if reply.stream == "stdout" else Channel.STDERR
+            self.output.write(reply.text, channel)
+        else:
+            self.output.display({str(kind): data for kind, data in reply.bundle.items()})
+
+    def _tell_of_lost_names(self) -> None:
+        if self.call.namespace.has_lost_names:
+            self.call.namespace.has_lost_names = False
+            self._tell(_NAMES_LOST)
+
+    def _tell(self, notice: str) -> None:
+        """Tell both the user and the model."""
+        self.output.report(notice, Channel.NOTICE)
+        self.output.printed.append(f"[{notice}]\n")
+
+    def _result(self, last: str) -> str:
+        images = image_lines(self.output.displays) if self.call.goes_to_model else []
+        return self._after_output(last, *images) or "The code ran, and printed nothing."
 
     def _after_output(self, *lines: str) -> str:
         output = self.output
@@ -110,20 +155,13 @@ def _code(call: Invocation) -> str:
     return code
 
 
-def _evaluate(code: str, scope: dict[str, Any]) -> object:
-    """Run `code` as a notebook runs a cell, and give the value of its last expression."""
-    file = f"{_FILE_PREFIX}{hashlib.sha256(code.encode()).hexdigest()[:8]}>"
-    linecache.cache[file] = (len(code), None, code.splitlines(keepends=True), file)
-    module = ast.parse(code, file)
-    last = ast.Expression(ast.Constant(None))
-    match module.body:
-        case [*statements, ast.Expr(value=expression)]:
-            module.body, last.body = statements, expression
-    # Both are compiled first, so that code with a mistake in its last line has no effect.
-    body, value = compile(module, file, "exec"), ast.fix_missing_locations(last)
-    result = compile(value, file, "eval")
-    exec(body, scope)
-    return eval(result, scope)
+def row_parameters(call: Invocation) -> dict[str, object]:
+    """The parameters of the row that `call` is part of, if it is part of one."""
+    if not call.namespace.is_of_a_row:
+        return {}
+    while call.parent:
+        call = call.parent
+    return {name: value for name, value in call.arguments.items() if name.isidentifier()}
 
 
 def _described(value: Any) -> str:

@@ -5,9 +5,9 @@ from datetime import datetime
 from gptmagic.errors import ToolError
 from gptmagic.runtime.masking import is_secret_name
 from gptmagic.runtime.shell import SYSTEM_SHELL
-from gptmagic.tools.base import Approval, Invocation
+from gptmagic.tools.base import UNCONFINED, Approval, Invocation
 from gptmagic.tools.builtins.builtin import Arguments, builtin
-from gptmagic.tools.builtins.files import locate, shown_path
+from gptmagic.tools.builtins.files import shown_path
 from gptmagic.tools.command import run_command
 from gptmagic.tools.environment import credentials_note
 
@@ -15,7 +15,7 @@ from gptmagic.tools.environment import credentials_note
 def _execution(call: Invocation, arguments: Arguments) -> Approval:
     place = f" in {shown_path(call, arguments['directory'])}" if arguments["directory"] else ""
     action = f"Run this command{place}{credentials_note(call)}"
-    return Approval(action, arguments["command"], SYSTEM_SHELL)
+    return Approval(action, arguments["command"], SYSTEM_SHELL, caution=UNCONFINED)
 
 
 def _look_up(call: Invocation, arguments: Arguments) -> Approval:
@@ -27,12 +27,19 @@ def _look_up(call: Invocation, arguments: Arguments) -> Approval:
     {"command": "The command line to run"},
     {"directory": "The folder to run it in; the current one by default"},
     guard=_execution,
+    can_be_confined=True,
 )
 async def execute(call: Invocation, arguments: Arguments) -> str:
     """Run a shell command and return what it prints."""
-    folder = locate(call, arguments["directory"])
+    folder = (call.workspace() if call.is_confined else call.folder) / arguments["directory"]
     if not folder.is_dir():
         raise ToolError(f"There is no folder {arguments['directory']}.")
+    if call.is_confined:
+        policy = call.sandbox.policy(call.workspace())
+        command = policy.shell_command(arguments["command"])
+        return await run_command(
+            command, call, env=policy.environment, folder=folder, merge_stderr=True
+        )
     env = {**call.env, "GPTSCRIPT_WORKSPACE_DIR": str(call.workspace())}
     return await run_command(arguments["command"], call, env=env, folder=folder, merge_stderr=True)
 

@@ -96,7 +96,7 @@ class CallOutput:
         with self._lock:
             self._pending.append((channel, text))
             if len(self._pending) == 1:
-                self._loop.call_soon_threadsafe(self._flush)
+                self._loop.call_soon_threadsafe(self.flush)
 
     def display(self, bundle: Mapping[str, str]) -> None:
         if len(self.displays) < _MOST_DISPLAYS:
@@ -106,7 +106,8 @@ class CallOutput:
             self._has_dropped_displays = True
             self.report(f"[Only the first {_MOST_DISPLAYS} displays are shown.]\n", Channel.STDERR)
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
+        """On the engine's thread: pass on what has been reported."""
         with self._lock:
             pending, self._pending = self._pending, []
         self.call.secrets.add_variables(os.environ)
