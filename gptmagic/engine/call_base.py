@@ -156,6 +156,9 @@ class CallBase(ABC):
             self.visit = workspace.visit()
         return workspace.create() if create else workspace.path
 
+    def relocate(self, data: bytes) -> bytes:
+        return self.run_context.workspace.relocate_bytes(data)
+
     def begin(self) -> None:
         workspace = self.run_context.workspace
         if workspace.is_known and (self.is_code or workspace.path.name in self.input):

@@ -1,12 +1,14 @@
 """The record of a run's steps, from which a later run takes those that are unchanged."""
 
 import hashlib
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import count, pairwise, takewhile
-from operator import add
+from functools import cached_property
+from itertools import accumulate, count, pairwise, takewhile
+from operator import add, sub
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -21,26 +23,30 @@ from gptmagic.tools.namespace import Names
 StepInput = str | Request
 StepOutput = str | Reply | ToolError
 UNKNOWN_PAST = -1
+THIS_RUN = sys.maxsize
 _NOTHING: Mapping[str, str] = MappingProxyType({})
 
 
 class Past(NamedTuple):
-    """The tools with effects that a step follows: how many ran anew, and which they all are.
+    """The tools with effects that a step follows: how recent the newest is, and which they all are.
 
-    `effects` is a sum of their marks, so that the order of parallel steps does not count. `files`
-    sums those that changed the temporary workspace, and `code` those that ran a model's Python.
+    `generation` is that of the newest, and `THIS_RUN` if it has run anew. `effects` is a sum of
+    their marks, so that the order of parallel steps does not count. `files` sums those that changed
+    the temporary workspace, and `code` those that ran a model's Python.
     """
 
-    new_effects: int = 0
+    generation: int = 0
     effects: int = 0
     files: int = 0
     code: int = 0
 
     def plus(self, other: "Past") -> "Past":
-        return Past(*map(add, self, other)) if any(other) else self
+        if not any(other):
+            return self
+        return Past(max(self.generation, other.generation), *map(add, self[1:], other[1:]))
 
     def since(self, earlier: "Past") -> "Past":
-        return Past(*(now - then for now, then in zip(self, earlier, strict=True)))
+        return Past(self.generation, *map(sub, self[1:], earlier[1:]))
 
 
 @dataclass(frozen=True)
@@ -91,9 +97,11 @@ class Entry:
     sent: Json | None = None  # the body of a request, masked
     frame: Frame | None = None  # the chat that a run continues
     notes: list[Json] = field(default_factory=list)  # what a plan needs to take the same course
-    names: Names | None = None  # what a model's code has left; no file holds it
+    names: Names | None = None  # what a model's code left, or a run's began with; no file holds it
+    variables_left: Mapping[str, str] = field(default_factory=lambda: _NOTHING)  # a run's digests
     uses: Mapping[str, str] = field(default_factory=lambda: _NOTHING)
     past: int = 0  # the part of its `Past` on which its result depends
+    generation: int = 0  # of the run in which it last ran, or was reused by the user's choice
     changes: Changes | None = None  # to the workspace; for a run, what that held at the start
     has_outer_effect: bool = False  # which no fork can undo
     is_version_2: bool = False  # from a file that knows no `uses`, `past` or `changes`
@@ -193,6 +201,11 @@ class Journal:
     is_from_file: bool = False
     on_record: Callable[[Entry], None] | None = None
 
+    @cached_property
+    def generation(self) -> int:
+        """Higher than that of any earlier run, whose steps a stop may have left side by side."""
+        return 1 + max((entry.generation for entry in self.earlier.values()), default=-1)
+
     def record(self, entry: Entry, **changes: Any) -> None:
         for name, value in changes.items():
             setattr(entry, name, value)
@@ -212,11 +225,13 @@ class Journal:
     def known(self, root: Entry) -> dict[str, Entry]:
         """What a later run can draw on, by place.
 
-        A run that has not completed also hands on the earlier steps that it did not reach.
+        A run or a row that has not completed also hands on the earlier steps that it did not reach.
         """
-        unreached = self.earlier if root.output is None else {}
-        known = {p: e for p, e in unreached.items() if f"{p}/".startswith(f"{root.place}/")}
-        for entry in root.walk():
+        entries = list(root.walk())
+        unfinished = {e.place for e in entries if e.output is None and not e.is_call_or_request}
+        unreached = self.earlier if unfinished else {}
+        known = {p: e for p, e in unreached.items() if not unfinished.isdisjoint(_lineage(p))}
+        for entry in entries:
             has_news = entry.output is not None or entry.error or entry.under_way or entry.notes
             if has_news or entry is root or entry.place not in known:
                 known[entry.place] = entry
@@ -293,6 +308,11 @@ def digest(text: str) -> str:
 def _normalized(input: str) -> str:
     input = TEMPORARY_NAME.sub("", input)  # each run has a workspace of its own
     return compact_json(fields) if input and (fields := json_fields(input)) else input
+
+
+def _lineage(place: str) -> Iterator[str]:
+    """The places from a journal's root down to `place`."""
+    return accumulate(place.split("/"), "{}/{}".format)
 
 
 def _mixed_up_with(step: Entry, entries: Iterable[Entry]) -> list[Entry]:

@@ -58,7 +58,9 @@ class JournalFile:
             self._unlock()
 
     def _append(self, entry: Entry) -> None:
-        has_news = entry.under_way or entry.notes or entry.output is not None
+        has_news = (
+            entry.under_way or entry.notes or entry.variables_left or entry.output is not None
+        )
         if self._failure:
             if entry.under_way:
                 raise OptionError(*self._failure.args)
@@ -78,6 +80,8 @@ class JournalFile:
         with self._writing():
             self._guard.protect(_length(entries))
             with replacing(self._path) as partial:
+                if not partial.exists():  # only its owner may read what the workspace held
+                    partial.touch(0o600)
                 partial.write_bytes(b"".join([HEADER, *lines]))
         self._writer = writer
 

@@ -29,7 +29,7 @@ HEADER = f"{json.dumps({'format': _FORMAT, 'version': VERSION})}\n".encode()
 _PLAIN_FIELDS = (
     *("name", "kind", "definition", "phase", "started", "ended"),
     *("reused", "under_way", "must_retry", "held_secret"),
-    *("uses", "past", "is_version_2"),
+    *("uses", "variables_left", "past", "generation", "is_version_2"),
 )
 _Ending = Literal["text", "json", "failed", "denied", "retry"]
 _ENDINGS: dict[_Ending, Any] = {
@@ -69,7 +69,7 @@ class _Progress:
 
 @dataclass
 class _Changes:
-    files: dict[str, tuple[int, str] | None] | None  # each one's mode, and its content in base64
+    files: dict[str, tuple[int, str, int] | None] | None  # as a `File`, with the content in base64
     started: float
     ended: float
     mixed: bool
@@ -95,7 +95,9 @@ class _Line(_Values):
     edit: _Values | None = None
     chat: Json | None = None
     uses: dict[str, str] = field(default_factory=dict)
+    variables_left: dict[str, str] = field(default_factory=dict)
     past: int = 0
+    generation: int = 0
     changes: _Changes | None = None
     is_version_2: bool = False
     state: tuple[str, ...] = ()
@@ -198,7 +200,8 @@ class LineWriter:
         state = sorted(self._state - self._written_state)
         self._written_state.update(state)
         changes = entry.changes and self._changes(entry.changes)
-        fields |= {"uses": dict(entry.uses), "state": state, "changes": changes}
+        fields |= {"state": state, "changes": changes}
+        fields |= {"uses": dict(entry.uses), "variables_left": dict(entry.variables_left)}
         given = {name: value for name, value in (fields | masked).items() if value}
         line = _encode({"place": entry.place, **given})
         return self._packed({"place": entry.place, **given}) if b";base64," in line else line
@@ -210,7 +213,10 @@ class LineWriter:
             n + (f.content.decode(errors="replace") if f else "") for n, f in (files or {}).items()
         )
         if files is not None and not any(map(self._secrets.found_in, texts)):
-            stored = {n: f and (f.mode, b64encode(f.content).decode()) for n, f in files.items()}
+            stored = {
+                name: file and (file.mode, b64encode(file.content).decode(), file.modified)
+                for name, file in files.items()
+            }
         return vars(_Changes(stored, changes.started, changes.ended, changes.mixed))
 
     def _packed(self, line: Json) -> bytes:
@@ -290,7 +296,7 @@ class _Reader:
 def _read_changes(saved: _Changes) -> Changes:
     files = None
     if saved.files is not None:
-        files = {name: f and File(f[0], b64decode(f[1])) for name, f in saved.files.items()}
+        files = {name: f and File(f[0], b64decode(f[1]), f[2]) for name, f in saved.files.items()}
     return Changes(files, saved.started, saved.ended, saved.mixed)
 
 

@@ -10,7 +10,7 @@ from typing import cast
 
 from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.definitions import CONFINED
-from gptmagic.engine.journal import UNKNOWN_PAST, Entry, Past, same_input
+from gptmagic.engine.journal import THIS_RUN, UNKNOWN_PAST, Entry, Past, same_input
 from gptmagic.engine.workspace import Changes
 from gptmagic.errors import DeniedError, ToolError
 from gptmagic.models.messages import Channel, Request
@@ -42,7 +42,7 @@ def is_same_step(call: CallBase, entry: Entry, earlier: Entry) -> bool:
     if earlier.held_secret:
         return False
     is_trusted = entry.place in call.journal.trusted
-    if is_trusted and (earlier.edit or (entry.is_request and not call.follows.new_effects)):
+    if is_trusted and (earlier.edit or (entry.is_request and call.follows.generation < THIS_RUN)):
         return True
     if not same_input(earlier.input, entry.input):
         return False
@@ -77,9 +77,9 @@ def take_effects(call: CallBase, earlier: Entry) -> None:
         changes = Changes(None)
     if changes:
         call.run_context.workspace.replay(changes)
-    call.entry.changes = changes
+    call.entry.changes, call.entry.generation = changes, earlier.generation
     if call.is_code and _has_run(earlier):
-        call.namespace.reuse(call.id, earlier.names)
+        call.namespace.reuse(call.id, earlier.names, _lost_variables(call, earlier))
 
 
 def settle(call: CallBase, past: Past) -> None:
@@ -87,21 +87,25 @@ def settle(call: CallBase, past: Past) -> None:
     entry, is_code = call.entry, call.is_code
     if call.visit:
         entry.changes, call.visit = call.run_context.workspace.changes(call.visit), None
-    entry.names = call.namespace.after.get(call.id)
+    if names := call.namespace.after.get(call.id):
+        entry.names, run = names, call.run_context.entry
+        call.journal.record(run, names=call.namespace.first, variables_left=names.digests)
     entry.past = _relevant(call, past, entry.changes)
     entry.uses = call.run_context.definitions.uses(call, has_run=not entry.reused)
     model = call.options.default_model or ""
     if any(step.is_request and step.definition == model for step in entry.walk()):
         entry.uses = {**entry.uses, _MODEL: model}
-    # The steps within it are reused with it, and so must not count by themselves.
-    has_new_parts, added = call.follows.new_effects > past.new_effects, Past()
+    generation = entry.generation if entry.reused else THIS_RUN
+    entry.generation = min(max(generation, past.generation), call.journal.generation)
+    # The steps within it are reused with it, and so have no marks of their own.
+    added = Past(call.follows.generation)
     if _has_run(entry) and not call.is_read_only:
         mark = zlib.crc32(entry.place.encode()) + 1
         has_written = entry.changes is not None and not entry.changes.are_empty
-        added = Past(not entry.reused, mark, mark * has_written, mark * is_code)
+        added = Past(generation, mark, mark * has_written, mark * is_code)
         call.namespace.has_new_code |= is_code and not entry.reused
         entry.has_outer_effect = not _stays_within(call)
-    call.follows = past.plus(added).plus(Past(has_new_parts))
+    call.follows = past.plus(added)
 
 
 def _reason_to_repeat(call: CallBase, earlier: Entry) -> str:
@@ -111,8 +115,20 @@ def _reason_to_repeat(call: CallBase, earlier: Entry) -> str:
         return "held a secret, so its result was not saved"
     if earlier.output is None:
         return "started a run that has changed" if earlier.children and not earlier.edit else ""
-    changed = _what_changed(call, earlier)
-    return changed and f"has changed since it ran, in {changed}"
+    if changed := _what_changed(call, earlier):
+        return f"has changed since it ran, in {changed}"
+    run = call.journal.earlier.get(call.run_context.entry.place)
+    if run and run.output is None and (lost := _lost_variables(call, earlier)):
+        return f"is from a saved run, which does not hold what its code did to {', '.join(lost)}"
+    return ""
+
+
+def _lost_variables(call: CallBase, earlier: Entry) -> list[str]:
+    """The variables that a saved run's code changed, and that are not as it left them."""
+    if not call.is_code or earlier.names:
+        return []
+    left = call.run_context.entry.variables_left
+    return [name for name, now in call.namespace.digests.items() if left.get(name, now) != now]
 
 
 def _what_changed(call: CallBase, earlier: Entry) -> str:
@@ -133,14 +149,16 @@ def _what_changed(call: CallBase, earlier: Entry) -> str:
     if earlier.place not in call.journal.trusted:
         uses[_MODEL] = call.options.default_model or ""
     names = sorted(earlier.uses.keys() & uses.keys() - call.journal.state)
-    return ", ".join(name for name in names if earlier.uses[name] != uses[name])
+    # A variable that only the saved run's own code has changed counts as unchanged.
+    left = call.run_context.entry.variables_left.values() if call.is_code else ()
+    return ", ".join(n for n in names if uses[n] != earlier.uses[n] and uses[n] not in left)
 
 
 def _follows_a_change(call: CallBase, earlier: Entry) -> bool:
-    # The code of one reply runs in turn, in one namespace, though its calls are parallel.
-    if call.follows.new_effects or (call.is_code and call.namespace.has_new_code):
+    if call.follows.generation > earlier.generation or earlier.past == UNKNOWN_PAST:
         return True
-    if earlier.past == UNKNOWN_PAST:
+    # The code of one reply runs in turn, in one namespace, though its calls are parallel.
+    if call.is_code and not call.namespace.leads_to(earlier.names):
         return True
     now = _relevant(call, call.follows, earlier.changes)
     return not earlier.is_version_2 and earlier.past != now

@@ -141,6 +141,11 @@ class RunContext:
         self.journal, self.entry = journal, entry or journal.root
         batch = self.parent.context if self.parent and self.is_row else None
         self.definitions = batch.definitions if batch else Definitions(journal.state)
+        earlier = journal.earlier.get(self.entry.place) or Entry()
+        if not earlier.names:
+            self.entry.variables_left = earlier.variables_left
+        if self.parent and self.parent.call:
+            self.namespace.start_within(self.parent.context.namespace, earlier.names)
 
     def for_row(self, options: Options, kind: str, input: str) -> "RunContext":
         """The context of a run that this batch drives."""

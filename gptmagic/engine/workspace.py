@@ -26,6 +26,7 @@ from gptmagic.runtime.masking import map_texts
 T = TypeVar("T")
 
 TEMPORARY_NAME = re.compile(r"gptmagic-[0-9a-f]{16}")
+_TEMPORARY_BYTES = re.compile(TEMPORARY_NAME.pattern.encode())
 _MOST_FILES, _MOST_BYTES = 1_000, 50_000_000
 _CLOCK_NANOSECONDS = 2_000_000_000  # a file system's clock may be this coarse
 _FILES_LOST = (
@@ -40,6 +41,7 @@ class File(NamedTuple):
 
     mode: int
     content: bytes = b""
+    modified: int = 0  # of a plain file, in nanoseconds
 
 
 Files = Mapping[str, File | None]  # by relative path; `None` is a file that was removed
@@ -140,6 +142,11 @@ class Workspace:
         if self.is_temporary:
             self.is_known = True
             self._replayed += [] if changes.are_empty else [changes]
+        elif changes.files:
+            raise OptionError(
+                f"A reused step left its files in a temporary workspace, so {self.path} would lack "
+                "them. Leave out --workspace, or start the run anew."
+            )
 
     @property
     def contents(self) -> Changes | None:
@@ -152,6 +159,12 @@ class Workspace:
     def relocate(self, value: T) -> T:
         """`value`, in which the path of an earlier run's temporary folder leads to this one."""
         return map_texts(value, self._relocate) if self.is_temporary else value
+
+    def relocate_bytes(self, data: bytes) -> bytes:
+        """Like `relocate`. The length stays the same, so a pickle survives it."""
+        if not (self.is_temporary and self.is_known):
+            return data
+        return _TEMPORARY_BYTES.sub(self.path.name.encode(), data)
 
     @property
     def has_moved(self) -> bool:
@@ -196,10 +209,15 @@ class Workspace:
         if (files := _merged(self._replayed)) is None:
             raise GPTScriptError(_FILES_LOST)
         self._replayed = []
+        files = {name: file and self._relocated(file) for name, file in files.items()}
         for name, file in sorted(files.items()):
             _write(self.path, name, file)
         if self._files is not None:
             self._files = {path: file for path, file in {**self._files, **files}.items() if file}
+
+    def _relocated(self, file: File) -> File:
+        is_text = b"\0" not in file.content  # an archive has checksums
+        return file._replace(content=self.relocate_bytes(file.content)) if is_text else file
 
     def _scan(self) -> None:
         """Read what has changed. A file that has not keeps its very object."""
@@ -214,9 +232,12 @@ class Workspace:
                 if file is None or stamp != self._stamps.get(name):
                     if status.st_size > self.room.left + len(file.content if file else b""):
                         return
-                    if (read := _read(self.path / name, status.st_mode)) != file:
+                    read = _read(self.path / name, status)
+                    if file is None or read.content != file.content:
                         file = read
                         self.room.left -= len(read.content)
+                    elif read != file:
+                        file = read._replace(content=file.content)
                 assert file
                 files[name], stamps[name] = file, stamp if status.st_ctime_ns < settled else None
                 if len(files) > _MOST_FILES:
@@ -249,10 +270,10 @@ def _listing(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_resu
             yield from _listing(entry, f"{prefix}{entry.name}/")
 
 
-def _read(path: Path, mode: int) -> File:
-    if stat.S_ISLNK(mode):
+def _read(path: Path, status: os.stat_result) -> File:
+    if stat.S_ISLNK(mode := status.st_mode):
         return File(mode, os.fsencode(path.readlink()))
-    return File(mode, path.read_bytes() if stat.S_ISREG(mode) else b"")
+    return File(mode, path.read_bytes(), status.st_mtime_ns) if stat.S_ISREG(mode) else File(mode)
 
 
 def _write(folder: Path, name: str, file: File | None) -> None:
@@ -270,13 +291,14 @@ def _write(folder: Path, name: str, file: File | None) -> None:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     if stat.S_ISLNK(file.mode):
-        path.symlink_to(TEMPORARY_NAME.sub(folder.name, os.fsdecode(file.content)))
+        path.symlink_to(os.fsdecode(file.content))
     elif stat.S_ISDIR(file.mode):
         path.mkdir(exist_ok=True)
         path.chmod(file.mode & 0o777 | stat.S_IRWXU)
     else:
         path.write_bytes(file.content)
         path.chmod(file.mode & 0o777)
+        os.utime(path, ns=(file.modified, file.modified))
 
 
 def _remove(folder: Path, owner: int) -> None:

@@ -10,7 +10,7 @@ import io
 import pickle
 import sys
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +36,11 @@ def _part(data: bytes) -> _Part:
 class Parcel:
     chunks: tuple[_Part, ...]
     buffers: tuple[_Part, ...]
+
+    def edited(self, edit: Callable[[bytes], bytes]) -> "Parcel":
+        """With an `edit` made to the pickle's bytes, which does not open it."""
+        old = b"".join(part.data for part in self.chunks)
+        return self if (new := edit(old)) == old else Parcel((_part(new),), self.buffers)
 
 
 class Courier:

@@ -6,7 +6,8 @@ process. So code, which a pickle would look up by its name, is simply shared.
 
 import io
 import pickle
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, Self
@@ -14,6 +15,8 @@ from typing import Any, Self
 from gptmagic.runtime.tables import is_instance
 
 _CODE = (type, FunctionType, BuiltinFunctionType, ModuleType)
+_LOCKS = (type(threading.Lock()), type(threading.RLock()))  # which hold no data
+_SHARED = (*_CODE, *_LOCKS)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,12 +39,12 @@ class Snapshot:
             rest = {name: value for name, value in variables.items() if name not in shared}
             return cls(shared, *_Writer(known).parts(rest))
 
-    def restore(self) -> dict[str, Any]:
+    def restore(self, edit: Callable[[bytes], bytes] = bytes) -> dict[str, Any]:
         """New copies of the variables. Those that were one object still are."""
         if not self._chunks:
             return dict(self.shared)
         buffers = map(bytearray, self._buffers)
-        reader = _Reader(io.BytesIO(b"".join(self._chunks)), buffers=buffers)
+        reader = _Reader(io.BytesIO(edit(b"".join(self._chunks))), buffers=buffers)
         reader.references = self._references
         return {**reader.load(), **self.shared}
 
@@ -63,7 +66,7 @@ class _Writer(pickle.Pickler):
 
     def reducer_override(self, value: object) -> Any:
         # A copy of a figure would be one more figure for pyplot to show.
-        is_shared = isinstance(value, _CODE) or is_instance(value, "matplotlib.artist", "Artist")
+        is_shared = isinstance(value, _SHARED) or is_instance(value, "matplotlib.artist", "Artist")
         if not is_shared or value is _reference or _is_pickles_own(value):
             return NotImplemented
         self._references.append(value)

@@ -26,11 +26,13 @@ from gptmagic.sdk.current import current_session
 from gptmagic.sdk.inputs import Input, Rows
 from gptmagic.sdk.partitions import first_sample
 from gptmagic.sdk.run import Run
+from gptmagic.sdk.session import calling_tool
 from gptmagic.sdk.spec import AgentSpec
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText
 from gptmagic.tools.functions.declaration import Declaration
 from gptmagic.tools.functions.lookup import ToolMaker, by_name
 from gptmagic.tools.functions.uses import uses_of
+from gptmagic.tools.namespace import AgentVariables
 from gptmagic.wording import one_line
 
 _UNNAMED = "agent"
@@ -56,6 +58,8 @@ class Agent(ToolMaker):
         elif not isinstance(source, AgentSpec):
             source = AgentSpec(*script_of(source, functions))
         spec = source.updated(options)
+        if isinstance(variables := spec.options.get("vars"), dict) and not calling_tool():
+            spec = spec.updated({"vars": AgentVariables(variables)})
         self.__setstate__((spec, spec.first_tool(current_session()), None))
 
     def __repr__(self) -> str:

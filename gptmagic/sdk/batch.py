@@ -31,6 +31,7 @@ class Batch(Run):
         parent: Run | None = None,
     ) -> None:
         self._task = task
+        self._retry: Batch | None = None
         task.prepare(session, context.options)
         super().__init__(session, task, context, label, parent)
 
@@ -74,13 +75,17 @@ class Batch(Run):
 
     def start_retry(self, options: Mapping[str, Any]) -> Self:
         """Like `retry`, for a caller that shows the new batch itself."""
-        self.wait()
+        latest: Batch = self
+        while latest._retry:  # a step that an earlier retry has finished is not repeated either
+            latest = latest._retry
+        latest.wait()
         task, old, file = self._task.again(), self._context, self.lifecycle.file
         task.kept = {at: run for at, run in enumerate(self._task.started) if not run.error}
         same_file = {"resume": "", "save_state": file.name if file else ""}
         new = self._session.prepare({**same_file, **options}, after=old)
-        new.use_journal(old.journal.retried(old.entry))
-        return type(self)(self._session, task, new, self.label)
+        new.use_journal(latest._context.journal.retried(latest._context.entry))
+        latest._retry = retry = type(self)(self._session, task, new, self.label)
+        return retry
 
     def wait_until_read(self) -> None:
         """From then on, a change to the user's rows or arguments cannot reach the batch."""

@@ -93,7 +93,7 @@ class Session:
 
     def resolve(self, given: Mapping[str, Any], base: Options) -> Options:
         """The options of a run that sets the `given` ones over those that `base` was given."""
-        return self._within(self._read(base.given.updated(given)), _calling_tool(), False)[0]
+        return self._within(self._read(base.given.updated(given)), calling_tool(), False)[0]
 
     def prepare(
         self,
@@ -108,7 +108,7 @@ class Session:
         Within a tool function the run is a sub-call. So it is of a `caller`, which drives it.
         """
         layers = after.options.given.updated(given) if after else Given(self.defaults, given)
-        call = caller or _calling_tool()
+        call = caller or calling_tool()
         options, parent = self._within(self._read(layers), call, caller is not None)
         resumed = options.resume.lifecycle.context if isinstance(options.resume, Run) else None
         journal, workspace = (
@@ -219,7 +219,7 @@ class Session:
         raise OptionError("resume takes a Run, or the file that save_state wrote.")
 
 
-def _calling_tool() -> CallBase | None:
+def calling_tool() -> CallBase | None:
     """The call of the function that is running here. What a credential does stays unseen."""
     call = output.call if (output := CallOutput.origin()) else None
     return call if isinstance(call, CallBase) and call.credential_key is None else None

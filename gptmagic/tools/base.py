@@ -162,6 +162,9 @@ class Invocation(Protocol):
 
     def workspace(self, *, create: bool = True) -> Path: ...
 
+    def relocate(self, data: bytes) -> bytes:
+        """`data`, in which the path of an earlier run's temporary workspace leads to this one."""
+
     def begin(self) -> None:
         """Note that the body starts to work, after which a kill leaves its effect in doubt."""
 

@@ -1,6 +1,6 @@
 """The namespace in which a model's Python code runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -11,19 +11,27 @@ from gptmagic.runtime.parcels import Parcel
 from gptmagic.runtime.snapshots import Snapshot
 
 
+class AgentVariables(dict[str, object]):
+    """Those of an agent that was made outside any tool, and that all rows and forks may call."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Names:
     """All variables at one point of a run, from which a fork, a row or a chat can go on.
 
     They all share one `scope`, since a function looks its names up in the dict that it was made in.
     Confined code leaves a `parcel`, which lacks the names `left_out`. The `snapshot` then has only
-    the variables that were given since.
+    the variables that were given since. The code that left them went on from the names `before`, if
+    it was not a run's first. `digests` are those of the user's variables among them.
     """
 
     snapshot: Snapshot
     scope: dict[str, Any] = field(default_factory=dict)
     parcel: Parcel | None = None
     left_out: Sequence[str] = ()
+    before: "Names | None" = None
+    digests: Mapping[str, str] = field(default_factory=dict)
+    given: Mapping[str, object] | None = None  # the variables that a run's first names come from
 
 
 class Namespace:
@@ -38,20 +46,22 @@ class Namespace:
         self.after: dict[str, Names] = {}
         self.has_new_code = False  # some of it was not reused from an earlier run
         self.has_lost_names = False  # some was reused from a file, which holds no objects
+        self.lost_variables: Sequence[str] = ()  # which that code had changed
         self.is_of_a_row = False  # so its code starts with the row's parameters too
         self.parameters: Mapping[str, object] | None = None  # which the first code got
-        self._first: Names | None = None  # as before any code ran
+        self.first: Names | None = None  # as before any code ran
         self._latest: Names | None = None
         self._live: dict[str, object] | None = dict(variables)  # unless they are yet to be copied
         self._digests: dict[str, str] | None = None
+        self._copies: dict[int, object] | None = None  # for the runs within a row or a fork
 
     @property
     def digests(self) -> dict[str, str]:
         """Of each variable as the run got it. They are first read before any code runs."""
         if self._digests is None:
-            has_copies = self._first and self._live is None
-            now = self._first.snapshot.restore() if self._first and has_copies else self.variables
-            if self._first and self._first.parcel:
+            has_copies = self.first and self._live is None
+            now = self.first.snapshot.restore() if self.first and has_copies else self.variables
+            if self.first and self.first.parcel:
                 now = {**self.variables, **now}
             self._digests = {n: _digest(n, now[n]) for n in self.variables if n in now}
         return self._digests
@@ -63,14 +73,28 @@ class Namespace:
 
     def start_row(self, snapshot: Snapshot) -> None:
         self._start_at(Names(snapshot), {})
-        self.is_of_a_row = True
+        self.is_of_a_row, self._copies = True, {}
+
+    def start_within(self, outer: "Namespace", earlier: Names | None) -> None:
+        """Within a row or a fork, work on its copies, or start as this run did `earlier`."""
+        self._copies = copies = outer._copies
+        if copies is None or not isinstance(self.variables, AgentVariables):
+            return
+        if earlier and earlier.given is self.variables:
+            self._start_at(earlier, {})
+            return
+        new = {name: value for name, value in self.variables.items() if id(value) not in copies}
+        for name, copy in Snapshot.of(new).restore().items():
+            copies[id(new[name])] = copy
+        self._live = {name: copies[id(value)] for name, value in self.variables.items()}
 
     def start_fork(self, parent: "Namespace") -> None:
         """Start as `parent` started, apart from any variables that the fork is given anew."""
         new = self._new_since(parent)
-        self._start_at(parent._first or Names(Snapshot.of(parent.variables)), new)
+        self._start_at(parent.first or Names(Snapshot.of(parent.variables)), new)
         self._digests = None if new else parent._digests
         self.is_of_a_row, self.parameters = parent.is_of_a_row, parent.parameters
+        self._copies = {}
 
     def start_next_turn(self, earlier: "Namespace") -> None:
         """The first turn to go on from `earlier` takes over its objects. Any other gets copies."""
@@ -81,20 +105,26 @@ class Namespace:
 
     def resume(self, earlier: "Namespace") -> None:
         """A variable that only the code of `earlier` has changed counts as unchanged."""
-        if not (earlier._first and earlier._latest):
+        if not (earlier.first and earlier._latest):
             return
-        old, now, left = earlier.digests, self.digests, earlier._latest.snapshot.restore()
-        changed = [n for n in now if now[n] != old.get(n) and now[n] != _digest(n, left.get(n))]
-        self._start_at(earlier._first, {name: self.variables[name] for name in changed})
+        old, now, left = earlier.digests, self.digests, earlier._latest.digests
+        changed = [n for n in now if now[n] not in (old.get(n), left.get(n))]
+        self._start_at(earlier.first, {name: self.variables[name] for name in changed})
         self._digests = {n: now[n] if n in changed else old.get(n, "") for n in now}
 
-    def reuse(self, call_id: str, names: Names | None) -> None:
+    def leads_to(self, names: Names | None) -> bool:
+        """Whether the code that left `names` in an earlier run began with the latest ones."""
+        if names is None:
+            return not self.has_new_code
+        return names is self._latest or names.before is self._before
+
+    def reuse(self, call_id: str, names: Names | None, lost_variables: Sequence[str]) -> None:
         """Go on from the `names` that the same call left in an earlier run."""
         if names:
             self._latest = self.after[call_id] = names
             self._live = None
         else:
-            self.has_lost_names = True
+            self.has_lost_names, self.lost_variables = True, lost_variables
 
     def release(self) -> None:
         """No turn will follow, so the snapshots are all that is still needed."""
@@ -105,7 +135,7 @@ class Namespace:
     def latest(self) -> Names:
         """The names from which the next code goes on."""
         if self._latest is None:
-            self._first = self._latest = Names(Snapshot.of(self._live or {}))
+            self.first = self._latest = Names(Snapshot.of(self._live or {}), given=self.variables)
         return self._latest
 
     def variables_to_copy(self, parameters: Mapping[str, object]) -> dict[str, object]:
@@ -115,7 +145,9 @@ class Namespace:
 
     def keep(self, call_id: str, parcel: Parcel, left_out: Sequence[str]) -> Names:
         """Go on from what a call's confined code has left."""
-        self._latest = self.after[call_id] = Names(Snapshot(), {}, parcel, left_out)
+        unknown = dict.fromkeys(self.variables, "")
+        names = Names(Snapshot(), {}, parcel, left_out, self._before, unknown)
+        self._latest = self.after[call_id] = names
         self._live = None
         return self._latest
 
@@ -127,11 +159,13 @@ class Namespace:
         return True
 
     @contextmanager
-    def opened(self, call_id: str, parameters: Mapping[str, object]) -> Iterator[dict[str, Any]]:
-        """The globals for one call's code."""
+    def opened(
+        self, call_id: str, parameters: Mapping[str, object], relocate: Callable[[bytes], bytes]
+    ) -> Iterator[dict[str, Any]]:
+        """The globals for one call's code. `relocate` leads their paths to this run's workspace."""
         latest = self.latest
         if self._live is None:
-            self._live = latest.snapshot.restore()
+            self._live = latest.snapshot.restore(relocate)
         self._live = self._with_parameters(self._live, parameters)
         scope = latest.scope
         scope.clear()
@@ -141,16 +175,22 @@ class Namespace:
         finally:
             self._live = {name: value for name, value in scope.items() if name[:2] != "__"}
             snapshot = Snapshot.of(self._live, latest.snapshot)
-            self._latest = self.after[call_id] = replace(latest, snapshot=snapshot)
+            digests = {name: _digest(name, self._live.get(name)) for name in self.variables}
+            names = Names(snapshot, scope, before=self._before, digests=digests)
+            self._latest = self.after[call_id] = names
 
     @property
     def names(self) -> list[str]:
         return list(self._live or ())
 
+    @property
+    def _before(self) -> Names | None:
+        return None if self._latest is self.first else self._latest
+
     def _with_parameters(
         self, variables: dict[str, object], parameters: Mapping[str, object]
     ) -> dict[str, object]:
-        if self._latest is not self._first:
+        if self._latest is not self.first:
             return variables
         self.parameters = deepcopy(parameters)
         return {**parameters, **variables}
@@ -159,7 +199,7 @@ class Namespace:
         if new:
             old = names.snapshot
             names = replace(names, snapshot=Snapshot.of({**old.restore(), **new}, old))
-        self._first = self._latest = names
+        self.first = self._latest = names
         self._live = None
 
     def _new_since(self, earlier: "Namespace") -> dict[str, object]:

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from gptmagic.errors import ToolError
+from gptmagic.errors import GPTScriptError, ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.models.messages import Channel
 from gptmagic.runtime.tables import Table, is_table
@@ -30,6 +30,10 @@ _DESCRIPTION = (
 _NAMES_LOST = (
     "The earlier code was reused from a saved run and did not run again, "
     "so the names that it defined are gone, and the variables are as they were given."
+)
+_VARIABLES_LOST = (
+    "New code needs {} as the reused code left it, and a saved run holds no objects. "
+    "Resume the run once more, and the earlier code runs again."
 )
 _LEFT_SANDBOX = (
     "The earlier code ran in the sandbox, so the names that it defined are gone, "
@@ -61,7 +65,8 @@ class Python(Body):
         return self.definition.description
 
     def uses(self, call: Invocation) -> dict[str, str]:
-        return {f"--vars {name}": digest for name, digest in call.namespace.digests.items()}
+        digests = {f"--vars {name}": digest for name, digest in call.namespace.digests.items()}
+        return {"--vars": " ".join(sorted(call.namespace.variables)), **digests}
 
     def approval(self, call: Invocation) -> CodeApproval:
         return CodeApproval("Run this Python code", _code(call), "python", caution=UNCONFINED)
@@ -83,7 +88,8 @@ class _CodeCall(PythonCall):
         self._tell_of_lost_names()
         if shared := namespace.shared:
             self.output.report(_SHARED.format(", ".join(shared)), Channel.NOTICE)
-        with self.guarded(), namespace.opened(self.call.id, row_parameters(self.call)) as scope:
+        opened = namespace.opened(self.call.id, row_parameters(self.call), self.call.relocate)
+        with self.guarded(), opened as scope:
             last, value = evaluate(code, scope, self.pictures)
             self.show(value)
         return self._result(last)
@@ -118,7 +124,7 @@ class _CodeCall(PythonCall):
         if names.left_out:
             self._tell(_LEFT_OUT.format(one_line(", ".join(names.left_out), 1000)))
         given = parcel_of(call.namespace.variables_to_copy(row_parameters(call)))
-        parcels = [names.parcel, given] if names.parcel else [given]
+        parcels = [names.parcel.edited(call.relocate), given] if names.parcel else [given]
         return await call.sandbox.start_interpreter(call.workspace(), parcels)
 
     def _hear(self, reply: "Printed | Display") -> None:
@@ -129,6 +135,8 @@ class _CodeCall(PythonCall):
             self.output.display({str(kind): data for kind, data in reply.bundle.items()})
 
     def _tell_of_lost_names(self) -> None:
+        if lost := self.call.namespace.lost_variables:
+            raise GPTScriptError(_VARIABLES_LOST.format(", ".join(lost)))
         if self.call.namespace.has_lost_names:
             self.call.namespace.has_lost_names = False
             self._tell(_NAMES_LOST)
