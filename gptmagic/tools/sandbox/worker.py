@@ -1,6 +1,7 @@
 """The confined process that runs a model's Python. It reads and writes lines of JSON."""
 
 import builtins
+import gc
 import io
 import json
 import os
@@ -26,7 +27,6 @@ class _Worker:
         self._sending = threading.Lock()
         self._courier = Courier()
         self._pandas_options: Mapping[str, object] = {}
-        self._start_of_main = sys.modules["__main__"]
         sys.modules["__main__"] = ModuleType("__main__")
         self._scope = vars(sys.modules["__main__"])
         vars(builtins)["display"] = self._display  # as in a notebook
@@ -39,6 +39,7 @@ class _Worker:
 
     def load(self, parcels: list[dict[str, list[str]]], pandas: Mapping[str, object]) -> None:
         self._pandas_options = pandas
+        gc.disable()  # which would only slow the imports that a parcel needs
         try:
             for parcel in [self._courier.decode(data) for data in parcels]:
                 self._scope.update(unpack(parcel))
@@ -46,6 +47,8 @@ class _Worker:
             self.send("loaded", refusal=str(error))
         else:
             self.send("loaded", refusal="")
+        gc.freeze()
+        gc.enable()
 
     def run(self, code: str) -> None:
         sys.stdout, sys.stderr = _Stream(self, "stdout"), _Stream(self, "stderr")
