@@ -145,7 +145,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.rows
 	$(BIN)/python -m benchmarks.storage
 	$(BIN)/python -m benchmarks.forks
-	$(BIN)/python -m benchmarks.sandbox
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m benchmarks.sandbox
 	$(BIN)/python -m benchmarks.rate_limits
 	$(BIN)/python -m benchmarks.runaways
 	$(BIN)/python -m benchmarks.endurance
