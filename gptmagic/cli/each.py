@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ from gptmagic.engine.events import Event
 from gptmagic.engine.trace import CallRecord
 from gptmagic.errors import OptionError
 from gptmagic.models.messages import Json
-from gptmagic.runtime.files import FileGuard, Length
+from gptmagic.runtime.files import FileGuard
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.flags import write_text
@@ -44,12 +45,10 @@ def run_each(spec: AgentSpec, flags: argparse.Namespace, session: Session, ask: 
     finally:
         writer.add_ended_rows()
         # A run with no answer at all must not replace the answers of an earlier one.
-        if file and (length := _count_answers(text := "".join(writer.lines))) > (0,):
-            guard = FileGuard(file, _count_answers)
-            guard.protect(length)
+        if file and (answered := _answered_rows(text := "".join(writer.lines))):
+            if answered.total() < len(rows):
+                _keep_other_answers(file, answered)
             write_text(file, text)
-            if notice := guard.finish(length):
-                print(visible(notice), file=sys.stderr)
     batch.text()
     has_failures = any(row.error for row in batch.runs)
     if has_failures or not flags.quiet:
@@ -101,15 +100,24 @@ class _Writer(Follower):
         }
 
 
-def _count_answers(text: str) -> Length:
-    """Of a file that `--each` wrote. Any other file has none."""
-    answers = 0
+def _keep_other_answers(file: str, answered: Counter[str]) -> None:
+    """Copy `file` beside itself, if it answers a row that is not among the `answered` ones."""
+    words = "{name} held answers to rows that have none now. Those are now in {copy}."
+    guard = FileGuard(file, lambda held: ((_answered_rows(held) - answered).total(),), words)
+    guard.protect((0,))
+    if notice := guard.finish((0,)):
+        print(visible(notice), file=sys.stderr)
+
+
+def _answered_rows(text: str) -> Counter[str]:
+    """The fields of each row that has an answer in `text`. Lines of another kind do not count."""
+    rows = Counter[str]()
     for line in text.split("\n"):
         with suppress(ValueError, RecursionError):
             match json.loads(line):
-                case {"row": _, "answer": _, "error": None}:
-                    answers += 1
-    return (answers,)
+                case {"fields": fields, "answer": _, "error": None}:
+                    rows[json.dumps(fields, sort_keys=True)] += 1
+    return rows
 
 
 def _delimiter(given: str | None) -> str | None:

@@ -83,10 +83,17 @@ class FileGuard:
 
     `measure` gives the length of a saved text. It raises `OptionError` for a text of another kind,
     in which case the file is refused. Call `protect` before each write, and `finish` at the end.
+    `notice` says where the `copy` of the file `name` is.
     """
 
-    def __init__(self, name: str, measure: Callable[[str], Length]) -> None:
+    def __init__(
+        self,
+        name: str,
+        measure: Callable[[str], Length],
+        notice: str = "{name} held a longer state, which is now in {copy}.",
+    ) -> None:
         self._name = name
+        self._notice = notice
         self._path = Path(name).absolute()
         self._copy: Path | None = None
         with self._explaining():
@@ -115,8 +122,7 @@ class FileGuard:
             copy.unlink(missing_ok=True)
         if kept is None:
             return None
-        where = Path(self._name).with_name(kept.name)
-        return f"{self._name} held a longer state, which is now in {where}."
+        return self._notice.format(name=self._name, copy=Path(self._name).with_name(kept.name))
 
     def _first_equal_to(self, copy: Path) -> Path:
         """Running the same cells again must not pile up equal copies."""

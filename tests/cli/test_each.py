@@ -196,3 +196,23 @@ def test_fewer_answers_do_not_destroy_those_that_the_file_held(command, scripted
     assert (status, Path("out.1.jsonl").read_text()) == (2, old)
     assert "now in out.1.jsonl" in said
     assert "retry()" not in said
+
+
+def test_an_answer_is_kept_though_the_file_gets_as_many_others(each, scripted):
+    refused = ["Oslo"]
+    scripted(lambda r: {"status": 400} if refused[0] in r["messages"][1]["content"] else "Fine.")
+    for program in ("Old.", "Old."):
+        assert each("rows.csv", CLEAN, "-o", "out.jsonl", program=program)[0] == 2
+    assert not Path("out.1.jsonl").exists()
+    old, refused[0] = Path("out.jsonl").read_bytes(), "twice"
+    each("rows.csv", CLEAN, "-o", "out.jsonl", program="New.")
+    assert Path("out.1.jsonl").read_bytes() == old
+
+
+def test_a_complete_batch_replaces_a_longer_file_and_any_batch_one_of_another_kind(each, scripted):
+    scripted(lambda r: {"status": 400} if "Hull" in str(r) else "Fine.")
+    each("rows.csv", CLEAN, "-o", "out.jsonl")
+    assert each("rows.csv", "city\nOslo\n", "-o", "out.jsonl")[0] == 0
+    each("rows.csv", "city\nOslo\nHull\n", "-o", save("notes.txt", "[1]\nwords"), program="Go.")
+    assert [len(lines(Path(name).read_text())) for name in ("out.jsonl", "notes.txt")] == [1, 2]
+    assert not list(Path().glob("*.1.*"))
