@@ -54,7 +54,9 @@ def execute(
     try:
         return inbox.run(run_script(progress, host, functions, limits))
     except BaseException as error:
-        vars(error)["state"] = progress.to_json()
+        # Until the program has come as far as the file, the file holds more than `progress`.
+        is_behind = saved and saved.has_results and not host.has_new_results
+        vars(error)["state"] = state if is_behind else progress.to_json()
         raise
 
 
@@ -79,6 +81,7 @@ class _PythonHost:
     def __init__(
         self, tools: Mapping[str, Callable[..., object]], inbox: Inbox, saved: "SavedCalls | None"
     ) -> None:
+        self.has_new_results = False
         self._saved = saved
         self._tools = tools
         self._inbox = inbox
@@ -87,9 +90,13 @@ class _PythonHost:
         self._fatal: GPTScriptError | None = None
 
     async def call_tool(self, name: str, args: Arguments) -> object:
-        if self._saved:
-            with suppress(KeyError):
-                return self._saved.take(name, self._tools[name], args)
+        if self._saved and (finished := self._saved.take(name, args)):
+            return finished.result(self._tools[name])
+        result = await self._call(name, args)
+        self.has_new_results = True
+        return result
+
+    async def _call(self, name: str, args: Arguments) -> object:
         function = _as_tool_error()(_with_arguments(self._tools[name], args))
         async with self._turn:
             if self._fatal:

@@ -243,15 +243,18 @@ def take_course(state: PlanState, plan: Entry) -> None:
         _overlay(state.order, *note["order"])
 
 
-def finished_calls(plan: Entry) -> list[Entry]:
-    calls = (call for call in plan.children if not _is_attempt(call))
-    return [call for call in calls if call.output is not None and not call.must_retry]
+def program_calls(plan: Entry) -> list[Entry]:
+    return [call for call in plan.children if not _is_attempt(call)]
+
+
+def is_finished(call: Entry) -> bool:
+    return call.output is not None and not call.must_retry
 
 
 def _finished_below(call: CallBase) -> int:
     """How many calls of its program an earlier run of this plan has finished."""
     saved = call.journal.earlier.get(call.entry.place)
-    return len(finished_calls(saved)) if saved else 0
+    return sum(map(is_finished, program_calls(saved))) if saved else 0
 
 
 def _is_attempt(entry: Entry) -> bool:

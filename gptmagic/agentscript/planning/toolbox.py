@@ -44,14 +44,14 @@ class PlanTool:
         self.link = link
         self._definition = definition = link.tool.definition
         self._takes_text = link.tool.is_prompt and not definition.parameters
-        self._schema = _ONE_TEXT if self._takes_text else _without_refs(definition.args or {})
+        self._schema = _ONE_TEXT if self._takes_text else without_refs(definition.args or {})
         self._parameters: Json = self._schema.get("properties") or {}
         body = body_of(link.tool)
         kind = body.kind if body else CallKind.PROMPT
         self._is_typed = kind in {CallKind.FUNCTION, CallKind.SERVICE}
         self._may_be_json = definition.json_response or kind is CallKind.SERVICE
         returns = {} if definition.json_response else body.result_schema if body else _TEXT
-        self._returns = _without_refs(returns)
+        self._returns = without_refs(returns)
 
     @property
     def declaration(self) -> str:
@@ -88,7 +88,7 @@ class PlanTool:
         if is_json or (self._may_be_json and output.lstrip().startswith(("{", "["))):
             with suppress(ValueError, RecursionError):
                 data = json.loads(output)
-        return _dates_for_program(data, self._returns)
+        return dates_for_program(data, self._returns)
 
     def _ends_with_named(self, args: Sequence[Any]) -> bool:
         if not (args and isinstance(last := args[-1], dict)):
@@ -140,11 +140,11 @@ def _is_path(name: str) -> bool:
     return all(map(typescript.is_identifier, name.split(".")))
 
 
-def _without_refs(schema: Json) -> Json:
+def without_refs(schema: Json) -> Json:
     return tidy(schema) if "$defs" in schema else schema
 
 
-def _dates_for_program(result: Any, schema: Any) -> Any:
+def dates_for_program(result: Any, schema: Any) -> Any:
     """`result`, with a date in place of each text that `schema` says is one."""
 
     def parse(value: object, _format: str) -> object:
