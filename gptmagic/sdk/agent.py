@@ -72,8 +72,9 @@ class Agent(ToolMaker):
     @starts_runs
     def start(self, /, *args: Any, **kwargs: Any) -> Run:
         """Start a call. Its run gives the answer when it is awaited, or as `answer`."""
-        spec, session = self.spec, current_session()
-        turn = spec.turn(session, opening=self._opening(args, kwargs))
+        opening, session = self._opening(args, kwargs), current_session()
+        spec = self._sampled(opening.text, is_random=False)
+        turn = spec.turn(session, opening=opening)
         shown = (*map(_brief, args), *(f"{name}={_brief(v)}" for name, v in kwargs.items()))
         run = session.start(turn, spec.options, f"{self.__name__}({', '.join(shown)})")
         session.watch(run, spec.values.answers)
@@ -85,10 +86,8 @@ class Agent(ToolMaker):
         named = {self._declared.get(name, name): value for name, value in arguments.items()}
         values = replace(self.spec.values, given={**self.spec.values.given, **named})
         session = current_session()
-        spec = replace(self.spec, values=values)
         is_random = self._pickled_by not in {None, os.getpid()} and bool(self._first.temperature)
-        if first := first_sample(is_random=is_random):
-            spec = spec.updated({"sample": spec.options.get("sample", 0) + first})
+        spec = replace(self._sampled(None, is_random=is_random), values=values)
         batch = spec.each(session, Rows.of(rows), self.__name__)
         session.watch(batch, values.answers)
         batch.wait_until_read()
@@ -121,6 +120,11 @@ class Agent(ToolMaker):
         self.__name__ = self.__qualname__ = spec.name or first.name or _UNNAMED
         self.__signature__ = _signature(spec, first)
         self.__doc__ = _docstring(first)
+
+    def _sampled(self, input: str | None, *, is_random: bool) -> AgentSpec:
+        """The description for a call with `input`, or for a batch, as a part of a larger job."""
+        spec, first = self.spec, first_sample((self.__name__, input), is_random=is_random)
+        return spec.updated({"sample": spec.options.get("sample", 0) + first}) if first else spec
 
     def _opening(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Input:
         try:
