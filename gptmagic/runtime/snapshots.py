@@ -1,7 +1,8 @@
 """Variables as they were at one moment, from which any number of copies can be made.
 
 They are pickled, which is many times faster than `copy.deepcopy`, and are never read by another
-process. So code, which a pickle would look up by its name, is simply shared.
+process. So code, which a pickle would look up by its name, is simply shared. Only a model's own
+functions are copied, for the sake of what their closures and defaults hold.
 """
 
 import io
@@ -9,14 +10,24 @@ import pickle
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from functools import WRAPPER_ASSIGNMENTS
+from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
 from typing import Any, Self
 
 from gptmagic.runtime.tables import is_instance
 
+
+@dataclass
+class _Original:
+    """It takes a function through a pickle as it is, for its copy to be made from."""
+
+    function: FunctionType
+
+
 _CODE = (type, FunctionType, BuiltinFunctionType, ModuleType)
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))  # which hold no data
-_SHARED = (*_CODE, *_LOCKS)
+_SHARED = (*_CODE, *_LOCKS, _Original)
+_FUNCTION_STATE = ("__defaults__", "__kwdefaults__", "__dict__", *WRAPPER_ASSIGNMENTS)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,15 +40,23 @@ class Snapshot:
     _references: tuple[object, ...] = ()
 
     @classmethod
-    def of(cls, variables: Mapping[str, object], earlier: "Snapshot | None" = None) -> Self:
-        """What is unchanged since an `earlier` snapshot, such as a column, takes no more memory."""
+    def of(
+        cls,
+        variables: Mapping[str, object],
+        earlier: "Snapshot | None" = None,
+        scope: object = None,
+    ) -> Self:
+        """What is unchanged since an `earlier` snapshot, such as a column, takes no more memory.
+
+        A function is copied if `scope` is its globals.
+        """
         known = (*earlier._chunks, *earlier._buffers) if earlier else ()
         try:
-            return cls({}, *_Writer(known).parts(dict(variables)))
+            return cls({}, *_Writer(known, scope).parts(dict(variables)))
         except Exception:  # whatever a value's own methods raise
-            shared = {name: value for name, value in variables.items() if not _can_be_copied(value)}
+            shared = {n: value for n, value in variables.items() if not _can_copy(value, scope)}
             rest = {name: value for name, value in variables.items() if name not in shared}
-            return cls(shared, *_Writer(known).parts(rest))
+            return cls(shared, *_Writer(known, scope).parts(rest))
 
     def restore(self, edit: Callable[[bytes], bytes] = bytes) -> dict[str, Any]:
         """New copies of the variables. Those that were one object still are."""
@@ -50,7 +69,8 @@ class Snapshot:
 
 
 class _Writer(pickle.Pickler):
-    def __init__(self, known: Iterable[bytes] = ()) -> None:
+    def __init__(self, known: Iterable[bytes], scope: object) -> None:
+        self._scope = scope
         self._known = {part: part for part in known}
         self._chunks: list[bytes] = []
         self._buffers: list[bytes] = []
@@ -65,6 +85,11 @@ class _Writer(pickle.Pickler):
         self._chunks.append(self._known.get(data := bytes(chunk), data))
 
     def reducer_override(self, value: object) -> Any:
+        if isinstance(value, FunctionType) and value.__globals__ is self._scope:
+            state = {name: getattr(value, name) for name in _FUNCTION_STATE}
+            return _function, (_Original(value), value.__closure__), (None, state)
+        if isinstance(value, CellType):
+            return CellType, (), (None, _contents(value))
         # A copy of a figure would be one more figure for pyplot to show.
         is_shared = isinstance(value, _SHARED) or is_instance(value, "matplotlib.artist", "Artist")
         if not is_shared or value is _reference or _is_pickles_own(value):
@@ -85,6 +110,18 @@ class _Reader(pickle.Unpickler):
         return super().find_class(module, name)
 
 
+def _function(like: _Original, closure: tuple[CellType, ...] | None) -> FunctionType:
+    code, scope = like.function.__code__, like.function.__globals__
+    return FunctionType(code, scope, closure=closure)
+
+
+def _contents(cell: CellType) -> dict[str, object]:
+    try:
+        return {"cell_contents": cell.cell_contents}
+    except ValueError:  # the variable has no value yet
+        return {}
+
+
 def _reference(position: int) -> object:
     """It stands in a pickle for a value that is shared, and `_Reader` replaces it."""
     raise NotImplementedError
@@ -94,9 +131,9 @@ def _is_pickles_own(value: object) -> bool:
     return getattr(value, "__module__", None) == "copyreg"
 
 
-def _can_be_copied(value: object) -> bool:
+def _can_copy(value: object, scope: object) -> bool:
     try:
-        _Writer().parts(value)
+        _Writer((), scope).parts(value)
     except Exception:
         return False
     return True

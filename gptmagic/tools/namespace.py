@@ -173,8 +173,8 @@ class Namespace:
         try:
             yield scope
         finally:
-            self._live = {name: value for name, value in scope.items() if name[:2] != "__"}
-            snapshot = Snapshot.of(self._live, latest.snapshot)
+            self._live = {name: value for name, value in scope.items() if not name.endswith("__")}
+            snapshot = Snapshot.of(self._live, latest.snapshot, scope)
             digests = {name: _digest(name, self._live.get(name)) for name in self.variables}
             names = Names(snapshot, scope, before=self._before, digests=digests)
             self._latest = self.after[call_id] = names
@@ -198,7 +198,7 @@ class Namespace:
     def _start_at(self, names: Names, new: Mapping[str, object]) -> None:
         if new:
             old = names.snapshot
-            names = replace(names, snapshot=Snapshot.of({**old.restore(), **new}, old))
+            names = replace(names, snapshot=Snapshot.of({**old.restore(), **new}, old, names.scope))
         self.first = self._latest = names
         self._live = None
 

@@ -212,3 +212,25 @@ def test_rows_get_copies_of_an_object_that_holds_a_lock(player):
     shop = {"items": [1], "lock": threading.Lock()}
     rows = [rounds(python(f"shop['items'].append({n}); sum(shop['items'])")) for n in (10, 20)]
     assert Agent(CODE, vars={"shop": shop}, confirm=False).each(rows).answers == ["11", "21"]
+
+
+STATES = {  # how a state is made, how N is added to it, and how it is read
+    "alias": ("a = {'k': [[0]]}; b = a['k'][0]", "b[0] += N", "a['k'][0][0]"),
+    "global": ("a = 0\ndef add(n):\n global a; a += n", "add(N)", "a"),
+    "closure": (
+        "def make(a):\n def add(n):\n  nonlocal a; a += n; return add and a\n"
+        " return add, lambda: a\nadd, read = make(0)",
+        "add(N)",
+        "read()",
+    ),
+    "default": ("def add(n, all=[]):\n all.append(n); return sum(all)", "add(N)", "add(0)"),
+    "attribute": ("def f(): pass\nf.n = 0", "f.n += N", "f.n"),
+    "private": ("__a = 0", "__a += N", "__a"),
+}
+
+
+@pytest.mark.parametrize(("make", "add", "read"), STATES.values(), ids=STATES)
+def test_each_fork_starts_from_the_state_before_its_step(client, player, make, add, read):
+    run = client.evaluate(CODE, input=rounds(*map(python, (make, add.replace("N", "1"), read))))
+    forks = [run.fork(calls(run)[1], input={"code": add.replace("N", n)}) for n in ("10", "200")]
+    assert [each.text() for each in (run, *forks)] == ["1", "10", "200"]
