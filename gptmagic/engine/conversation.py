@@ -1,17 +1,26 @@
 """A prompt tool's loop: ask the model, run the calls that it asks for, and ask again."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 
 from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.events import CallContinue, CallFinish, CallStart, CallState, CallSubCalls
-from gptmagic.engine.journal import Past
+from gptmagic.engine.journal import Entry, Past
 from gptmagic.engine.request import build_request, tool_input, tool_specs, user_message
+from gptmagic.engine.shortening import Shortened, shortenings
 from gptmagic.engine.state import Outcome, SubCall
-from gptmagic.engine.steps import forget_replies, request_step
-from gptmagic.errors import ContextOverflowError, LimitError, ModelError, Retry, ToolError
+from gptmagic.engine.steps import forget_replies, is_recorded, is_repeated, request_step
+from gptmagic.errors import (
+    ContextOverflowError,
+    LimitError,
+    ModelError,
+    ReplayError,
+    Retry,
+    ToolError,
+)
 from gptmagic.language.naming import find_offered, offered_tools
 from gptmagic.language.program import Link
 from gptmagic.language.sharing import Role, links_in_role
@@ -31,7 +40,11 @@ from gptmagic.models.routing import named_place
 from gptmagic.runtime.attachments import check_sizes
 from gptmagic.tools.base import Approval, CallKind, ChatFinished, provenance
 from gptmagic.tools.capture import shorten
-from gptmagic.wording import count
+
+_TOO_LONG = (
+    "The request is longer than the model can read. Shorten the input or context, lower "
+    "max_tool_output (--max-tool-output), or use a larger model."
+)
 
 
 class Conversation:
@@ -45,6 +58,7 @@ class Conversation:
         self._tools = tool_specs(self._offered)
         self._definition = replace(call.tool.definition, instructions=call.entry.instructions)
         self._edited_system: tuple[Message, ...] | None = None
+        self._task: Message | None = None  # the user's message that began the turn
         self._requests = 0
         self._refused: list[int] = []  # the number of each request whose answer met a `Retry`
 
@@ -61,6 +75,7 @@ class Conversation:
         elif call.frame or message not in {"", "{}"}:
             check_sizes(message, call.options)
             self._history.append(user_message(message))
+        self._task = next((m for m in reversed(self._history) if m.role == "user"), None)
         return await self._answer(sub_calls)
 
     @property
@@ -114,32 +129,38 @@ class Conversation:
             check_sizes(text, call.options)
         entry = call.entry.request()
         self._requests += 1
+        self._shorten_as_before(entry, tools)
         while True:
-            request = self._request(tools)
+            request = self._request(tools, self._history)
             try:
                 reply = await request_step(call, entry, request)
                 break
             except ContextOverflowError as error:
-                self._drop_oldest_turns(error)
+                if not (step := next(self._shortenings(), None)):
+                    raise ContextOverflowError(f"{error}\n{_TOO_LONG}") from None
+                self._shorten(entry, [step])
+            except ReplayError:
+                if not self._shorten_as_recorded(entry, tools):
+                    raise
         if entry.edit and isinstance(entry.edit.input, Request):
             self._keep_edit(request, entry.edit.input)
         reply = replace(reply, calls=tuple(map(self._with_unique_id, reply.calls)))
         self._history.append(reply.as_message())
         return reply
 
-    def _request(self, tools: Sequence[ToolSpec]) -> Request:
+    def _request(self, tools: Sequence[ToolSpec], history: Sequence[Message]) -> Request:
         call = self._call
         request = build_request(
             self._definition,
             list(zip(self._contexts, call.context, strict=True)),
-            self._history,
+            history,
             tools,
             call.env,
             call.options,
             call.answer_format,
         )
         if self._edited_system is not None:
-            return replace(request, messages=(*self._edited_system, *self._history))
+            return replace(request, messages=(*self._edited_system, *history))
         # The cache notes a reply on its request's last message, which must not be a shared one.
         if [message.role for message in request.messages[:2]] == ["system", "user"]:
             system = call.run_context.shared(request.messages[0])
@@ -155,18 +176,31 @@ class Conversation:
         if has_attached or system != tuple(m for m in request.messages if m.role == "system"):
             self._edited_system = system
 
-    def _drop_oldest_turns(self, error: ContextOverflowError) -> None:
-        starts = [i for i, m in enumerate(self._history) if i and m.role == "user"]
-        if not (starts and self._call.tool.definition.chat):
-            raise ContextOverflowError(
-                f"{error}\nThe request is longer than the model can read. Shorten the input or "
-                "context, lower max_tool_output (--max-tool-output), or use a larger model."
-            ) from None
-        # A quarter at a time, so that a long chat needs few refused requests to fit again.
-        dropped = max(len(starts) // 4, 1)
-        del self._history[: starts[dropped - 1]]
-        notice = f"The chat outgrew the model: dropped the oldest {count(dropped, 'turn')}."
-        self._call.report(notice, Channel.NOTICE)
+    def _shortenings(self) -> Iterator[Shortened]:
+        return shortenings(self._history, self._task if self._definition.chat else None)
+
+    def _shorten(self, entry: Entry, steps: Sequence[Shortened]) -> None:
+        self._history[:] = steps[-1].history
+        entry.shortenings += len(steps)
+        for step in steps:
+            self._call.report(step.notice, Channel.NOTICE)
+
+    def _shorten_as_before(self, entry: Entry, tools: Sequence[ToolSpec]) -> None:
+        """A request that an earlier run had to shorten can be reused only in that form."""
+        earlier = self._call.journal.earlier.get(entry.place)
+        steps = list(islice(self._shortenings(), earlier.shortenings)) if earlier else []
+        if steps and is_repeated(self._call, entry, self._request(tools, steps[-1].history)):
+            self._shorten(entry, steps)
+
+    def _shorten_as_recorded(self, entry: Entry, tools: Sequence[ToolSpec]) -> bool:
+        """A recording holds no refusal, only the reply to the request that fitted."""
+        steps = []
+        for step in self._shortenings():
+            steps.append(step)
+            if is_recorded(self._call, self._request(tools, step.history)):
+                self._shorten(entry, steps)
+                return not entry.edit
+        return False
 
     async def _in_format(self, answer: str) -> str:
         """`answer` if it has the format, or else the model's one attempt to correct it."""

@@ -49,8 +49,7 @@ async def tool_step(
 
 async def request_step(call: CallBase, entry: Entry, request: Request) -> Reply:
     """The reply to `request`, which the model gives unless the journal or the user does."""
-    entry.input = request
-    entry.definition = _own_model(call) or call.options.default_model or ""
+    _describe(call, entry, request)
     listener = _Listener(call, entry)
     try:
         given = cast(Reply | None, await _intercept(call, entry, reuse.recall(call, entry)))
@@ -70,6 +69,17 @@ async def request_step(call: CallBase, entry: Entry, request: Request) -> Reply:
         cause = "Max Tokens" if request.max_tokens else "the model's own limit"
         call.report(f"The reply was cut short by {cause}.", Channel.NOTICE)
     return reply
+
+
+def is_repeated(call: CallBase, entry: Entry, request: Request) -> bool:
+    """Whether an earlier run made this `request` at the place of `entry`."""
+    _describe(call, entry, request)
+    earlier = reuse.recall(call, entry)
+    return earlier is not None and reuse.is_same_step(call, entry, earlier)
+
+
+def is_recorded(call: CallBase, request: Request) -> bool:
+    return call.run_context.models.has_reply(request, _own_model(call))
 
 
 def forget_replies(call: CallBase, number: int = 2) -> None:
@@ -119,6 +129,11 @@ async def _intercept(call: CallBase, entry: Entry, earlier: Entry | None) -> Ste
 def _is_within(entry: Entry) -> bool:
     """A call's filters stand outside its step, and are steps of their own."""
     return entry.kind is not CallKind.FILTER
+
+
+def _describe(call: CallBase, entry: Entry, request: Request) -> None:
+    entry.input = request
+    entry.definition = _own_model(call) or call.options.default_model or ""
 
 
 def _own_model(call: CallBase) -> str:

@@ -145,6 +145,11 @@ class Gateway:
         prices.spending.add(route.label, usage)
         return replace(reply, usage=usage)
 
+    def has_reply(self, request: Request, script_model: str) -> bool:
+        """Whether `request` can be answered with no model to ask."""
+        route = self._routes.get(script_model) or choose_route(script_model, self._options)
+        return bool(self._stored.find(self._stored.key(request), route, no_model=True))
+
     def forget(self, request: Request, script_model: str) -> None:
         """Remove the reply to `request` from the cache, so that the next run asks again."""
         if self._options.cache and (route := self._routes.get(script_model)):
