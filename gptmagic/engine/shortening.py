@@ -46,11 +46,11 @@ def _without_oldest_results(history: Sequence[Message]) -> Shortened | None:
         if to_free > 0 and message.result and (gain := _gain(message)):
             shorter[at] = Message("tool", (ToolResult(message.result.call_id, (_LEFT_OUT,)),))
             left_out[names.get(message.result.call_id, "a tool")] += 1
-            to_free -= gain
+            to_free, last = to_free - gain, len(names)
     if not left_out:
         return None
     tools = one_line(", ".join(f"{number} of {name}" for name, number in left_out.items()), 200)
-    results = count(left_out.total(), "tool result")
+    results = f"{count(left_out.total(), 'tool result')} of the first {count(last, 'call')}"
     return Shortened(shorter, f"The turn outgrew the model: left out {results} ({tools}).")
 
 
