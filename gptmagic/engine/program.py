@@ -1,8 +1,11 @@
 """Loads a program and takes one turn of it."""
 
+import inspect
 import json
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 from gptmagic.engine.call import Call
 from gptmagic.engine.request import AnswerFormat
@@ -50,11 +53,34 @@ class KnownTools:
         defined = [*self.defined, *(t for t in outer.defined if t.name.lower() not in names)]
         return KnownTools(defined, {**outer.namespace, **self.namespace})
 
+    def follow(self) -> Callable[[], "KnownTools"]:
+        """A function that gives these tools with the later `def`s of the notebook or script.
 
-async def load_program(script: Script, known_tools: KnownTools, options: Options) -> Tool:
+        Only a function that `__main__` has under its name at this moment is followed. One that has
+        been replaced already was chosen on purpose, as when two versions are compared.
+        """
+        main = vars(sys.modules["__main__"])
+        names = {id(f): name for name, f in self.namespace.items() if main.get(name) is f}
+
+        def latest(function: object) -> object:
+            new = main.get(names[id(function)]) if id(function) in names else None
+            # The functions that one `def` makes in a loop are not versions of each other.
+            code = _code_of(new)
+            return new if code and code is not _code_of(function) else function
+
+        return lambda: KnownTools(self.defined, {n: latest(f) for n, f in self.namespace.items()})
+
+
+def _code_of(function: object) -> object:
+    return getattr(inspect.unwrap(function), "__code__", None) if callable(function) else None
+
+
+async def load_program(
+    script: Script, known_tools: KnownTools, options: Options, folder: Path | None = None
+) -> Tool:
     """The entry tool of `script`. Nothing is run."""
     library = ToolLibrary(options, known_tools.namespace)
-    return await Loader(library, options, known_tools.defined).load(script)
+    return await Loader(library, options, known_tools.defined, folder).load(script)
 
 
 def starting_point(entry: Tool) -> tuple[Link, list[Link]]:

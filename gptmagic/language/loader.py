@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from hashlib import sha256
 from pathlib import Path
 from typing import Protocol
 
@@ -12,7 +13,7 @@ from gptmagic.language.document import Line, ToolDef
 from gptmagic.language.parser import find_line, parse, split_lines
 from gptmagic.language.program import SHARES, USES, Link, Tool
 from gptmagic.language.reference import Reference, parse_reference
-from gptmagic.language.sources import InlineSource, Source, UrlSource, decode, is_url
+from gptmagic.language.sources import FileSource, InlineSource, Source, UrlSource, decode, is_url
 from gptmagic.options import Options
 from gptmagic.wording import suggestion
 
@@ -72,12 +73,22 @@ class _Module:
 
 
 class Loader:
-    """Loads one program. `defined` are tools that any local script may name."""
+    """Loads one program. `defined` are tools that any local script may name.
 
-    def __init__(self, library: Library, options: Options, defined: Iterable[ToolDef] = ()) -> None:
+    A path that is not written in a file starts at `folder`, by default the working folder.
+    """
+
+    def __init__(
+        self,
+        library: Library,
+        options: Options,
+        defined: Iterable[ToolDef] = (),
+        folder: Path | None = None,
+    ) -> None:
         self._library = library
         self._options = options
-        self._here = InlineSource("", Path.cwd())
+        self._here = InlineSource("", folder or Path.cwd())
+        self._files: dict[Path, bytes] = {}
         self._modules: dict[Source, _Module] = {}
         self._unlinked: deque[tuple[Tool, _Module]] = deque()
         self._queued: set[Tool] = set()
@@ -101,6 +112,7 @@ class Loader:
         entry, *_ = self._take(module, self._options.sub_tool or "")
         while self._unlinked:
             await self._link(*self._unlinked.popleft())
+        entry.files = self._files
         return entry
 
     async def _link(self, tool: Tool, module: _Module) -> None:
@@ -166,6 +178,8 @@ class Loader:
         if holder not in self._modules:
             text = decode(holder, content, self._options)
             self._modules[holder] = await self._read(holder, text)
+            if isinstance(holder, FileSource):
+                self._files[holder.path] = sha256(content).digest()
         return self._modules.setdefault(source, self._modules[holder])
 
     async def _read(self, source: Source, text: str) -> _Module:

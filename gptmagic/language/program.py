@@ -2,7 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
 
 from gptmagic.language.document import ToolDef
 from gptmagic.language.reference import Reference, compact_json
@@ -26,6 +29,7 @@ class Tool:
     `links` is keyed by the fields in `USES` and `SHARES`. A tool that was not written in
     GPTScript, such as a built-in or a Python function, carries its body as `native`.
     A function from a file is complete only once its `module`, a tool that imports it, has run.
+    The entry of a program has the SHA-256 of each of the local `files` that it was loaded from.
     """
 
     definition: ToolDef
@@ -35,6 +39,7 @@ class Tool:
     links: defaultdict[str, list["Link"]] = field(
         default_factory=lambda: defaultdict(list), repr=False
     )
+    files: dict[Path, bytes] = field(default_factory=dict, repr=False)
 
     @property
     def name(self) -> str:
@@ -59,6 +64,14 @@ class Tool:
         Its body then sets its own `links["export"]` and `links["export_context"]`.
         """
         return self.definition.instructions.partition("\n")[0].split()[:1] == ["#!mcp"]
+
+    def was_edited(self) -> bool:
+        """Whether one of its `files` has another content now. One that is gone has none."""
+        for path, digest in self.files.items():
+            with suppress(OSError):
+                if path.is_file() and sha256(path.read_bytes()).digest() != digest:
+                    return True
+        return False
 
     def reachable(self) -> Iterator["Tool"]:
         """This tool and all that it leads to, nearest first."""

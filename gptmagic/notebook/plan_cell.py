@@ -26,7 +26,7 @@ def run_plan(session: "NotebookSession", flags: Namespace, cell: str) -> None:
     given["input"] = "" if flags.code else cell.strip()
     task = Planning(
         listed(flags.tools),
-        session.known_tools,
+        lambda: session.known_tools,
         session.secrets,
         variables=given.get("vars", {}),
         # The blank line stands for the magic's own, so that lines have the cell's numbers.

@@ -96,7 +96,7 @@ class GPTScript:
         functions = [tool for tool in tools if not isinstance(tool, str | ToolDef)]
         planning = Planning(
             list(map(_reference_to, tools)),
-            KnownTools(defined, by_name(functions)),
+            KnownTools(defined, by_name(functions)).follow(),
             self._session.secrets,
             variables=variables or {},
             code=code,
@@ -157,7 +157,8 @@ class GPTScript:
 
     def _start(self, script: Script, known_tools: KnownTools, options: Mapping[str, Any]) -> Run:
         state = options.get("chat_state", self._session.settings.get("chat_state"))
-        return self._session.start(Turn(script, known_tools, load_state(state)), options)
+        turn = Turn(script, known_tools, load_state(state), find_tools=known_tools.follow())
+        return self._session.start(turn, options)
 
 
 def script_of(

@@ -1,7 +1,7 @@
 """Plan mode as a task."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -30,7 +30,7 @@ class Planning(Task):
     def __init__(
         self,
         tools: Sequence[str],
-        known_tools: KnownTools,
+        find_tools: Callable[[], KnownTools],
         secrets: Secrets,
         *,
         variables: Mapping[str, object],
@@ -53,7 +53,7 @@ class Planning(Task):
         if code and code != start.code:
             raise OptionError("The saved run is of another program. Resume it without any code.")
         self._entry = ToolDef(tools=list(tools))
-        self._known_tools = known_tools
+        self._find_tools = find_tools
         self._secrets = secrets
         self._start = start
         edits = {} if edits is None else edits
@@ -67,6 +67,7 @@ class Planning(Task):
         return fork
 
     def _begin(self) -> None:
+        self._known_tools = self._find_tools()
         self._body = self._new_body(self._start.copy())
         self.plan = Plan(self._body, self._secrets)
 

@@ -53,9 +53,10 @@ class AgentSpec:
 
     def turn(self, session: Session, **how: Any) -> Turn:
         """A turn that may also name the session's tools, as they are now."""
+        find_own = self.known_tools.follow()
 
         def find() -> KnownTools:
-            return self.known_tools.over(session.known_tools)
+            return find_own().over(session.known_tools)
 
         return Turn(self.script, find(), schema=self.schema, name=self.name, find_tools=find, **how)
 

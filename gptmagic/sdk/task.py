@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gptmagic.engine.program import (
@@ -115,6 +116,7 @@ class Turn(Task):
     only_reopens: bool = False
     find_tools: Callable[[], KnownTools] | None = None
     entry: Tool | None = None
+    folder: Path | None = None  # where it was first loaded
 
     @property
     def definition(self) -> ToolDef:
@@ -154,7 +156,8 @@ class Turn(Task):
 
     async def load(self, options: Options) -> Tool:
         if self.entry is None:
-            self.entry = await load_program(self.script, self.known_tools, options)
+            self.folder = self.folder or Path.cwd()
+            self.entry = await load_program(self.script, self.known_tools, options, self.folder)
             # The run must not keep all of a notebook's variables alive.
             self.known_tools = self.known_tools.used_by(self.entry)
         return self.entry
@@ -168,16 +171,15 @@ class Turn(Task):
         return replace(self if self.entry else self.again(), frame=frame, only_reopens=False)
 
     def again(self) -> "Turn":
-        """The program is loaded anew if a function or a definition that it may name has changed."""
-        if self.find_tools is None:
-            return replace(self)
-        old, now = self.known_tools, self.find_tools()
+        """The program is loaded anew if a file, a function or a definition of it has changed."""
+        old = self.known_tools
+        now = self.find_tools() if self.find_tools else old
         if self.entry is None:
             return replace(self, known_tools=now)
         now = now.used_by(self.entry).over(old)  # what has been deleted since stays as it was
         is_same = all(now.namespace[name] is found for name, found in old.namespace.items())
-        entry = self.entry if is_same and list(now.defined) == list(old.defined) else None
-        return replace(self, known_tools=now, entry=entry)
+        is_same = is_same and list(now.defined) == list(old.defined) and not self.entry.was_edited()
+        return replace(self, known_tools=now, entry=self.entry if is_same else None)
 
     async def _start(self, run_context: RunContext, entry: Tool) -> str:
         """The input. A fork, or the resumed turn of a chat, starts as the earlier run did."""
