@@ -36,7 +36,7 @@ class Daemon(Body):
     async def run(self, call: Invocation) -> str:
         server = call.services.get(Daemons).server_of(call.tool)
         async with server.lock:
-            if not await server.is_running(call.tool):
+            if not await server.is_running(call, call.tool):
                 await server.start(call)
         return server.ready_url
 
@@ -44,7 +44,7 @@ class Daemon(Body):
 async def daemon_origin(call: Invocation, link: Link) -> str:
     """Where the daemon listens. Starting it is a call of its own, with its own credentials."""
     server = call.services.get(Daemons).server_of(link.tool)
-    if not await server.is_running(link.tool):
+    if not await server.is_running(call, link.tool):
         await call.delegate(replace(link, tool=replace(link.tool, native=Daemon())), "")
     return server.origin
 
@@ -71,6 +71,7 @@ class DaemonProcess:
         self._stack = AsyncExitStack()
         self._process: Process | None = None
         self._identity: object = None
+        self._scripts: dict[str, str] = {}
         self._port = 0
         self._ready_path = ""
 
@@ -82,9 +83,12 @@ class DaemonProcess:
     def ready_url(self) -> str:
         return f"{self.origin}/{self._ready_path}"
 
-    async def is_running(self, tool: Tool) -> bool:
-        """Whether it is alive, listens, and was started from this very definition."""
+    async def is_running(self, call: Invocation, tool: Tool) -> bool:
+        """Whether it is alive, listens, and was started from this definition and these scripts."""
         if not self._process or self._process.exited.is_set() or self._identity != _identity(tool):
+            return False
+        scripts = scripts_of(call, tool.definition.instructions, tool)
+        if any(scripts.get(name, old) != old for name, old in self._scripts.items()):
             return False
         try:
             _, writer = await asyncio.wait_for(asyncio.open_connection(_HOST, self._port), 1)
@@ -99,6 +103,7 @@ class DaemonProcess:
         command = Command(command_line.strip(), script)
         await call.approve(replace(command.approval(call), input=""))
         await self.stop()
+        self._scripts = scripts_of(call, call.tool.definition.instructions)
         self._port, self._ready_path = _free_port(), path or ""
         ports = dict.fromkeys(["PORT", "GPTSCRIPT_PORT"], str(self._port))
         async with AsyncExitStack() as stack:

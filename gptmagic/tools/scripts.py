@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from gptmagic.language.program import Tool
 from gptmagic.runtime.digests import digest_of
 from gptmagic.runtime.ownership import is_own_file
 from gptmagic.runtime.shell import VARIABLE
@@ -24,9 +25,10 @@ _FOLDER = re.compile(r"""\bcd\s+["']?([^\s"';&|]+)""")
 _MODULE = re.compile(r"""\s["']?-m["']?\s+["']?([\w.]+)""")
 
 
-def scripts_of(call: Invocation, text: str) -> dict[str, str]:
-    """The digests of the scripts that `text` names, which is a command of the call's tool."""
-    folder = call.tool.source.folder if call.tool.source else None
+def scripts_of(call: Invocation, text: str, tool: Tool | None = None) -> dict[str, str]:
+    """The digests of the scripts that `text` names, a command of `tool` or of the call's own."""
+    source = (tool or call.tool).source
+    folder = source.folder if source else None
     return scripts_in(text, folder or call.folder, call.folder, call.env)
 
 

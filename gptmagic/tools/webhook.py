@@ -33,7 +33,7 @@ class Webhook(Body):
         for link in links_in_role(call.tool, Role.TOOL):
             if Daemon.is_body_of(link.tool):
                 text = link.tool.definition.instructions
-                found |= {link.label: digest_of(text), **scripts_of(call, text)}
+                found |= {link.label: digest_of(text), **scripts_of(call, text, link.tool)}
         return found
 
     def approval(self, call: Invocation) -> Approval:

@@ -101,3 +101,53 @@ def test_a_retry_runs_the_mended_function(notebook):
 def test_a_namesake_is_not_taken_for_a_later_version(notebook, code):
     run = notebook(f"runs = []\n{code}\nruns[0]")
     assert (run.text(), run.fork(1, input={}).text()) == ("1", "1")
+
+
+MCP_SERVER = """
+from mcp.server.mcpserver import MCPServer
+import itertools, rates
+server, numbers = MCPServer("shop"), itertools.count(1)
+@server.tool()
+def price() -> str: return str(next(numbers) * rates.RATE)
+server.run()
+"""
+DAEMON = """
+import http.server, itertools, os, rates
+numbers = itertools.count(1)
+class Shop(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.do_GET()
+        self.wfile.write(b"%d" % (next(numbers) * rates.RATE))
+http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Shop).serve_forever()
+"""
+
+
+@pytest.mark.parametrize(
+    ("server", "body"),
+    [
+        (MCP_SERVER, '#!mcp\n{"command": "python", "args": ["server.py"]}'),
+        (DAEMON, "#!sys.daemon python3 server.py"),
+        (
+            DAEMON,
+            "Tools: d\n#!http://d.daemon.gptscript.local\n---\n"
+            "Name: d\n#!sys.daemon python3 server.py",
+        ),
+    ],
+    ids=["mcp", "daemon", "webhook"],
+)
+def test_a_server_starts_anew_only_after_an_edit(client, server, body):
+    def run(**options):
+        text = f"{PRICE}\n---\nName: price\n{body}"
+        return client.evaluate(text, input=calls("price"), **options)
+
+    write({"server.py": server, "rates.py": "RATE = 1"})
+    first = run()
+    assert (first.text(), run().text()) == ("1", "2")
+    write({"rates.py": "RATE = 100"})
+    with pytest.warns(match="rates.py"):
+        assert run(resume=first).text() == "100"
+    assert run().text() == "200"

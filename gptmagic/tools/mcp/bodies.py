@@ -16,7 +16,6 @@ from gptmagic.runtime.digests import digest_of
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText, provenance
 from gptmagic.tools.environment import credentials_note
 from gptmagic.tools.mcp.config import HttpConfig, address_of, allowed_tools, read_settings
-from gptmagic.tools.scripts import scripts_of
 from gptmagic.tools.simple import Text
 from gptmagic.wording import count, suggestion
 
@@ -69,6 +68,7 @@ class ServerTool(Body):
         self._server = server
         self._label = label
         self._name = offered.name
+        self._scripts = server.scripts
         self._output = offered.output_schema or {}
         # Structured content must be an object, so servers wrap any other value in one.
         self._is_wrapped = list(self._output.get("properties") or ()) == ["result"]
@@ -79,8 +79,7 @@ class ServerTool(Body):
         if isinstance(address, HttpConfig):
             return {"its server": digest_of([self._name, public_url(address.url)])}
         words = [word for word in address.command if word != sys.executable]
-        scripts = scripts_of(call, " ".join(f'"{word}"' for word in address.command))
-        return {"its server": digest_of([self._name, words, dict(address.env)]), **scripts}
+        return {"its server": digest_of([self._name, words, dict(address.env)]), **self._scripts}
 
     @property
     def result_schema(self) -> Json:

@@ -19,6 +19,7 @@ from gptmagic.tools.credentials import CredentialStore
 from gptmagic.tools.http import Web
 from gptmagic.tools.mcp.config import Address, HttpConfig, Program
 from gptmagic.tools.mcp.transports import Http, Pipes
+from gptmagic.tools.scripts import scripts_of
 
 T = TypeVar("T")
 _Request = Callable[[Client, asyncio.Timeout], Awaitable[T]]
@@ -70,17 +71,25 @@ class Connection:
 class McpServer:
     def __init__(self, address: Address) -> None:
         self.address = address
+        self.scripts: dict[str, str] = {}  # the digests of the code that it was started from
         self._name = ""
         self._connection: Connection | None = None
         self._connecting = asyncio.Lock()
 
     async def describe(self, call: Invocation) -> tuple[str, list[types.Tool]]:
-        """The server's instructions and its tools, as they are now."""
+        """The server's instructions and its tools, as they are now. An edited one starts anew."""
 
         async def ask(client: Client, _: asyncio.Timeout) -> tuple[str, list[types.Tool]]:
             return client.instructions or "", await _list_tools(client)
 
         self._name = call.tool.name
+        if isinstance(self.address, Program):
+            scripts = scripts_of(call, " ".join(f'"{word}"' for word in self.address.command))
+            async with self._connecting:
+                # The names of the scripts depend on the folder of the program that asks.
+                if sorted(scripts.values()) != sorted(self.scripts.values()):
+                    await self.close()
+                self.scripts = scripts
         try:
             return await self._send(call, ask, repeatable=True)
         except ToolError:
