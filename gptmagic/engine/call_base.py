@@ -4,7 +4,7 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
@@ -152,6 +152,9 @@ class CallBase(ABC):
         if create and self.has_effects and not self.visit:
             self.visit = workspace.visit()
         return workspace.create() if create else workspace.path
+
+    def depends_on(self, files: Iterable[Path]) -> None:
+        self.run_context.definitions.add_files(self, files)
 
     def begin(self) -> None:
         workspace = self.run_context.workspace

@@ -17,11 +17,13 @@ from gptmagic.language.loader import Loader, Script
 from gptmagic.language.naming import agents_of
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import Reference, json_fields
+from gptmagic.language.sources import FileSource
 from gptmagic.options import Options
 from gptmagic.tools.base import Body, CallKind, PromptField
 from gptmagic.tools.builtins import BUILTINS
 from gptmagic.tools.functions.lookup import named_functions
 from gptmagic.tools.library import ToolLibrary
+from gptmagic.tools.scripts import Scripts
 from gptmagic.wording import suggestion
 
 
@@ -81,6 +83,23 @@ async def load_program(
     """The entry tool of `script`. Nothing is run."""
     library = ToolLibrary(options, known_tools.namespace)
     return await Loader(library, options, known_tools.defined, folder).load(script)
+
+
+def note_files(run_context: RunContext, entry: Tool) -> None:
+    """A function that starts a run depends on the program's files, their imports and scripts."""
+    if run_context.caller is None:
+        return
+    files = list(entry.files)
+    for tool in entry.reachable():
+        source = tool.source
+        home = (source and source.folder) or run_context.folder
+        scripts = Scripts.of_tool(home, run_context.folder, run_context.options.env)
+        if tool.module and isinstance(source, FileSource):
+            scripts.add(source.path)
+        elif tool.definition.instructions.startswith("#!"):
+            scripts.add_named_in(tool.definition.instructions)
+        files += scripts.paths
+    run_context.caller.depends_on(files)
 
 
 def starting_point(entry: Tool) -> tuple[Link, list[Link]]:

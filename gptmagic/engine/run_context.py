@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Hashable, Iterator
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
@@ -38,6 +38,8 @@ class Caller(Protocol):
     id: str
     depth: int
     follows: Past
+
+    def depends_on(self, files: Iterable[Path]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,7 @@ class RunContext:
         batch = outer if self.is_row else None
         self.folder: Path = batch.folder if batch else Path.cwd()
         call = parent.call if parent else None
+        self.caller: Caller | None = batch.caller if batch else call
         self.depth: int = batch.depth if batch else call.depth + 1 if call else 0
         self.past: Past = batch.past if batch else call.follows if call else Past()
         self.asking: Asking = (

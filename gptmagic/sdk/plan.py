@@ -11,7 +11,13 @@ from gptmagic.agentscript.planning.body import PlanBody
 from gptmagic.agentscript.planning.typescript import is_identifier
 from gptmagic.agentscript.state import PlanState
 from gptmagic.engine.call import Call
-from gptmagic.engine.program import KnownTools, check_breakpoints, input_text, load_program
+from gptmagic.engine.program import (
+    KnownTools,
+    check_breakpoints,
+    input_text,
+    load_program,
+    note_files,
+)
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.errors import OptionError
@@ -80,6 +86,7 @@ class Planning(Task):
         journal.record(run_context.entry, input=task)
         options = replace(run_context.options, sub_tool=None)
         entry = await load_program([self._entry], self._known_tools, options)
+        note_files(run_context, entry)
         check_breakpoints(run_context, entry)
         entry.native = self._body
         run_context.notices += self._start.warnings

@@ -13,6 +13,7 @@ from gptmagic.engine.program import (
     first_call,
     input_text,
     load_program,
+    note_files,
     starting_point,
 )
 from gptmagic.engine.run_context import RunContext
@@ -135,6 +136,7 @@ class Turn(Task):
         if self.name and run_context.spans:
             run_context.spans.name_agent(self.name)
         entry = await self.load(run_context.options)
+        note_files(run_context, entry)
         if self.frame and self.only_reopens:
             return Outcome(self.frame.last_said, self.frame)
         if run_context.options.vars and not any(map(_runs_python, entry.reachable())):

@@ -1,7 +1,7 @@
 """The interface between the engine and the many things that a tool's body can be."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -154,6 +154,9 @@ class Invocation(Protocol):
         """Whether a plan's program reads the result, which is then best as `JsonText`."""
 
     def workspace(self, *, create: bool = True) -> Path: ...
+
+    def depends_on(self, files: Iterable[Path]) -> None:
+        """Add files of code to the definition of this one call, before they are run."""
 
     def begin(self) -> None:
         """Note that the body starts to work, after which a kill leaves its effect in doubt."""

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from gptmagic import Agent
+from gptmagic.tools.command_line import files_run_by
+from gptmagic.tools.scripts import scripts_in
 
 PRICE = "Tools: price\nGo."
 
@@ -151,3 +153,130 @@ def test_a_server_starts_anew_only_after_an_edit(client, server, body):
     with pytest.warns(match="rates.py"):
         assert run(resume=first).text() == "100"
     assert run().text() == "200"
+
+
+def is_reused(run):
+    run.wait()
+    assert not run.error
+    return [step.reused for step in run.steps if step.kind == "tool"]
+
+
+def commands(*lines):
+    return json.dumps([["exec", {"command": line}] for line in lines])
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "text"),
+    [
+        (". ./lib", "lib", "echo N"),
+        ('cd sub && A=1 sh -e "my job" 2>/dev/null', "sub/my job", "echo N"),
+        ('. "$(pwd)/lib"', "lib", "echo N"),
+        ("echo $(sh < job)", "job", "echo N"),
+        ("sh -c 'sh outer'", "inner", "echo N"),
+        ("awk -f rules /dev/null", "rules", "BEGIN { print N }"),
+    ],
+)
+@pytest.mark.parametrize("by_model", [False, True])
+def test_a_file_that_a_command_runs_counts(client, command, name, text, by_model):
+    def run(**options):
+        if by_model:
+            return client.evaluate("Tools: sys.exec\nGo.", input=commands(command), **options)
+        program = f"{PRICE}\n---\nName: price\n#!/bin/sh\n{command}"
+        return client.evaluate(program, input=calls("price"), **options)
+
+    write({name: text.replace(" N", " 1"), "outer": ". ./inner"})
+    assert run(save_state="run.json").text() == "1"
+    assert is_reused(run(resume="run.json")) == [True]
+    write({name: text.replace(" N", " 2")})
+    with pytest.warns(match=name):
+        assert run(resume="run.json").text() == "2"
+
+
+def test_a_script_outside_the_folder_counts_unless_it_is_installed():
+    write({"lib": "", "bin/tool": "#!/bin/sh", "sub/a": ""})
+    folder = Path("sub").absolute()
+    found = scripts_in(". ../lib; ../bin/tool", folder, folder, {})
+    assert [Path(name).name for name in found] == ["lib"]
+
+
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [
+        ("make -s all", ["./GNUmakefile", "./makefile", "./Makefile"]),
+        ("make -f rules", ["rules"]),
+        ("sqlite3 shop.db < query.sql > dump.sql", ["query.sql"]),
+        ("python3 -u -m shop data", ["shop.py", "shop/__main__.py"]),
+        ("bash -euo pipefail job data", ["job"]),
+        ("jq . data; grep sh log; cp -r . out; echo make; sh > log", []),
+    ],
+)
+def test_code_is_told_from_data(command, files):
+    assert list(dict.fromkeys(files_run_by(command))) == files
+
+
+def test_a_file_that_a_command_only_reads_or_writes_does_not_count(client):
+    write({"app.py": "a = 1", "job": "echo done >> $1", "log": "", ".env": "A=1"})
+    input = commands("cat app.py", "cp app.py copy.py", "sh job log", ". ./.env")
+    first = client.evaluate("Tools: sys.exec\nGo.", input=input)
+    first.wait()
+    write({"app.py": "a = 2", "log": "edited", ".env": "A=2"})
+    again = client.evaluate("Tools: sys.exec\nGo.", input=input, resume=first)
+    assert is_reused(again) == [True] * 4
+
+
+def test_a_script_that_the_run_rewrites_is_state_even_after_a_kill(client):
+    write({"job": "echo 1"})
+    input = commands("sh job", "echo 'echo 2' > job", "cp run.json killed.json", "sh job")
+    first = client.evaluate("Tools: sys.exec\nGo.", input=input, save_state="run.json")
+    assert first.text().split() == ["1", "2"]
+    assert is_reused(first.fork(-1)) == [True] * 4
+    again = client.evaluate("Tools: sys.exec\nGo.", input=input, resume="killed.json")
+    assert is_reused(again) == [True, True, False, False]
+
+
+@pytest.mark.parametrize("rate", ["cfg['rate']", "cfg[KEY]"])
+def test_a_counter_hides_no_setting_in_its_dict(notebook, rate):
+    notebook(
+        "KEY, cfg = 'rate', {'rate': 1, 'stats': {'calls': 0}}\n"
+        f"def count(): cfg['stats']['calls'] += 1\ndef price(): count(); return {rate}\n"
+        "def run(**how):\n"
+        " return client.evaluate([*client.parse(PRICE).tools, price], input=ASK, **how)\n"
+        "first = run(); first.wait()"
+    )
+    assert is_reused(notebook("run(resume=first)")) == [True]
+    again = notebook("cfg['rate'] = 2\nrun(resume=first)")
+    assert (is_reused(again), again.steps[1].output) == ([False], "2")
+
+
+def test_a_store_is_state_in_all_of_its_keys(client):
+    accounts = {"ann": 0, "bo": 0}
+
+    def deposit(name: str):
+        accounts[name] += 1
+
+    program = [*client.parse("Tools: deposit\nGo.").tools, deposit]
+    input = json.dumps([["deposit", {"name": "ann"}]])
+    first = client.evaluate(program, input=input)
+    first.wait()
+    accounts["bo"] = 5
+    assert is_reused(client.evaluate(program, input=input, resume=first)) == [True]
+
+
+@pytest.mark.parametrize("name", ["inner.gpt", "job"])
+@pytest.mark.parametrize("is_batch", [False, True])
+def test_a_function_depends_on_the_files_of_a_run_that_it_starts(client, name, is_batch):
+    def price():
+        if is_batch:
+            return Agent(Path("inner.gpt")).each(["row"]).answers[0]
+        return client.run("inner.gpt").text()
+
+    def run(**options):
+        program = [*client.parse(PRICE).tools, price]
+        return client.evaluate(program, input=calls("price"), **options)
+
+    write({"inner.gpt": "#!/bin/sh\n. ./job", "job": "echo 1"})
+    assert run(save_state="run.json").text() == "1"
+    assert is_reused(run(resume="run.json")) == [True, True]
+    write({name: "#!/bin/sh\necho 2"})
+    with pytest.warns(match=f"in the file {name}"):
+        assert run(resume="run.json").text() == "2"

@@ -44,7 +44,7 @@ CHANGES = [
     ("A().v", "class A:\n def n(s): return s.v\n def m(s): s.n()\na = A(); a.v = N; f = a.m"),
     ("f.v", "class A:\n __slots__ = 'v'\n def __call__(s): pass\nf = A(); f.v = N"),
     ("f.self", "f = {'a': N}.get"),
-    ("TABLE", "TABLE = {'a': lambda: N}\ndef f(): return TABLE['a']()"),
+    ("TABLE.a", "TABLE = {'a': lambda: N}\ndef f(): return TABLE['a']()"),
     ("RATE", "RATE = N\nTABLE = {lambda: RATE, len}\ndef f(): return TABLE"),
     ("op.qualname", "import math; op = [0, math.sin, math.cos][N]\ndef f(): return op(1)"),
     ("E._member_map_", "class E(enum.Enum): A = N\ndef f(): return E.A"),

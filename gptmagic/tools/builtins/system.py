@@ -10,6 +10,7 @@ from gptmagic.tools.builtins.builtin import Arguments, builtin
 from gptmagic.tools.builtins.files import locate, shown_path
 from gptmagic.tools.command import run_command
 from gptmagic.tools.environment import credentials_note
+from gptmagic.tools.scripts import Scripts
 
 
 def _execution(call: Invocation, arguments: Arguments) -> Approval:
@@ -34,6 +35,9 @@ async def execute(call: Invocation, arguments: Arguments) -> str:
     if not folder.is_dir():
         raise ToolError(f"There is no folder {arguments['directory']}.")
     env = {**call.env, "GPTSCRIPT_WORKSPACE_DIR": str(call.workspace())}
+    scripts = Scripts([folder], env)
+    scripts.add_run_by(arguments["command"])
+    call.depends_on(scripts.paths)
     return await run_command(arguments["command"], call, env=env, folder=folder, merge_stderr=True)
 
 

@@ -3,7 +3,7 @@
 import builtins
 import re
 import sys
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property, partial, partialmethod, singledispatchmethod
@@ -29,6 +29,9 @@ from gptmagic.tools.scripts import Scripts
 # Past either limit, an object gets one digest for all of its parts.
 _DEEPEST = 4
 _MOST_NAMES = 2_000
+_MOST_KEYS = 200  # of a dict whose keys may count one by one
+_DICTS = (dict, defaultdict, OrderedDict, Counter)
+_LITERAL = re.compile(r"""(?<=['"])[\w-]+(?=['"])""")
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
     BuiltinMethodType: ("__qualname__", "__self__"),
@@ -74,6 +77,8 @@ class _Search:
     def __init__(self) -> None:
         self._values: dict[str, object] = {}
         self._queue: deque[tuple[str, object, int]] = deque()
+        self._dicts: deque[tuple[str, object, int]] = deque()  # these wait until the code is read
+        self._literals: set[str] = set()
         self._digests: dict[tuple[int, str], str] = {}
         self._modules: set[str] = set()  # those of which it is known what is used
         self._imports: dict[str, None] = {}
@@ -87,12 +92,12 @@ class _Search:
             number += 1
             unique = f"{name} ({number})"
         self._values[unique] = value
-        self._queue.append((unique, value, depth))
+        (self._dicts if type(value) in _DICTS else self._queue).append((unique, value, depth))
 
     def finish(self) -> dict[str, str]:
         found = {}
-        while self._queue:
-            name, value, depth = self._queue.popleft()
+        while queue := self._queue or self._dicts:
+            name, value, depth = queue.popleft()
             with suppress(Exception):  # another thread may be changing the value
                 found[name] = self._digest(name, value, depth)
         with suppress(OSError):  # the working folder may be gone
@@ -105,6 +110,8 @@ class _Search:
             outline = self._outline(value)
             if outline is None and _is_only_attributes(value) and not is_secret_name(variable):
                 outline = _Outline(class_name(type(value))[1], _attributes(value))
+            if type(value) in _DICTS and not is_secret_name(variable):
+                outline = self._dict(value)
             if outline:
                 for part, item in outline.parts.items():
                     self.add(f"{name}.{part}", item, depth + 1)
@@ -145,6 +152,17 @@ class _Search:
             return _Outline(label, _wrapped(held))
         return None
 
+    def _dict(self, value: Any) -> _Outline | None:
+        """A key that the code spells out is a part, so that a counter hides no setting beside it.
+
+        The other keys stay together, since a run that changes one of them may change any.
+        """
+        if len(value) > _MOST_KEYS:
+            return None
+        parts = {k: v for k, v in value.items() if type(k) is str and k in self._literals}
+        rest = [{k: None if type(k) is str and k in parts else v} for k, v in value.items()]
+        return _Outline(digest_of(rest, describe=self._outline), parts) if parts else None
+
     def _function(self, function: FunctionType) -> _Outline:
         code, namespace = function.__code__, function.__globals__
         cells = {}
@@ -157,6 +175,7 @@ class _Search:
             label = [namespace.get("__name__"), code.co_qualname]
             return _Outline(label, _wrapped(cells | attributes) | registry)
         read = read_code(code)
+        self._literals.update(_LITERAL.findall(read.source))
         self._add_globals(read, namespace, list(cells.values()))
         parameters = reversed(code.co_varnames[: code.co_argcount])
         defaults = dict(zip(parameters, reversed(function.__defaults__ or ()), strict=False))
