@@ -4,7 +4,7 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
@@ -158,6 +158,9 @@ class CallBase(ABC):
 
     def relocate(self, data: bytes) -> bytes:
         return self.run_context.workspace.relocate_bytes(data)
+
+    def depends_on(self, files: Iterable[Path]) -> None:
+        self.run_context.definitions.add_files(self, files)
 
     def begin(self) -> None:
         workspace = self.run_context.workspace

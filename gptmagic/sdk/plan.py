@@ -1,7 +1,7 @@
 """Plan mode as a task."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +11,13 @@ from gptmagic.agentscript.planning.body import PlanBody
 from gptmagic.agentscript.planning.typescript import is_identifier
 from gptmagic.agentscript.state import PlanState
 from gptmagic.engine.call import Call
-from gptmagic.engine.program import KnownTools, check_breakpoints, input_text, load_program
+from gptmagic.engine.program import (
+    KnownTools,
+    check_breakpoints,
+    input_text,
+    load_program,
+    note_files,
+)
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.errors import OptionError
@@ -30,7 +36,7 @@ class Planning(Task):
     def __init__(
         self,
         tools: Sequence[str],
-        known_tools: KnownTools,
+        find_tools: Callable[[], KnownTools],
         secrets: Secrets,
         *,
         variables: Mapping[str, object],
@@ -53,7 +59,7 @@ class Planning(Task):
         if code and code != start.code:
             raise OptionError("The saved run is of another program. Resume it without any code.")
         self._entry = ToolDef(tools=list(tools))
-        self._known_tools = known_tools
+        self._find_tools = find_tools
         self._secrets = secrets
         self._start = start
         edits = {} if edits is None else edits
@@ -67,6 +73,7 @@ class Planning(Task):
         return fork
 
     def _begin(self) -> None:
+        self._known_tools = self._find_tools()
         self._body = self._new_body(self._start.copy())
         self.plan = Plan(self._body, self._secrets)
 
@@ -79,6 +86,7 @@ class Planning(Task):
         journal.record(run_context.entry, input=task)
         options = replace(run_context.options, sub_tool=None)
         entry = await load_program([self._entry], self._known_tools, options)
+        note_files(run_context, entry)
         check_breakpoints(run_context, entry)
         entry.native = self._body
         run_context.notices += self._start.warnings
