@@ -10,8 +10,8 @@ from gptmagic.language.diagnostics import find_warnings
 from gptmagic.language.parser import first_remark, parse
 from gptmagic.language.printer import print_document, to_json
 from gptmagic.language.reference import parse_reference
+from gptmagic.models.failures import HTTPFailure
 from gptmagic.models.messages import Channel, Reply
-from gptmagic.models.protocols.base import HTTPFailure
 from gptmagic.models.protocols.chat_stream import ChatAssembler
 
 

@@ -6,7 +6,8 @@ GPTScriptError
 ├── OptionError       an option or a saved state is wrong
 ├── ModelError        the model cannot be reached, or refuses
 │   ├── ContextOverflowError
-│   ├── UnavailableError
+│   ├── UnansweredError
+│   │   └── UnavailableError
 │   └── ReplayError
 ├── ToolError         a tool failed; a model that called it is told and goes on
 │   ├── DeniedError
@@ -69,7 +70,11 @@ class ContextOverflowError(ModelError):
     """The request is longer than the model can read."""
 
 
-class UnavailableError(ModelError):
+class UnansweredError(ModelError):
+    """The server failed or stayed silent, which says nothing about the request."""
+
+
+class UnavailableError(UnansweredError):
     """The model cannot be used for any request, as with a wrong key or a spent quota."""
 
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from email.message import Message
-from http import HTTPStatus
+from http.client import responses
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
@@ -213,7 +213,7 @@ class _Handler(BaseHTTPRequestHandler):
             headers = {"Content-Type": reply.get("type", "text/event-stream"), **headers}
             self.send(reply.get("status", 200), [reply["raw"]], headers)
         elif "status" in reply:
-            error = reply["error"] if "error" in reply else HTTPStatus(reply["status"]).phrase
+            error = reply.get("error", responses.get(reply["status"], "Error"))
             error = {"message": error} if isinstance(error, str) else error
             self.send_json(reply["status"], {"error": error}, headers)
         else:

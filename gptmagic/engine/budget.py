@@ -55,6 +55,12 @@ class Budget:
         self._record(reply.usage)
         return reply
 
+    def has_raised(self, error: Exception | None) -> bool:
+        """Whether `error` says that this budget, and no row's own, is spent."""
+        return isinstance(error, LimitError) and any(
+            str(error) == account.refusal for account in self._accounts
+        )
+
     def _count_request(self, *, counts: bool = True) -> None:
         self._requests += counts
         if self._requests > self._options.max_requests:
@@ -82,24 +88,24 @@ class _Account:
         self._options = options
         self._spent = Cost()
         self._forecast = Forecast()
-        self._refusal = ""
+        self.refusal = ""
 
     def charge(self, quote: Quote, tokens: int, cost: float | None) -> None:
         amount = Cost(tokens, cost or 0)
         self._spent += amount
         self._forecast.learn(quote, amount)
         if cost is None and self._options.cost_budget:
-            self._refusal = self._refusal or _UNKNOWN_COST
+            self.refusal = self.refusal or _UNKNOWN_COST
 
     def check(self) -> None:
         """Raise if the budget is spent. The words never change, so a batch reports them once."""
         spent, limit = self._spent, self._options.limit
-        if not self._refusal and spent.tokens >= self.limit.tokens:
-            self._refusal = f"The run has spent {spent.tokens:,} tokens. {limit('token_budget')}"
-        if not self._refusal and spent.dollars >= self.limit.dollars:
-            self._refusal = f"The run has spent {dollars(spent.dollars)}. {limit('cost_budget')}"
-        if self._refusal:
-            raise LimitError(self._refusal)
+        if not self.refusal and spent.tokens >= self.limit.tokens:
+            self.refusal = f"The run has spent {spent.tokens:,} tokens. {limit('token_budget')}"
+        if not self.refusal and spent.dollars >= self.limit.dollars:
+            self.refusal = f"The run has spent {dollars(spent.dollars)}. {limit('cost_budget')}"
+        if self.refusal:
+            raise LimitError(self.refusal)
 
     def _has_room(self, quote: Quote, ahead: Iterable[Quote]) -> bool:
         """Whether some budget is likely to be left after those `ahead`. Raises if none is now."""

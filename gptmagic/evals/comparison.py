@@ -9,7 +9,7 @@ from typing import Any, Self
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.engine.trace import Trace
-from gptmagic.errors import GPTScriptError, OptionError, ReplayError
+from gptmagic.errors import GPTScriptError, OptionError, ReplayError, UnansweredError
 from gptmagic.evals import scoring
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.each_row import EachRow, Group, Row
@@ -48,7 +48,8 @@ class Experiment:
 class Trial:
     """One run of a variant, on the row at the position `row`.
 
-    It has no `score` if its scorer failed, or if the comparison was stopped before that.
+    It has no `score` if its scorer failed, or if the comparison was stopped before that. Nor has
+    one that `is_unanswered`, because of the server or the comparison's budget.
     """
 
     variant: Variant
@@ -57,6 +58,7 @@ class Trial:
     run: Run
     score: float | None = None
     score_error: Exception | None = None
+    is_unanswered: bool = False
     judge: Run | None = field(default=None, repr=False)
 
     @property
@@ -114,8 +116,12 @@ class Comparison(EachRow):
     async def after_row(self, at: int, run_context: RunContext) -> None:
         assert self.rows
         trial, row = self._trial(at), self.rows[at]
+        cause = trial.run.error
+        if isinstance(cause, UnansweredError) or run_context.budget.has_raised(cause):
+            trial.is_unanswered = True
+            return
         try:
-            trial.score = 0.0 if trial.run.error else await self._score(trial, row, run_context)
+            trial.score = 0.0 if cause else await self._score(trial, row, run_context)
         except Exception as error:
             trial.score_error = error
 

@@ -209,14 +209,18 @@ class Report(Batch):
 
     def _problems_of(self, result: Result) -> Iterator[str]:
         labels = self.experiment.rows.labels
-        ended = [trial for trial in result.trials if trial.score is not None or trial.score_error]
-        failed = [(t.row, [str(t.run.error)]) for t in ended if t.run.error]
+        ended = [
+            t for t in result.trials if t.score is not None or t.score_error or t.is_unanswered
+        ]
+        failed = [(t.row, [str(t.run.error)]) for t in ended if t.has_failed]
+        unanswered = [(t.row, [str(t.run.error)]) for t in ended if t.is_unanswered]
         unscored = [(t.row, [t.score_problem]) for t in ended if t.score_problem]
         warned = [(t.row, t.run.tool_errors + t.run.notices) for t in ended]
         if cut_off := len(result.trials) - len(ended):
             yield f"{result.name} has {count(cut_off, 'run')} that did not end, with no score."
         for what, told in [
             ("failed on {}, for a score of 0", failed),
+            ("has no score on {}, as no answer came", unanswered),
             ("has no score on {}, as the scorer failed", unscored),
             ("warned on {}", warned),
         ]:

@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any
 import httpx2
 import openai
 
-from gptmagic.errors import GPTScriptError, ModelError, UnavailableError
+from gptmagic.errors import GPTScriptError, ModelError, UnansweredError, UnavailableError
 from gptmagic.language.sources import public_url
 from gptmagic.models import network
+from gptmagic.models.failures import HTTPFailure, requested_wait
 from gptmagic.models.messages import Channel, Listener, Reply, Request
 from gptmagic.models.negotiation import negotiate
 from gptmagic.models.protocols import chat, responses
 from gptmagic.models.protocols.base import (
     RETRIES,
     Attempt,
-    HTTPFailure,
     ReplyFailure,
     encode,
     server_error,
@@ -32,14 +32,16 @@ from gptmagic.models.quirks import Quirk, first_attempt, origin_of
 from gptmagic.models.reading import cut_long_error, read_body, read_reply, time_limits
 from gptmagic.models.replies import MOST_TOOLS, reviewed
 from gptmagic.models.routing import Route
-from gptmagic.models.throttle import Throttle, requested_wait
+from gptmagic.models.throttle import Throttle
 from gptmagic.options import Options
 from gptmagic.runtime.forking import close_in_forked_child
 
 if TYPE_CHECKING:
     from gptmagic.models.protocols.bridge import Bridge
 
-_UNAVAILABLE = {401, 402, 403, 404, 502, 503}
+_UNAVAILABLE = {401, 403, 404, 502}
+_SPENT = "A short wait will not help. Check your account's credit and quota, or use another model."
+_ANTHROPIC_VERSION = "2023-06-01"
 _MOST_PER_CLIENT = 32
 
 
@@ -95,21 +97,32 @@ class Endpoint:
         return reviewed(reply, request)
 
     async def list_models(self, options: Options) -> list[str]:
-        with self._translated_errors(options.limit("service_timeout")), _http_failures():
-            response = await self._client.get(
-                "/models",
-                cast_to=httpx2.Response,
-                options={"timeout": options.service_timeout},
-                stream=True,
-            )
-            listing = await read_body(response, options)
+        names, page = set[str](), {"has_more": True}
         try:
-            return sorted(str(model["id"]) for model in json.loads(listing)["data"] or ())
+            # Only Anthropic's list has pages. A page with nothing new ends any list.
+            while page.get("has_more"):
+                page = json.loads(await self._models_after(page.get("last_id"), options))
+                if not (new := {str(model["id"]) for model in page["data"] or ()} - names):
+                    break
+                names |= new
         except (ValueError, TypeError, LookupError):
             raise ModelError(
                 f"{self._name} does not list its models. Check the base URL, which usually "
                 "ends in /v1, or name a model with --model."
             ) from None
+        return sorted(names)
+
+    async def _models_after(self, last: object, options: Options) -> bytes:
+        how: openai.RequestOptions = {"timeout": options.service_timeout}
+        if self._route.protocol == "anthropic":
+            how["headers"] = {"anthropic-version": _ANTHROPIC_VERSION}
+        if last:
+            how["params"] = {"after_id": last}
+        with self._translated_errors(options.limit("service_timeout")), _http_failures():
+            response = await self._client.get(
+                "/models", cast_to=httpx2.Response, options=how, stream=True
+            )
+            return await read_body(response, options)
 
     async def aclose(self) -> None:
         for client in self._loads:
@@ -169,24 +182,31 @@ class Endpoint:
             raise self._explained(failure) from None
         except ReplyFailure as failure:
             advice = network.reply_advice(self._route, str(failure))
-            raise ModelError(f"{failure}\n{advice}".rstrip()) from None
+            raise UnansweredError(f"{failure}\n{advice}".rstrip()) from None
         except (openai.APITimeoutError, httpx2.TimeoutException):
-            raise ModelError(f"{self._name} stayed silent for too long. {time_limit}") from None
+            raise UnansweredError(
+                f"{self._name} stayed silent for too long. {time_limit}"
+            ) from None
         except (openai.APIConnectionError, httpx2.ConnectError, httpx2.ProxyError) as error:
             advice = network.connection_advice(self._route, error)
             cause = error.__cause__ or error
             raise UnavailableError(f"Cannot connect to {self._name} ({cause}). {advice}") from None
         except httpx2.HTTPError as error:
-            raise ModelError(f"The reply from {self._name} broke off ({error}).") from None
+            raise UnansweredError(f"The reply from {self._name} broke off ({error}).") from None
 
     def _explained(self, failure: HTTPFailure) -> GPTScriptError:
-        kind = UnavailableError if failure.status in _UNAVAILABLE else ModelError
-        error = server_error(failure.body, f"{self._name} answered {failure.status}", kind)
-        if advice := network.status_advice(self._route, failure.status, failure.body):
-            return UnavailableError(f"{error}\n{advice}")
-        if (wait := requested_wait(failure)) >= 1:
-            return kind(f"{error}\nIt asks you to try again in {wait:.0f} s.")
-        return error
+        status, prefix = failure.status, f"{self._name} answered {failure.status}"
+        if failure.is_about_the_input:
+            return server_error(failure.body, prefix)
+        kind, wait = UnansweredError if status >= 500 else ModelError, requested_wait(failure)
+        advice = failure.advice or (f"It asks you to try again in {wait:.0f} s." * (wait >= 1))
+        set_up = network.status_advice(self._route, status, failure.body)
+        if failure.is_spent:
+            advice, set_up = _SPENT, ""
+        if set_up or failure.is_spent or failure.is_busy or status in _UNAVAILABLE:
+            kind = UnavailableError
+        error = server_error(failure.body, prefix, kind)
+        return type(error)("\n".join(filter(None, (str(error), advice, set_up))))
 
 
 async def _on_response(response: httpx2.Response) -> None:
@@ -194,7 +214,8 @@ async def _on_response(response: httpx2.Response) -> None:
     if stream and (socket := stream.get_extra_info("socket")):
         close_in_forked_child(stream, socket)  # or the model would not notice a stop
     await cut_long_error(response)
-    if response.status_code == 429 and response.request.method == "POST":
+    is_busy = HTTPFailure(response.status_code, response.headers, "").is_busy
+    if is_busy and response.request.method == "POST":
         response.headers["X-Should-Retry"] = "false"  # the throttle does, for all requests together
 
 

@@ -1,12 +1,13 @@
 """Changes a request until its server takes it, and remembers what helped."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
 from gptmagic.errors import ContextOverflowError
+from gptmagic.models.failures import HTTPFailure
 from gptmagic.models.messages import Reply, Usage
-from gptmagic.models.protocols.base import Attempt, HTTPFailure, ReplyFailure, server_error
+from gptmagic.models.protocols.base import Attempt, ReplyFailure, server_error
 from gptmagic.models.quirks import USER_MESSAGE, Quirk, quirk_for
 
 Send = Callable[[Attempt], Awaitable[Reply]]
@@ -25,7 +26,7 @@ async def negotiate(attempt: Attempt, known: list[Quirk], send: Send) -> Reply:
     """The reply to `attempt`. The model's `known` quirks are applied first, and added to."""
     for each in known:
         attempt = each.apply(attempt)
-    tried: list[Quirk] = []
+    tried: dict[Quirk, str] = {}  # and the refusal that each was meant to mend
     without_user: _Outcome | None = None  # what came before a user message was added on a guess
     while not _is_answer(outcome := await _outcome(attempt, send)):
         quirk = quirk_for(_refusal(outcome), attempt)
@@ -33,10 +34,10 @@ async def negotiate(attempt: Attempt, known: list[Quirk], send: Send) -> Reply:
             quirk, without_user = USER_MESSAGE, outcome
         if not quirk or quirk in tried:
             break
-        tried.append(quirk)
-        attempt = quirk.apply(attempt, _cause(outcome))
+        tried[quirk] = _cause(outcome)
+        attempt = quirk.apply(attempt, tried[quirk])
     else:
-        known += [quirk for quirk in tried if quirk.is_lasting and quirk not in known]
+        known += [quirk for quirk in _lasting(tried) if quirk not in known]
     if not isinstance(outcome, Reply):
         if without_user and not USER_MESSAGE.matches(_refusal(without_user)):
             outcome, without_user = without_user, None  # a wrong guess must not hide the cause
@@ -48,6 +49,12 @@ async def negotiate(attempt: Attempt, known: list[Quirk], send: Send) -> Reply:
     )
 
 
+def _lasting(tried: Mapping[Quirk, str]) -> list[Quirk]:
+    """A refusal that was about one request's content teaches nothing about the model."""
+    passing = {refusal for quirk, refusal in tried.items() if not quirk.is_lasting}
+    return [quirk for quirk, refusal in tried.items() if refusal not in passing]
+
+
 async def _outcome(attempt: Attempt, send: Send) -> _Outcome:
     """Raises the failures that no change to the request would mend."""
     try:
@@ -56,7 +63,7 @@ async def _outcome(attempt: Attempt, send: Send) -> _Outcome:
         return failure
     except HTTPFailure as failure:
         is_overflow = isinstance(server_error(failure.body, ""), ContextOverflowError)
-        if is_overflow or failure.status not in _REFUSALS:
+        if is_overflow or failure.is_spent or failure.is_busy or failure.status not in _REFUSALS:
             raise
         return failure
 

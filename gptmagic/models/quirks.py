@@ -38,7 +38,7 @@ _UNSUPPORTED = (
     r"|only|instead|must be '|unavailable|to parse))"
 )
 _JSON_MODE = (
-    r"json.(object|schema|mode)|text\.format|output.(format|config)|mime.type"
+    r"json.(object|schema|mode)|text\.format|output.(format|config)|response.mime.type"
     r"|response.format|structured.output|json.output|grammar|(guided|constrained).decoding"
 )
 _MISSING_REASONING = r"passed back|reasoning_content\W+is missing|missing\W+reasoning_content"

@@ -1,39 +1,19 @@
-"""Rate limits: when a server answers 429, all requests to it slow down, and speed up again."""
+"""Rate limits: when a server is busy, all requests to it slow down, and speed up again."""
 
 import asyncio
 import heapq
 import itertools
 import math
-import re
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 
-from gptmagic.errors import UnavailableError
+from gptmagic.models.failures import HTTPFailure, requested_wait
 from gptmagic.models.messages import Channel, Listener, Reply
-from gptmagic.models.protocols.base import HTTPFailure, server_error
 
 # Most limits are counted by the minute, so a server that refuses for longer will not recover.
 _PATIENCE_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 120
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.25, 15
-
-_HOPELESS = re.compile(
-    r"insufficient[_ ](quota|balance|credit|funds)|credit balance|out of credit|limit: 0\b"
-    r"|(spend(ing)?|hard)[_ ](limit|cap)|budget[_ ](has been )?exceeded|request too large",
-    re.IGNORECASE,
-)
-# Google says this of its limits per minute too, but then it names a wait.
-_QUOTA = re.compile(
-    r"exceeded your (current )?quota|quota[_ ](is |has been )?(exceeded|exhausted|spent)",
-    re.IGNORECASE,
-)
-_SHORT_PERIOD = re.compile(r"per[-_ ]?(minute|second)", re.IGNORECASE)
-_LONG_PERIOD = re.compile(r"per[-_ ]?(day|month)|daily|monthly", re.IGNORECASE)
-_WAIT_IN_WORDS = re.compile(
-    r'(?:try again in|retry in|retry after|retryDelay": ?") ?(\d+(?:\.\d+)?) ?(ms|s)', re.IGNORECASE
-)
 
 
 class Throttle:
@@ -45,6 +25,7 @@ class Throttle:
 
     def __init__(self, name: str) -> None:
         self._name = name
+        self._cause = "Rate limit"
         self._limit = math.inf
         self._active = 0
         self._numbers = itertools.count()
@@ -65,13 +46,16 @@ class Throttle:
             try:
                 reply = await request()
             except HTTPFailure as failure:
-                if failure.status != 429:
+                if not failure.is_busy or failure.is_spent or failure.is_about_the_input:
                     raise
                 wait = requested_wait(failure)
                 stalled = time.monotonic() - max(started, self._progressed_at)
-                if reason := self._reason_to_give_up(failure, wait, stalled, timeout):
-                    error = server_error(failure.body, f"{self._name} answered 429")
-                    raise UnavailableError(f"{error}\n{reason}") from None
+                if wait > min(timeout, _LONGEST_WAIT_SECONDS):
+                    raise
+                if stalled > min(timeout, _PATIENCE_SECONDS) and self._active == 1:
+                    failure.advice = f"It has refused every request for {stalled:.0f} s."
+                    raise
+                self._cause = "Rate limit" if failure.status == 429 else "Overload"
                 wait = wait or _FIRST_BACKOFF_SECONDS
                 self._announce(listener)
                 self._slow_down(wait)
@@ -110,7 +94,8 @@ class Throttle:
         """A status passes, so one notice stays to tell why many requests took so long."""
         if self._active > 1:
             if time.monotonic() - self._refused_at > _PATIENCE_SECONDS:
-                notice = f"{self._name} has a rate limit, so requests to it had to wait."
+                state = "was overloaded" if self._cause == "Overload" else "has a rate limit"
+                notice = f"{self._name} {state}, so requests to it had to wait."
                 listener.report(notice, Channel.NOTICE)
             self._refused_at = time.monotonic()
 
@@ -140,42 +125,8 @@ class Throttle:
                 self._limit += self._step
                 self._step, self._answers_at_limit = 2 * self._step, 0
 
-    def _reason_to_give_up(
-        self, failure: HTTPFailure, wait: float, stalled: float, timeout: float
-    ) -> str:
-        if _is_spent(failure):
-            return "A short wait will not help. Check your plan's quota, or use another model."
-        if wait > min(timeout, _LONGEST_WAIT_SECONDS):
-            return f"It asks you to try again in {wait:.0f} s."
-        if stalled > min(timeout, _PATIENCE_SECONDS) and self._active == 1:
-            return f"It has refused every request for {stalled:.0f} s. Try again later."
-        return ""
-
     def _waiting(self, wait: float = 0) -> str:
         if self._hold and not self._limit:
             wait = max(wait, self._hold.when() - asyncio.get_running_loop().time())
         how_long = f"{math.ceil(wait)} s" if wait else "for a turn"
-        return f"Rate limit at {self._name}: waiting {how_long}."
-
-
-def requested_wait(failure: HTTPFailure) -> float:
-    """The seconds after which the server wants to be asked again, or 0 if it does not say."""
-    after = failure.headers.get("Retry-After", "")
-    for text, unit in ((failure.headers.get("Retry-After-Ms", ""), 0.001), (after, 1)):
-        if re.fullmatch(r"\d{1,12}(\.\d+)?", text):
-            return float(text) * unit
-    with suppress(ValueError, OverflowError):
-        return max(parsedate_to_datetime(after).timestamp() - time.time(), 0)
-    if words := _WAIT_IN_WORDS.search(failure.body):
-        return float(words[1]) * (0.001 if words[2].lower() == "ms" else 1)
-    return 0
-
-
-def _is_spent(failure: HTTPFailure) -> bool:
-    if _HOPELESS.search(failure.body):
-        return True
-    # The wait that Google names in its text is short even when the day's quota is gone.
-    if _LONG_PERIOD.search(failure.body):
-        return "Retry-After" not in failure.headers
-    is_passing = requested_wait(failure) or _SHORT_PERIOD.search(failure.body)
-    return bool(_QUOTA.search(failure.body)) and not is_passing
+        return f"{self._cause} at {self._name}: waiting {how_long}."

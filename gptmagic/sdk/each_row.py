@@ -16,6 +16,7 @@ from gptmagic.errors import (
     GPTScriptError,
     OptionError,
     ReplayError,
+    UnansweredError,
     UnavailableError,
 )
 from gptmagic.models.messages import Request
@@ -158,7 +159,7 @@ class EachRow(Task):
         refusal = None
         if group in self.given_up:
             self._failure = self._failure or self.given_up[group]
-            refusal = AbortError("It was not tried, since it would fail as earlier rows did.")
+            refusal = UnansweredError("It was not tried, since it would fail as earlier rows did.")
         await run.lifecycle.drive(refusal)
         _free_encodings(run.lifecycle.context.entry)
         is_unavailable = isinstance(error := run.error, UnavailableError)

@@ -203,10 +203,9 @@ def test_a_row_with_no_expected_value_has_no_score(scripted):
 def test_a_model_that_cannot_be_used_leaves_the_others_their_scores(scripted):
     model = scripted(sorter)
     report = compare(Agent(SORT), ROWS, "team", models=["broken", "good"], force_sequential=True)
-    assert report.summary()[["score", "errors"]].values.tolist() == [[0, 12], [1, 0]]
+    assert report.summary()[["score", "errors"]].fillna(-1).values.tolist() == [[-1, 12], [1, 0]]
     assert len(model.requests) == 22
-    assert "broken failed on rows 0 to 9, for a score of 0" in str(report)
-    assert "That counts 12 failed runs as 0." in str(report)
+    assert "broken has no score on rows 0 to 9, as no answer came" in str(report)
 
 
 def test_a_judge_keeps_its_model_and_is_counted_apart(scripted):

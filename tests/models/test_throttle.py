@@ -6,8 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from gptmagic import GPTScriptError
-from gptmagic.models.protocols.base import HTTPFailure
-from gptmagic.models.throttle import requested_wait
+from gptmagic.models.failures import HTTPFailure, requested_wait
 from tests.faults.unruly import unruly
 from tests.support import eventually
 
@@ -94,7 +93,6 @@ def test_a_server_that_refuses_everything_fails_all_who_wait(client, scripted):
     [
         {"message": "No more.", "code": "insufficient_quota"},
         {"message": "You exceeded your current quota."},
-        {"message": "Request too large for m on tokens per min (TPM): Limit 10, Requested 20."},
         {"message": "Retry in 3s.", "details": [{"quotaId": "RequestsPerDayPerProject"}]},
     ],
 )

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from gptmagic.errors import ContextOverflowError, ModelError, OptionError
+from gptmagic.errors import ContextOverflowError, ModelError, OptionError, UnansweredError
+from gptmagic.models.failures import failure_within_a_reply
 from gptmagic.models.messages import Channel, Json, Listener, Reply, Request, ToolCall, Usage
 from gptmagic.models.providers import ProtocolName
 from gptmagic.runtime.masking import start_of
@@ -25,7 +26,6 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _OWN_FIELDS = frozenset({"model", "messages", "input", "contents", "tools"})
-_RATE_LIMIT = re.compile(r'"code": "?(429|rate_limit_exceeded|insufficient_quota)\b')
 decode_json = json.JSONDecoder().raw_decode
 
 
@@ -41,17 +41,7 @@ class Attempt:
     notices: tuple[str, ...] = ()
 
 
-class HTTPFailure(Exception):
-    """A server's answer with an error status, whichever protocol it speaks."""
-
-    def __init__(self, status: int, headers: Mapping[str, str], body: str) -> None:
-        super().__init__(status, body)
-        self.status = status
-        self.headers = headers
-        self.body = body
-
-
-class ReplyFailure(ModelError):
+class ReplyFailure(UnansweredError):
     """The server took the request, and then sent an error or nothing."""
 
 
@@ -161,6 +151,7 @@ class Assembler(ABC):
         self._usage = Usage(cost=None)
         self._has_events = False
         self._is_done = False
+        self._has_failed = False  # and the cause may yet come
 
     @property
     def progress(self) -> int:
@@ -180,6 +171,8 @@ class Assembler(ABC):
         self.feed(b"\n")
         if not self._has_events and (body := self._other_lines.getvalue()):
             self._read([f"data: {body}"])  # it was not a stream
+        if self._has_failed:
+            self._read_error({"message": "no cause given"})
         calls = self._finished_calls()
         if not (self._finish_reason or self._text or calls):
             raise ReplyFailure(
@@ -187,7 +180,9 @@ class Assembler(ABC):
                 "is longer than the model can read."
             )
         if not (self._finish_reason or self._is_done):
-            raise ModelError(f"The reply of {self._model} broke off before its end. Try again.")
+            raise UnansweredError(
+                f"The reply of {self._model} broke off before its end. Try again."
+            )
         reason = "refusal" if self._is_refusal else self._finish_reason or "stop"
         text, reasoning = joined(self._text), joined(self._reasoning)
         return Reply(
@@ -205,9 +200,11 @@ class Assembler(ABC):
         """What the server wants back with this reply."""
 
     def _read_error(self, error: Json) -> None:
-        # OpenAI and OpenRouter may have sent their 200 before they find that a limit is reached.
-        if not self.progress and _RATE_LIMIT.search(body := json.dumps(error)):
-            raise HTTPFailure(429, {}, body)
+        # Text that has been shown cannot be taken back.
+        if not (self._text or self._reasoning) and (
+            failure := failure_within_a_reply(json.dumps(error))
+        ):
+            raise failure
         raise server_error(error, f"{self._model} failed", ReplyFailure)
 
     def _read(self, lines: list[str]) -> None:

@@ -20,7 +20,8 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
-from gptmagic.errors import LimitError, ModelError, OptionError
+from gptmagic.errors import LimitError, OptionError, UnansweredError
+from gptmagic.models.failures import HTTPFailure, failure_within_a_reply
 from gptmagic.models.messages import (
     Channel,
     Content,
@@ -38,7 +39,6 @@ from gptmagic.models.protocols.base import (
     NO_TEMPERATURE,
     RETRIES,
     Attempt,
-    HTTPFailure,
     ReplyFailure,
     server_error,
     with_extra,
@@ -64,6 +64,7 @@ class _Exchange:
     options: Options
     sent: str = ""
     progress: int = 0
+    has_spoken: bool = False
     failure: Exception | None = None
 
 
@@ -97,10 +98,12 @@ class Bridge:
             ) as stream:
                 async for event in stream:
                     exchange.progress += 1
-                    _report(event, listener)
+                    if said := _said_in(event):
+                        exchange.has_spoken = True
+                        listener.report(*said)
                 response = stream.get()
         except Exception as error:
-            raise exchange.failure or _translated(error, attempt.model) from None
+            raise exchange.failure or _translated(error, exchange) from None
         finally:
             _current.reset(token)
         return replace(_reply(response, attempt.model), notices=tuple(_left_out(exchange)))
@@ -169,8 +172,9 @@ class _Relay(httpx2.AsyncBaseTransport):
         headers = httpx2.Headers(response.headers)
         for name in ("Content-Encoding", "Content-Length"):  # the body is passed on decompressed
             headers.pop(name, None)
-        # Google's client would repeat a 429 by itself, and that is the throttle's job.
-        status = 400 if response.status_code == 429 else response.status_code
+        # The clients would repeat a request to a busy server, and that is the throttle's job.
+        is_busy = isinstance(exchange.failure, HTTPFailure) and exchange.failure.is_busy
+        status = 400 if is_busy else response.status_code
         return httpx2.Response(status, headers=headers, stream=_Body(response, exchange))
 
 
@@ -295,23 +299,24 @@ def _said(message: Message) -> list[ai.ModelResponsePart]:
     return parts
 
 
-def _report(event: object, listener: Listener) -> None:
+def _said_in(event: object) -> tuple[str, Channel] | None:
     match event:
         case (
             ai.PartStartEvent(part=ai.TextPart(content=text))
             | ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text))
-        ):
-            listener.report(text)
+        ) if text:
+            return text, Channel.OUTPUT
         case (
             ai.PartStartEvent(part=ai.ThinkingPart(content=thought))
             | ai.PartDeltaEvent(delta=ai.ThinkingPartDelta(content_delta=str(thought)))
-        ):
-            listener.report(thought, Channel.REASONING)
+        ) if thought:
+            return thought, Channel.REASONING
+    return None
 
 
 def _reply(response: ai.ModelResponse, model: str) -> Reply:
     if not (response.finish_reason or (response.provider_details or {}).get("finish_reason")):
-        raise ModelError(f"The reply of {model} broke off before its end. Try again.")
+        raise UnansweredError(f"The reply of {model} broke off before its end. Try again.")
     if response.finish_reason == "error":
         cause = (response.provider_details or {}).get("finish_reason", "no cause given")
         raise ReplyFailure(f"{model} failed: {cause}")
@@ -355,6 +360,9 @@ def _stored(part: ai.TextPart | ai.ThinkingPart | ai.ToolCallPart) -> Json:
     return {"kind": part.part_kind, **{name: value for name, value in values if value is not None}}
 
 
-def _translated(error: Exception, model: str) -> ModelError:
+def _translated(error: Exception, exchange: _Exchange) -> Exception:
     body = error.body if isinstance(error, exceptions.ModelHTTPError) else None
-    return server_error(body or str(error) or repr(error), f"{model} failed", ReplyFailure)
+    cause = json.dumps(body, default=str) if isinstance(body, dict) else str(body or error)
+    if not exchange.has_spoken and (failure := failure_within_a_reply(cause)):
+        return failure
+    return server_error(cause or repr(error), f"{exchange.attempt.model} failed", ReplyFailure)

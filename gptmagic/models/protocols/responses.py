@@ -123,8 +123,10 @@ class ResponsesAssembler(Assembler):
                 self._read_item(event["item"])
             case "response.completed" | "response.incomplete":
                 self._read_end(event["response"])
+            case "response.failed" if error := event["response"].get("error"):
+                self._read_error(error)
             case "response.failed":
-                self._read_error(event["response"].get("error") or {"message": "no cause given"})
+                self._has_failed = True
             case "error":
                 self._read_error(event)
             case None if "output" in event:  # the server does not stream
