@@ -78,6 +78,9 @@ class Options:
     vars: Mapping[str, object] = field(default_factory=dict)  # what `sys.python` starts with
     attach: Sequence[Any] = ()  # images and PDFs, which a `Session` turns into `data:` URLs
     sample: int = 0  # equal runs with different numbers do not share their stored replies
+    given_variables: frozenset[str] = (
+        frozenset()
+    )  # no option: those of `env` that were not inherited
     given: Given = field(default_factory=Given)  # no option: a fork or a next turn starts from it
 
     # fmt: off
@@ -203,7 +206,7 @@ class Options:
         A given `env` is added to `environment`. `layers` are what `given` was merged from.
         """
         given = checked_options(given)
-        env = {**environment, **variables(given.get("env") or {})}
+        env = {**environment, **(added := variables(given.get("env") or {}))}
         values = {name: value for name, value in given.items() if value is not None}
         _check_vars(values.get("vars", {}))
         for name, spec in SPECS.items():
@@ -211,7 +214,9 @@ class Options:
                 values[name] = _convert(values[name], spec, name)
             elif spec.variable and env.get(spec.variable):
                 values[name] = _convert(env[spec.variable], spec, spec.variable)
-        return cls(**{**values, "env": env, "given": layers or Given(own=given)})
+        return cls(
+            **{**values, "env": env}, given=layers or Given(), given_variables=frozenset(added)
+        )
 
     def changed(self, **values: Any) -> Self:
         """With these values, which need no conversion, as if the run had been given them."""
@@ -226,6 +231,7 @@ class Options:
         if not takes_questions:
             kept |= QUESTION_OPTIONS
         changes = {name: getattr(self, name) for name in kept | _OF_ONE_RUN}
+        changes["given_variables"] = parent.given_variables | self.given_variables
         return replace(parent, **{"env": {**parent.env, **own["env"]}, **changes})
 
     def limit(self, name: str) -> str:
@@ -238,7 +244,7 @@ class Options:
 
 
 SPECS: dict[str, Spec] = {f.name: f.metadata["spec"] for f in fields(Options) if f.metadata}
-_NAMES = frozenset(f.name for f in fields(Options)) - {"given"}
+_NAMES = frozenset(f.name for f in fields(Options)) - {"given", "given_variables"}
 
 
 def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gptmagic.cli import flags as parsers
-from gptmagic.cli.each import run_each
+from gptmagic.cli.asking import Asker
+from gptmagic.cli.each import MASKED, run_each
 from gptmagic.errors import GPTScriptError, OptionError, ScriptError
 from gptmagic.language.diagnostics import find_warnings
 from gptmagic.language.parser import first_remark, parse
@@ -22,7 +23,7 @@ from gptmagic.language.sources import FOLDER_ENTRIES, SCRIPT_SUFFIXES, FileSourc
 from gptmagic.options import Options, is_on, variables
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk import flags as shared
-from gptmagic.sdk.answering import answer_from_input, answer_unattended, read_line
+from gptmagic.sdk.answering import read_line
 from gptmagic.sdk.chat_file import check_chat_file, read_chat, save_chat
 from gptmagic.sdk.flags import check_writable, read_text, write_text
 from gptmagic.sdk.follower import Ask
@@ -53,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise OptionError(f"There is no folder {flags.chdir}.")
         with (
             contextlib.chdir(flags.chdir or "."),
-            contextlib.closing(Session(asks=False, warns=False)) as session,
+            contextlib.closing(Session(warns=False)) as session,
         ):
             return _dispatch(flags, session)
     except GPTScriptError as error:
@@ -100,11 +101,14 @@ def _run(flags: argparse.Namespace, session: Session) -> int:
     schema = _schema(flags.schema, limits) if flags.schema else None
     values = ParameterValues(variables(flags.param or ()), answers=variables(flags.answer or ()))
     spec = AgentSpec(script, schema=schema, options=options, values=values)
+    ask = Asker(flags)
     if flags.each:
-        return run_each(spec, flags, session, _asker(flags))
+        return run_each(spec, flags, session, ask)
     run = session.start(spec.turn(session, frame=frame), options)
-    _follow_chat(run, flags, partial(_finish_turn, flags=flags, session=session, schema=schema))
-    return 0
+    _follow_chat(
+        run, flags, partial(_finish_turn, flags=flags, session=session, schema=schema, ask=ask)
+    )
+    return int(ask.has_refused)
 
 
 def _check_flags(flags: argparse.Namespace) -> None:
@@ -159,18 +163,20 @@ def _follow_chat(run: Run, flags: argparse.Namespace, finish_turn: Callable[[Run
 
 
 def _finish_turn(
-    run: Run, flags: argparse.Namespace, session: Session, schema: "Schema | None"
+    run: Run, flags: argparse.Namespace, session: Session, schema: "Schema | None", ask: Ask
 ) -> None:
     answer_file, state_file = _answer_file(flags), _state_file(flags)
     prints_state = flags.save_chat_state_file and not state_file
     TerminalView(
         run,
-        _asker(flags),
+        ask,
         None if prints_state or answer_file or schema else sys.stdout,
         None if flags.quiet else sys.stderr,
         stream=sys.stdout.isatty() and not flags.quiet,
     ).follow()
     answer = run.text()
+    if session.secrets.found_in(answer):
+        print(f"! {MASKED}", file=sys.stderr)
     if schema:
         data = session.secrets.hide(schema.as_data(schema.instance(answer)))
         answer = json.dumps(data, ensure_ascii=False)
@@ -192,12 +198,6 @@ def _answer_file(flags: argparse.Namespace) -> str | None:
 
 def _state_file(flags: argparse.Namespace) -> str | None:
     return None if flags.save_chat_state_file in {"-", "stdout"} else flags.save_chat_state_file
-
-
-def _asker(flags: argparse.Namespace) -> Ask:
-    can_read = sys.stdin is not None and "-" not in {flags.input, flags.each, flags.words[0]}
-    ask = partial(answer_from_input, out=sys.stderr) if can_read else answer_unattended
-    return partial(ask, answers=variables(flags.answer or ()))
 
 
 def _parse(flags: argparse.Namespace) -> None:
@@ -227,7 +227,7 @@ def _check(flags: argparse.Namespace) -> None:
             parse(text, file)
             for warning in find_warnings(text):
                 print(visible(f"Warning: {file}, {warning}"))
-        with contextlib.closing(Session(asks=False, warns=False)) as session:
+        with contextlib.closing(Session(warns=False)) as session:
             entry = AgentSpec(location).load(session)
         for tool in entry.reachable():
             body_of(tool)  # which refuses a misspelt built-in

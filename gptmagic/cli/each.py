@@ -14,7 +14,7 @@ from gptmagic.engine.trace import CallRecord
 from gptmagic.errors import OptionError
 from gptmagic.models.messages import Json
 from gptmagic.runtime.files import FileGuard, Length
-from gptmagic.runtime.masking import masked
+from gptmagic.runtime.masking import MASK, masked
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.flags import write_text
 from gptmagic.sdk.follower import Ask, Follower
@@ -22,11 +22,15 @@ from gptmagic.sdk.inputs import Rows
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.spec import AgentSpec
-from gptmagic.sdk.summary import summary
+from gptmagic.sdk.summary import named_rows, summary
 from gptmagic.views.terminal import footer
 from gptmagic.wording import visible
 
 _SOME_ROWS_FAILED = 2
+MASKED = (
+    f"A secret, or the value of a variable that is named like one, was masked as {MASK}. "
+    "If it is no secret, rename or unset the variable."
+)
 
 
 def run_each(spec: AgentSpec, flags: argparse.Namespace, session: Session, ask: Ask) -> int:
@@ -50,6 +54,8 @@ def run_each(spec: AgentSpec, flags: argparse.Namespace, session: Session, ask: 
             write_text(file, text)
             if notice := guard.finish(length):
                 print(visible(notice), file=sys.stderr)
+    if writer.masked:
+        print(f"! {named_rows(writer.masked, 10)}: {MASKED}", file=sys.stderr)
     batch.text()
     has_failures = any(row.error for row in batch.runs)
     if has_failures or not flags.quiet:
@@ -71,6 +77,7 @@ class _Writer(Follower):
     ) -> None:
         super().__init__(batch, ask)
         self.lines: list[str] = []
+        self.masked: list[object] = []
         self._progress = batch.progress
         self._schema = spec.schema
         self._rows = rows
@@ -85,7 +92,10 @@ class _Writer(Follower):
         self._ended.update(self._progress.ended[len(self._ended) :])
         while (position := len(self.lines)) in self._ended:
             record = self._record(self._progress.started[position], position)
-            self.lines.append(json.dumps(self._secrets.hide(record), ensure_ascii=False) + "\n")
+            if (shown := self._secrets.hide(record)) != record:
+                shown["notices"].append(MASKED)
+                self.masked.append(record["row"])
+            self.lines.append(json.dumps(shown, ensure_ascii=False) + "\n")
             if self._out:
                 print(self.lines[-1], end="", file=self._out, flush=True)
 

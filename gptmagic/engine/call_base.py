@@ -81,6 +81,7 @@ class CallBase(ABC):
         self.folder = run_context.folder
         self.namespace = run_context.namespace
         self.env: Mapping[str, str] = parent.env if parent else run_context.options.env
+        self.credential_names: frozenset[str] = parent.credential_names if parent else frozenset()
         self.context: Sequence[str] = ()
         self.history: list[Message] = list(frame.messages) if frame else []
         self.answer_format: AnswerFormat | None = None

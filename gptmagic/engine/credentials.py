@@ -42,6 +42,7 @@ async def with_credentials(
         credential = await _Need(call, link, env, run_tool).meet()
         credential.register(call.secrets)
         env = {**env, **credential.values}
+        call.credential_names |= {*credential.values}
     return env | own
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from gptmagic.engine import questions
+from gptmagic.engine.asking import Asking
 from gptmagic.engine.budget import Budget
 from gptmagic.engine.definitions import Definitions
 from gptmagic.engine.events import CallConfirm, CallEvent, CallProgress, CallStart, Event, Prompt
@@ -55,22 +56,6 @@ class Parent:
     @property
     def call_id(self) -> str:
         return self.call.id if self.call else ""
-
-
-@dataclass
-class Asking:
-    """The state of a run's questions, which it shares with the runs that are part of it.
-
-    `askers` ask the open questions, and `handled` are the events that have a handler.
-    """
-
-    is_stepping: bool = False
-    repeats_all: bool = False
-    pausing: asyncio.Lock = field(default_factory=asyncio.Lock)
-    always_allowed: set[Tool] = field(default_factory=set)
-    confirmations: defaultdict[Tool, list[str]] = field(default_factory=lambda: defaultdict(list))
-    askers: list[Callable[[], object]] = field(default_factory=list)
-    handled: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -125,8 +110,9 @@ class RunContext:
         call = parent.call if parent else None
         self.depth: int = batch.depth if batch else call.depth + 1 if call else 0
         self.past: Past = batch.past if batch else call.follows if call else Past()
+        self.owns_questions = not (parent and parent.takes_questions)
         self.asking: Asking = (
-            parent.context.asking if parent and parent.takes_questions else Asking(options.step)
+            Asking(options.step) if self.owns_questions or not outer else outer.asking
         )
         self._memory: _Memory = batch._memory if batch else _Memory()
         self._call_numbers: Iterator[int] = outer._call_numbers if outer else itertools.count(1)

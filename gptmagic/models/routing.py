@@ -253,6 +253,8 @@ def _first_set(variables: Iterable[str], options: Options) -> tuple[str, str]:
 
 
 def _checked(url: str, source: str) -> SplitResult:
+    if len(url.split()) > 1:  # and the rest may be a key, which must not be repeated
+        raise OptionError(f"There is more than a URL in {source}. Remove what follows the space.")
     try:
         parts = urlsplit(url)
         if is_url(url) and parts.hostname and parts.port != 0:

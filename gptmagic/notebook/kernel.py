@@ -22,7 +22,7 @@ from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.runtime.interrupts import uninterrupted
-from gptmagic.runtime.patches import on_interrupt
+from gptmagic.runtime.patches import on_interrupt, passwords
 from gptmagic.runtime.threads import DISPATCHERS
 
 WIDGET_PREFIX = "gptmagic-"
@@ -55,6 +55,7 @@ class Kernel:
         self._is_listening = False
         self._own_request: Message | None = None
         self._pid = os.getpid()
+        passwords.kernels[:] = [self._kernel]
 
     @property
     def has_kernel(self) -> bool:

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from gptmagic.notebook.session import NotebookSession
 
 _LOOKS_LIKE_A_KEY = re.compile(r"sk-[\w-]+|[\w-]{20,}")
+_WORD = r"(?!-|#|sk-|\w+=)\S+"
+_WANTED = re.compile(rf"(({_WORD} )?from )?{_WORD}|")
 # The settings that outrank a login, from the strongest down.
 _RIVAL_SETTINGS = ("default_model", "default_model_provider", "base_url")
 
@@ -61,10 +63,10 @@ class _KeyForm(Task):
 
 def log_in(session: "NotebookSession", wanted: str) -> None:
     """Take the key of `[MODEL from] PROVIDER_OR_URL`, and make that the kernel's default."""
-    if _LOOKS_LIKE_A_KEY.fullmatch(wanted):
-        raise OptionError(
-            f"A key in a cell is saved with the notebook. Remove it, and run {LOGIN} "
-            "[PROVIDER or URL], which asks for the key in a form."
+    if not _WANTED.fullmatch(wanted) or _LOOKS_LIKE_A_KEY.fullmatch(wanted.split(" from ")[-1]):
+        raise OptionError(  # which must not repeat the text
+            f"{LOGIN} takes only [MODEL from] PROVIDER_OR_URL, and asks for the key in a form. "
+            "A key in a cell is saved with the notebook, so remove any, and any flag or comment."
         )
     options = session.options({})
     model, place = split_provider(wanted)

@@ -52,9 +52,10 @@ def run_command(session: "NotebookSession", flags: Namespace) -> None:
             print(visible("\n".join(_credentials(session))) or "There are no credentials.")
         case ["credentials", "forget", *names]:
             _forget(session, names)
-        case [word, *_]:
+        case [word, *rest]:
+            shown = word + " ..." * bool(rest)  # the rest may be a key
             raise OptionError(
-                f"%gptmagic takes {COMMAND_FORMS}, not {' '.join(flags.words)!r}."
+                f"%gptmagic takes {COMMAND_FORMS}, not {shown!r}."
                 f"{suggestion(word, set(COMMANDS) - {word})}"
             )
 

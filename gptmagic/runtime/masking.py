@@ -6,7 +6,7 @@ import os
 import re
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from enum import Enum
@@ -35,6 +35,17 @@ _SECRET_WORD = re.compile(
 )
 # A name with one of these endings tells of a secret, and holds none.
 _HARMLESS_ENDING = re.compile(r"_(FILE|PATH|DIR|NAME|URL|URI|ENDPOINT|TYPE|BUDGET|LIMIT|BACKEND)$")
+# With such a name and such a value, a variable names a column.
+_FIELD_KEY = re.compile(
+    r"(^|_)(SORT|ORDER|GROUP|JOIN|MERGE|PRIMARY|FOREIGN|UNIQUE|PARTITION|SHARD|RANGE|INDEX|LOOKUP"
+    r"|CACHE|ROUTING|ROW|ID)_?KEYS?$"
+)
+_FIELD_NAMES = re.compile(
+    r"([a-z]{1,15}([A-Z][a-z]{1,14})*|[A-Z]{1,15}|\d{1,4})([-_.,: ]+([a-z]{1,15}|[A-Z]{1,15}|\d{1,4}))*"
+)
+_DOTENV_NAMES = (".env", ".env.local")
+_DOTENV_SAMPLES = {".example", ".sample", ".template"}  # such a file holds no secret
+_DOTENV_PATH = re.compile(r"""[^\s"'<>=;|&(]*\.env\b[\w.-]*""")
 _URL_ENDINGS = ("URL", "URI", "DSN", "PROXY", "proxy")
 _PASSWORD_IN_URL = re.compile(rf"://[^/:@\s]*:([^/\s]{{{_SHORTEST_PASSWORD},}})@")
 _ASSIGNMENT = re.compile(r"""^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*("[^"]*"|'[^']*'|\S+)""", re.M)
@@ -85,7 +96,8 @@ class Secrets:
             if is_secret_name(name):
                 value = variables.get(name, "").strip()
                 shortest = _SHORTEST_PASSWORD if "PASS" in name.upper() else _SHORTEST_KEY
-                if len(value) >= shortest and not _is_path(value):
+                is_a_field = _FIELD_KEY.search(name.upper()) and _FIELD_NAMES.fullmatch(value)
+                if len(value) >= shortest and not (is_a_field or _is_path(value)):
                     self.add(value)
             elif name.endswith(_URL_ENDINGS):
                 for password in _PASSWORD_IN_URL.findall(variables.get(name, "")):
@@ -97,12 +109,28 @@ class Secrets:
         for name, value in _ASSIGNMENT.findall(text):
             self.add_variables({name: value.strip("\"'")})
 
-    def add_dotenv_files(self, paths: Iterable[Path]) -> None:
-        """The same for those of `paths` that are such files, which some code is about to see."""
+    def add_dotenv_files(self, folder: Path, code: str = "") -> None:
+        """The same for the files that code in `folder` may read: there, above it, or by name."""
+        paths = [place / name for place in (folder, *folder.parents) for name in _DOTENV_NAMES]
+        if code:
+            named = _DOTENV_PATH.findall(code) if ".env" in code else []
+            paths += [*folder.glob(".env*"), *(folder / os.path.expanduser(n) for n in named)]  # noqa: PTH111
         for path in paths:
-            with suppress(OSError):
-                if path.is_file() and path.stat().st_size <= _LARGEST_DOTENV:
+            with suppress(OSError, ValueError):
+                if (
+                    path.suffix not in _DOTENV_SAMPLES
+                    and path.is_file()
+                    and path.stat().st_size <= _LARGEST_DOTENV
+                ):
                     self.add_dotenv(path.read_text("utf-8-sig", errors="replace"))
+
+    def add_fields(self, fields: Mapping[str, object]) -> None:
+        """Remember the values that are named like a secret, at any depth."""
+        for name, value in fields.items():
+            if isinstance(value, Mapping):
+                self.add_fields(value)
+            elif isinstance(value, str):
+                self.add_variables({"TOKEN" if name.lower() == "authorization" else name: value})
 
     def found_in(self, text: str) -> bool:
         return self._hide_text(text) != text

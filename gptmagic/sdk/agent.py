@@ -105,8 +105,11 @@ class Agent(ToolMaker):
     def parts(self) -> Mapping[str, object]:
         return parts_of(self.spec)
 
-    def __deepcopy__(self, memo: object) -> Self:
+    def __copy__(self) -> Self:
         return self  # it never changes, and a copy by way of pickle would have no keys
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def __getstate__(self) -> tuple[AgentSpec, ToolDef, int]:
         return self.spec.portable(current_session()), self._first, os.getpid()

@@ -1,21 +1,20 @@
 """Answers a run's questions without widgets: from `input()`, or with nobody there."""
 
 import getpass
-import inspect
 import json
 import re
 import sys
 import textwrap
 from collections.abc import Mapping
-from typing import TextIO
+from typing import Protocol, TextIO
 
 from gptmagic.engine import questions
 from gptmagic.engine.edits import refuse_mask
 from gptmagic.engine.events import CallConfirm, Prompt, Question
 from gptmagic.engine.questions import FormValues, Verdict
-from gptmagic.errors import OptionError, QuestionError
+from gptmagic.errors import GPTScriptError, OptionError, QuestionError
 from gptmagic.language.reference import json_fields
-from gptmagic.sdk.run import Run
+from gptmagic.runtime.terminal import terminal
 from gptmagic.tools.base import CodeApproval, Pause, PromptField, Repeat, Review
 from gptmagic.tools.functions.output import uncaptured
 from gptmagic.wording import one_line, visible
@@ -28,6 +27,10 @@ WHY_REPEAT = (
     "Running the call again repeats its effect."
 )
 _CALL = re.compile(r"\s*([^\s(){}]+)\s*\(\s*")
+
+
+class Abortable(Protocol):
+    def abort(self, reason: GPTScriptError | None = None) -> None: ...
 
 
 def preset(field: PromptField, answers: Answers) -> str | None:
@@ -87,7 +90,7 @@ def read_json(text: str) -> object:
         raise OptionError(f"That is not JSON: {error}.") from None
 
 
-def answer_unattended(run: Run, question: Question, answers: Answers) -> None:
+def answer_unattended(run: Abortable, question: Question, answers: Answers) -> None:
     """Fill a form from `answers`, and let a call run again. Any other question fails the run.
 
     A form that `--answer` cannot reach has its own advice, as `unattended` in its metadata.
@@ -99,14 +102,7 @@ def answer_unattended(run: Run, question: Question, answers: Answers) -> None:
         questions.answer(question.id, Verdict(accept=True))
         return
     if isinstance(question, CallConfirm):
-        approval = question.approval
-        run.abort(
-            QuestionError(
-                f"{question.name} needs approval, and nobody is there to give it "
-                f"({approval.action}: {one_line(approval.detail)}). "
-                "Add --yes, or set GPTMAGIC_YES=1."
-            )
-        )
+        run.abort(QuestionError(refusal(question)))
         return
     values = {f.name: v for f in question.fields if (v := preset(f, answers)) is not None}
     missing = [f.name for f in question.fields if not (f.optional or f.name in values)]
@@ -119,9 +115,32 @@ def answer_unattended(run: Run, question: Question, answers: Answers) -> None:
         questions.answer(question.id, FormValues(values))
 
 
+def refusal(question: CallConfirm) -> str:
+    approval = question.approval
+    return (
+        f"{question.name} needs approval, and nobody is there to give it "
+        f"({approval.action}: {one_line(approval.detail)}). "
+        "Add --yes, or set GPTMAGIC_YES=1. In Python, pass confirm=False."
+    )
+
+
+def answer_at_terminal(run: Abortable, question: Question, answers: Answers) -> None:
+    """Ask the person at the terminal, if there is one."""
+    answer_as_last_resort(run, answers, question, may_block=True)
+
+
+def answer_as_last_resort(
+    run: Abortable, answers: Answers, question: Question, may_block: bool
+) -> None:
+    if not (out := terminal()):
+        answer_unattended(run, question, answers)
+    elif may_block:  # or else whoever waits for the run will ask
+        answer_from_input(run, question, answers, out)
+
+
 @uncaptured()  # a run that a function starts must not ask from within that function's row
 def answer_from_input(
-    run: Run, question: Question, answers: Answers, out: TextIO | None = None
+    run: Abortable, question: Question, answers: Answers, out: TextIO | None = None
 ) -> None:
     """Ask with `input()`, which every front end with a person behind it has."""
     out = out or sys.stdout
@@ -131,7 +150,7 @@ def answer_from_input(
         else:
             print(visible(question.message), file=out, flush=True)
             questions.answer(question.id, _read_form(question, answers, out))
-    except (EOFError, OSError):  # there is no input to read
+    except (EOFError, OSError, NotImplementedError):  # there is no input to read
         answer_unattended(run, question, answers)
 
 
@@ -160,9 +179,8 @@ def _read_verdict(question: CallConfirm, out: TextIO) -> Verdict:
 
 
 def _read_repeat(question: CallConfirm, repeat: Repeat, out: TextIO) -> Verdict:
-    is_at_terminal = bool(sys.stdin and sys.stdin.isatty() and out.isatty())
-    if inspect.isbuiltin(input) and not is_at_terminal:  # a kernel has an `input` of its own
-        raise EOFError  # the lines of a pipe are meant for something else
+    if not terminal():
+        raise EOFError
     said = f"{question.name}({one_line(repeat.detail)}) gave {one_line(repeat.result)!r}."
     print(visible(f"{said} {WHY_REPEAT}"), file=out, flush=True)
     while True:

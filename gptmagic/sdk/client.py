@@ -43,7 +43,7 @@ class GPTScript:
     """
 
     def __init__(self, **options: Any) -> None:
-        self._session = Session(options, asks=False)
+        self._session = Session(options, is_client=True)
 
     def __enter__(self) -> Self:
         return self

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from os import PathLike, fspath
 from typing import Any
 
@@ -17,6 +18,7 @@ from gptmagic.runtime.aborting import starting
 from gptmagic.runtime.inbox import CLEAN_UP_SECONDS
 from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.runtime.threads import engine_loop
+from gptmagic.sdk.answering import answer_as_last_resort
 from gptmagic.sdk.event_log import EventLog
 from gptmagic.sdk.flags import check_writable
 from gptmagic.sdk.task import Task
@@ -40,6 +42,8 @@ class Lifecycle:
         self._working: asyncio.Task[Any] | None = None
         self._running: set[Lifecycle] = set()
         context.publish = self._publish
+        if context.owns_questions:
+            context.asking.last_resort = partial(answer_as_last_resort, self, {})
         context.emit(RunStart(input_text(context.options.input)))
         if context.parent:
             context.parent.context.parts.append(self.stop)
@@ -86,19 +90,10 @@ class Lifecycle:
             if not self.context.user_thread.is_inherited:
                 changed.wait_for(self.log.has_ended, CLEAN_UP_SECONDS)
 
-    def ask_soon(self) -> None:
-        """Have the waiting thread ask the open questions."""
-
-        def ask_all() -> None:
-            for ask in tuple(self.context.asking.askers):
-                ask()
-
-        self.context.user_thread.post(ask_all)
-
     def _publish(self, event: Event) -> None:
         self.log.append(event)
-        if isinstance(event, CallConfirm | Prompt) and self.context.asking.askers:
-            self.ask_soon()
+        if isinstance(event, CallConfirm | Prompt):
+            self.context.asking.opened(event, self.context.user_thread)
 
     def _handler_failed(self, error: GPTScriptError) -> None:
         self.abort(error)
@@ -132,7 +127,7 @@ class Lifecycle:
         context, frame = self.context, self.outcome.frame
         if parent := context.parent:
             parent.context.parts.remove(self.stop)
-        if not (parent and parent.takes_questions):
+        if context.owns_questions:
             context.asking.askers.clear()
         if not context.is_row:
             context.definitions.close()

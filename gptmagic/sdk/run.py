@@ -8,7 +8,6 @@ from gptmagic.engine.events import (
     CallProgress,
     CallStart,
     Event,
-    Question,
     RunEventType,
     RunFinish,
     RunState,
@@ -192,7 +191,10 @@ class Run:
     @waits_for_run
     def wait(self, timeout: float | None = None) -> bool:
         """Wait, running the program's Python functions, and tell whether the run has ended."""
-        return self._log.wait(self._log.is_settled, timeout)
+        if timeout is not None or self.done:
+            return self._log.wait(self._log.is_settled, timeout)
+        with self._context.asking.present("waiter"):
+            return self._log.wait(self._log.is_settled)
 
     def events(self, start: int = 0) -> list[Event]:
         """The events so far, leaving out the first `start`."""
@@ -202,25 +204,24 @@ class Run:
         """Call `handler`, sync or async, for each event of this type, past ones first."""
         if type not in set(RunEventType):
             raise OptionError(f"There is no event {type!r}. Use one of {', '.join(RunEventType)}.")
-        self._context.asking.handled.add(type)
+        (asking := self._context.asking).handled.add(type)
         self._log.subscribe(RunEventType(type), handler)
+        if type == RunEventType.EVENT:
+            asking.add_reader()
+            self._log.subscribe(RunEventType.EVENT, asking.passed)
         if self.done:
             self.wait()
-
-    def handles(self, question: Question) -> bool:
-        """Whether the user has given it a handler for such questions."""
-        return question.type in self._context.asking.handled
 
     def ask_through(self, ask: Callable[[], object]) -> None:
         """Have the waiting thread call `ask` at each question, even one of a nested run."""
         if not self.done:
             self._context.asking.askers.append(ask)
-            self.lifecycle.ask_soon()
+            self._context.user_thread.post(self._context.asking.ask)
 
     @starts_runs
     def next_chat(self, input: str | Mapping[str, object] = "", **options: Any) -> Self:
         """Send the next message, or try a failed turn again. This run stays as it is."""
-        self._log.wait(self._log.has_ended)
+        self._wait_for_end()
         if self.state is RunState.FINISHED:
             raise GPTScriptError("This chat has finished, or never was one. Start a new run.")
         lifecycle, old = self.lifecycle, self._context
@@ -260,7 +261,7 @@ class Run:
 
     def start_fork(self, fork: Fork) -> Self:
         """Like `fork`, for a caller that shows the new run itself."""
-        self._log.wait(self._log.has_ended)
+        self._wait_for_end()
         task, old = self.lifecycle.task.again(), self._context
         fresh = {"resume": "", "save_state": "", "step": False, "break_at": ()}
         new = self._session.prepare({**fresh, **fork.options}, after=old)
@@ -273,16 +274,27 @@ class Run:
         self.lifecycle.abort(reason)
 
     def __iter__(self) -> Iterator[Event]:
-        return iter(self._log)
+        with (asking := self._context.asking).present("loop"):
+            for event in self._log:
+                yield event
+                asking.passed(event)
 
-    def __aiter__(self) -> AsyncIterator[Event]:
-        return aiter(self._log)
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        with (asking := self._context.asking).present("loop"):
+            async for event in self._log:
+                yield event
+                asking.passed(event)
 
     def __await__(self) -> Generator[Any, None, Any]:
         """An agent's call and a batch give their `answer`, and any other run its `text()`."""
         is_typed = self.lifecycle.task.is_typed
         return self._when_done(lambda: self.answer if is_typed else self.text()).__await__()
 
+    def _wait_for_end(self) -> None:
+        with self._context.asking.present("waiter"):
+            self._log.wait(self._log.has_ended)
+
     async def _when_done(self, read: Callable[[], Any]) -> Any:
-        await self._log.wait_async(self._log.is_settled)
+        with self._context.asking.present("waiter"):
+            await self._log.wait_async(self._log.is_settled)
         return read()

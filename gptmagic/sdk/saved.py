@@ -26,7 +26,7 @@ def load_run(file: Location) -> Run:
     if not root.children:
         raise OptionError(f"{file} is a plan's state, without its steps. Go on with --resume.")
     given = {"input": str(root.input), "resume": Journal(root, is_from_file=True)}
-    run = Session(asks=False).start(_Playback(), given)
+    run = Session().start(_Playback(), given)
     run.wait()
     return run
 

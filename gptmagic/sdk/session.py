@@ -6,12 +6,13 @@ import os
 import threading
 import weakref
 from collections.abc import Coroutine, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
 from gptmagic.engine.call_base import CallBase
-from gptmagic.engine.events import Question, RunEventType
+from gptmagic.engine.events import RunEventType
 from gptmagic.engine.journal import Journal
 from gptmagic.engine.journal_file import read_saved
 from gptmagic.engine.journal_format import read_journal
@@ -35,9 +36,8 @@ from gptmagic.runtime.forking import abandon, in_forked_child
 from gptmagic.runtime.inbox import Inbox
 from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.runtime.masking import Secrets
-from gptmagic.sdk.answering import Answers, answer_from_input
+from gptmagic.sdk.answering import Answers, answer_as_last_resort
 from gptmagic.sdk.attaching import attachment_urls, with_urls
-from gptmagic.sdk.follower import Follower
 from gptmagic.sdk.lifecycle import Lifecycle
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Task
@@ -45,7 +45,10 @@ from gptmagic.tools.functions.output import CallOutput
 from gptmagic.tools.services import Services
 
 T = TypeVar("T")
-_HEARING = {RunEventType.EVENT, RunEventType.CALL_CONFIRM, RunEventType.PROMPT}
+_QUESTIONS = {
+    **dict.fromkeys(["confirm", "step", "break_at"], RunEventType.CALL_CONFIRM),
+    "prompt": RunEventType.PROMPT,
+}
 _sessions: weakref.WeakSet["Session"] = weakref.WeakSet()
 _nesting = threading.Lock()
 
@@ -53,18 +56,22 @@ _nesting = threading.Lock()
 class Session:
     """Its `settings` are options of all its runs. An `env` among them replaces the environment.
 
-    One that `asks` puts risky calls and forms to the user. Any other leaves that to its owner.
+    The user of one that `is_client` can answer events, and promises to by asking for questions.
     One that `warns` turns a run's notices into Python's warnings, since nothing else shows them.
     """
 
     def __init__(
-        self, settings: Mapping[str, Any] | None = None, *, asks: bool = True, warns: bool = True
+        self,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        is_client: bool = False,
+        warns: bool = True,
     ) -> None:
         self.warns = warns
         self.settings = checked_options(settings or {})
         env = self.settings.pop("env", None)
         self._environment = os.environ if env is None else variables(env)
-        self._asks = asks
+        self._is_client = is_client
         self.services = Services()
         self.secrets = Secrets()
         self.running: set[Lifecycle] = set()
@@ -81,7 +88,7 @@ class Session:
     @property
     def defaults(self) -> dict[str, Any]:
         """The options of a run that neither sets them nor has a parent to take them from."""
-        return {"confirm": approvals(), "prompt": True} if self._asks else {}
+        return {"confirm": approvals(), "prompt": True}
 
     def options(self, given: Mapping[str, Any]) -> Options:
         """The options of a run by itself. The secrets in them are masked from now on."""
@@ -120,6 +127,9 @@ class Session:
             call.secrets.include(self.secrets)
         owner = call or self
         context = RunContext(options, owner.services, owner.secrets, workspace, parent)
+        if self._is_client and context.owns_questions:
+            own = {**self.settings, **options.given.own}
+            context.asking.promised = {kind for name, kind in _QUESTIONS.items() if own.get(name)}
         if resumed:
             context.namespace.resume(resumed.namespace)
         if call and not (options.resume or options.save_state):
@@ -133,17 +143,13 @@ class Session:
     def watch(self, run: Run, answers: Answers) -> None:
         """Show `run`, and have its questions asked while anyone waits for it. It does not block."""
         context = run.lifecycle.context
-        if self._asks and not (context.parent and context.parent.takes_questions):
+        if context.owns_questions:
             self.attend(run, answers, quiet=context.options.quiet or context.parent is not None)
 
     def attend(self, run: Run, answers: Answers, *, quiet: bool) -> None:
         """How this session watches a run: it shows nothing, and asks on the terminal."""
-
-        def ask(run: Run, question: Question) -> None:
-            if not run.handles(question):
-                answer_from_input(run, question, answers)
-
-        Follower(run, ask).attend()
+        last_resort = partial(answer_as_last_resort, run, answers)
+        run.lifecycle.context.asking.last_resort = last_resort
 
     def show_fork(self, fork: Run) -> None:
         self.watch(fork, {})
@@ -176,6 +182,7 @@ class Session:
         for key in api_keys(options):
             self.secrets.add(key)
         self.secrets.add_variables(options.env)
+        self.secrets.add_fields(options.request or {})
         if merged["env"] or self._environment is not os.environ:
             self.secrets.add_variables(os.environ)  # which functions can read, whatever `env` is
         return options
@@ -197,8 +204,9 @@ class Session:
         own, asking = combine(self.settings, alone.given.own), call.run_context.asking
         if self._environment is not os.environ:
             own["env"] = {**self._environment, **own["env"]}
-        # While a function waits, only a view or a handler can ask its run's questions.
-        is_heard = bool(asking.askers or asking.handled & _HEARING)
+        # While a function waits, the user's loop over its run's events waits too.
+        is_heard = bool(asking.askers or asking.handled & {*_QUESTIONS.values(), "event"})
+        is_heard |= not asking.is_read_by_a_loop
         takes_questions = is_driven or (is_heard and not any(map(own.get, QUESTION_OPTIONS)))
         parent = Parent(call.run_context, call, takes_questions, is_driven)
         return alone.within(call.options, own, takes_questions=takes_questions), parent

@@ -1,6 +1,5 @@
 """The description of an agent, from which an `Agent`, a cell and the command start their runs."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -11,20 +10,17 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.parser import parse
 from gptmagic.language.program import Tool
-from gptmagic.language.sources import InlineSource, public_url
+from gptmagic.language.sources import InlineSource
 from gptmagic.options import combine
-from gptmagic.runtime.masking import is_secret_name, masked
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.each_row import EachRow, Group
 from gptmagic.sdk.inputs import ParameterValues, Rows
+from gptmagic.sdk.portable import without_keys
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.task import Turn
 
 if TYPE_CHECKING:
     from gptmagic.sdk.schema import Schema
-
-_KEYS = ("api_key", "logins", "credential_override")
-_WITH_URLS = {"base_url", "default_model", "default_model_provider"}
 
 
 @dataclass(frozen=True)
@@ -83,13 +79,7 @@ class AgentSpec:
     def portable(self, session: Session) -> Self:
         """With all that it takes from its session, and with no key."""
         known_tools = self.known_tools.over(session.known_tools).used_by(self.load(session))
-        options = combine(session.defaults, self.options)
-        for name in _KEYS:
-            options.pop(name, None)
-        env = options["env"].items()
-        options["env"] = {n: v for n, v in env if not is_secret_name(n) and masked(v) == v}
-        for name in options.keys() & _WITH_URLS:  # one may hold a password, or a key in its query
-            options[name] = re.sub(r"https?://\S+", lambda url: public_url(url[0]), options[name])
+        options = without_keys(combine(session.defaults, self.options), session)
         return replace(
             self,
             known_tools=known_tools,

@@ -9,7 +9,7 @@ from rich.text import Text
 from gptmagic.engine.events import CallFinish, CallStart, Event, RunFinish
 from gptmagic.engine.trace import CallRecord
 from gptmagic.models.messages import split_attachments
-from gptmagic.sdk.answering import answer_from_input
+from gptmagic.sdk.answering import answer_at_terminal
 from gptmagic.sdk.follower import Follower
 from gptmagic.sdk.run import Run
 from gptmagic.tools.functions.output import CallOutput
@@ -22,7 +22,7 @@ class TaskPrinter(Follower):
     """Everything is printed as `Text`, so that no word of a model's is read as markup."""
 
     def __init__(self, run: Run) -> None:
-        super().__init__(run, partial(answer_from_input, answers={}))
+        super().__init__(run, partial(answer_at_terminal, answers={}))
         self._console = Console()
 
     def show(self, event: Event, call: CallRecord | None) -> None:

@@ -120,6 +120,7 @@ class Invocation(Protocol):
     tool: Tool
     input: str
     env: Mapping[str, str]
+    credential_names: frozenset[str]
     context: Sequence[str]
     history: list[Message]
     colleagues: list[Link]

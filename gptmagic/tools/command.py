@@ -25,7 +25,6 @@ from gptmagic.tools.scripts import scripts_of
 
 _CHAT_FINISH = "CHAT FINISH: "
 _PYTHON = {"python", "python3"}
-_SAMPLES = {".example", ".sample", ".template"}  # such a .env file holds no secret
 
 
 class Command(Body):
@@ -99,7 +98,7 @@ async def run_command(
 
     The temporary folder `scratch` is left out of the result, so that a recording replays.
     """
-    call.secrets.add_dotenv_files(p for p in folder.glob(".env*") if p.suffix not in _SAMPLES)
+    call.secrets.add_dotenv_files(folder, f"{call.tool.definition.instructions} {call.input}")
     stdout = Capture(call, Channel.OUTPUT)
     stderr = Capture(call, Channel.STDERR)
 

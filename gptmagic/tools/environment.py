@@ -9,6 +9,7 @@ from collections.abc import Callable
 from gptmagic.errors import ToolError
 from gptmagic.language.reference import compact_json
 from gptmagic.models.messages import Channel
+from gptmagic.runtime.masking import is_secret_name
 from gptmagic.runtime.shell import VARIABLE, variable_name
 from gptmagic.tools.base import Invocation
 
@@ -39,6 +40,18 @@ def tool_environment(call: Invocation) -> dict[str, str]:
     env["GPTSCRIPT_WORKSPACE_DIR"] = str(call.workspace())
     env.pop("GPTSCRIPT_INPUT", None)
     return env
+
+
+def without_inherited_secrets(call: Invocation) -> dict[str, str]:
+    """The environment of a command that the model wrote, which could print any key to the model."""
+    given = call.options.given_variables | call.credential_names
+
+    def is_secret(name: str, value: str) -> bool:
+        # Without its proxy a command would have no network, or would go round the proxy.
+        has_password = "://" in value and call.secrets.found_in(value)
+        return is_secret_name(name) or (has_password and not name.lower().endswith("_proxy"))
+
+    return {n: value for n, value in call.env.items() if n in given or not is_secret(n, value)}
 
 
 def credential_variables(call: Invocation) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What gptmagic changes in the process while a user's function runs, and puts back afterwards.
 
 That is `os.system`, `Thread.start`, `ThreadPoolExecutor.submit`, `sys.stdout`, `sys.stderr`,
-`sys.unraisablehook`, the handler of SIGINT, and Python's ways to start a process.
+`getpass`, `sys.unraisablehook`, the handler of SIGINT, and Python's ways to start a process.
 """
 
 from gptmagic.runtime.patches.signals import (

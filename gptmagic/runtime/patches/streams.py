@@ -18,6 +18,9 @@ class Recipient(Protocol):
     def receive(self, text: str, stream: str) -> bool:
         """Take text that was written to "stdout" or "stderr". False leaves it to that stream."""
 
+    def keep_secret(self, text: str) -> None:
+        """Take note of a password that the function has asked for."""
+
 
 _current: ContextVar[Recipient | None] = ContextVar("current", default=None)
 _recipient: Inherited[Recipient | None] = Inherited(None)

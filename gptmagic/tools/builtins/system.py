@@ -9,7 +9,7 @@ from gptmagic.tools.base import Approval, Invocation
 from gptmagic.tools.builtins.builtin import Arguments, builtin
 from gptmagic.tools.builtins.files import locate, shown_path
 from gptmagic.tools.command import run_command
-from gptmagic.tools.environment import credentials_note
+from gptmagic.tools.environment import credentials_note, without_inherited_secrets
 
 
 def _execution(call: Invocation, arguments: Arguments) -> Approval:
@@ -33,7 +33,7 @@ async def execute(call: Invocation, arguments: Arguments) -> str:
     folder = locate(call, arguments["directory"])
     if not folder.is_dir():
         raise ToolError(f"There is no folder {arguments['directory']}.")
-    env = {**call.env, "GPTSCRIPT_WORKSPACE_DIR": str(call.workspace())}
+    env = {**without_inherited_secrets(call), "GPTSCRIPT_WORKSPACE_DIR": str(call.workspace())}
     return await run_command(arguments["command"], call, env=env, folder=folder, merge_stderr=True)
 
 

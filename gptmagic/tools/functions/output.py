@@ -11,6 +11,7 @@ from typing import ClassVar, Protocol
 from gptmagic.models.messages import Channel
 from gptmagic.runtime.masking import start_of
 from gptmagic.runtime.patches import current_recipient, inherited_recipient, redirected
+from gptmagic.runtime.patches.passwords import PASSWORDS
 from gptmagic.tools.base import Invocation
 
 _STREAMS = {"stdout": Channel.OUTPUT, "stderr": Channel.STDERR}
@@ -64,10 +65,11 @@ class CallOutput:
     def capture(self) -> Iterator[None]:
         if self.screen:
             self.screen.mask_cell()
-        self.call.secrets.add_dotenv_files([self.call.folder / ".env"])
+        named = self.call.input if ".env" in self.call.input else ""
+        self.call.secrets.add_dotenv_files(self.call.folder, named)
         try:
             _capturing.add(self)
-            with redirected(self):
+            with redirected(self), PASSWORDS.applied():
                 yield
         finally:
             self.call.secrets.add_variables(os.environ)  # the function may have loaded a .env
@@ -79,6 +81,9 @@ class CallOutput:
             return False
         self.write(text, _STREAMS[stream])
         return True
+
+    def keep_secret(self, text: str) -> None:
+        self.call.secrets.add(text)
 
     def write(self, text: str, channel: Channel) -> None:
         with self._lock:
