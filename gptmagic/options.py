@@ -78,9 +78,7 @@ class Options:
     vars: Mapping[str, object] = field(default_factory=dict)  # what `sys.python` starts with
     attach: Sequence[Any] = ()  # images and PDFs, which a `Session` turns into `data:` URLs
     sample: int = 0  # equal runs with different numbers do not share their stored replies
-    given_variables: frozenset[str] = (
-        frozenset()
-    )  # no option: those of `env` that were not inherited
+    given_variables: frozenset[str] = frozenset()  # no option: the names that `env` has added
     given: Given = field(default_factory=Given)  # no option: a fork or a next turn starts from it
 
     # fmt: off
@@ -206,7 +204,8 @@ class Options:
         A given `env` is added to `environment`. `layers` are what `given` was merged from.
         """
         given = checked_options(given)
-        env = {**environment, **(added := variables(given.get("env") or {}))}
+        added = variables(given.get("env") or {})
+        env = {**environment, **added}
         values = {name: value for name, value in given.items() if value is not None}
         _check_vars(values.get("vars", {}))
         for name, spec in SPECS.items():
@@ -214,9 +213,8 @@ class Options:
                 values[name] = _convert(values[name], spec, name)
             elif spec.variable and env.get(spec.variable):
                 values[name] = _convert(env[spec.variable], spec, spec.variable)
-        return cls(
-            **{**values, "env": env}, given=layers or Given(), given_variables=frozenset(added)
-        )
+        values |= {"env": env, "given_variables": frozenset(added)}
+        return cls(**values, given=layers or Given(own=given))
 
     def changed(self, **values: Any) -> Self:
         """With these values, which need no conversion, as if the run had been given them."""

@@ -63,13 +63,13 @@ class _KeyForm(Task):
 
 def log_in(session: "NotebookSession", wanted: str) -> None:
     """Take the key of `[MODEL from] PROVIDER_OR_URL`, and make that the kernel's default."""
-    if not _WANTED.fullmatch(wanted) or _LOOKS_LIKE_A_KEY.fullmatch(wanted.split(" from ")[-1]):
+    model, place = split_provider(wanted)
+    if not _WANTED.fullmatch(wanted) or _LOOKS_LIKE_A_KEY.fullmatch(place or wanted):
         raise OptionError(  # which must not repeat the text
             f"{LOGIN} takes only [MODEL from] PROVIDER_OR_URL, and asks for the key in a form. "
             "A key in a cell is saved with the notebook, so remove any, and any flag or comment."
         )
     options = session.options({})
-    model, place = split_provider(wanted)
     if not place:
         model, place = "", wanted or _current_place(options)
     target = route_to(place, options)

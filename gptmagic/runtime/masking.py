@@ -40,12 +40,14 @@ _FIELD_KEY = re.compile(
     r"(^|_)(SORT|ORDER|GROUP|JOIN|MERGE|PRIMARY|FOREIGN|UNIQUE|PARTITION|SHARD|RANGE|INDEX|LOOKUP"
     r"|CACHE|ROUTING|ROW|ID)_?KEYS?$"
 )
-_FIELD_NAMES = re.compile(
-    r"([a-z]{1,15}([A-Z][a-z]{1,14})*|[A-Z]{1,15}|\d{1,4})([-_.,: ]+([a-z]{1,15}|[A-Z]{1,15}|\d{1,4}))*"
-)
+_CAMEL_CASE = r"[a-z]{1,15}([A-Z][a-z]{1,14})+"
+_WORD = rf"({_CAMEL_CASE}|[a-z]{{1,15}}|[A-Z]{{1,15}}|\d{{1,4}})"
+_FIELD_NAMES = re.compile(rf"{_WORD}([-_.,: ]+{_WORD})*")
 _DOTENV_NAMES = (".env", ".env.local")
 _DOTENV_SAMPLES = {".example", ".sample", ".template"}  # such a file holds no secret
-_DOTENV_PATH = re.compile(r"""[^\s"'<>=;|&(]*\.env\b[\w.-]*""")
+_IN_A_PATH = r"""[^\s\0"'<>=;|&(]"""
+# Trying only at the start of a word keeps the search linear.
+_DOTENV_PATH = re.compile(rf"(?<!{_IN_A_PATH}){_IN_A_PATH}*\.env\b[\w.-]*")
 _URL_ENDINGS = ("URL", "URI", "DSN", "PROXY", "proxy")
 _PASSWORD_IN_URL = re.compile(rf"://[^/:@\s]*:([^/\s]{{{_SHORTEST_PASSWORD},}})@")
 _ASSIGNMENT = re.compile(r"""^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*("[^"]*"|'[^']*'|\S+)""", re.M)
@@ -124,13 +126,17 @@ class Secrets:
                 ):
                     self.add_dotenv(path.read_text("utf-8-sig", errors="replace"))
 
-    def add_fields(self, fields: Mapping[str, object]) -> None:
-        """Remember the values that are named like a secret, at any depth."""
-        for name, value in fields.items():
-            if isinstance(value, Mapping):
-                self.add_fields(value)
-            elif isinstance(value, str):
+    def add_fields(self, value: object, name: str = "") -> None:
+        """Remember the texts in JSON data that are named like a secret, at any depth."""
+        match value:
+            case str():
                 self.add_variables({"TOKEN" if name.lower() == "authorization" else name: value})
+            case Mapping():
+                for key, item in value.items():
+                    self.add_fields(item, str(key))
+            case list() | tuple():
+                for item in value:
+                    self.add_fields(item, name)
 
     def found_in(self, text: str) -> bool:
         return self._hide_text(text) != text

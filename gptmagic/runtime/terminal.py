@@ -3,7 +3,7 @@
 import inspect
 import sys
 from contextlib import suppress
-from typing import TextIO
+from typing import Any, TextIO
 
 import psutil
 
@@ -19,17 +19,31 @@ def terminal() -> TextIO | None:
     return screens[0] if screens and _is_a_tty(sys.stdin) and not _is_serving() else None
 
 
+def is_in_a_kernel() -> bool:
+    """A kernel has its `input()` only while a cell runs, so a later cell may be able to ask."""
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
 def _is_a_tty(stream: TextIO | None) -> bool:
     return stream is not None and not stream.closed and stream.isatty()
 
 
 def _is_serving() -> bool:
-    """Whether another process is connected to a port on which this one listens."""
+    """Whether a client is connected to a port on which this process listens.
+
+    A child process is no client, since a command connects in order to show a form.
+    """
+    process = psutil.Process()
+    sockets = _sockets(process)
+    listening = {each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN}
+    peers = {each.raddr for each in sockets if each.raddr and each.laddr.port in listening}
+    family = [process, *process.children(recursive=True)] if peers else []
+    return bool(peers - {each.laddr for member in family for each in _sockets(member)})
+
+
+def _sockets(process: psutil.Process) -> list[Any]:
     with suppress(psutil.Error):
-        process = psutil.Process()
-        sockets = getattr(process, "net_connections", None) or process.connections
-        found = sockets("tcp")
-        listening = {each.laddr.port for each in found if each.status == psutil.CONN_LISTEN}
-        own = {each.laddr for each in found}
-        return any(e.raddr and e.laddr.port in listening and e.raddr not in own for e in found)
-    return False
+        connections = getattr(process, "net_connections", None) or process.connections  # before 6.0
+        return list(connections("tcp"))
+    return []

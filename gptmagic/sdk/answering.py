@@ -14,7 +14,7 @@ from gptmagic.engine.events import CallConfirm, Prompt, Question
 from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.errors import GPTScriptError, OptionError, QuestionError
 from gptmagic.language.reference import json_fields
-from gptmagic.runtime.terminal import terminal
+from gptmagic.runtime.terminal import is_in_a_kernel, terminal
 from gptmagic.tools.base import CodeApproval, Pause, PromptField, Repeat, Review
 from gptmagic.tools.functions.output import uncaptured
 from gptmagic.wording import one_line, visible
@@ -132,10 +132,12 @@ def answer_at_terminal(run: Abortable, question: Question, answers: Answers) -> 
 def answer_as_last_resort(
     run: Abortable, answers: Answers, question: Question, may_block: bool
 ) -> None:
-    if not (out := terminal()):
-        answer_unattended(run, question, answers)
-    elif may_block:  # or else whoever waits for the run will ask
+    """Ask at the terminal, or fail the run. Unless it `may_block`, a later waiter will ask."""
+    out = terminal()
+    if out and may_block:
         answer_from_input(run, question, answers, out)
+    elif may_block or not (out or is_in_a_kernel()):
+        answer_unattended(run, question, answers)
 
 
 @uncaptured()  # a run that a function starts must not ask from within that function's row

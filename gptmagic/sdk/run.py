@@ -191,10 +191,10 @@ class Run:
     @waits_for_run
     def wait(self, timeout: float | None = None) -> bool:
         """Wait, running the program's Python functions, and tell whether the run has ended."""
-        if timeout is not None or self.done:
+        if self.done:
             return self._log.wait(self._log.is_settled, timeout)
-        with self._context.asking.present("waiter"):
-            return self._log.wait(self._log.is_settled)
+        with self._context.asking.present("waiter" if timeout is None else "poller"):
+            return self._log.wait(self._log.is_settled, timeout)
 
     def events(self, start: int = 0) -> list[Event]:
         """The events so far, leaving out the first `start`."""
@@ -204,11 +204,12 @@ class Run:
         """Call `handler`, sync or async, for each event of this type, past ones first."""
         if type not in set(RunEventType):
             raise OptionError(f"There is no event {type!r}. Use one of {', '.join(RunEventType)}.")
-        (asking := self._context.asking).handled.add(type)
+        (asking := self._context.asking).add_handler(type)
         self._log.subscribe(RunEventType(type), handler)
         if type == RunEventType.EVENT:
-            asking.add_reader()
             self._log.subscribe(RunEventType.EVENT, asking.passed)
+        if not self._context.owns_questions:  # the handler will not hear the parent's later ones
+            self._log.subscribe(RunEventType.RUN_FINISH, lambda _: asking.remove_handler(type))
         if self.done:
             self.wait()
 

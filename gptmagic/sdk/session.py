@@ -182,7 +182,7 @@ class Session:
         for key in api_keys(options):
             self.secrets.add(key)
         self.secrets.add_variables(options.env)
-        self.secrets.add_fields(options.request or {})
+        self.secrets.add_fields(options.request)
         if merged["env"] or self._environment is not os.environ:
             self.secrets.add_variables(os.environ)  # which functions can read, whatever `env` is
         return options
@@ -205,8 +205,7 @@ class Session:
         if self._environment is not os.environ:
             own["env"] = {**self._environment, **own["env"]}
         # While a function waits, the user's loop over its run's events waits too.
-        is_heard = bool(asking.askers or asking.handled & {*_QUESTIONS.values(), "event"})
-        is_heard |= not asking.is_read_by_a_loop
+        is_heard = asking.has_listener or not asking.is_read_by_a_loop
         takes_questions = is_driven or (is_heard and not any(map(own.get, QUESTION_OPTIONS)))
         parent = Parent(call.run_context, call, takes_questions, is_driven)
         return alone.within(call.options, own, takes_questions=takes_questions), parent
