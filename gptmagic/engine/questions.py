@@ -44,9 +44,18 @@ def new_id() -> str:
     return f"{_PREFIX}{next(_numbers)}"
 
 
-async def wait_for_answer(question_id: str, kind: type[T], announce: Callable[[], None]) -> T:
-    """Open a question, `announce` it, and wait for an answer of this `kind`."""
+async def wait_for_answer(
+    question_id: str,
+    kind: type[T],
+    announce: Callable[[], None],
+    on_answer: Callable[[T], object] = lambda _: None,
+) -> T:
+    """Open a question, `announce` it, and wait for an answer of this `kind`.
+
+    The thread that answers calls `on_answer`, before that thread can look at another question.
+    """
     future: Future[T] = Future()
+    future.add_done_callback(lambda _: future.cancelled() or on_answer(future.result()))
     _open[question_id] = (kind, future)
     try:
         announce()

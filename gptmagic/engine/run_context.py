@@ -177,11 +177,17 @@ class RunContext:
         is_approval = not isinstance(question.approval, Pause | Repeat)
         if is_approval:
             self.asking.confirmations[tool].append(question.id)
-        verdict = await questions.wait_for_answer(question.id, Verdict, lambda: self.emit(question))
-        if is_approval and verdict.accept and verdict.always:
-            self.asking.always_allowed.add(tool)
-            for other in self.asking.confirmations.pop(tool, ()):
-                questions.answer(other, Verdict(accept=True))
+
+        def cover_other_calls(verdict: Verdict) -> None:
+            if is_approval and verdict.accept and verdict.always:
+                self.asking.always_allowed.add(tool)
+                for other in self.asking.confirmations.pop(tool, ()):
+                    questions.answer(other, Verdict(accept=True))
+
+        verdict = await questions.wait_for_answer(
+            question.id, Verdict, lambda: self.emit(question), cover_other_calls
+        )
+        cover_other_calls(verdict)  # and one that began to ask while another thread answered
         return verdict
 
     def _gateway(self) -> Gateway:

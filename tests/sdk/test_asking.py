@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import gptmagic
-from gptmagic import GPTScript, GPTScriptError, RunEventType, ToolDef
+from gptmagic import GPTScriptError, RunEventType, ToolDef
 from tests.support import calling, eventually
 
 WRITER = "Tools: sys.write\n\nWrite."
@@ -29,13 +29,6 @@ with socket.create_server(("127.0.0.1", 0)) as server:
 
 def was_written():
     return Path("made.txt").exists()
-
-
-@pytest.fixture
-def client():
-    """A client with no options, whatever the tests of other files prefer."""
-    with GPTScript() as client:
-        yield client
 
 
 @pytest.fixture(autouse=True)
@@ -91,6 +84,16 @@ def test_a_loop_over_the_events_is_asked(client):
         if event.type == "callConfirm":
             client.confirm(event.id)
     assert (run.text(), was_written()) == ("Done.", True)
+
+
+def test_always_covers_the_open_questions_before_a_loop_can_let_them_pass(client, scripted):
+    scripted({"calls": WRITE["calls"] * 3}, "Done.")
+    events = iter(run := client.evaluate(WRITER))
+    first = next(event for event in events if event.type == "callConfirm")
+    eventually(lambda: sum(call.state == "waiting" for call in run.calls) == 3)
+    client.confirm(first.id, always=True)
+    list(events)
+    assert run.text() == "Done."
 
 
 WAYS_NOT_TO_ANSWER = {
