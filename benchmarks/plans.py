@@ -57,7 +57,7 @@ TASKS: list[tuple[str, list[object], dict[str, object], object]] = [
 
 def main(model: str = "local") -> None:
     right = 0
-    with GPTScript(default_model=model, cache=False) as client:
+    with GPTScript(default_model=model, cache=False, confirm=False) as client:
         for task, tools, variables, expected in TASKS:
             run = client.plan(task, tools, variables)
             try:

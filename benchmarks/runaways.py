@@ -65,7 +65,7 @@ def measure(runaway: Runaway) -> tuple[float, float]:
     """The seconds and peak megabytes of the whole command, from its start."""
     with ScriptedModel(runaway.model), tempfile.TemporaryFile() as said:
         start = time.perf_counter()
-        command = [sys.executable, "-m", "gptmagic", "--quiet", "-"]
+        command = [sys.executable, "-m", "gptmagic", "--quiet", "--yes", "-"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=said, stderr=said) as process:
             process.stdin.write(runaway.program.encode())
             process.stdin.close()

@@ -61,6 +61,12 @@ def client():
 
 
 @pytest.fixture
+def allow_all(monkeypatch):
+    """Nothing asks for approval, in this process or its children, unless it has `confirm=`."""
+    monkeypatch.setenv("GPTMAGIC_YES", "1")
+
+
+@pytest.fixture
 def spans(monkeypatch):
     """Gives the OpenTelemetry spans that have ended."""
     from opentelemetry.sdk.trace import TracerProvider

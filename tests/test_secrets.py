@@ -60,6 +60,7 @@ def test_stand_ins_and_files_stay_readable_but_a_password_in_a_url_does_not():
     ],
     ids=["getenv", "env", "dotenv", "cat", "function"],
 )
+@pytest.mark.usefixtures("allow_all")
 def test_a_variable_is_masked_however_it_turns_up(client, scripted, call, env):
     Path(".env").write_text(f'DEBUG=1\nexport STRIPE_KEY="{KEY}"\n')
     model = scripted(calling(call), "Done.")

@@ -9,7 +9,7 @@ def through_command_line(trial, command):
     state = trial.home / "state.json"
     for text in [trial.case.input, *trial.case.turns]:
         resume = ["--chat-state", str(state)] if trial.turns else []
-        flags = [*trial.flags, *resume, "--quiet", "--save-chat-state-file", "-"]
+        flags = ["--yes", *trial.flags, *resume, "--quiet", "--save-chat-state-file", "-"]
         status, output, errors = command([*flags, "main.gpt", *([text] if text else [])])
         if status:
             trial.error = errors

@@ -76,6 +76,7 @@ def test_a_program_killed_at_any_step_resumes_with_no_finished_effect_twice(
         "try { act('fail') } catch (e) { result = act(e.message.length + '') }",
     ],
 )
+@pytest.mark.usefixtures("allow_all")
 def test_a_plan_killed_at_any_step_takes_the_same_course(client, kills, code):
     whole = World()
     client.plan(tools=[whole.act], code=code, save_state="run.json").text()
@@ -121,6 +122,7 @@ def test_a_failed_run_goes_on_from_the_failed_step(client, scripted):
     assert model.requests[2] == model.requests[1]
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_plan_tries_again_only_the_failure_that_ended_it(client):
     code, made = "try { read('1') } catch {}; result = read('2')", []
 
@@ -136,6 +138,7 @@ def test_a_plan_tries_again_only_the_failure_that_ended_it(client):
 
 
 @pytest.mark.parametrize("is_written", [True, False])
+@pytest.mark.usefixtures("allow_all")
 def test_a_plan_from_a_file_is_forked_with_its_program_and_variables(client, scripted, is_written):
     code, world = "const result = act(first) + ', ' + act('b')", World()
     model = scripted(f"Act.\n```js\n{code}\n```")
@@ -198,6 +201,7 @@ def test_the_fork_of_a_row_is_saved_and_resumed(scripted):
     assert agent.using(resume="row.json")("Go") == "Other."
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_killed_plan_does_not_go_on_with_a_mask_in_a_variable(client, kills):
     options = {"tools": [World().act], "env": {"SHOP_KEY": "sk-12345678"}}
     code, variables = "act('a'); act(key)", {"key": "sk-12345678"}

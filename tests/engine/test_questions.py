@@ -78,10 +78,10 @@ def test_a_cells_policy_asks_for_remote_code_but_not_its_own(client):
     assert (origin in asked.approval.action, asked.approval.detail) == (True, code)
 
 
-def test_a_form_needs_prompt_true(client, scripted):
+def test_a_form_is_an_error_under_prompt_false(client, scripted):
     scripted(calling(("prompt", {"message": "Name?", "fields": "name"})))
     with pytest.raises(GPTScriptError, match="prompt=True"):
-        client.evaluate("Tools: sys.prompt\nGo.").text()
+        client.evaluate("Tools: sys.prompt\nGo.", prompt=False).text()
 
 
 @pytest.mark.parametrize(("values", "result"), [({"size": "S"}, '{"size":"S"}'), (None, "cancel")])

@@ -219,6 +219,7 @@ const result = add("k1", "B")"""
     assert fork.text() == "k1=ABZB"
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_fork_s_model_is_told_the_path_of_the_fork_s_own_workspace(client, scripted):
     def reply(request):
         done = [m["content"] for m in request["messages"] if m["role"] == "tool"]
@@ -252,6 +253,7 @@ def test_files_that_were_not_kept_fail_the_run_that_needs_them(on_files, monkeyp
         agent.using(resume="run.json")(rounds)
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_folders_links_modes_and_removals_come_back_from_a_file(client, scripted):
     build = "mkdir -p a/b e; echo 'echo ran' > a/b/s; chmod +x a/b/s; ln -s a/b/s l; touch gone"
     commands = [build, "rm gone", "./l; find . | sort | xargs"]

@@ -197,6 +197,7 @@ def test_a_turn_of_a_chat_is_forked_and_goes_on(client, world, scripted):
     assert [text for text in said[1:] if text] == ["Hello.", "Do it", "refused", "Other.", "Oh"]
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_plan_is_forked_with_its_program_and_its_draws(client, scripted):
     made = []
 

@@ -124,6 +124,7 @@ def test_replay_keeps_to_a_model_that_the_script_names(client, scripted):
         client.evaluate("Model: c\nGo.", **elsewhere).text()
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_recording_grants_no_approval(client, scripted):
     scripted(calling(("write", {"filename": "a", "content": "x"})), "done", "refused")
     client.evaluate("Tools: sys.write\nGo.").text()

@@ -286,6 +286,7 @@ def test_answers_that_failed_the_schema_are_asked_afresh_but_a_repair_replays(
     assert (shell.user_ns["found"], len(model.requests)) == ([1, 2], 4)
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_replies_that_held_no_plan_are_asked_afresh_but_a_repair_replays(client, scripted):
     plan = "<think>```js\nconst result = 0\n```</think>Add.\n```js\nconst result = 1 + 1\n```"
     model = scripted("No.", "No!", "Never.", "Hm.", plan)

@@ -104,6 +104,7 @@ def test_a_sub_chat_returns_to_its_caller(client, scripted, folder):
 
 
 @pytest.mark.parametrize(("name", "calls"), [("finished", []), ("half-way", ["book"])])
+@pytest.mark.usefixtures("allow_all")
 def test_a_plan_resumes_without_repeating_a_call(client, stored, name, calls):
     called = []
     run = client.plan("", plan_tools(called), state=json.dumps(stored(f"plan-{name}")))
@@ -148,6 +149,7 @@ def test_a_saved_run_opens_with_its_calls(file):
 
 
 @every_run
+@pytest.mark.usefixtures("allow_all")
 def test_a_saved_run_resumes_without_repeating_a_step(client, scripted, file):
     saved = RUNS[file.stem]
     python = file.with_name("python.txt").read_text("utf-8").strip()

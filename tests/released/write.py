@@ -46,7 +46,8 @@ def _write_chats():
 
 def _write_plans():
     def start(code, before_booking=lambda: None):
-        with ScriptedModel([f"Add the fares, then book.\n```js\n{code}\n```"]), GPTScript() as g:
+        reply = f"Add the fares, then book.\n```js\n{code}\n```"
+        with ScriptedModel([reply]), GPTScript(confirm=False) as g:
             tools = plan_tools([], lambda: before_booking(run))
             run = g.plan("Book.", tools, {"cities": ["Bergen", "Bodø"]})
             run.wait()
@@ -77,7 +78,7 @@ def _write_runs():
             tempfile.TemporaryDirectory() as scratch,
             chdir(scratch),
             ScriptedModel(saved.replies),
-            GPTScript() as client,
+            GPTScript(confirm=False) as client,
         ):
             saved.write(client, "run.json")
             assert calls_made() == sorted(saved.calls), name

@@ -58,6 +58,7 @@ def test_a_command_that_ends_by_itself_may_leave_a_detached_child(client):
     child.kill()
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_command_past_its_time_limit_is_ended_and_the_model_hears_why(client, scripted):
     said = run_line(client, scripted, f"echo begun&& {write_job()}", command_timeout=2)
     assert "took too long" in said
@@ -99,6 +100,7 @@ def test_a_parameter_cannot_choose_which_code_runs(client):
     assert "planted" not in client.evaluate(script, input={"pythonpath": "planted"}).text()
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_the_shell_gets_its_quotes_as_written(client, scripted):
     line = f'"{sys.executable}" -c "print(\'a  b & é\')" && echo next'
     assert run_line(client, scripted, line) == "a  b & é\nnext\n"

@@ -30,6 +30,7 @@ def small_disk():
     resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_write_that_fails_half_way_keeps_the_old_file(client, small_disk):
     FILE.write_text("good")
     with pytest.raises(ToolError, match="too large"):
@@ -56,6 +57,7 @@ def test_a_private_file_is_never_readable_by_others():
 
 @posix_only
 @pytest.mark.parametrize("link", [os.symlink, os.link])
+@pytest.mark.usefixtures("allow_all")
 def test_a_link_still_leads_to_the_file(client, link):
     FILE.write_text("old")
     link("file", "link")

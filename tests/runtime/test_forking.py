@@ -96,6 +96,7 @@ def test_so_it_does_in_a_notebook(start_kernel, attended):
     [f"Tools: s\n\nGo.\n---\nName: s\n\n#!mcp\n{MCP}", DAEMON],
     ids=["MCP", "daemon"],
 )
+@pytest.mark.usefixtures("allow_all")
 def test_a_child_has_its_own_server_and_ends_only_that(program):
     before, childs, after = printed(f"""
         client = GPTScript(cache=False)

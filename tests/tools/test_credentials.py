@@ -115,7 +115,7 @@ def test_a_form_without_an_answer_fails_the_run_and_stores_nothing(client, progr
 @pytest.mark.parametrize("program", [ASKS, PROMPTS])
 def test_a_run_that_takes_no_questions_says_so(client, program):
     with pytest.raises(GPTScriptError, match="prompt=True"):
-        client.evaluate(program).text()
+        client.evaluate(program, prompt=False).text()
 
 
 def test_a_waiter_asks_for_itself_when_the_run_that_asked_is_stopped(client):

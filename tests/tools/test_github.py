@@ -95,6 +95,7 @@ def test_a_ref_is_a_branch_a_tag_or_a_commit(client, publish, hub):
     assert client.run(f"{TOOL}@main").text() == "new"
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_tool_finds_its_neighbours_and_its_folder(client, publish):
     script = 'Context: ../notes/link.txt\n#!/bin/sh\ncat "$GPTSCRIPT_TOOL_DIR/data"'
     script += '; echo " $GPTSCRIPT_CONTEXT"'
@@ -165,6 +166,7 @@ def test_a_silent_host_is_given_up_on(client, hub):
 IMPORTS = "#!/usr/bin/env python3\nimport sys, tidetable; print(tidetable.HIGH, sys.prefix)\n"
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_requirement_is_installed_once_and_apart_after_approval(client, publish, wheel):
     commit = publish({"tool.gpt": IMPORTS, "requirements.txt": "tidetable==1.0\n"})
     denied = client.run(TOOL, confirm="risky")
@@ -239,6 +241,7 @@ def test_a_remote_program_gets_the_models_key_only_after_approval(client, publis
     assert questions_of(client, TOOL, accept=False) == [TOOL]
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_credential_tool_from_a_repository_is_stored_without_an_alias(client, publish):
     publish({"tool.gpt": """#!/bin/sh\nprintf '{"env":{"TOKEN":"token-%s"}}' $$"""})
     program = f"Credential: {TOOL}\n#!/bin/sh\necho $TOKEN"

@@ -53,6 +53,7 @@ def real(request):
             yield {"mcpServers": {"harbour": {"url": f"{origin}/mcp"}}}, client
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_real_server_gives_tools_instructions_text_images_and_errors(use, real):
     settings, client = real
     calls = [("highTide", {"port": "Tromsø", "days": 1}), "chart", "sink", "pid"]
@@ -76,6 +77,7 @@ def test_a_real_server_gives_tools_instructions_text_images_and_errors(use, real
     assert later == [pid, "dredged"]
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_server_stays_up_between_runs_and_ends_with_its_client(use, client, monkeypatch):
     [first] = use(STUBBORN, "about")
     monkeypatch.setenv("UNRELATED", "change")
@@ -85,6 +87,7 @@ def test_a_server_stays_up_between_runs_and_ends_with_its_client(use, client, mo
     assert has_ended(json.loads(first)["pid"])
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_dead_server_is_started_again(use):
     first, crash, second = use(UNRULY, "about", "crash", "about")
     assert "exited with status 3" in crash
@@ -106,6 +109,7 @@ def guarded(admits, status):
 
 
 @pytest.mark.parametrize("has_sessions", [False, True])
+@pytest.mark.usefixtures("allow_all")
 def test_a_restarted_http_server_is_found_again(use, has_sessions):
     seen = set()
 
@@ -120,6 +124,7 @@ def test_a_restarted_http_server_is_found_again(use, has_sessions):
         assert use({"url": f"{origin}/mcp"}, ("highTide", {"port": "Oban"})) == ["Oban at 6:12"]
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_bad_call_is_an_error_for_the_model_and_the_server_goes_on(use):
     [before] = use(UNRULY, "about", max_result=50_000)
     hang, garble, after, flood = use(UNRULY, "hang", "garble", "about", "flood", service_timeout=1)
@@ -152,6 +157,7 @@ def test_a_remote_program_asks_before_it_starts_a_server(client, scripted):
     assert not Path("started").exists()
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_variables_and_credentials_reach_the_server(client, scripted):
     model = scripted({"calls": [("about", {})]}, "done")
     settings = {
@@ -167,6 +173,7 @@ def test_variables_and_credentials_reach_the_server(client, scripted):
     assert "open-sesame" not in repr(run.calls)
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_headers_are_sent_and_a_refusal_names_its_status(use):
     app = guarded(lambda headers: (b"authorization", b"Bearer open-sesame") in headers, 401)
     with serving(app) as origin:

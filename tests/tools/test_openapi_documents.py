@@ -9,6 +9,7 @@ from gptmagic import GPTScriptError
 from tests.conformance.website import website
 from tests.tools.serving import deaf_port
 
+pytestmark = pytest.mark.usefixtures("allow_all")
 HEAD = "openapi: 3.0.0\ninfo: {title: T, version: '1'}\n"
 BODY = "paths: {/a: {post: {requestBody: {content: {application/json: {schema: %s}}}}}}\n"
 

@@ -25,6 +25,7 @@ def running(*codes):
     return reply
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_code_starts_with_the_variables_alone_and_its_names_last(client, scripted):
     model = scripted(
         running(
@@ -47,6 +48,7 @@ def test_code_starts_with_the_variables_alone_and_its_names_last(client, scripte
     assert "Narvik" not in json.dumps(model.requests[0])
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_failure_is_a_short_traceback_after_what_was_printed(client, scripted):
     failing = "import json\nprint('reading')\njson.loads('{')"
     model = scripted(running(failing, "x = 1\nx +", "x", "raise SystemExit(3)"))
@@ -90,6 +92,7 @@ def test_each_call_of_an_agent_starts_afresh(shell, cell, scripted):
     assert shell.user_ns["n"] == 1
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_chat_goes_on_from_the_names_of_the_turn_that_it_continues(client, scripted):
     def reply(request):
         last = request["messages"][-1]
@@ -105,6 +108,7 @@ def test_a_chat_goes_on_from_the_names_of_the_turn_that_it_continues(client, scr
     assert first.next_chat("x + 10").text() == "11"
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_fork_has_the_names_of_its_step_and_runs_all_later_code(client, scripted):
     model = scripted(running("x = 1\ndone.append(x)\nread = lambda: x", "x += 1", "read()"))
     done = []
@@ -116,6 +120,7 @@ def test_a_fork_has_the_names_of_its_step_and_runs_all_later_code(client, script
     assert tool_results(model)[-1] == "1"
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_fork_starts_from_copies_of_the_values_as_they_were_before_its_step(client, scripted):
     first = "import numpy\nclass Box: pass\nbox = Box(); box.n = alias = numpy.array([1, 2])"
     change = "alias *= 2; sales.loc[0, 'total'] += 10; log['all'].append(1)"
@@ -143,6 +148,7 @@ def test_each_row_has_the_variables_as_they_were_at_the_call(scripted):
     assert batch.notices[0].endswith("may have changed them: tickets.")
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_the_branches_of_a_chat_do_not_see_each_others_changes(client, scripted):
     def reply(request):
         last = request["messages"][-1]
@@ -159,6 +165,7 @@ def test_the_branches_of_a_chat_do_not_see_each_others_changes(client, scripted)
     assert (branches, said) == (["[0, 1]", "[0, 2]"], [0, 1])
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_resumed_run_tells_the_users_change_of_a_variable_from_its_own(client, scripted):
     model = scripted(running("prices.append(3); sum(prices)"))
     prices = [1, 2]

@@ -32,6 +32,7 @@ def result_of(client, scripted):
 
 @pytest.mark.parametrize("limit", [200_000, 1_000])
 @pytest.mark.parametrize("tool", ["sys.exec", "sys.read", "sys.http.get"])
+@pytest.mark.usefixtures("allow_all")
 def test_the_model_gets_the_start_and_end_of_a_long_output(result_of, tool, limit):
     Path("long").write_text(LONG, "utf-8")
     with unruly(lambda _: gzipped([LONG.encode()]), headers=GZIP) as url:
@@ -45,6 +46,7 @@ def test_the_model_gets_the_start_and_end_of_a_long_output(result_of, tool, limi
 
 
 @pytest.mark.parametrize("tool", ["sys.exec", "sys.http.get", "sys.download"])
+@pytest.mark.usefixtures("allow_all")
 def test_an_endless_source_is_cut_off(result_of, tool):
     with unruly(lambda _: gzipped(forever(b"y" * 1_000_000)), headers=GZIP) as url:
         arguments = {"command": "yes", "url": url, "location": "saved"}
@@ -52,6 +54,7 @@ def test_an_endless_source_is_cut_off(result_of, tool):
     assert list(Path().iterdir()) == []
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_an_endless_file_is_refused(result_of):
     assert "not UTF-8 text" in result_of("sys.read", {"filename": "/dev/zero"})
 

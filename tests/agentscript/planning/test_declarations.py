@@ -46,6 +46,7 @@ def declared(client, scripted):
     return declarations
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_function_is_declared_with_its_types_and_words(declared):
     assert declared([book]) == (
         "/** Book a berth. * /\n * @param boat Its name.\n * @returns The bookings so far. */\n"
@@ -54,6 +55,7 @@ def test_a_function_is_declared_with_its_types_and_words(declared):
     )
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_a_dotted_name_is_a_namespace_and_many_parameters_are_an_object(declared):
     def wide(a: int, b: int, c: int, d: int, e: tuple[int, str]): ...
 
@@ -74,6 +76,7 @@ def test_a_dotted_name_is_a_namespace_and_many_parameters_are_an_object(declared
         (pd.DataFrame({"tide": [1.5, float("nan")]}), "Array<{ tide: null | number }>"),
     ],
 )
+@pytest.mark.usefixtures("allow_all")
 def test_a_variable_is_declared_by_its_shape(declared, value, shape):
     assert declared(variables={"x": value}) == f"declare const x: {shape};"
 
@@ -116,6 +119,7 @@ def test_an_object_goes_to_an_object_s_parameter_and_days_may_be_nested(client):
     assert client.plan(tools=[store], code=code).json() == [[{"item": "rope"}, 0], [{}, 1]]
 
 
+@pytest.mark.usefixtures("allow_all")
 def test_services_are_declared_by_their_schemas_and_give_data(client, declared):
     app, server = FastAPI(), MCPServer("harbour", log_level="CRITICAL")
 

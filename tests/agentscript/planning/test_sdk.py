@@ -20,6 +20,7 @@ from gptmagic.runtime.threads import engine_loop
 from tests.agentscript.planning.replies import planning, told
 from tests.support import eventually
 
+pytestmark = pytest.mark.usefixtures("allow_all")
 SAVED_V1 = Path(__file__).with_name("saved_plan_v1.json")
 
 
