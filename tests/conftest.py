@@ -43,13 +43,18 @@ def _own_folders(tmp_path, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def scripted():
+def scripted(monkeypatch):
     """`scripted(reply, ...)` or `scripted(function)` starts the model that runs will use."""
     with ExitStack() as stack:
 
         def start(*replies, **settings):
             script = replies[0] if replies and callable(replies[0]) else replies
-            return stack.enter_context(ScriptedModel(script, **settings))
+            model = ScriptedModel(script, **settings)
+            if settings.get("environ", True):
+                # Or else a test that patches one of these would leave the model's value behind.
+                for name, value in model.env.items():
+                    monkeypatch.setenv(name, value)
+            return stack.enter_context(model)
 
         yield start
 
