@@ -84,6 +84,7 @@ class CallBase(ABC):
         self.sandbox = run_context.sandbox
         self.is_confined = bool(self.options.sandbox and self.body and self.body.can_be_confined)
         self.env: Mapping[str, str] = parent.env if parent else run_context.options.env
+        self.credential_names: frozenset[str] = parent.credential_names if parent else frozenset()
         self.context: Sequence[str] = ()
         self.history: list[Message] = list(frame.messages) if frame else []
         self.answer_format: AnswerFormat | None = None

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from gptmagic.engine import questions
+from gptmagic.engine.asking import Asking
 from gptmagic.engine.budget import Budget
 from gptmagic.engine.definitions import Definitions
 from gptmagic.engine.events import CallConfirm, CallEvent, CallProgress, CallStart, Event, Prompt
@@ -58,22 +59,6 @@ class Parent:
     @property
     def call_id(self) -> str:
         return self.call.id if self.call else ""
-
-
-@dataclass
-class Asking:
-    """The state of a run's questions, which it shares with the runs that are part of it.
-
-    `askers` ask the open questions, and `handled` are the events that have a handler.
-    """
-
-    is_stepping: bool = False
-    repeats_all: bool = False
-    pausing: asyncio.Lock = field(default_factory=asyncio.Lock)
-    always_allowed: set[Tool] = field(default_factory=set)
-    confirmations: defaultdict[Tool, list[str]] = field(default_factory=lambda: defaultdict(list))
-    askers: list[Callable[[], object]] = field(default_factory=list)
-    handled: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -130,8 +115,9 @@ class RunContext:
         self.caller: Caller | None = batch.caller if batch else call
         self.depth: int = batch.depth if batch else call.depth + 1 if call else 0
         self.past: Past = batch.past if batch else call.follows if call else Past()
+        self.owns_questions = not (parent and parent.takes_questions)
         self.asking: Asking = (
-            parent.context.asking if parent and parent.takes_questions else Asking(options.step)
+            Asking(options.step) if self.owns_questions or not outer else outer.asking
         )
         self._memory: _Memory = batch._memory if batch else _Memory()
         self._call_numbers: Iterator[int] = outer._call_numbers if outer else itertools.count(1)
@@ -201,11 +187,17 @@ class RunContext:
         is_approval = not isinstance(question.approval, Pause | Repeat)
         if is_approval:
             self.asking.confirmations[tool].append(question.id)
-        verdict = await questions.wait_for_answer(question.id, Verdict, lambda: self.emit(question))
-        if is_approval and verdict.accept and verdict.always:
-            self.asking.always_allowed.add(tool)
-            for other in self.asking.confirmations.pop(tool, ()):
-                questions.answer(other, Verdict(accept=True))
+
+        def cover_other_calls(verdict: Verdict) -> None:
+            if is_approval and verdict.accept and verdict.always:
+                self.asking.always_allowed.add(tool)
+                for other in self.asking.confirmations.pop(tool, ()):
+                    questions.answer(other, Verdict(accept=True))
+
+        verdict = await questions.wait_for_answer(
+            question.id, Verdict, lambda: self.emit(question), cover_other_calls
+        )
+        cover_other_calls(verdict)  # and one that began to ask while another thread answered
         return verdict
 
     def _gateway(self) -> Gateway:

@@ -9,7 +9,7 @@ from gptmagic.tools.base import UNCONFINED, Approval, Invocation
 from gptmagic.tools.builtins.builtin import Arguments, builtin
 from gptmagic.tools.builtins.files import shown_path
 from gptmagic.tools.command import run_command
-from gptmagic.tools.environment import credentials_note
+from gptmagic.tools.environment import credentials_note, without_inherited_secrets
 from gptmagic.tools.scripts import Scripts
 
 
@@ -41,7 +41,7 @@ async def execute(call: Invocation, arguments: Arguments) -> str:
         return await run_command(
             command, call, env=policy.environment, folder=folder, merge_stderr=True
         )
-    env = {**call.env, "GPTSCRIPT_WORKSPACE_DIR": str(call.workspace())}
+    env = {**without_inherited_secrets(call), "GPTSCRIPT_WORKSPACE_DIR": str(call.workspace())}
     scripts = Scripts([folder], env)
     scripts.add_run_by(arguments["command"])
     call.depends_on(scripts.paths)
