@@ -18,6 +18,7 @@ from gptmagic.wording import count, one_line
 
 _DELIMITERS = ",;\t|"
 _JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
+_EXCEL_HINT = re.compile(r'\A("?)sep=(.)\1[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
@@ -90,6 +91,8 @@ def _refuse(constant: str) -> NoReturn:
 
 
 def _records(text: str, delimiter: str | None) -> Iterator[Json]:
+    if hint := _EXCEL_HINT.match(text):  # its line stays, so that the others keep their numbers
+        text, delimiter = text[hint.end() :], delimiter or hint[2]
     lines = _lines(text, delimiter or _delimiter(text))
     first, header = next(lines, (1, []))
     _check_header(first, header)

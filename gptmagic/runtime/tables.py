@@ -1,14 +1,18 @@
-"""Frames and series of pandas, polars and Arrow, read alike."""
+"""Frames and series of pandas, polars, Arrow and Dask, read alike."""
 
 import math
 import sys
 from collections.abc import Iterator
 from typing import Any
 
+from gptmagic.runtime.floats import as_printed, narrow_format
+
+DASK_TABLES = ("dask.dataframe", "DataFrame", "Series")
 _LIBRARIES = [
     ("pandas", "DataFrame", "Series"),
     ("polars", "DataFrame", "Series", "LazyFrame"),
     ("pyarrow", "Table", "ChunkedArray"),
+    DASK_TABLES,
 ]
 
 
@@ -32,6 +36,7 @@ class Table:
         import narwhals  # it is slow to import
 
         native = native.collect() if is_instance(native, "polars", "LazyFrame") else native
+        native = native.compute() if is_instance(native, *DASK_TABLES) else native
         self.kind: str = type(native).__name__
         self.is_series = len(getattr(native, "shape", ())) < 2
         self.index: Any = None
@@ -53,8 +58,9 @@ class Table:
 
     def rows(self, part: slice = slice(None)) -> list[dict[Any, Any]]:
         """The rows in `part`, with their labels. NaN is `None`."""
+        formats = [_float_formats(self.frame[key]) for key in self.frame.columns]
         return [
-            dict(zip(self.names, map(_none_for_nan, row), strict=True))
+            dict(zip(self.names, map(_cell, row, formats), strict=True))
             for row in self.frame[part].iter_rows()
         ]
 
@@ -79,8 +85,27 @@ def _has_labels(index: Any) -> bool:
     return not (is_integer and index.equals(sys.modules["pandas"].RangeIndex(len(index))))
 
 
-def _none_for_nan(value: object) -> object:
-    return None if isinstance(value, float) and math.isnan(value) else value
+def _float_formats(column: Any) -> Any:
+    """Where a column has narrow floats: their format, or for a struct a dict of its fields'."""
+
+    def within(dtype: Any) -> Any:
+        if fields := getattr(dtype, "fields", None):
+            return {field.name: within(field.dtype) for field in fields}
+        return within(dtype.inner) if hasattr(dtype, "inner") else narrow_format(dtype)
+
+    # narwhals knows no float of 16 bits.
+    return within(column.dtype) or narrow_format(getattr(column.to_native(), "dtype", None))
+
+
+def _cell(value: Any, formats: Any) -> object:
+    if not isinstance(formats, dict):
+        is_nan = isinstance(value, float) and math.isnan(value)
+        return None if is_nan else as_printed(value, formats)
+    if isinstance(value, list):
+        return [_cell(item, formats) for item in value]
+    if isinstance(value, dict):
+        return {name: _cell(item, formats.get(name)) for name, item in value.items()}
+    return value
 
 
 def _distinct(names: list[Any]) -> list[Any]:

@@ -23,6 +23,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from gptmagic.errors import ToolError
+from gptmagic.runtime.floats import as_printed, narrow_format
 from gptmagic.runtime.masking import masked
 from gptmagic.runtime.tables import Table, is_instance, is_table
 from gptmagic.wording import count, one_line
@@ -56,7 +57,8 @@ def unwrap(value: Any) -> Any:
     if _is_array(value):
         if is_instance(value, "numpy", "ndarray", "generic") and value.dtype.kind in "mM":
             value = value.astype(f"{value.dtype.kind}8[us]")  # finer ones come out as integers
-        return value.tolist()
+        dtype = value.dtype if hasattr(value, "dtype") else value.type  # as Arrow calls it
+        return as_printed(value.tolist(), narrow_format(dtype))
     if is_instance(value, "pydantic", "BaseModel"):
         return value.model_dump()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -83,7 +85,8 @@ def fields_of_row(row: Any) -> Mapping[Any, Any]:
     if type(row) is tuple and len(row) == 2 and is_instance(row[1], "pandas", "Series"):
         row = row[1]  # as `iterrows` gives it
     if is_instance(row, "pandas", "Series"):
-        return dict(row.items())
+        format = narrow_format(row.dtype)
+        return {name: as_printed(value, format) for name, value in row.items()}
     if is_instance(row, "numpy", "void"):
         return {name: row[name] for name in row.dtype.names or ()}
     if isinstance(row, SimpleNamespace):
@@ -235,7 +238,8 @@ class Converter:
 
     def _statistics(self, values: Any, dtype: object, is_numeric: bool) -> dict[str, Any]:
         names = ("min", "mean", "max") if is_numeric and hasattr(values, "mean") else ()
-        figures = {name: self.convert(getattr(values, name)()) for name in names}
+        format = narrow_format(dtype)
+        figures = {n: self.convert(as_printed(getattr(values, n)(), format)) for n in names}
         return {"dtype": one_line(str(dtype)), **figures}
 
     def _summary(self, what: str, **facts: Any) -> dict[str, Any]:

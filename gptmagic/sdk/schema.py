@@ -8,6 +8,7 @@ import pydantic
 from gptmagic.errors import GPTScriptError, ModelError, OptionError
 from gptmagic.models.messages import Json
 from gptmagic.models.replies import find_json, is_json, without_thought
+from gptmagic.sdk.decimals import Decimals
 from gptmagic.wording import one_line
 
 
@@ -22,6 +23,7 @@ class Schema:
                 raise TypeError("It is a value, not a type.")
             self._adapter = pydantic.TypeAdapter(kind)
             self.schema: Json = self._adapter.json_schema()
+            self._decimals = Decimals(self._adapter)
         except (TypeError, pydantic.PydanticUserError) as error:
             raise OptionError(
                 "A schema is a pydantic model, or another type that JSON can hold, such as a "
@@ -68,7 +70,7 @@ class Schema:
 
     def _validate(self, answer: str) -> object:
         try:
-            return self._adapter.validate_json(self.json_in(answer))
+            return self._adapter.validate_json(self._decimals.quote(self.json_in(answer)))
         except (pydantic.ValidationError, GPTScriptError):
             raise
         except Exception as error:  # pydantic passes on all but a ValueError or AssertionError

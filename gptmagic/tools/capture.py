@@ -10,6 +10,7 @@ from tempfile import SpooledTemporaryFile
 from gptmagic.errors import ToolError
 from gptmagic.models.messages import Channel, split_attachments
 from gptmagic.options import Options
+from gptmagic.runtime.decoding import AS_WESTERN, NOT_UTF8, decode, decode_part, is_part_of_utf8
 from gptmagic.runtime.masking import end_of, start_of
 from gptmagic.tools.base import Invocation
 
@@ -28,7 +29,7 @@ class Capture:
         self._call = call
         self._options = call.options
         self._channel = channel
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._decoder = codecs.getincrementaldecoder("utf-8")(AS_WESTERN)
         self._may_shorten = call.goes_to_model or channel is Channel.STDERR
         room = max(self._options.max_tool_output, _ROOM_FOR_IMAGES if call.goes_to_model else 0)
         self._room = room if self._may_shorten else self._options.max_result
@@ -83,13 +84,23 @@ class Capture:
             limit = self._options.limit("max_result")
             raise ToolError(f"The output of {self._call.tool.name} is too long. {limit}")
         note = f"Reading was stopped. {self._options.limit('max_read')}" if self.is_full else ""
-        return _abridged(bytes(self._head), bytes(self._tail), self._size, self._options, note)
+        head, tail = bytes(self._head), bytes(self._tail)
+        if not (is_part_of_utf8(head) and is_part_of_utf8(tail)):
+            self._tell_of_guess()
+        return _abridged(head, tail, self._size, self._options, note)
 
     def _whole_text(self) -> str:
         if self._disk_error:
             raise ToolError(f"Cannot keep the output in the temporary folder: {self._disk_error}")
         self._whole.seek(0)
-        return self._whole.read().decode(errors="replace")
+        text, is_guess = decode(self._whole.read())
+        if is_guess:
+            self._tell_of_guess()
+        return text
+
+    def _tell_of_guess(self) -> None:
+        output = f"The output of {self._call.tool.name}" if self._call.tool.name else "The output"
+        self._call.report(f"{output} {NOT_UTF8}", Channel.NOTICE)
 
 
 def _discard(file: SpooledTemporaryFile[bytes]) -> None:
@@ -114,10 +125,6 @@ def _abridged(head: bytes, tail: bytes, size: int, options: Options, note: str =
         return f"\n\n[... {left_out:,} bytes omitted. {reason} ...]\n\n"
 
     half = max(options.max_tool_output - len(marker(size)), options.max_tool_output // 2, 2) // 2
-    start = start_of(_decoded(head[: half + _MARGIN]), len(_decoded(head[:half])))
-    end = end_of(_decoded(tail[-half - _MARGIN :]), len(_decoded(tail[-half:])))
+    start = start_of(decode_part(head[: half + _MARGIN]), len(decode_part(head[:half])))
+    end = end_of(decode_part(tail[-half - _MARGIN :]), len(decode_part(tail[-half:])))
     return start + marker(size - len((start + end).encode())) + end
-
-
-def _decoded(data: bytes) -> str:
-    return data.decode(errors="ignore")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gptmagic.errors import GPTScriptError, ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.models.messages import Channel
-from gptmagic.runtime.tables import Table, is_table
+from gptmagic.runtime.tables import DASK_TABLES, Table, is_instance, is_table
 from gptmagic.runtime.values import without_addresses
 from gptmagic.tools.base import UNCONFINED, Body, CallKind, CodeApproval, Invocation
 from gptmagic.tools.evaluation import evaluate, traceback_text
@@ -177,7 +177,7 @@ def _described(value: Any) -> str:
     package = kind.__module__.partition(".")[0]
     name = kind.__name__ if package in {"builtins", "__main__"} else f"{package} {kind.__name__}"
     with suppress(Exception):  # whatever the user's own objects do, their type is known
-        if is_table(value):
+        if is_table(value) and not is_instance(value, *DASK_TABLES):  # which may not fit in memory
             table = Table(value)
             shown = islice(table.columns(), _MOST_COLUMNS)
             columns = ", ".join(f"{one_line(repr(n))} ({c.dtype})" for n, c in shown)
