@@ -107,3 +107,7 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("gptmagic."):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, GPTScriptWarning, stacklevel=level)
+
+
+class AttachmentError(OptionError):
+    """A file cannot be sent to a model."""

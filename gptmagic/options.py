@@ -114,6 +114,9 @@ class Options:
     replay: bool = _option(
         False, bool, "Answer from stored replies only, and never contact a model.",
         "--replay", variable="GPTMAGIC_REPLAY")
+    name_files: bool = _option(
+        False, bool, "Tell the model the name of each file under Context, so that it can cite it.",
+        "--name-files")
     sub_tool: str | None = _option(
         None, str, "Start at this tool, not the first.", "--sub-tool", metavar="NAME")
     workspace: Location | None = _option(

@@ -8,10 +8,11 @@ from typing import Any
 from gptmagic.engine.journal import Edit, Entry, StepInput, StepOutput
 from gptmagic.errors import OptionError, ToolError
 from gptmagic.language.reference import compact_json, json_fields
-from gptmagic.models.messages import Json, Message, Reply, Request, ToolCall, as_content
+from gptmagic.models.messages import Json, Message, Reply, Request, Text, ToolCall, as_content
 from gptmagic.models.protocols.chat import canonical, canonical_message, read_message
+from gptmagic.runtime.attachments import attachments_in
 from gptmagic.runtime.masking import MASK, map_texts, masked
-from gptmagic.tools.base import JsonText
+from gptmagic.tools.base import CallKind, JsonText
 
 USER = "the user"  # the model of a reply that the user wrote
 
@@ -39,7 +40,7 @@ def make_edit(entry: Entry, input: object, output: object) -> Edit:
         )
     was_json = isinstance(entry.output, JsonText)
     return Edit(
-        kept if input is None else _text(input),
+        kept if input is None else _call_input(entry, input),
         None if output is None else JsonText(_text(output)) if was_json else _text(output),
     )
 
@@ -65,13 +66,27 @@ def _text(value: object) -> str:
         raise OptionError(f"An edit must be text, or data that JSON can hold: {error}.") from None
 
 
+def _call_input(entry: Entry, input: object) -> str:
+    """New words for a prompt keep its images and PDFs, unless they come with their own."""
+    text = _text(input)
+    if entry.kind is not CallKind.PROMPT or json_fields(text) or attachments_in(text):
+        return text
+    urls = [each.url for each in attachments_in(str(entry.edited_input))]
+    return "\n".join([text, *urls]) if urls else text
+
+
 def _request(request: Request, input: object) -> Request:
-    """Text replaces what the user last said. A list or dict gives all the messages."""
+    """Text replaces the user's last words, and keeps the pictures. Data gives all the messages."""
     old = list(request.messages)
     if isinstance(input, str):
         asked = [at for at, message in enumerate(old) if message.role == "user"]
         place = slice(asked[-1], asked[-1] + 1) if asked else slice(len(old), None)
-        old[place] = [Message("user", as_content(_text(input)))]
+        parts = as_content(text := _text(input))
+        if not attachments_in(text):
+            parts += tuple(
+                p for said in old[place] for p in said.content if not isinstance(p, Text)
+            )
+        old[place] = [Message("user", parts)]
         return replace(request, messages=tuple(old))
     written: Any = input.get("messages") if isinstance(input, Mapping) else input
     # An unchanged message keeps its secrets, and what its provider signed.

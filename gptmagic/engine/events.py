@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import ClassVar
 
 from gptmagic.models.messages import Channel, Json, Reply, ToolCall, Usage
+from gptmagic.runtime.interning import interning
 from gptmagic.runtime.masking import VERBATIM
 from gptmagic.tools.base import Approval, CallKind, PromptField
 
@@ -83,6 +84,7 @@ class CallEvent(Event):
     call_id: str = field(metadata=VERBATIM)
 
 
+@interning("input")
 @dataclass(frozen=True)
 class CallStart(CallEvent):
     """A call that `speaks` streams text that is meant for the user, not for another tool.
@@ -144,6 +146,7 @@ class CallContinue(CallEvent):
     answered: str | None = field(default=None, metadata=VERBATIM)
 
 
+@interning("output")
 @dataclass(frozen=True)
 class CallFinish(CallEvent):
     """`usage` counts this call's own requests. One that the user edited has an `edited_input`."""

@@ -17,6 +17,7 @@ from gptmagic.engine.workspace import TEMPORARY_NAME, Changes
 from gptmagic.errors import ToolError
 from gptmagic.language.reference import compact_json, json_fields
 from gptmagic.models.messages import Json, Reply, Request
+from gptmagic.runtime.interning import interning
 from gptmagic.tools.base import CallKind
 from gptmagic.tools.namespace import Names
 
@@ -70,6 +71,7 @@ class Change:
     on_default_model: frozenset[str] = frozenset()
 
 
+@interning("input", "output")
 @dataclass(eq=False, slots=True)
 class Entry:
     """A call of a tool or, without a `kind`, a request to a model. A run has one for itself too.

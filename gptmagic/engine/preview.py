@@ -7,7 +7,7 @@ from gptmagic.engine.program import starting_point
 from gptmagic.engine.request import AnswerFormat, build_request, tool_specs, user_message
 from gptmagic.language.naming import offered_tools
 from gptmagic.language.program import Link, Tool
-from gptmagic.language.sharing import Role, links_in_role
+from gptmagic.language.sharing import Role, links_in_role, sources
 from gptmagic.models import local
 from gptmagic.models.messages import Json
 from gptmagic.models.protocols import chat, responses
@@ -68,6 +68,11 @@ def first_request(
     # What Anthropic's and Google's clients would write is known only once they send it.
     body = (responses if route.protocol == "responses" else chat).body(attempt)
     return {name: value for name, value in body.items() if not name.startswith("stream")}
+
+
+def unasked_servers(entry: Tool) -> list[Tool]:
+    """The MCP servers whose tools and instructions the first request lacks until they are asked."""
+    return [tool for tool in sources(starting_point(entry)[0].tool) if tool.discovers_tools]
 
 
 def edges(entry: Tool) -> Iterator[Edge]:

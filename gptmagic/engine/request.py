@@ -9,7 +9,7 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.naming import description_of
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import json_fields
-from gptmagic.language.sources import public_url
+from gptmagic.language.sources import SCRIPT_SUFFIXES, public_url
 from gptmagic.models.messages import (
     INTERNAL_PROMPT,
     Json,
@@ -53,9 +53,9 @@ def build_request(
     internal_prompt = env.get("GPTSCRIPT_INTERNAL_SYSTEM_PROMPT") or INTERNAL_PROMPT
     parts = [internal_prompt] if internal else []
     urls = [url for _, text in context for url in split_attachments(text)[1]]
-    context = [(link, split_attachments(text)[0]) for link, text in context]
+    texts = [_context_text(link, split_attachments(text)[0], options) for link, text in context]
     history = _with_attachments(history, urls) if urls else history
-    parts += (text for _, text in context)
+    parts += (text for _, text in texts)
     if definition.instructions:
         parts.append(definition.instructions.removeprefix("!!"))
     if answer_format:
@@ -75,7 +75,7 @@ def build_request(
         schema=answer_format.schema if answer_format and not tools else None,
         reasoning=options.reasoning and options.reasoning.lower(),
         extra=options.request or {},
-        context=tuple((public_url(link.label), text) for link, text in context),
+        context=tuple(texts),
         is_chat=definition.chat,
     )
 
@@ -118,6 +118,20 @@ def tool_input(arguments: str, tool: Tool) -> str | None:
     if text.lstrip().startswith("{"):  # an object that is quoted once more, or is cut short
         return text if json_fields(text) else None
     return text if tool.is_prompt else None
+
+
+def _context_text(link: Link, text: str, options: Options) -> tuple[str, str]:
+    """The name that a context's text still lacks, and that text as the model gets it."""
+    name, source = public_url(link.label), link.tool.source
+    is_file = source and source.suffix not in SCRIPT_SUFFIXES and not link.tool.definition.name
+    if options.name_files and is_file and text:
+        return "", named_text(name, text)
+    return name, text
+
+
+def named_text(name: str, text: str) -> str:
+    """A file's text between tags, which tell where one file ends and the next begins."""
+    return f"<file name={json.dumps(name, ensure_ascii=False)}>\n{text.rstrip()}\n</file>"
 
 
 def _with_attachments(history: Sequence[Message], urls: Sequence[str]) -> list[Message]:

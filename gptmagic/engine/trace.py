@@ -8,6 +8,7 @@ from gptmagic.engine.events import CallState
 from gptmagic.language.reference import compact_json, json_fields
 from gptmagic.models.messages import Channel, Json, Reply, Usage
 from gptmagic.runtime.attachments import without_data
+from gptmagic.runtime.interning import interning
 from gptmagic.tools.base import CallKind
 from gptmagic.wording import one_line
 
@@ -29,6 +30,7 @@ class Exchange:
     number: int = field(default=1, repr=False)  # among its call's requests
 
 
+@interning("input", "output")
 @dataclass(eq=False)
 class CallRecord:
     """All that is known of one call. `usage` counts its own requests."""

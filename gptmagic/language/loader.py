@@ -125,11 +125,16 @@ class Loader:
                     return self._take(owner, name)
             if native := self._library.find(name, remote=remote):
                 return [native]
-        other = await self._open(await self._locate(name, module.source))
+        other = await self._open(source := await self._locate(name, module.source))
         if other is None:
             for owner in nearby:
                 if tool := owner.by_name.get(name.lower()):
                     raise LoadError(_not_a_file(tool, reference.sub_tool))
+            if source.is_folder:
+                raise LoadError(
+                    f"{name!r} is a folder, with no agent.gpt or tool.gpt in it. List its files by "
+                    "name, or let the model read them with 'Tools: sys.ls, sys.read'."
+                )
             known = [tool.name for owner in nearby for tool in owner.by_name.values()]
             hint = self._library.advice(name, known, remote=remote)
             raise LoadError(f"There is no tool, function or file {name!r}.{hint}")

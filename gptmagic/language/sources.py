@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
-from gptmagic.errors import LimitError, LoadError
+from gptmagic.errors import AttachmentError, LimitError, LoadError
 from gptmagic.options import Options
-from gptmagic.runtime.attachments import Attachment
+from gptmagic.runtime.attachments import attachments_of
 
 SCRIPT_SUFFIXES = ("", ".gpt")
 FOLDER_ENTRIES = ("agent.gpt", "tool.gpt")
@@ -41,6 +41,10 @@ class Source(ABC):
     def folder(self) -> Path | None:
         """The folder on this machine that holds it."""
         return None
+
+    @property
+    def is_folder(self) -> bool:
+        return False
 
     @abstractmethod
     def neighbour(self, path: str) -> "Source":
@@ -97,6 +101,10 @@ class FileSource(Source):
     @property
     def folder(self) -> Path:
         return self.path.parent
+
+    @property
+    def is_folder(self) -> bool:
+        return self.path.is_dir()
 
     def neighbour(self, path: str) -> Source:
         return FileSource.at(path, self.folder)
@@ -165,10 +173,13 @@ def decode(source: Source, content: bytes, options: Options) -> str:
     name = source.label or "The script"
     if len(content) > options.max_source_size:
         raise LimitError(f"{name} is too large. {options.limit('max_source_size')}")
-    if source.suffix not in SCRIPT_SUFFIXES and (
-        attached := Attachment.of(content, Path(name).name)
-    ):
-        return attached.url
+    try:
+        if source.suffix not in SCRIPT_SUFFIXES and (
+            attached := attachments_of(content, Path(name).name)
+        ):
+            return "\n".join(each.url for each in attached)
+    except AttachmentError as error:
+        raise LoadError(str(error)) from None
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError:

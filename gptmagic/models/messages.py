@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
 
 from gptmagic.runtime.attachments import PDF, URL, Attachment
+from gptmagic.runtime.interning import interned
 
 Json = dict[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]
@@ -293,7 +294,7 @@ def _mark(attached: list[Attachment]) -> str:
 
 
 def _as_part(attachment: Attachment) -> Image | File:
-    url = attachment._replace(name="").url
+    url = interned(attachment._replace(name="").url)
     if attachment.media_type == PDF:
         return File(url, re.split(r"[/\\]", attachment.name)[-1] or "document.pdf")
     return Image(url)

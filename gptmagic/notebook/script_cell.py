@@ -125,7 +125,7 @@ class ScriptCell:
         self._namespace[flags.agent] = Agent(spec)
 
     def _preview(self) -> None:
-        from gptmagic.engine.preview import first_request
+        from gptmagic.engine.preview import first_request, unasked_servers
         from gptmagic.views import picture
 
         session, spec = self._session, self._spec
@@ -136,21 +136,22 @@ class ScriptCell:
             inputs = group.values.inputs(entry, text, group.rows)
         else:
             inputs = [spec.values.input(entry, text)]
-        first = next(iter(inputs), Input(text))
-        input = attach(
-            first.text, attachment_urls([first.files, self._options.attach], self._options)
-        )
+        first = next(iter(inputs), Input(text)).with_files(entry, self._options)
+        input = attach(first.text, attachment_urls(self._options.attach, self._options))
         request = first_request(entry, input, self._options, spec.schema)
         drawn = {"image/svg+xml": picture.as_svg(entry), "text/plain": picture.as_text(entry)}
         display(drawn, raw=True)  # type: ignore[no-untyped-call]
         if self._flags.each:
             each = f" on each of {len(groups)} models" if len(groups) > 1 else ""
             print(f"It would run {count(len(inputs), 'row')}{each}.")
-        for warning in dict.fromkeys(warning for each in inputs for warning in each.warnings):
+        for warning in dict.fromkeys(w for each in (first, *inputs) for w in each.warnings):
             print(visible(f"! {warning}"))
         if request is None:
             print("The program starts with code, not a prompt, so it has no first request.")
         else:
+            for server in unasked_servers(entry):
+                note = "was not started, so the request lacks its tools and instructions."
+                print(visible(f"! The MCP server {server.name} {note}"))
             shown = session.secrets.hide(request)
             print("The first request, as far as it is known:")
             print(visible(without_data(json.dumps(shown, indent=2, ensure_ascii=False))))

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 from urllib.parse import quote, unquote
 
-from gptmagic.errors import LimitError
+from gptmagic.errors import AttachmentError, LimitError
 from gptmagic.options import Options
+from gptmagic.runtime.images import encode_pages
 from gptmagic.runtime.masking import map_texts
 
 T = TypeVar("T")
@@ -25,7 +26,20 @@ _SIGNATURES = {
     PDF: rb"%PDF-",
 }
 MEDIA_TYPES = tuple(_SIGNATURES)
-_LONGEST_SIGNATURE = 12
+HEAD_SIZE = 1024  # within which a PDF's header may stand
+_TO_CONVERT = re.compile(
+    rb"II[*+]\0|MM\0[*+]"  # TIFF
+    rb"|BM.{4}\0{4}"
+    rb"|.{4}ftyp(avi[fs]|hei[cx]|mif1)"
+    rb"|\0\0\0\x0cjP  "  # JPEG 2000
+    rb"|P[56]\s+(#[^\n]*\n)*\d+\s+\d+\s+\d+\s"  # Netpbm
+    rb"|\x89PNG.{8}IHDR.{8}\x10\0",  # 16 bits of grey, which servers cut to white
+    re.DOTALL,
+)
+_PADDED_PDF = re.compile(rb"(\xef\xbb\xbf)?[\s\0]*%PDF-")
+_SUFFIXES = frozenset(
+    {".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".tif", ".tiff", ".bmp", ".heic", ".avif"}
+)
 URL = re.compile(
     rf"data:(?P<type>{'|'.join(MEDIA_TYPES)})(?:;name=(?P<name>[\w.~%/-]*))?"
     r";base64,(?P<data>[A-Za-z0-9+/=]+)"
@@ -74,22 +88,44 @@ def media_type(content: bytes) -> str | None:
     return next((kind for kind, s in _SIGNATURES.items() if re.match(s, content, re.DOTALL)), None)
 
 
+def is_picture_or_pdf(content: bytes, name: str = "") -> bool:
+    head = content[:HEAD_SIZE]
+    return bool(media_type(head) or _TO_CONVERT.match(head) or _pdf_start(head, name))
+
+
+def attachments_of(content: bytes, name: str = "") -> list[Attachment]:
+    """A PDF or an image in a form that models take: each page of a TIFF is a PNG of its own."""
+    if not _TO_CONVERT.match(content):
+        whole = Attachment.of(content[_pdf_start(content, name) :], name)
+        return [whole] if whole else []
+    try:
+        return list(filter(None, (Attachment.of(page, name) for page in encode_pages(content))))
+    except ValueError as error:
+        raise AttachmentError(
+            f"Cannot attach {name or 'the image'}: {error}. Save it as a PNG or a JPEG."
+        ) from None
+
+
+def is_named_like_attachment(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
 def is_attachable(path: Path) -> bool:
     try:
         if not path.is_file():  # opening a pipe would block
             return False
         with path.open("rb") as file:
-            return media_type(file.read(_LONGEST_SIGNATURE)) is not None
+            return is_picture_or_pdf(file.read(HEAD_SIZE), path.name)
     except (OSError, ValueError):
         return False
 
 
-def read_attachment(path: Path, name: str, options: Options) -> Attachment | None:
-    """The file as an attachment called `name`, if it is an image or a PDF."""
+def read_urls(path: Path, name: str, options: Options) -> list[str]:
+    """The URLs of the file under `name`, if it is an image or a PDF."""
     if not is_attachable(path):
-        return None
+        return []
     _check_size(path.stat().st_size, name, options)
-    return Attachment.of(path.read_bytes(), name)
+    return [each.url for each in attachments_of(path.read_bytes(), name)]
 
 
 def attachments_in(text: str) -> list[Attachment]:
@@ -125,6 +161,13 @@ def unpack(value: T, table: Mapping[str, str]) -> T:
         return f";base64,{table[reference[1]]}" if reference[1] in table else reference[0]
 
     return map_texts(value, lambda text: _REFERENCE.sub(restore, text)) if table else value
+
+
+def _pdf_start(content: bytes, name: str) -> int:
+    """Readers skip what stands before a PDF's header, and providers do not."""
+    head = content[:HEAD_SIZE]
+    is_pdf = name.lower().endswith(".pdf") or _PADDED_PDF.match(head)
+    return max(head.find(b"%PDF-"), 0) if is_pdf else 0
 
 
 def _check_size(size: int, name: str, options: Options) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple, Self
 
-from gptmagic.engine.journal import Entry
+from gptmagic.engine.journal import Entry, digest
 from gptmagic.engine.program import input_text
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Frame, Outcome
@@ -175,8 +175,8 @@ class EachRow(Task):
         inputs = group.values.inputs(entry, text, group.rows)
         rows, seen = [], Counter[str]()
         for position, (label, input) in enumerate(zip(group.rows.labels, inputs, strict=True)):
-            rows.append(Row(group, position, label, input, seen[input.text]))
-            seen[input.text] += 1
+            rows.append(Row(group, position, label, input, seen[key := digest(input.text)]))
+            seen[key] += 1
         return rows
 
     async def _run_row(

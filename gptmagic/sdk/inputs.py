@@ -3,22 +3,26 @@
 import re
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from gptmagic.engine.program import input_text, starting_point
 from gptmagic.engine.run_context import RunContext
 from gptmagic.errors import OptionError
 from gptmagic.language.diagnostics import references
 from gptmagic.language.document import ToolDef
+from gptmagic.language.naming import offered_tools
 from gptmagic.language.program import Tool
 from gptmagic.language.reference import json_fields
+from gptmagic.language.sharing import Role, links_in_role
+from gptmagic.options import Options
 from gptmagic.runtime.attachments import is_attachable
+from gptmagic.runtime.interning import interning
 from gptmagic.runtime.tables import Table, is_table
 from gptmagic.runtime.values import Converter, Purpose, fields_of_row, unwrap
-from gptmagic.sdk.attaching import attach, attachment_urls
+from gptmagic.sdk.attaching import attach_files
 from gptmagic.tools.bodies import body_of
 from gptmagic.tools.functions.pictures import data_url
 from gptmagic.tools.simple import Forward
@@ -27,10 +31,12 @@ from gptmagic.wording import one_line, suggestion
 _MOST_FILES = 20  # a longer list of paths is there for its names
 
 
-class Input(NamedTuple):
+@interning("text")
+@dataclass(frozen=True)
+class Input:
     """A program's input, `warnings` on what did not reach it whole, and the `files` that it names.
 
-    Those are images and PDFs. Their paths stay in the text, for the tools that expect a path.
+    The paths of those files stay in the text, for the tools that expect a path.
     """
 
     text: str = ""
@@ -46,7 +52,7 @@ class Input(NamedTuple):
         """This input with `values` as more fields. Plain text becomes the field `input`."""
         if not values:
             return self
-        text, warnings, files = self
+        text, warnings, files = self.text, self.warnings, self.files
         fields = json_fields(text) or ({"input": text} if text.strip() not in {"", "{}"} else {})
         replaced = {name.lower() for name in values}
         fields = {name: value for name, value in fields.items() if name.lower() not in replaced}
@@ -56,11 +62,19 @@ class Input(NamedTuple):
         return Input(input_text(fields), warnings, files)
 
     def deliver(self, run_context: RunContext, entry: Tool) -> str:
-        """The text for `entry`, with the files unless it is code. The run shows the warnings."""
-        run_context.notices += self.warnings
-        if not (self.files and _is_read_by_a_model(starting_point(entry)[0].tool)):
-            return self.text
-        return attach(self.text, attachment_urls(dict.fromkeys(self.files), run_context.options))
+        """The text for `entry`. The run shows the warnings."""
+        whole = self.with_files(entry, run_context.options)
+        run_context.notices += whole.warnings
+        return whole.text
+
+    def with_files(self, entry: Tool, options: Options) -> "Input":
+        """This input with the content of its files, unless `entry` is code."""
+        start, colleagues = starting_point(entry)
+        if not (self.files and _is_read_by_a_model(start.tool)):
+            return self
+        has_tools = bool(offered_tools(start.tool, colleagues)) or _passes_input(start.tool)
+        text, warnings = attach_files(self.text, self.files, options, has_tools=has_tools)
+        return Input(text, (*self.warnings, *warnings))
 
 
 @dataclass(frozen=True)
@@ -87,6 +101,11 @@ class Rows:
             kind = type(source).__name__
             raise OptionError(f"Rows must be a list or a DataFrame, but {name} is a {kind}.")
         items = list(unwrap(source) if isinstance(source, Set) else source)
+        if _are_column_names(items, source):
+            raise OptionError(
+                f"Rows must be a list or a DataFrame, but {name} gives only the names of its "
+                "columns. Convert it to a pandas, polars or Arrow frame."
+            )
         return cls(items, range(len(items)))
 
     @classmethod
@@ -152,7 +171,7 @@ class ParameterValues:
         for label, values in zip(rows.labels, own, strict=True):
             left_out = (_left_out(name, entry, label) for name in lacking if name not in values)
             row = common.adding(values)
-            inputs.append(row._replace(warnings=(*row.warnings, *left_out)))
+            inputs.append(replace(row, warnings=(*row.warnings, *left_out)))
         return inputs
 
     def _values(self, entry: Tool, text: str, wanted: Collection[str]) -> dict[str, object]:
@@ -203,6 +222,17 @@ class ParameterValues:
         return sorted((name for name in declared if name not in taken), key=rank)
 
 
+def _are_column_names(items: list[object], source: object) -> bool:
+    """Whether `source` is a frame of an unknown library, which iterates as pandas does."""
+    columns = getattr(source, "columns", None)
+    is_plain = bool(items) and all(isinstance(item, str | int) for item in items)
+    return (
+        is_plain
+        and isinstance(columns, Iterable)
+        and list(map(str, columns)) == list(map(str, items))
+    )
+
+
 def _declared(entry: Tool) -> dict[str, Any]:
     return starting_point(entry)[0].tool.definition.parameters
 
@@ -251,17 +281,22 @@ def _as_data(value: object, what: str) -> tuple[object, tuple[str, ...], tuple[P
     files: list[Path] = []
 
     def take(part: object) -> str:
-        if isinstance(part, Path) and is_attachable(part):
+        if isinstance(part, Path):
             files.append(part)
         return data_url(part)
 
     converter = Converter(Purpose.PARAMETER, take)
     data, warnings = converter.convert(value), list(converter.warnings)
     if len(files) > _MOST_FILES:
-        warnings.append(
-            f"It names over {_MOST_FILES} images or PDFs, so only their paths are sent."
-        )
-        files.clear()
+        attachable = list(filter(is_attachable, files))
+        if len(attachable) > _MOST_FILES:
+            warnings.append(
+                f"It names over {_MOST_FILES} images or PDFs, so only their paths are sent."
+            )
+            attachable.clear()
+        elif attachable:
+            warnings.append(f"It names over {_MOST_FILES} files, so only images and PDFs are sent.")
+        files = attachable
     return data, tuple(f"{what}: {lost}" for lost in warnings), tuple(files)
 
 
@@ -270,6 +305,13 @@ def _is_read_by_a_model(tool: Tool) -> bool:
     if isinstance(body_of(tool), Forward):
         return all(link.tool.is_prompt for link in tool.links["tools"])
     return tool.is_prompt
+
+
+def _passes_input(tool: Tool) -> bool:
+    """Whether a filter or a context gets the tool's input, and so may open the paths in it."""
+    contexts = (link.reference for link in links_in_role(tool, Role.CONTEXT))
+    is_passed = any(r.passes_input or any(a.variable for a in r.arguments) for r in contexts)
+    return is_passed or bool(links_in_role(tool, Role.INPUT_FILTER))
 
 
 def _is_code(value: object) -> bool:

@@ -4,8 +4,10 @@ import base64
 import io
 import json
 import random
+import tracemalloc
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import PIL.Image
 import pytest
@@ -167,3 +169,117 @@ def test_the_embedded_model_gets_a_note_and_the_user_a_notice():
     task = local.adapt(request).messages[1].text
     assert task.startswith("Is [attached image 1] of Oslo?\n[An image was attached")
     assert "reads only text" in local.adapt_reply(Reply("local"), request).notices[0]
+
+
+def pictures(request):
+    return [PIL.Image.open(io.BytesIO(content)) for *_, content in sent(request)]
+
+
+@pytest.mark.parametrize("name", ["tall.jpg", "tall.png", "tall.tiff"])
+def test_a_photo_is_turned_upright(scripted, name):
+    exif = PIL.Image.Exif()
+    exif[0x0112] = 6
+    PIL.Image.new("RGB", (90, 30)).save(name, exif=exif)
+
+    def photo():
+        return PIL.Image.open(name).convert("L")
+
+    model = scripted("A cat.", calling(("photo", {})), "A cat.")
+    with PIL.Image.open(name) as opened:
+        Agent(LOOK)(opened)
+    Agent("Tools: photo\nLook.", photo)()
+    assert [each.size for request in model.requests for each in pictures(request)] == [(30, 90)] * 2
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        ([1000, 2000, 4000], "uint16"),
+        ([-1000, 0, 2000], "int32"),
+        ([0, 0.25, 0.75], "float32"),
+        ([np.nan, 0, 0.25, 0.75], "float32"),
+    ],
+)
+def test_deep_pixels_are_spread_over_the_greys(scripted, values, kind):
+    model = scripted(lambda _: "A scan.")
+    scan = PIL.Image.fromarray(np.array([values], kind))
+    scan.save(path := Path("scan.png" if kind == "uint16" else "scan.tiff"))
+    Agent(LOOK).each([scan, path]).wait()
+    greys = [list(pictures(request)[0].tobytes())[-3:] for request in model.requests]
+    assert greys == [[0, 85, 255]] * 2
+
+
+def test_each_page_of_a_tiff_is_sent_and_so_are_a_bitmap_and_an_odd_pdf(scripted):
+    NOISE.save("fax.tif", save_all=True, append_images=[NOISE.resize((5, 5))])
+    NOISE.resize((7, 7)).save("old.bmp")
+    Path("odd.pdf").write_bytes(b"Content-Type: pdf\r\n\r\n" + PDF)
+    model = scripted(lambda _: "Papers.")
+    Agent(LOOK)([Path("fax.tif"), Path("old.bmp")])
+    Agent(LOOK)(Path("odd.pdf"))
+    assert [each.width for each in pictures(model.requests[0])] == [200, 5, 7]
+    assert sent(model.requests[1]) == [("user", "application/pdf", PDF)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("moved.jpg", None, "no such file"),
+        ("empty.pdf", b"", "cannot be read as a PDF"),
+        ("torn.tiff", b"II*\0", "Save it as a PNG"),
+        ("letter.docx", b"PK\3\4\0", "not UTF-8 text"),
+    ],
+)
+def test_a_path_that_cannot_be_sent_fails(scripted, name, content, message):
+    if content is not None:
+        Path(name).write_bytes(content)
+    model = scripted("A cat.")
+    with pytest.raises(GPTScriptError, match=message):
+        Agent(LOOK)(Path(name))
+    assert model.requests == []
+
+
+def test_a_text_file_is_sent_unless_it_is_hidden_or_a_tool_may_read_it(scripted):
+    Path("note.txt").write_text("It mentions %PDF-1.7.")
+    Path(".env").write_text("KEY=private")
+    model = scripted(lambda _: "Papers.")
+    paths = [Path("note.txt"), Path(".env"), Path("bill.pdf")]
+    runs = [Agent(header + LOOK).start(paths) for header in ["", "Tools: sys.read\n"]]
+    assert [run.answer for run in runs] == ["Papers."] * 2
+    plain, with_tools = sorted(model.requests, key=lambda request: "tools" in request)
+    fields = [json.loads(r["messages"][1]["content"][0]["text"]) for r in (plain, with_tools)]
+    assert [each.get("files") for each in fields] == [{"note.txt": "It mentions %PDF-1.7."}, None]
+    assert runs[0].notices == ["The model gets only the name of .env, and not its content."]
+    assert "only the name of note.txt" in runs[1].notices[0]
+
+
+def test_a_fork_with_new_words_keeps_the_picture(scripted):
+    model = scripted(lambda _: "A cat.")
+    run = Agent("Look.", attach=["my shot.png"]).start("What is this?")
+    run.wait()
+    run.fork(0, input="Which colours?").wait()
+    assert model.requests[1]["messages"][1]["content"][0]["text"] == "Which colours?"
+    assert sent(model.requests[1]) == [("user", "image/png", PNG)]
+
+
+def test_a_batch_holds_one_copy_of_each_image(scripted):
+    paths = [Path(f"{number}.png") for number in range(20)]
+    for number, path in enumerate(paths):
+        path.write_bytes(PNG + bytes([number]) * 200_000)
+    model = scripted(lambda _: model.requests.clear() or "Noise.")
+    look = Agent(LOOK, force_sequential=True)
+    look(Path("my shot.png"))  # which imports what a run needs
+    tracemalloc.start()
+    try:
+        batch = look.each(paths)
+        assert batch.answers == ["Noise."] * len(paths)
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held < 2 * sum(path.stat().st_size for path in paths)
+
+
+def test_an_image_that_was_closed_before_it_was_read_is_an_error():
+    with PIL.Image.open("my shot.png") as closed:
+        pass
+    with pytest.raises(GPTScriptError, match="pixels cannot be read"):
+        Agent(LOOK)(closed)

@@ -6,7 +6,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from gptmagic.errors import ContextOverflowError, ModelError, OptionError
@@ -58,9 +57,14 @@ class ReplyFailure(ModelError):
 class Encoded(dict[str, Any]):
     """One item of a history. It never changes, so is encoded once however often it is sent."""
 
-    @cached_property
+    _text = ""
+
+    @property
     def text(self) -> str:
-        return json.dumps(self)
+        text = self._text or json.dumps(self)
+        if not self._text and ";base64," not in text:  # or each attachment would be held twice
+            self._text = text
+        return text
 
 
 def encode(body: Json, history: str) -> str:

@@ -10,8 +10,8 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from gptmagic.errors import LimitError, ToolError
-from gptmagic.runtime.attachments import read_attachment
+from gptmagic.errors import AttachmentError, LimitError, ToolError
+from gptmagic.runtime.attachments import read_urls
 from gptmagic.runtime.files import never_block, replacing
 from gptmagic.tools.base import Approval, Invocation
 from gptmagic.tools.builtins.builtin import Arguments, Guard, builtin
@@ -79,9 +79,9 @@ async def read(call: Invocation, arguments: Arguments) -> str:
     name = arguments["filename"]
     path = locate(call, name)
     try:
-        if attachment := read_attachment(path, name, call.options):
-            return attachment.url
-    except LimitError as error:
+        if urls := read_urls(path, name, call.options):
+            return "\n".join(urls)
+    except (AttachmentError, LimitError) as error:
         raise ToolError(str(error)) from None
     text = (await Capture(call).read(_chunks(path, name))).removeprefix("\ufeff")
     if path.name.startswith(".env") or path.suffix == ".env":

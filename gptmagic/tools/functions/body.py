@@ -13,7 +13,7 @@ from gptmagic.errors import ReplayError, ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
 from gptmagic.models.messages import Channel, Json
-from gptmagic.runtime.attachments import read_attachment
+from gptmagic.runtime.attachments import is_named_like_attachment, read_urls
 from gptmagic.runtime.masking import end_of, start_of
 from gptmagic.runtime.values import IMAGE, Converter, Purpose, without_addresses
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText
@@ -176,8 +176,10 @@ class _FunctionCall(PythonCall):
     def _result(self, value: object) -> str:
         call = self.call
         if call.part is CallKind.CONTEXT and isinstance(value, Path):
-            attachment = read_attachment(value, str(value), call.options)
-            value = attachment.url if attachment else value
+            urls = read_urls(value, str(value), call.options)
+            if not urls and is_named_like_attachment(value):
+                raise ToolError(f"{value} is missing, or cannot be read as an image or a PDF.")
+            value = "\n".join(urls) or value
         only_looks = value is None and call.part  # such a filter changes nothing
         text = (filtered_text(call) or "") if only_looks else self._text(value)
         self.show(None if text == IMAGE else value)

@@ -5,7 +5,9 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from gptmagic.errors import ToolError
 from gptmagic.runtime.attachments import MEDIA_TYPES, PDF, Attachment
+from gptmagic.runtime.images import encode
 from gptmagic.runtime.tables import is_instance
 from gptmagic.runtime.values import IMAGE
 from gptmagic.tools.functions.output import CallOutput
@@ -58,8 +60,8 @@ class Pictures:
 
 def data_url(value: Any) -> str:
     """The URL of an image, a figure, or the bytes of an image or a PDF. Nothing else has one."""
-    if is_instance(value, "PIL.Image", "Image") and value.format in {"JPEG", "MPO"}:
-        value = value._repr_jpeg_() or value  # a photograph would be many times larger as a PNG
+    if is_instance(value, "PIL.Image", "Image"):
+        value = _encoded(value, keeps_jpeg=True)
     pictures = Pictures(with_pdfs=True)
     return image_lines(pictures.render())[-1] if pictures.take(value) else ""
 
@@ -82,7 +84,19 @@ def _open_figures() -> list[Any]:
     return [m.canvas.figure for m in helpers.Gcf.get_all_fig_managers()] if helpers else []
 
 
+def _encoded(image: Any, *, keeps_jpeg: bool = False) -> bytes:
+    try:
+        return encode(image, keeps_jpeg=keeps_jpeg)
+    except Exception as error:  # each of Pillow's decoders has errors of its own
+        raise ToolError(
+            f"An image's pixels cannot be read ({error!r}). "
+            "If its file was closed, call its load() while the file is open."
+        ) from None
+
+
 def _bundle(value: Any) -> dict[str, str]:
+    if is_instance(value, "PIL.Image", "Image"):
+        value = _encoded(value)
     if isinstance(value, io.BytesIO | bytes | bytearray):
         content = value.getvalue() if isinstance(value, io.BytesIO) else bytes(value)
         attachment = Attachment.of(content)
@@ -94,6 +108,4 @@ def _bundle(value: Any) -> dict[str, str]:
             data = data[0]
         if bundle := {f"image/{kind}": data} if isinstance(data, str) else data and _bundle(data):
             return bundle
-    if is_instance(value, "PIL.Image", "Image") and value.mode != "RGB":  # as floats, or HSV
-        return _bundle(value.convert("RGB"))
     return {}
