@@ -1,6 +1,8 @@
 """HTTP requests on a tool's behalf, with bounded responses and readable failures."""
 
+import codecs
 import logging
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
@@ -8,8 +10,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from gptmagic.errors import ToolError
+from gptmagic.errors import AttachmentError, ToolError
 from gptmagic.language.sources import is_url, public_url
+from gptmagic.models.messages import Channel
+from gptmagic.runtime.attachments import HEAD_SIZE, attachments_of, is_picture_or_pdf
 from gptmagic.runtime.masking import Secrets, start_of
 from gptmagic.tools.base import Invocation, JsonText
 from gptmagic.tools.capture import Capture
@@ -18,6 +22,8 @@ if TYPE_CHECKING:
     import httpx2
 
 _ERROR_EXCERPT = 2000
+_CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")  # which no text has
+_TEXT_TYPES = re.compile(r"text/|.*[/+](json|xml|yaml|javascript)\b")
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,10 +101,67 @@ async def fetch(
     content: bytes | None = None,
     keys: Keys | None = None,
 ) -> str:
-    """The text of a successful response."""
+    """A successful response as text: its own, the URLs of an image or a PDF, or else a note."""
     async with request(call, method, url, headers, content, keys) as response:
-        text = await Capture(call).read(part.encode() async for part in response.aiter_text())
-    return JsonText(text) if is_json(response.headers.get("Content-Type", "")) else text
+        media_type = response.headers.get("Content-Type", "").partition(";")[0].strip()
+        head, chunks = await _peek(response.aiter_bytes())
+        if not is_json(media_type) and is_picture_or_pdf(head):
+            return await _as_attachments(call, chunks)
+        charset = response.encoding if response.charset_encoding else None
+        if _is_binary(head, media_type, charset):
+            return _left_out(call, f"{media_type or 'binary'} content, which cannot be shown")
+        if charset and codecs.lookup(charset).name not in {"utf-8", "ascii"}:
+            chunks = _as_utf8(chunks, charset)
+        text = await Capture(call).read(chunks)
+    return JsonText(text) if is_json(media_type) else text
+
+
+async def _peek(chunks: AsyncIterator[bytes]) -> tuple[bytes, AsyncIterator[bytes]]:
+    """The start of a stream, and the whole stream."""
+    head = b""
+    while len(head) < HEAD_SIZE and (chunk := await anext(chunks, None)) is not None:
+        head += chunk
+
+    async def whole() -> AsyncIterator[bytes]:
+        yield head
+        async for chunk in chunks:
+            yield chunk
+
+    return head[:HEAD_SIZE], whole()
+
+
+def _is_binary(head: bytes, media_type: str, charset: str | None) -> bool:
+    """Servers send text under any type, so the content decides unless the type says text."""
+    if _TEXT_TYPES.match(media_type.lower()) or (charset or "").startswith(("utf-16", "utf-32")):
+        return False
+    return bool(_CONTROL_BYTES.search(head))
+
+
+async def _as_utf8(chunks: AsyncIterator[bytes], charset: str) -> AsyncIterator[bytes]:
+    decoder = codecs.getincrementaldecoder(charset)("backslashreplace")
+    async for chunk in chunks:
+        yield decoder.decode(chunk).encode()
+    yield decoder.decode(b"", final=True).encode()
+
+
+async def _as_attachments(call: Invocation, chunks: AsyncIterator[bytes]) -> str:
+    content = bytearray()
+    async for chunk in chunks:
+        content += chunk
+        if len(content) > call.options.max_attachment:
+            return _left_out(
+                call, f"a file too large to send. {call.options.limit('max_attachment')}"
+            )
+    try:
+        return "\n".join(each.url for each in attachments_of(bytes(content)))
+    except AttachmentError:
+        return _left_out(call, "an image that cannot be read")
+
+
+def _left_out(call: Invocation, what: str) -> str:
+    """No error, since the request has had its effect and must not be tried again."""
+    call.report(f"{call.tool.name} answered with {what.rstrip('.')}.", Channel.NOTICE)
+    return f"[The request succeeded, with {what.rstrip('.')}.]"
 
 
 def is_json(media_type: str) -> bool:

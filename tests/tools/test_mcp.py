@@ -53,6 +53,24 @@ def real(request):
             yield {"mcpServers": {"harbour": {"url": f"{origin}/mcp"}}}, client
 
 
+@pytest.mark.parametrize(
+    ("meaning", "names"), [("more", ["about", "crash"]), ("end", ["about"]), ("refused", ["about"])]
+)
+def test_an_empty_cursor_is_followed(use, meaning, names):
+    use({**UNRULY, "args": [*UNRULY["args"], "empty-cursor", meaning]})
+    assert [tool["function"]["name"] for tool in use.model.requests[0]["tools"]] == names
+
+
+def test_a_link_does_not_hide_structured_content(use):
+    linked = {**UNRULY, "args": [*UNRULY["args"], "linked"]}
+    assert use(linked, "about") == ['log: memo://log\n{"total":4217}']
+
+
+def test_a_dry_run_says_whose_tools_it_lacks(cell, capsys):
+    cell(f"%%gptscript --dry-run\n{program(UNRULY)}")
+    assert "The MCP server port was not started" in capsys.readouterr().out
+
+
 def test_a_real_server_gives_tools_instructions_text_images_and_errors(use, real):
     settings, client = real
     calls = [("highTide", {"port": "Tromsø", "days": 1}), "chart", "sink", "pid"]

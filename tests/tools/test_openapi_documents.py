@@ -69,12 +69,35 @@ def with_parameters(path, *parameters):
         ("query", {"style": "deepObject"}, {"r": 1}, "/x?v%5Br%5D=1"),
         ("query", {"content": {"application/json": {}}}, [1], "/x?v=%5B1%5D"),
         ("query", {}, None, "/x"),
+        ("query", {"explode": False}, ["a,b", "c d"], "/x?v=a%2Cb,c%20d"),
+        ("query", {"explode": False}, {"r": "1,5", "g": 2}, "/x?v=r,1%2C5,g,2"),
+        ("query", {"explode": False}, "a,b", "/x?v=a%2Cb"),
+        ("query", {"style": "spaceDelimited"}, [1, 2], "/x?v=1%202"),
+        ("query", {"allowReserved": True}, "a/b:c,d%2F 5%", "/x?v=a/b:c,d%2F%205%25"),
+        ("query", {"allowReserved": True}, "a&admin=1#+", "/x?v=a%26admin=1%23%2B"),
+        ("query", {"allowReserved": True, "explode": False}, ["a/b,c", "d"], "/x?v=a/b%2Cc,d"),
     ],
 )
 def test_styles(send, place, how, value, path):
     template = "/x/{v}" if place == "path" else "/x"
     document = with_parameters(template, {"name": "v", "in": place, **how})
     assert send(document, {"v": value})["path"] == path
+
+
+def test_a_planner_reads_of_the_fields_that_each_direction_has(client, scripted):
+    fields = {"boat_id": {"readOnly": True}, "pin_code": {"writeOnly": True}}
+    content = {
+        "content": {"application/json": {"schema": {"type": "object", "properties": fields}}}
+    }
+    operation = {"operationId": "op", "requestBody": content, "responses": {"200": content}}
+    document = {"openapi": "3.0.3", "paths": {"/boats": {"post": operation}}}
+    Path("api.json").write_text(json.dumps(document))
+    model = scripted(lambda _: "No plan.")
+    client.plan("Add a boat.", ["api.json"], {}).wait()
+    declared = json.dumps(model.requests[0]).partition("function op")[2]
+    arguments, _, result = declared.partition("):")
+    assert ("pin_code" in arguments, "boat_id" in arguments) == (True, False)
+    assert ("pin_code" in result, "boat_id" in result) == (False, True)
 
 
 def test_one_name_in_two_places(send):
@@ -102,7 +125,7 @@ def test_swagger_forms_lists_and_security(send, site):
     }
     arguments = {"csv": [1, 2], "many": [1, 2], "requestBodyContent": {"note": "a b"}}
     seen = send(document, arguments, env={"GPTSCRIPT_127_0_0_1_API_KEY": "open-sesame"})
-    assert (seen["path"], seen["body"]) == ("/x?csv=1%2C2&many=1&many=2", "note=a+b")
+    assert (seen["path"], seen["body"]) == ("/x?csv=1,2&many=1&many=2", "note=a+b")
     assert set(seen) == {"method", "path", "body", "X-Probe"}
 
 
@@ -218,7 +241,7 @@ def with_body(media_type, schema=None, **more):
     [
         ({"style": "deepObject", "explode": True}, {"a": 1}, "v%5Ba%5D=1"),
         ({"explode": True}, {"a": 1, "b": 2}, "a=1&b=2"),
-        ({"explode": False}, [1, 2], "v=1%2C2"),
+        ({"explode": False}, [1, 2], "v=1,2"),
         ({"style": "pipeDelimited"}, [1, 2], "v=1%7C2"),
         ({}, [1, 2], "v=1&v=2"),
         ({}, {"a": 1}, "v=%7B%22a%22%3A1%7D"),

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from mcp import Client, types
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
 from gptmagic.errors import ToolError
@@ -171,8 +171,16 @@ async def _list_tools(client: Client) -> list[types.Tool]:
         return []
     page = await client.list_tools()
     tools = {tool.name: tool for tool in page.tools}
-    while page.next_cursor:
-        page = await client.list_tools(cursor=page.next_cursor)
+    # An empty cursor is a cursor like any other, though some servers send one to mean the end.
+    seen: set[tuple[str, int]] = set()
+    while (cursor := page.next_cursor) is not None and (cursor, len(tools)) not in seen:
+        seen.add((cursor, len(tools)))
+        try:
+            page = await client.list_tools(cursor=cursor)
+        except MCPError as error:
+            if cursor or type(error) is not MCPError:  # a subclass is a failure to connect
+                raise
+            break
         tools.update((tool.name, tool) for tool in page.tools)
     return list(tools.values())
 
@@ -213,7 +221,8 @@ def present(result: types.CallToolResult, call: Invocation) -> str:
                 call.display({part.mime_type: data})
             else:
                 texts.append(f"[{part.mime_type or 'binary'} content, which cannot be shown]")
-    if not texts and result.structured_content is not None:
+    has_text = any(isinstance(b, types.TextContent) and b.text.strip() for b in result.content)
+    if not has_text and result.structured_content is not None:
         texts.append(compact_json(result.structured_content))
     if result.is_error:
         raise ToolError("\n".join(texts) or f"{call.tool.name} failed, and gave no reason.")

@@ -38,6 +38,10 @@ class Parameter:
     explode: bool
 
 
+class ReservedParameter(Parameter):
+    """One with `allowReserved`. A new field would change the digests that saved runs hold."""
+
+
 @dataclass(frozen=True)
 class Encoding:
     """How a field of a form is sent: styled like a query `parameter`, or else as `media_type`."""
@@ -113,7 +117,8 @@ def result_schema(node: Node, room: int) -> Json:
     """The schema of an operation's first successful response. It is empty if that is not JSON."""
     response = _success(node)
     media_type = next(filter(is_json, response["content"].names()), "")
-    return write_out([response["content"][media_type]["schema"] or response["schema"]], room)[0]
+    schema = response["content"][media_type]["schema"] or response["schema"]
+    return write_out([schema], room, is_response=True)[0]
 
 
 def _success(node: Node) -> Node:
@@ -149,7 +154,8 @@ def _parameter(node: Node, argument: str, *, is_swagger: bool) -> Parameter:
     elif any(map(is_json, node["content"].names())):
         style = "json"
     required = place == "path" or node.raw("required") is True
-    return Parameter(argument, node.text("name") or argument, place, required, style, explode)
+    kind = ReservedParameter if node.raw("allowReserved") is True else Parameter
+    return kind(argument, node.text("name") or argument, place, required, style, explode)
 
 
 def _schema_of(parameter: Node) -> Node:

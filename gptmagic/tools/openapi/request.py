@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, quote_plus
 
 from gptmagic.errors import ToolError
 from gptmagic.language.sources import is_url
@@ -21,11 +21,16 @@ from gptmagic.tools.openapi.operation import (
     Encoding,
     Operation,
     Parameter,
+    ReservedParameter,
 )
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SAFE_IN_COOKIE = "!#$&'()*+,/:<=>?@[]^`{|}"
+# Of the reserved characters, `#&+[]` would change what a query means, so they are always escaped.
+_RESERVED_IN_QUERY = ":/?@!$'()*,;="
+_ESCAPED = re.compile(r"(%[0-9A-Fa-f]{2})")
+_Quote = Callable[[str, str], str]  # takes a text, and the characters to leave as they are
 _Part = tuple[str, str, str]  # of a form: its name, its text and any media type
 
 
@@ -82,8 +87,8 @@ def _url(
     if "" in values.values() or {".", ".."} & set(path.partition("?")[0].split("/")):
         raise ToolError(f"A value in the path {operation.path} cannot be empty, '.' or '..'.")
     url = operation.server.rstrip("/") + path
-    pairs = [pair for parameter, value in query for pair in _in_query(parameter, value)]
-    return f"{url}{'&' if '?' in url else '?'}{urlencode(pairs, quote_via=quote)}" if pairs else url
+    pairs = [pair for parameter, value in query for pair in _in_query(parameter, value, quote)]
+    return f"{url}{'&' if '?' in url else '?'}{'&'.join(pairs)}" if pairs else url
 
 
 def _text(value: Any) -> str:
@@ -118,12 +123,37 @@ def _in_path(parameter: Parameter, value: Any) -> str:
     return "".join(prefix + piece for piece in _pieces(parameter, value, escape))
 
 
-def _in_query(parameter: Parameter, value: Any) -> list[tuple[str, str]]:
+def _in_query(parameter: Parameter, value: Any, quote: _Quote) -> list[str]:
+    """Each `name=value`. Only a comma between items stays literal, so a server can split there."""
+    is_list = not parameter.explode and isinstance(value, list | dict)
+    is_delimited = is_list and parameter.style not in {"json", "deepObject"}
+
+    def escape(text: str) -> str:
+        if not isinstance(parameter, ReservedParameter):
+            return quote(text, "")
+        safe = _RESERVED_IN_QUERY.replace(",", "") if is_delimited else _RESERVED_IN_QUERY
+        pieces = _ESCAPED.split(text)
+        return "".join(p if _ESCAPED.fullmatch(p) else quote(p, safe) for p in pieces)
+
+    def escape_delimiter(text: str) -> str:
+        delimiter = _DELIMITERS.get(parameter.style, ",")
+        return text.replace(delimiter, quote(delimiter, ","))
+
+    pairs = _pairs(parameter, value, escape)
+    return [f"{quote(name, '')}={escape_delimiter(text)}" for name, text in pairs]
+
+
+def _pairs(
+    parameter: Parameter, value: Any, escape: Callable[[str], str] = str
+) -> list[tuple[str, str]]:
+    """The name and the escaped text of each field that a value becomes in a query or a form."""
     if isinstance(value, dict) and parameter.style == "deepObject":
-        return list(_fields({f"{parameter.name}[{name}]": item for name, item in value.items()}))
-    if parameter.style == "json" or not parameter.explode:
-        return [(parameter.name, _joined(parameter, value))]
-    return list(_fields(value if isinstance(value, dict) else {parameter.name: value}))
+        form = {f"{parameter.name}[{name}]": item for name, item in value.items()}
+    elif parameter.style == "json" or not parameter.explode:
+        return [(parameter.name, _joined(parameter, value, escape))]
+    else:
+        form = value if isinstance(value, dict) else {parameter.name: value}
+    return [(name, escape(text)) for name, text in _fields(form)]
 
 
 def _in_cookie(text: str) -> str:
@@ -156,20 +186,26 @@ def _body(operation: Operation, value: Any) -> tuple[str, bytes]:
         return media_type, json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
     if not isinstance(value, dict):
         raise ToolError(f"{BODY} must be an object with the fields of a form.")
-    parts = [
-        part
+    fields = [
+        (name, field, operation.encodings.get(name, Encoding()))
         for name, field in value.items()
         if field is not None
-        for part in _form_parts(name, field, operation.encodings.get(name, Encoding()))
     ]
     if media_type.startswith(FORM):
-        return media_type, urlencode([(name, text) for name, text, _ in parts]).encode()
+        return media_type, "&".join(pair for field in fields for pair in _in_form(*field)).encode()
+    parts = [part for field in fields for part in _form_parts(*field)]
     return _multipart(parts, schema.get("properties", {}))
+
+
+def _in_form(name: str, value: Any, encoding: Encoding) -> list[str]:
+    if encoding.parameter:
+        return _in_query(encoding.parameter, value, quote_plus)
+    return [f"{quote_plus(key)}={quote_plus(text)}" for key, text in _fields({name: value})]
 
 
 def _form_parts(name: str, value: Any, encoding: Encoding) -> list[_Part]:
     if encoding.parameter:
-        return [(key, text, "") for key, text in _in_query(encoding.parameter, value)]
+        return [(key, text, "") for key, text in _pairs(encoding.parameter, value)]
     return [
         (name, _text(item), encoding.media_type or (JSON if isinstance(item, dict | list) else ""))
         for item in (value if isinstance(value, list) else [value])

@@ -19,11 +19,11 @@ _DEEPEST = 12
 _COST_OF_A_SCHEMA = 30
 
 
-def write_out(nodes: Sequence[Node], room: int) -> list[Json]:
+def write_out(nodes: Sequence[Node], room: int, *, is_response: bool = False) -> list[Json]:
     """The schemas of `nodes`, in about `room` characters.
 
     They are filled in level by level. Where one contains itself, or the room ends, only its
-    type is given.
+    type is given. A request has no `readOnly` properties, and a response no `writeOnly` ones.
     """
     schemas = [_outline(node) for node in nodes]
     queue = deque((node, s, frozenset[int]()) for node, s in zip(nodes, schemas, strict=True))
@@ -36,7 +36,7 @@ def write_out(nodes: Sequence[Node], room: int) -> list[Json]:
         if room < 0:
             break
         schema.update(facts)
-        parts = _add_parts(node, schema)
+        parts = _add_parts(node, schema, "writeOnly" if is_response else "readOnly")
         room -= _COST_OF_A_SCHEMA * len(parts) + _size(list(schema.get("properties", ())))
         queue.extend((part, outline, above | {id(node.value)}) for part, outline in parts)
     return schemas
@@ -99,7 +99,7 @@ def _own_facts(node: Node) -> Json:
     return facts
 
 
-def _add_parts(node: Node, schema: Json) -> list[tuple[Node, Json]]:
+def _add_parts(node: Node, schema: Json, hiding_flag: str) -> list[tuple[Node, Json]]:
     """Give `schema` an outline of each schema within it, and return those with their nodes."""
     parts = []
 
@@ -115,11 +115,11 @@ def _add_parts(node: Node, schema: Json) -> list[tuple[Node, Json]]:
     for layer in layers:
         for name in layer["properties"].names():
             properties[name].append(layer["properties"][name])
-    read_only = {name for name, parts in properties.items() if any(map(_is_read_only, parts))}
+    hidden = {n for n, p in properties.items() if any(_has_flag(part, hiding_flag) for part in p)}
     if properties:
-        schema["properties"] = {n: all_of(p) for n, p in properties.items() if n not in read_only}
+        schema["properties"] = {n: all_of(p) for n, p in properties.items() if n not in hidden}
     required = [n.value for layer in layers for n in layer["required"] if isinstance(n.value, str)]
-    if required := [name for name in dict.fromkeys(required) if name not in read_only]:
+    if required := [name for name in dict.fromkeys(required) if name not in hidden]:
         schema["required"] = required
     for key in ("items", "additionalProperties"):
         if members := [layer[key] for layer in layers if layer[key].names()]:
@@ -135,8 +135,8 @@ def _add_parts(node: Node, schema: Json) -> list[tuple[Node, Json]]:
     return parts
 
 
-def _is_read_only(node: Node) -> bool:
-    return any(layer.raw("readOnly") is True for layer in _layers(node))
+def _has_flag(node: Node, flag: str) -> bool:
+    return any(layer.raw(flag) is True for layer in _layers(node))
 
 
 def _is_scalar(value: object) -> bool:
