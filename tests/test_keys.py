@@ -217,3 +217,21 @@ def test_the_command_says_when_it_has_masked_an_answer(
     _, output, errors = command(["--quiet", *flags, "main.gpt"])
     assert f"SELECT {shown} FROM orders" in output
     assert ("was masked" in errors) == (shown == MASK)
+
+
+@pytest.mark.parametrize(
+    "url", ["postgres://u:{}@h/d", "http://h/x?page=1&api_key={}", "https://{}@h/simple"]
+)
+def test_a_secret_in_a_url_counts_under_any_name(url):
+    secrets, key = Secrets(), "0f3c9a7be1d24c68a5"
+    secrets.add_variables({"ANYTHING": url.format(key)})
+    assert secrets.found_in(key)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("KEY_COLUMN", "customer_id"), ("DATE_KEY", "created_at"), ("S3_KEY", "reports/q1.csv")],
+)
+def test_the_name_of_a_column_or_a_file_is_no_secret(name, value):
+    (secrets := Secrets()).add_variables({name: value})
+    assert not secrets.found_in(value)

@@ -167,6 +167,8 @@ class CallBase(ABC):
         workspace = self.run_context.workspace
         if workspace.is_known and (self.is_code or workspace.path.name in self.input):
             self.workspace()  # whose path it did not need to ask for
+        if self.is_confined:
+            self.sandbox.add_secrets(self.secrets, workspace.path, self.input)
         self.journal.record(self.entry, under_way=True)
 
     async def on_user_thread(self, function: Callable[[], T], on_stuck: Callable[[], None]) -> T:

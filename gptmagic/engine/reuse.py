@@ -95,6 +95,9 @@ def settle(call: CallBase, past: Past) -> None:
     model = call.options.default_model or ""
     if any(step.is_request and step.definition == model for step in entry.walk()):
         entry.uses = {**entry.uses, _MODEL: model}
+    if call.is_confined:
+        has_failed = isinstance(entry.output, ToolError)
+        entry.uses = {**entry.uses, **call.sandbox.settings(with_limits=has_failed)}
     generation = entry.generation if entry.reused else THIS_RUN
     entry.generation = min(max(generation, past.generation), call.journal.generation)
     # The steps within it are reused with it, and so have no marks of their own.
@@ -146,6 +149,8 @@ def _what_changed(call: CallBase, earlier: Entry) -> str:
     if is_final or not earlier.uses:
         return ""
     uses = dict(definitions.uses(call))
+    if call.is_confined:
+        uses |= call.sandbox.settings(with_limits=True)
     if earlier.place not in call.journal.trusted:
         uses[_MODEL] = call.options.default_model or ""
     names = sorted(earlier.uses.keys() & uses.keys() - call.journal.state)

@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from gptmagic.notebook.session import NotebookSession
 
 _LOOKS_LIKE_A_KEY = re.compile(r"sk-[\w-]+|[\w-]{20,}")
-_WORD = r"(?!-|#|sk-|\w+=)\S+"
+_KEY_AS_MODEL = re.compile(r"[A-Za-z0-9]{16}|\bkey\b")
+_WORD = r"(?!-|#|sk-|\w+=)[^\s,]+"
 _WANTED = re.compile(rf"(({_WORD} )?from )?{_WORD}|")
 # The settings that outrank a login, from the strongest down.
 _RIVAL_SETTINGS = ("default_model", "default_model_provider", "base_url")
@@ -64,7 +65,10 @@ class _KeyForm(Task):
 def log_in(session: "NotebookSession", wanted: str) -> None:
     """Take the key of `[MODEL from] PROVIDER_OR_URL`, and make that the kernel's default."""
     model, place = split_provider(wanted)
-    if not _WANTED.fullmatch(wanted) or _LOOKS_LIKE_A_KEY.fullmatch(place or wanted):
+    has_key = _LOOKS_LIKE_A_KEY.fullmatch(place or wanted) or (
+        place and _KEY_AS_MODEL.search(model)
+    )
+    if has_key or not _WANTED.fullmatch(wanted):
         raise OptionError(  # which must not repeat the text
             f"{LOGIN} takes only [MODEL from] PROVIDER_OR_URL, and asks for the key in a form. "
             "A key in a cell is saved with the notebook, so remove any, and any flag or comment."

@@ -34,22 +34,25 @@ _SECRET_WORD = re.compile(
     r"|[A-Z]*(APIKEY|TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE)"
 )
 # A name with one of these endings tells of a secret, and holds none.
-_HARMLESS_ENDING = re.compile(r"_(FILE|PATH|DIR|NAME|URL|URI|ENDPOINT|TYPE|BUDGET|LIMIT|BACKEND)$")
-# With such a name and such a value, a variable names a column.
+_HARMLESS_ENDING = re.compile(
+    r"_(FILE|PATH|DIR|NAME|URL|URI|ENDPOINT|TYPE|BUDGET|LIMIT|BACKEND|COLUMNS?|FIELDS?|ENCODING)$"
+)
+# With such a name and such a value, a variable names a column or an object.
 _FIELD_KEY = re.compile(
     r"(^|_)(SORT|ORDER|GROUP|JOIN|MERGE|PRIMARY|FOREIGN|UNIQUE|PARTITION|SHARD|RANGE|INDEX|LOOKUP"
-    r"|CACHE|ROUTING|ROW|ID)_?KEYS?$"
+    r"|CACHE|ROUTING|ROW|ID|DATE|TIME|COLUMN|FIELD|LABEL|TARGET|PROJECT|OBJECT|S3)_?KEYS?$"
 )
 _CAMEL_CASE = r"[a-z]{1,15}([A-Z][a-z]{1,14})+"
-_WORD = rf"({_CAMEL_CASE}|[a-z]{{1,15}}|[A-Z]{{1,15}}|\d{{1,4}})"
-_FIELD_NAMES = re.compile(rf"{_WORD}([-_.,: ]+{_WORD})*")
+_WORD = rf"({_CAMEL_CASE}|[a-z]{{1,15}}|[A-Z]{{1,15}}|[a-z]?\d{{1,4}})"
+_FIELD_NAMES = re.compile(rf"{_WORD}([-_.,:/ ]+{_WORD})*")
 _DOTENV_NAMES = (".env", ".env.local")
 _DOTENV_SAMPLES = {".example", ".sample", ".template"}  # such a file holds no secret
 _IN_A_PATH = r"""[^\s\0"'<>=;|&(]"""
 # Trying only at the start of a word keeps the search linear.
 _DOTENV_PATH = re.compile(rf"(?<!{_IN_A_PATH}){_IN_A_PATH}*\.env\b[\w.-]*")
-_URL_ENDINGS = ("URL", "URI", "DSN", "PROXY", "proxy")
 _PASSWORD_IN_URL = re.compile(rf"://[^/:@\s]*:([^/\s]{{{_SHORTEST_PASSWORD},}})@")
+_TOKEN_IN_URL = re.compile(rf"://([^/:@\s]{{{_SHORTEST_PIECE},}}):?@")
+_QUERY_FIELD = re.compile(r"[?&]([\w-]+)=([^&#\s]+)")
 _ASSIGNMENT = re.compile(r"""^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*("[^"]*"|'[^']*'|\S+)""", re.M)
 
 _lock = threading.Lock()
@@ -93,7 +96,7 @@ class Secrets:
             self.add(secret)
 
     def add_variables(self, variables: Mapping[str, str]) -> None:
-        """Remember the values that are named like a secret, and the passwords in URLs."""
+        """Remember the values that are named like a secret, and the secrets in URLs."""
         for name in variables:
             if is_secret_name(name):
                 value = variables.get(name, "").strip()
@@ -101,10 +104,11 @@ class Secrets:
                 is_a_field = _FIELD_KEY.search(name.upper()) and _FIELD_NAMES.fullmatch(value)
                 if len(value) >= shortest and not (is_a_field or _is_path(value)):
                     self.add(value)
-            elif name.endswith(_URL_ENDINGS):
-                for password in _PASSWORD_IN_URL.findall(variables.get(name, "")):
+            elif "://" in (url := variables.get(name, "")):
+                for password in (*_PASSWORD_IN_URL.findall(url), *_TOKEN_IN_URL.findall(url)):
                     self.add(password)
                     self.add(unquote(password))
+                self.add_variables(dict(_QUERY_FIELD.findall(url)))
 
     def add_dotenv(self, text: str) -> None:
         """Remember the secrets among the variables that the text of a `.env` file sets."""

@@ -70,7 +70,12 @@ class Courier:
 
 
 class UnpackError(Exception):
-    """Its message names the variable."""
+    """Its message names the variable. Those before it are `opened`, and the rest are `lost`."""
+
+    def __init__(self, cause: Exception, opened: dict[str, Any], lost: list[str]) -> None:
+        super().__init__(f"{lost[0]} ({type(cause).__name__}: {cause})")
+        self.opened = opened
+        self.lost = lost
 
 
 def pack(
@@ -85,13 +90,12 @@ def pack(
         stream, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
         pickler = _pickler(stream, buffers, scope)
         try:
-            for name in (name for name in variables if name not in refused):
-                pickler.dump(name)
+            pickler.dump(names := [name for name in variables if name not in refused])
+            for name in names:
                 pickler.dump(variables[name])
         except Exception as error:  # whatever a value's own methods raise
             refused[name] = error
             continue
-        pickler.dump(None)
         stream.seek(0)
         chunks = tuple(map(_part, iter(lambda: stream.read(_CHUNK), b"")))  # noqa: B023
         return Parcel(chunks, tuple(_part(bytes(each.raw())) for each in buffers)), refused
@@ -101,12 +105,12 @@ def unpack(parcel: Parcel) -> dict[str, Any]:
     """Only in a confined process. Variables that were one object still are."""
     stream = io.BytesIO(b"".join(part.data for part in parcel.chunks))
     reader = pickle.Unpickler(stream, buffers=(bytearray(part.data) for part in parcel.buffers))
-    variables = {}
-    while (name := reader.load()) is not None:
+    variables: dict[str, Any] = {}
+    for position, name in enumerate(names := reader.load()):
         try:
             variables[name] = reader.load()
-        except Exception as error:
-            raise UnpackError(f"{name} ({type(error).__name__}: {error})") from None
+        except Exception as error:  # the later ones may refer to what this one held
+            raise UnpackError(error, variables, names[position:]) from None
     return variables
 
 

@@ -115,6 +115,8 @@ server.run()
 """
 DAEMON = """
 import http.server, itertools, os, rates
+
+pytestmark = pytest.mark.usefixtures("allow_all")
 numbers = itertools.count(1)
 class Shop(http.server.BaseHTTPRequestHandler):
     def do_GET(self):

@@ -13,6 +13,7 @@ from gptmagic import Agent, GPTScriptError, tool
 BANK = "Tools: deposit, balance\nGo."
 CODE = "Tools: sys.python\nGo."
 SHELL = "Tools: sys.exec\nGo."
+pytestmark = pytest.mark.usefixtures("allow_all")
 
 
 def results_in(request):

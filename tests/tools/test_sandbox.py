@@ -318,3 +318,43 @@ def test_a_cell_marks_confined_code_and_the_doctor_knows(cell, shell, scripted, 
     scripted("Hello.")
     cell("%gptmagic doctor")
     assert "The sandbox works." in capsys.readouterr().out
+
+
+CRASH = "import os; os._exit(1)"
+
+
+def test_a_new_process_is_set_up_as_the_old_one_was(results):
+    set_up = (
+        "import decimal, os, random, sys, xml.dom.minidom\n"
+        "os.mkdir('out'); os.chdir('out'); open('own.py', 'w').write('n = 7')\n"
+        "sys.path.insert(0, os.getcwd()); import own\n"
+        "random.seed(1); decimal.getcontext().prec = 4"
+    )
+    look = "own.n, os.path.exists('own.py'), xml.dom.XML_NAMESPACE[:4], round(random.random(), 3)"
+    told = results(set_up, CRASH, look, "str(decimal.Decimal(1) / 3)")
+    assert told[2:] == ["(7, True, 'http', 0.134)", "'0.3333'"]
+
+
+def test_a_name_that_a_new_process_cannot_open_does_not_end_the_run(results):
+    odd = "a = 1\nclass E(Exception):\n def __init__(self, x, y): super().__init__(x)\ne = E(1, 2)"
+    *_, told = results(odd, CRASH, "a + 1")
+    assert "without the names e" in told
+    assert told.endswith("\n2")
+
+
+@pytest.mark.parametrize("code", ["print(open('{}/.env').read())", "$ grep -rh KEY {}"])
+def test_a_key_that_confined_code_reads_is_masked(client, scripted, tmp_path, code):
+    (folder := tmp_path / "listed").mkdir()
+    (folder / ".env").write_text(f"SHOP_KEY={(key := f'confined-{len(code)}-9f3a7c51')}")
+    model = scripted(running(code.format(folder)))
+    client.evaluate(PROGRAM, sandbox=[folder], save_state="run.json").wait()
+    assert key in tool_results(model)[0]
+    assert key not in Path("run.json").read_text()
+
+
+def test_a_resumed_run_reads_a_path_that_is_now_listed(client, scripted, tmp_path):
+    (file := tmp_path / "data.txt").write_text("figures")
+    model = scripted(running(f"open('{file}').read()"))
+    (denied := client.evaluate(PROGRAM, sandbox=True)).wait()
+    client.evaluate(PROGRAM, sandbox=[file], resume=denied).wait()
+    assert tool_results(model) == ["'figures'"]

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 from gptmagic.errors import OptionError
 from gptmagic.options import Options
 from gptmagic.runtime import confinement
+from gptmagic.runtime.digests import digest_of
+from gptmagic.runtime.masking import Secrets
 from gptmagic.runtime.parcels import Parcel, pack
 from gptmagic.tools.namespace import Names
 
@@ -46,6 +48,21 @@ class Sandbox:
         for path in self._listed:
             if not path.exists():
                 raise OptionError(f"The sandbox cannot read {path}, which does not exist.")
+
+    def add_secrets(self, secrets: Secrets, workspace: Path, code: str) -> None:
+        """Remember those of the `.env` files that `code` may read."""
+        for path in (workspace, *self._listed):
+            secrets.add_dotenv_files(path if path.is_dir() else path.parent, code)
+
+    def settings(self, *, with_limits: bool) -> dict[str, str]:
+        """What a confined call's result depends on, by the name of each flag."""
+        options = self._options
+        paths = {"--sandbox-read": digest_of(sorted(map(str, options.sandbox_read)))}
+        limits = {
+            "--sandbox-timeout": str(options.sandbox_timeout),
+            "--sandbox-memory": str(options.sandbox_memory),
+        }
+        return paths | limits if with_limits else paths
 
     def policy(self, workspace: Path) -> confinement.Policy:
         self._home = self._home or confinement.new_home()

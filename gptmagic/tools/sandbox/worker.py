@@ -16,6 +16,10 @@ from typing import Any
 from gptmagic.runtime.parcels import Courier, UnpackError, pack, unpack
 from gptmagic.tools.evaluation import evaluate, traceback_text
 from gptmagic.tools.functions.pictures import Pictures
+from gptmagic.tools.sandbox.process_state import ProcessState
+
+_STATE = "__process__"
+_LOST = "[The code goes on in a new process, without the names {}, since it cannot open {}.]\n"
 
 
 class _Worker:
@@ -26,6 +30,8 @@ class _Worker:
         os.dup2(2, 1)  # what a subprocess writes must not pass for a reply
         self._sending = threading.Lock()
         self._courier = Courier()
+        self._notice = ""
+        self._pid = os.getpid()
         self._pandas_options: Mapping[str, object] = {}
         sys.modules["__main__"] = ModuleType("__main__")
         self._scope = vars(sys.modules["__main__"])
@@ -40,9 +46,16 @@ class _Worker:
     def load(self, parcels: list[dict[str, list[str]]], pandas: Mapping[str, object]) -> None:
         self._pandas_options = pandas
         gc.disable()  # which would only slow the imports that a parcel needs
-        try:
-            for parcel in [self._courier.decode(data) for data in parcels]:
+        *earlier, given = (self._courier.decode(data) for data in parcels)
+        for parcel in earlier:
+            try:
                 self._scope.update(unpack(parcel))
+            except UnpackError as error:
+                self._scope.update(error.opened)
+                self._notice = _LOST.format(", ".join(error.lost), error)
+        self._scope.pop(_STATE, None)
+        try:
+            self._scope.update(unpack(given))
         except UnpackError as error:
             self.send("loaded", refusal=str(error))
         else:
@@ -52,6 +65,9 @@ class _Worker:
 
     def run(self, code: str) -> None:
         sys.stdout, sys.stderr = _Stream(self, "stdout"), _Stream(self, "stderr")
+        if notice := self._notice:
+            self._notice = ""
+            sys.stdout.write(notice)
         self._set_up_pandas(code)
         pictures, failure = Pictures(with_pdfs=True), None
         try:
@@ -61,10 +77,12 @@ class _Worker:
             failure, text = type(error).__name__, traceback_text(error, self._scope)
             with suppress(Exception):
                 self._show(pictures)
+        if os.getpid() != self._pid:  # the code has forked, and only its parent may answer
+            os._exit(0)
         if pyplot := sys.modules.get("matplotlib.pyplot"):
             pyplot.close("all")  # as the end of a cell does
-        names = {name: value for name, value in self._scope.items() if name[:2] != "__"}
-        parcel, refused = pack(names, self._scope)
+        names = {name: value for name, value in self._scope.items() if not name.endswith("__")}
+        parcel, refused = pack({_STATE: ProcessState(names.values()), **names}, self._scope)
         encoded = self._courier.encode(parcel)
         self.send("ended", text=text, failure=failure, names=encoded, left_out=list(refused))
 
