@@ -9,7 +9,13 @@ from itertools import islice
 from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.events import CallContinue, CallFinish, CallStart, CallState, CallSubCalls
 from gptmagic.engine.journal import Entry, Past
-from gptmagic.engine.request import build_request, tool_input, tool_specs, user_message
+from gptmagic.engine.request import (
+    build_request,
+    format_problems,
+    tool_input,
+    tool_specs,
+    user_message,
+)
 from gptmagic.engine.shortening import Shortened, shortenings
 from gptmagic.engine.state import Outcome, SubCall
 from gptmagic.engine.steps import forget_replies, is_recorded, is_repeated, request_step
@@ -101,7 +107,7 @@ class Conversation:
             reply = await self._ask(self._tools)
             if not reply.calls:
                 try:
-                    text = await self._in_format(reply.text)
+                    text = await self._in_format(reply)
                 except Retry as reason:
                     return await self.retry(reason)
                 return call.paused(text) if call.tool.definition.chat else Outcome(text)
@@ -202,17 +208,17 @@ class Conversation:
                 return not entry.edit
         return False
 
-    async def _in_format(self, answer: str) -> str:
-        """`answer` if it has the format, or else the model's one attempt to correct it."""
+    async def _in_format(self, reply: Reply) -> str:
+        """The text of `reply` if it has the format, or else the model's one correction."""
         expected = self._call.answer_format
-        if not (expected and (problems := expected.problems(answer))):
-            return answer
+        if not (expected and (problems := format_problems(reply, expected))):
+            return reply.text
         self._history.append(user_message(f"That does not fit the schema:\n{problems}\nTry again."))
-        answer = (await self._ask(tools=())).text
-        if problems := expected.problems(answer):
+        reply = await self._ask(tools=())
+        if problems := format_problems(reply, expected):
             forget_replies(self._call)
             raise ModelError(f"The model's answer did not fit the schema, twice:\n{problems}")
-        return answer
+        return reply.text
 
     async def _run_all(self, requests: Sequence[ToolCall]) -> list[SubCall]:
         call = self._call

@@ -10,10 +10,12 @@ from gptmagic.language.naming import description_of
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import json_fields
 from gptmagic.language.sources import public_url
+from gptmagic.models.endings import is_proper_end
 from gptmagic.models.messages import (
     INTERNAL_PROMPT,
     Json,
     Message,
+    Reply,
     Request,
     Text,
     ToolSpec,
@@ -78,6 +80,13 @@ def build_request(
         context=tuple((public_url(link.label), text) for link, text in context),
         is_chat=definition.chat,
     )
+
+
+def format_problems(reply: Reply, expected: AnswerFormat) -> str | None:
+    """Why `reply` is no answer in the `expected` format. The start of an answer may well fit it."""
+    if not is_proper_end(reply.finish_reason):
+        return "- the answer: It was cut short before its end"
+    return expected.problems(reply.text)
 
 
 def tool_specs(offered: Mapping[str, Link]) -> list[ToolSpec]:

@@ -12,7 +12,8 @@ from gptmagic.engine.edits import make_edit, plain_input
 from gptmagic.engine.events import CallChat
 from gptmagic.engine.journal import Entry, Past, StepOutput
 from gptmagic.engine.state import Outcome
-from gptmagic.errors import AbortError, OptionError, Retry, ToolError
+from gptmagic.errors import AbortError, ModelError, OptionError, Retry, ToolError
+from gptmagic.models.endings import describe_ending, is_proper_end, why_unusable
 from gptmagic.models.messages import Channel, Json, Reply, Request, Usage
 from gptmagic.models.protocols.chat import canonical
 from gptmagic.tools.base import CallKind, ChatFinished, Pause
@@ -58,16 +59,18 @@ async def request_step(call: CallBase, entry: Entry, request: Request) -> Reply:
     except Exception as error:
         _end(call, entry, error=str(error))
         raise
-    _end(call, entry, output=reply, error=None)
+    problem = why_unusable(reply, request)
+    _end(call, entry, output=None if problem else reply, error=problem)
     call.flush()
     call.usage += reply.usage
     listener.emit(reply.model, reply)
     for notice in reply.notices:
         call.report(notice, Channel.NOTICE)
-    if reply.is_cut_short:
+    if problem:  # only now, so that the trace shows the reply and what it cost
+        raise ModelError(problem)
+    if not is_proper_end(reply.finish_reason):
         call.was_cut_short = True
-        cause = "Max Tokens" if request.max_tokens else "the model's own limit"
-        call.report(f"The reply was cut short by {cause}.", Channel.NOTICE)
+        call.report(describe_ending(reply, request), Channel.NOTICE)
     return reply
 
 

@@ -220,7 +220,8 @@ class Reply:
     """A model's whole answer to one request. `model` names the model that gave it.
 
     `notices` are for the user. A reply that `is_faulty`, such as a filtered one, is never cached.
-    `opaque` and `origin` are as in `Reasoning` and `Message`.
+    `opaque` and `origin` are as in `Reasoning` and `Message`. `finish_detail` is the provider's
+    explanation of the `finish_reason`.
     """
 
     model: str
@@ -234,6 +235,7 @@ class Reply:
     origin: str = field(default="", repr=False)
     notices: tuple[str, ...] = field(default=(), repr=False)
     is_faulty: bool = field(default=False, repr=False)
+    finish_detail: str = field(default="", repr=False)
 
     @property
     def is_cut_short(self) -> bool:

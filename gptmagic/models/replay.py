@@ -23,6 +23,7 @@ from gptmagic.models.cache import (
     sizes,
     with_names,
 )
+from gptmagic.models.endings import is_proper_end
 from gptmagic.models.messages import Channel, Json, Listener, Reply, Request
 from gptmagic.models.protocols import chat
 from gptmagic.models.routing import Route
@@ -98,9 +99,11 @@ class StoredReplies:
     def find(self, key: Key, route: Route, *, no_model: bool) -> CacheEntry | None:
         """The reply of the route's model. With `no_model` to ask, one from elsewhere will do."""
         for store in filter(None, (self._recording, self._cache)):
-            if entry := store.get(key, _model_id(route)):
+            is_replayed = no_model or store is self._recording
+            entry = store.get(key, _model_id(route))
+            if entry and (is_replayed or is_proper_end(entry.reply.finish_reason)):
                 return key.remember(entry)
-            if no_model or store is self._recording:
+            if is_replayed:
                 entries = store.from_any_model(key)
                 fitting = [entry for entry in entries if entry.reply.model == route.label]
                 if no_model and not (route.is_named and route.model):
@@ -113,6 +116,8 @@ class StoredReplies:
         return None
 
     def add(self, key: Key, route: Route, sent: Json, reply: Reply, listener: Listener) -> None:
+        if reply.is_cut_short and self._is_general:
+            return  # any other folder may be a recording, which must have no gap
         try:
             if self._is_writable:
                 self._cache.put(key, _model_id(route), sent, reply, self._secrets)

@@ -6,14 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from gptmagic.errors import ModelError
+from gptmagic.models.endings import is_proper_end
 from gptmagic.models.messages import Message, Reply, Request
 
 MOST_TOOLS = 128
 
-_WITHHELD = {
-    "content_filter": "The provider's content filter stopped the reply of {model}.",
-    "refusal": "{model} refused to answer.",
-}
 _SMALLEST_CONTEXT = 250
 _BYTES_PER_TOKEN = 4
 # No tokenizer in use joins two of these into one token, but for a rare pair.
@@ -27,20 +24,18 @@ _decode = json.JSONDecoder().raw_decode
 
 
 def reviewed(reply: Reply, request: Request) -> Reply:
-    """`reply` with a notice for each fault. Raises `ModelError` if nothing of it is usable."""
-    faults = []
-    if withheld := _WITHHELD.get(reply.finish_reason, "").format(model=reply.model):
-        if not reply.text.strip():
-            raise ModelError(withheld)
-        faults.append(withheld)
-        reply = replace(reply, calls=())
+    """`reply`, marked if it must not be stored, and with a notice if its prompt was cut."""
+    is_cut_text = reply.is_cut_short and not reply.calls  # which a recording may hold
+    if not (is_proper_end(reply.finish_reason) or is_cut_text):
+        reply = replace(reply, is_faulty=True)
     if _was_cut(request, reply.usage.prompt_tokens):
-        faults.append(
+        notice = (
             f"The server seems to have cut the prompt: {reply.model} read only "
             f"{reply.usage.prompt_tokens:,} tokens. Raise its context length (for Ollama, "
             "OLLAMA_CONTEXT_LENGTH), or shorten the input."
         )
-    return replace(reply, notices=(*reply.notices, *faults), is_faulty=True) if faults else reply
+        reply = replace(reply, notices=(*reply.notices, notice), is_faulty=True)
+    return reply
 
 
 def _was_cut(request: Request, tokens_read: int) -> bool:

@@ -141,9 +141,9 @@ def test_one_message_that_is_too_long_costs_a_chat_nothing(client, scripted):
     assert [m["content"] for m in model.requests[-1]["messages"][1:]] == ["first", "Yes.", "small"]
 
 
-def test_a_reply_cut_by_max_tokens_says_so_even_from_the_cache(client, scripted):
+def test_a_reply_cut_by_max_tokens_says_so_even_from_a_recording(client, scripted):
     scripted({"text": "Once upon", "finish": "length"})
-    for _ in range(2):
-        run = client.evaluate("Max Tokens: 2\n\nTell a story.")
+    for replay in (False, True):
+        run = client.evaluate("Max Tokens: 2\n\nTell a story.", cache_dir="lesson", replay=replay)
         assert run.text() == "Once upon"
         assert notices(run) == ["The reply was cut short by Max Tokens."]

@@ -157,7 +157,7 @@ def test_half_a_reply_is_said_to_be_so(client, vendors, model, end, notice):
     run = client.evaluate("Go.", model=model)
     assert run.text() == "Half"
     assert notice in streamed(run, "notice")
-    assert len(cached_files()) == (end == "length")
+    assert not cached_files()
 
 
 class Unheard:

@@ -17,7 +17,8 @@ class Says:
     text: str = ""
     thought: str = ""
     call: tuple[str, dict] | None = None
-    end: str = "stop"  # or "length", "filter", "error", "break" (it hangs up) or "stall"
+    end: str = "stop"  # "length", "filter", "error", "break" (it hangs up), "stall" or a reason
+    details: dict | None = None  # Anthropic's, of a refusal
 
 
 @dataclass
@@ -75,7 +76,8 @@ def responses(reply):
         "input_tokens_details": {"cached_tokens": 10},
         "output_tokens_details": {"reasoning_tokens": 2},
     }
-    reason = {"length": "max_output_tokens", "filter": "content_filter"}.get(reply.end)
+    reasons = {"length": "max_output_tokens", "filter": "content_filter", "stop": None}
+    reason = reasons.get(reply.end, reply.end)
     yield {
         "type": "response.incomplete" if reason else "response.completed",
         "response": {"usage": usage, "incomplete_details": reason and {"reason": reason}},
@@ -112,10 +114,13 @@ def anthropic(reply):
             "type": "error",
             "error": {"type": "api_error", "message": "The cluster is on fire."},
         }
-    reason = {"length": "max_tokens", "filter": "refusal"}.get(reply.end, "end_turn")
+    natural = "tool_use" if reply.call else "end_turn"
+    reason = {"length": "max_tokens", "filter": "refusal", "stop": natural}.get(
+        reply.end, reply.end
+    )
     yield {
         "type": "message_delta",
-        "delta": {"stop_reason": "tool_use" if reply.call else reason},
+        "delta": {"stop_reason": reason, "stop_details": reply.details},
         "usage": {"output_tokens": 5, "output_tokens_details": {"thinking_tokens": 2}},
     }
     yield {"type": "message_stop"}
@@ -141,7 +146,7 @@ def google(reply):
         "candidatesTokenCount": 3,
         "thoughtsTokenCount": 2,
     }
-    reason = {"length": "MAX_TOKENS", "filter": "SAFETY"}.get(reply.end, "STOP")
+    reason = {"length": "MAX_TOKENS", "filter": "SAFETY"}.get(reply.end, reply.end.upper())
     yield chunk({"text": ""}, finishReason=reason) | {"usageMetadata": usage}
 
 
@@ -155,7 +160,10 @@ _STREAMS = {
 
 
 class Vendors(ThreadingHTTPServer):
-    """Gives its `replies` in order, each in the protocol of the path that was asked for."""
+    """Gives its `replies` in order, each in the protocol of the path that was asked for.
+
+    A reply that is a list has the very events to send.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -192,7 +200,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def stream(self, reply):
         events = next(events for path, events in _STREAMS.items() if path in self.path)
-        for event in events(reply):
+        for event in reply if isinstance(reply, list) else events(reply):
             if event:
                 name = f"event: {event['type']}\n" if "type" in event else ""
                 self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from gptmagic.errors import ContextOverflowError, ModelError, OptionError
+from gptmagic.models.endings import is_proper_end, usual_reason
 from gptmagic.models.messages import Channel, Json, Listener, Reply, Request, ToolCall, Usage
 from gptmagic.models.providers import ProtocolName
 from gptmagic.runtime.masking import start_of
@@ -209,6 +210,11 @@ class Assembler(ABC):
         if not self.progress and _RATE_LIMIT.search(body := json.dumps(error)):
             raise HTTPFailure(429, {}, body)
         raise server_error(error, f"{self._model} failed", ReplyFailure)
+
+    def _end_with(self, reason: str) -> None:
+        """A gateway may close the stream with "stop" after the model's own, worse reason."""
+        if is_proper_end(self._finish_reason or "stop"):
+            self._finish_reason = usual_reason(reason)
 
     def _read(self, lines: list[str]) -> None:
         reasoning_before, text_before = len(self._reasoning), len(self._text)

@@ -21,6 +21,7 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
 from gptmagic.errors import LimitError, ModelError, OptionError
+from gptmagic.models.endings import usual_reason
 from gptmagic.models.messages import (
     Channel,
     Content,
@@ -50,6 +51,8 @@ from gptmagic.options import Options
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _THINKING_FIELD = re.compile(r'"thinking(Config)?": {')
 _SIGNED_FIELDS = ("signature", "id", "provider_name", "provider_details")
+# Where pydantic-ai keeps a provider's words on why a reply ended, the fullest first.
+_EXPLANATIONS = ("refusal", "refusal_category", "block_reason_message")
 # From this version on, Anthropic's API refuses a temperature for every model:
 # https://platform.claude.com/docs/en/api/migration-2026-10-21
 _NO_TEMPERATURE_SINCE = "2026-10-21"
@@ -330,13 +333,14 @@ def _reply(response: ai.ModelResponse, model: str) -> Reply:
         for call in response.tool_calls
     )
     is_signed = any(p.part_kind == "thinking" or p.provider_details for p in parts)
-    usage, reason = response.usage, response.finish_reason
+    usage, reason = response.usage, _finish_reason(response)
+    details = response.provider_details or {}
     return Reply(
         model,
         "".join(part.content for part in parts if isinstance(part, ai.TextPart)),
         "".join(part.content for part in parts if isinstance(part, ai.ThinkingPart)),
         calls,
-        reason if reason in {"length", "content_filter"} else "tool_calls" if calls else "stop",
+        "tool_calls" if calls and reason == "stop" else reason,
         Usage(
             usage.input_tokens,
             usage.output_tokens,
@@ -347,7 +351,14 @@ def _reply(response: ai.ModelResponse, model: str) -> Reply:
             cost=None,
         ),
         opaque={"bridge": [_stored(part) for part in parts]} if is_signed else {},
+        finish_detail=next((str(details[name]) for name in _EXPLANATIONS if details.get(name)), ""),
     )
+
+
+def _finish_reason(response: ai.ModelResponse) -> str:
+    """pydantic-ai has no name for some bad endings, such as Gemini's `OTHER`."""
+    own = (response.provider_details or {}).get("finish_reason")
+    return usual_reason(str(response.finish_reason or own))
 
 
 def _stored(part: ai.TextPart | ai.ThinkingPart | ai.ToolCallPart) -> Json:

@@ -1,7 +1,6 @@
 """Assembles a Chat Completions reply from its event stream, as servers really send it."""
 
 import json
-import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -9,12 +8,6 @@ from gptmagic.models.messages import Json, Listener, ToolCall
 from gptmagic.models.protocols.base import Assembler, decode_json, joined, read_usage
 
 _KNOWN_CALL_FIELDS = frozenset({"index", "id", "type", "function"})
-# What other servers, and gateways to Gemini, call OpenAI's finish reasons.
-_FINISH_REASONS = {
-    "content_filter": r"content.filter|safety|sensitive|recitation|prohibited|blocklist|guardrail",
-    "length": r"model_length|max_tokens",
-    "error": r"error|insufficient_system_resource|abort|malformed",
-}
 _DETAIL_TEXTS = ("text", "summary")
 
 
@@ -65,7 +58,7 @@ class ChatAssembler(Assembler):
         if choice.get("error"):
             self._read_error(choice)
         if reason := choice.get("finish_reason"):
-            self._finish_reason = _usual_name(str(reason))
+            self._end_with(str(reason))
             if self._finish_reason == "error":
                 cause = choice.get("native_finish_reason") or reason
                 self._read_error({"message": f"its reply ended with {cause!r}. Try again."})
@@ -125,11 +118,6 @@ class ChatAssembler(Assembler):
                 arguments if isinstance(arguments, str) else json.dumps(arguments)
             )
         call.extra.update((k, v) for k, v in piece.items() if k not in _KNOWN_CALL_FIELDS and v)
-
-
-def _usual_name(reason: str) -> str:
-    names = (name for name, others in _FINISH_REASONS.items() if re.search(others, reason.lower()))
-    return next(names, reason)
 
 
 def _starts_another(call: _PartialCall, call_id: str, name: str) -> bool:

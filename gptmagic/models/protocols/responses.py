@@ -105,6 +105,8 @@ class ResponsesAssembler(Assembler):
         self._items: list[Json] = []
         self._calls: list[ToolCall] = []
         self._has_streamed = False
+        self._open_call: Json | None = None  # one that has begun, and is not yet done
+        self._has_cut_item = False
 
     def _read_event(self, event: Json) -> None:
         match event.get("type"):
@@ -117,12 +119,15 @@ class ResponsesAssembler(Assembler):
                 self._reasoning.append("\n\n")
             case "response.output_item.added" if self._text and event["item"]["type"] == "message":
                 self._text.append("\n\n")
+            case "response.output_item.added" if event["item"]["type"] == "function_call":
+                self._open_call = {"name": "", **event["item"]}
+                self._other_pieces += 1
             case "response.function_call_arguments.delta" | "response.output_item.added":
                 self._other_pieces += 1
             case "response.output_item.done":
                 self._read_item(event["item"])
             case "response.completed" | "response.incomplete":
-                self._read_end(event["response"])
+                self._read_end({"status": event["type"].partition(".")[2], **event["response"]})
             case "response.failed":
                 self._read_error(event["response"].get("error") or {"message": "no cause given"})
             case "error":
@@ -131,8 +136,10 @@ class ResponsesAssembler(Assembler):
                 self._read_end(event)
 
     def _read_item(self, item: Json) -> None:
+        self._has_cut_item |= item.get("status") == "incomplete"
         match item["type"]:
             case "function_call":
+                self._open_call = None
                 arguments = joined([item.get("arguments") or ""]).strip() or "{}"
                 call_id = str(item.get("call_id") or "")
                 self._calls.append(ToolCall(call_id, joined([item["name"]]), arguments))
@@ -155,10 +162,14 @@ class ResponsesAssembler(Assembler):
             for item in response.get("output") or ():
                 self._read_item(item)
         self._usage = read_usage(response.get("usage") or {}, "input", "output")
-        if reason := (response.get("incomplete_details") or {}).get("reason"):
-            self._finish_reason = reason if reason == "content_filter" else "length"
-        else:
-            self._finish_reason = "tool_calls" if self._calls else "stop"
+        if self._open_call:
+            self._read_item(self._open_call | {"status": "incomplete"})
+        reason = (response.get("incomplete_details") or {}).get("reason") or response.get("status")
+        self._end_with(str(reason or "stop"))
+        if self._has_cut_item:
+            self._end_with("length")
+        if self._calls:
+            self._end_with("tool_calls")
 
     def _finished_calls(self) -> tuple[ToolCall, ...]:
         return tuple(self._calls)
