@@ -18,8 +18,8 @@ from gptmagic.engine.state import dump_state, state_text
 from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.engine.workspace import Workspace
 from gptmagic.errors import GPTScriptError, OptionError, warn
+from gptmagic.models.answers import parse_answer
 from gptmagic.models.messages import Channel, Usage
-from gptmagic.models.replies import parse_answer
 from gptmagic.options import Options
 from gptmagic.runtime.aborting import starts_runs, waits_for_run
 from gptmagic.runtime.threads import is_awaited

@@ -6,9 +6,19 @@ from typing import Any
 import pydantic
 
 from gptmagic.errors import GPTScriptError, ModelError, OptionError
+from gptmagic.models.answers import find_json, is_json, sole_json, without_thought
 from gptmagic.models.messages import Json
-from gptmagic.models.replies import find_json, is_json, without_thought
 from gptmagic.wording import one_line
+
+_JSON_TYPES: dict[type, set[str]] = {
+    str: {"string"},
+    int: {"integer", "number"},
+    float: {"integer", "number"},
+    bool: {"boolean"},
+    type(None): {"null"},
+}
+_FORMS = {"enum", "const", "format", "pattern"}
+_SCALARS = {name for names in _JSON_TYPES.values() for name in names}
 
 
 class Schema:
@@ -54,17 +64,23 @@ class Schema:
 
     def json_in(self, answer: str) -> str:
         """The JSON in `answer`. A model that is asked for a string may leave out the quotes."""
+        choices = self.schema.get("anyOf", [self.schema])
+        types = {choice.get("type") for choice in choices}
         found, words = find_json(answer).strip(), without_thought(answer).strip()
-        types = {choice.get("type") for choice in self.schema.get("anyOf", [self.schema])}
         if "string" not in types:
             return found
         if not is_json(found):
             return found if types & {"array", "object"} else json.dumps(words)
-        if found.startswith('"') or types != {"string"}:
+        has_structure = not types <= _SCALARS
+        if any(map(_is_free_text, choices)) and not sole_json(answer):
+            # The JSON is a part of the text or, if it could be the answer, the model must say.
+            return words if has_structure else json.dumps(words)
+        value = json.loads(found)
+        is_declared = has_structure or types & _JSON_TYPES.get(type(value), set())
+        if is_declared or (isinstance(value, dict) and found == words):  # a bare object is no text
             return found
-        if found.startswith(("{", "[")):  # only an object that stands alone is no text
-            return found if found == words and found.startswith("{") else json.dumps(words)
-        return json.dumps(found)
+        is_text = isinstance(value, dict | list) or any(map(_is_free_text, choices))
+        return json.dumps(words if is_text else found)
 
     def _validate(self, answer: str) -> object:
         try:
@@ -73,6 +89,11 @@ class Schema:
             raise
         except Exception as error:  # pydantic passes on all but a ValueError or AssertionError
             raise GPTScriptError(f"{error!r} in a validator of the schema.") from error
+
+
+def _is_free_text(schema: Json) -> bool:
+    """Whether `schema` takes prose, unlike that of a label or a date."""
+    return schema.get("type") == "string" and not schema.keys() & _FORMS
 
 
 def _is_type_expression(kind: object) -> bool:

@@ -21,7 +21,7 @@ from gptmagic.errors import ModelError, OptionError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
-from gptmagic.models.replies import parse_answer
+from gptmagic.models.answers import parse_answer
 from gptmagic.options import Options
 from gptmagic.runtime.masking import MASK, Secrets
 from gptmagic.sdk.attaching import attach

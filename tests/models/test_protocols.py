@@ -261,6 +261,38 @@ def test_responses_gets_no_reasoning_that_led_to_nothing(client, vendors):
     assert SIGNATURE not in vendors.sent(1)
 
 
+def phased(*messages, ahead=True):
+    """The events of OpenAI's reply with these phases and texts. `ahead` names a phase at once."""
+    events = []
+    for phase, text in messages:
+        item = {"type": "message", "phase": phase, "content": [{"text": text}]}
+        begun = {"type": "message", "phase": phase if ahead else None}
+        events += [
+            {"type": "response.output_item.added", "item": begun},
+            {"type": "response.output_text.delta", "delta": text},
+            {"type": "response.output_item.done", "item": item},
+        ]
+    return [*events, {"type": "response.completed", "response": {}}]
+
+
+@pytest.mark.parametrize("ahead", [True, False])
+def test_commentary_is_no_part_of_the_answer_but_goes_back(client, vendors, ahead):
+    messages = ("commentary", "I will look."), ("final_answer", "billing")
+    vendors.replies = [phased(*messages, ahead=ahead), Says("Yes.")]
+    run = client.evaluate("Chat: true\nSort.", input="I paid twice", model=MODELS["responses"])
+    assert run.text() == "billing"
+    assert streamed(run, "reasoning") == ("I will look." if ahead else "")
+    run.next_chat("Sure?").text()
+    sent = [item for item in vendors.requests[1]["input"] if "phase" in item]
+    assert tuple((item["phase"], item["content"]) for item in sent) == messages
+
+
+def test_commentary_alone_is_no_answer(client, vendors):
+    vendors.replies = [phased(("commentary", "I will look."))]
+    with pytest.raises(GPTScriptError, match="no final answer"):
+        client.evaluate("Sort.", input="I paid twice", model=MODELS["responses"]).text()
+
+
 def test_anthropic_is_asked_to_cache_the_prompt(client, vendors):
     vendors.replies = [Says("One.")]
     client.evaluate("Go.", input="Now", model=MODELS["anthropic"]).text()

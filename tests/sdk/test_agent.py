@@ -59,12 +59,27 @@ def test_without_parameters_it_takes_its_input(scripted):
         (str, '"Ahoy," he said.', '"Ahoy," he said.'),
         (str, 'Send {"a": 1} to it.', 'Send {"a": 1} to it.'),
         (str, "42", "42"),
+        (str, "Set it to\n```\n8080\n```\nand go.", "Set it to\n```\n8080\n```\nand go."),
+        (str, 'Write\n```\n"on"\n```', 'Write\n```\n"on"\n```'),
+        (str, '```json\n"Ahoy"\n```', "Ahoy"),
+        (str | None, "See clause [4].", "See clause [4]."),
+        (str | None, "42", "42"),
+        (str | None, "null", None),
+        (str | int, "42", 42),
+        (str | list[int], "[4]", [4]),
+        (Literal["ebb", "flood"], 'It is:\n```json\n"ebb"\n```', "ebb"),
+        (Tide, 'Perhaps {"metres": 1.2345}. No: {"metres": 2}', Tide(2.0)),
         (int | None, "null", None),
     ],
 )
 def test_the_answer_has_any_type_that_pydantic_takes(scripted, schema, reply, answer):
     scripted(reply)
     assert Agent("Say.", schema=schema)() == answer
+
+
+def test_text_whose_json_could_be_the_answer_is_asked_for_again(scripted):
+    scripted("See clause [4].", '"See clause [4]."')
+    assert Agent("Say.", schema=str | list[int])() == "See clause [4]."
 
 
 def test_a_schema_reaches_the_target_of_sys_call(scripted):

@@ -19,7 +19,7 @@ from gptmagic.errors import ModelError, ScriptError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.reference import Reference
-from gptmagic.models.replies import without_thought
+from gptmagic.models.answers import without_thought
 
 MOST_REPAIRS = 2
 ATTEMPTS = ["planner", *["repair"] * MOST_REPAIRS]  # the names of its calls

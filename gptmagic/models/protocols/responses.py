@@ -1,8 +1,19 @@
 """OpenAI's Responses API, used without state on the server: each request has the whole history."""
 
 import re
+from dataclasses import replace
 
-from gptmagic.models.messages import Content, File, Image, Json, Listener, Message, Text, ToolCall
+from gptmagic.models.messages import (
+    Content,
+    File,
+    Image,
+    Json,
+    Listener,
+    Message,
+    Reply,
+    Text,
+    ToolCall,
+)
 from gptmagic.models.protocols.base import (
     Assembler,
     Attempt,
@@ -107,18 +118,32 @@ class ResponsesAssembler(Assembler):
         self._has_streamed = False
         self._open_call: Json | None = None  # one that has begun, and is not yet done
         self._has_cut_item = False
+        self._in_commentary = False
+
+    def finish(self) -> Reply:
+        self._is_done = False  # in this protocol, only the last event says that a reply is over
+        reply = super().finish()
+        messages = [item for item in self._items if item["type"] == "message"]
+        if not any(map(_is_commentary, messages)):
+            return reply
+        # Some servers name a message's phase only after its text has streamed.
+        answers = [_text_of(message) for message in messages if not _is_commentary(message)]
+        if reply.finish_reason == "stop" and not answers:
+            detail = "It has no final answer. Try again."
+            reply = replace(reply, finish_reason="commentary", finish_detail=detail)
+        return replace(reply, text="\n\n".join(answers))
 
     def _read_event(self, event: Json) -> None:
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
-                self._text.append(str(event["delta"]))
+                self._channel.append(str(event["delta"]))
                 self._has_streamed = True
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self._reasoning.append(str(event["delta"]))
             case "response.reasoning_summary_part.added" if self._reasoning:
                 self._reasoning.append("\n\n")
-            case "response.output_item.added" if self._text and event["item"]["type"] == "message":
-                self._text.append("\n\n")
+            case "response.output_item.added" if event["item"]["type"] == "message":
+                self._begin_message(event["item"])
             case "response.output_item.added" if event["item"]["type"] == "function_call":
                 self._open_call = {"name": "", **event["item"]}
                 self._other_pieces += 1
@@ -135,6 +160,17 @@ class ResponsesAssembler(Assembler):
             case None if "output" in event:  # the server does not stream
                 self._read_end(event)
 
+    @property
+    def _channel(self) -> list[str]:
+        """Where the text of the current message goes. Commentary is shown as reasoning."""
+        return self._reasoning if self._in_commentary else self._text
+
+    def _begin_message(self, message: Json) -> None:
+        self._in_commentary = _is_commentary(message)
+        self._other_pieces += 1
+        if any(piece.strip() for piece in self._channel[-1:]):
+            self._channel.append("\n\n")
+
     def _read_item(self, item: Json) -> None:
         self._has_cut_item |= item.get("status") == "incomplete"
         match item["type"]:
@@ -148,7 +184,8 @@ class ResponsesAssembler(Assembler):
                 parts = item.get("content") or ()
                 self._is_refusal |= any(part.get("type") == "refusal" for part in parts)
                 if not self._has_streamed:
-                    self._text += [str(p.get("text") or p.get("refusal") or "") for p in parts]
+                    self._begin_message(item)
+                    self._channel.append(_text_of(item))
                 self._items.append(item)
             case "reasoning" if item.get("encrypted_content") or item.get("content"):
                 # One that has only an id would be looked up on the server, which stores nothing.
@@ -183,6 +220,16 @@ class ResponsesAssembler(Assembler):
             {"type": "message", "role": "assistant", "content": text, "phase": item["phase"]}
             for item in self._items
             if item.get("phase")
-            if (text := "".join(str(part.get("text", "")) for part in item.get("content") or ()))
+            if (text := _text_of(item))
         ]
         return {"responses": phased} if phased else {}
+
+
+def _is_commentary(message: Json) -> bool:
+    """As in OpenAI's client, a message with any other phase than the final one is no answer."""
+    return message.get("phase") not in (None, "final_answer")
+
+
+def _text_of(message: Json) -> str:
+    parts = message.get("content") or ()
+    return joined([str(part.get("text") or part.get("refusal") or "") for part in parts])

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gptmagic.models.replies import find_json
+from gptmagic.models.answers import find_json
 
 
 @pytest.mark.parametrize(
@@ -15,6 +15,14 @@ from gptmagic.models.replies import find_json
         ("Here:\r\n```json\r\n42\r\n```\r\nAnything else?", 42),
         ('As [1] says, {braces} aside, it is {"a": [1, 2]}. Enjoy!', {"a": [1, 2]}),
         ('```json {"a": 1}```', {"a": 1}),
+        ('{"team": "not known yet"}\n\n{"team": "bug"}', {"team": "bug"}),
+        ('{"team": "not known yet"}{"team": "bug"}', {"team": "bug"}),
+        ('```json\n{"a": "a draft"}\n```\nNo, it is {"a": 1}.', {"a": 1}),
+        ('{"a": oops}\n```json\n{"a": 1}\n```', {"a": 1}),
+        ('It is {"a": 1}, not {}. See [1, 2]. Source: [3]', {"a": 1}),
+        ("The primes are [2, 3, 5], as [1] says.", [2, 3, 5]),
+        ("At first [1, 2, 3]. Final: [4]", [4]),
+        ('["a", "b"]\n[]', []),
     ],
 )
 def test_json_is_found(answer, value):
@@ -27,6 +35,7 @@ def test_json_is_found(answer, value):
         "No idea.",
         '{"a": [1, 2], "b":',
         '{"a": [1], oops}',
+        '```json\n{"a": 0}\n```\nRather: {"a": ',
         '<think>Perhaps {"a": 1}, or',
         "[" * 9999,
     ],
