@@ -44,6 +44,7 @@ from gptmagic.models.protocols.base import (
     server_error,
     with_extra,
 )
+from gptmagic.models.protocols.strict_schemas import can_enforce
 from gptmagic.models.reading import bounded, time_limits
 from gptmagic.models.routing import Route
 from gptmagic.options import Options
@@ -245,7 +246,8 @@ def _parameters(attempt: Attempt, model: Model) -> ModelRequestParameters:
             for tool in request.tools
         ]
     )
-    if request.schema is not None and model.profile.get("supports_json_schema_output"):
+    takes_schemas = model.profile.get("supports_json_schema_output")
+    if request.schema and takes_schemas and can_enforce(request.schema, attempt.protocol):
         answer = OutputObjectDefinition(json_schema=dict(request.schema), name="answer")
         return replace(parameters, output_mode="native", output_object=answer)
     if request.json_mode and model.profile.get("supports_json_object_output"):
