@@ -149,7 +149,8 @@ class Spans:
         return {"gen_ai.provider.name": "gptmagic"}
 
     def _end_request(self, span: Span, event: CallChat, reply: Reply) -> None:
-        span.set_attribute("gen_ai.response.model", reply.model)
+        if reply.response_model:
+            span.set_attribute("gen_ai.response.model", reply.response_model)
         span.set_attribute("gen_ai.response.finish_reasons", [reply.finish_reason])
         # A back end would add up, and price, tokens that nobody has spent.
         if event.reused or reply.cached:

@@ -141,7 +141,7 @@ class Gateway:
             reply = await self._ask(request, route, witness, permit)
         if cache and not reply.is_faulty:
             stored.add(key, route, witness.sent, reply, listener)
-        usage = prices.priced(reply.usage, route, self._options)
+        usage = prices.priced(reply.usage, route, self._options, reply.tier)
         prices.spending.add(route.label, usage)
         return replace(reply, usage=usage)
 
@@ -200,7 +200,8 @@ class Gateway:
         endpoint = self._connections.endpoint(served)
         async with endpoint.turn:  # waiting in the server's own queue would count as silence
             reply = await endpoint.complete(local.adapt(request), label, listener, options, sending)
-        return local.adapt_reply(reply, request)
+        # Its server may name the model by a path on this machine.
+        return local.adapt_reply(replace(reply, response_model=label), request)
 
 
 def _play(entry: CacheEntry, listener: Listener) -> Reply:

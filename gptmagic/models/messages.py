@@ -21,6 +21,8 @@ INTERNAL_PROMPT = (
     "Carry out the instructions below, using your tools where they help, and answer briefly. "
     "Where the instructions say ${name}, read the value of that name in the user's message."
 )
+# The fields of a request or a reply that choose among a model's prices, with genai-prices' names.
+TIER_FIELDS = {"service_tier": "service_tier", "serviceTier": "service_tier", "speed": "speed"}
 _JSON_URL = re.compile(rf'(?<!\\)"{URL.pattern}"')
 
 
@@ -221,7 +223,8 @@ class Reply:
 
     `notices` are for the user. A reply that `is_faulty`, such as a filtered one, is never cached.
     `opaque` and `origin` are as in `Reasoning` and `Message`. `finish_detail` is the provider's
-    explanation of the `finish_reason`.
+    explanation of the `finish_reason`. `response_model` is the server's own name for the model that
+    answered, which a router may have chosen. `tier` has those `TIER_FIELDS` that the server sent.
     """
 
     model: str
@@ -236,6 +239,8 @@ class Reply:
     notices: tuple[str, ...] = field(default=(), repr=False)
     is_faulty: bool = field(default=False, repr=False)
     finish_detail: str = field(default="", repr=False)
+    response_model: str = field(default="", repr=False)
+    tier: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def is_cut_short(self) -> bool:
@@ -246,6 +251,12 @@ class Reply:
         thought = [Reasoning(self.reasoning, self.opaque)] if self.opaque else []
         calls = (ToolCall(c.id, _legal_name(c.name), c.arguments, c.extra) for c in self.calls)
         return Message("assistant", (*thought, *as_text(self.text), *calls), self.origin)
+
+
+def tier_in(fields: Mapping[str, Any]) -> dict[str, str]:
+    """The `TIER_FIELDS` among a request's or a reply's `fields`."""
+    found = ((name, fields.get(key)) for key, name in TIER_FIELDS.items())
+    return {name: value.lower() for name, value in found if value and isinstance(value, str)}
 
 
 def as_text(text: str) -> tuple[Content, ...]:

@@ -43,6 +43,41 @@ def test_a_list_price_applies_only_where_it_is_charged(model, expected):
     assert cost(model) == expected
 
 
+@pytest.mark.parametrize(
+    ("model", "asked", "served", "expected"),
+    [
+        ("gpt-4o from openai", {"service_tier": "priority"}, {}, 4.25 + 17),
+        ("gpt-4o from openai", {}, {"service_tier": "priority"}, 4.25 + 17),
+        ("gpt-4o from openai", {"service_tier": "priority"}, {"service_tier": "default"}, 12.5),
+        ("gpt-5 from openai", {"service_tier": "flex"}, {}, (1.25 + 10) / 2),
+        ("gpt-4o from openai", {}, {"service_tier": "scale"}, None),
+        ("claude-opus-4-8 from anthropic", {"speed": "fast"}, {}, (5 + 25) * 2),
+        ("gemini-2.5-flash from google", {"serviceTier": "PRIORITY"}, {}, None),
+    ],
+)
+def test_a_list_price_is_that_of_the_tier(model, asked, served, expected):
+    options = Options.resolve({"request": asked}, {})
+    assert prices.priced(MILLION, choose_route(model, options), options, served).cost == expected
+
+
+def test_a_budget_refuses_a_tier_with_no_price():
+    options = Options.resolve({"request": {"service_tier": "scale"}}, {})
+    with pytest.raises(GPTScriptError, match="gpt-4o in the tier 'scale' is unknown"):
+        prices.require_price(choose_route("gpt-4o from openai", options), options)
+
+
+@pytest.mark.parametrize(
+    ("is_byok", "upstream", "expected"), [(True, 0.5, 0.75), (False, 0.5, 0.25), (True, None, None)]
+)
+def test_with_the_users_own_key_the_upstream_bill_counts(
+    client, scripted, is_byok, upstream, expected
+):
+    details = {"upstream_inference_cost": upstream}
+    scripted(counted(cost=0.25, is_byok=is_byok, cost_details=details))
+    run = client.evaluate("Go.")
+    assert (run.text(), run.cost) == ("ok", expected)
+
+
 def test_cached_and_reasoning_tokens_have_their_prices():
     usage = Usage(100_000, 10_000, 110_000, 60_000, 20_000, 4_000, cost=None)
     listed = (20_000 * 3 + 60_000 * 0.3 + 20_000 * 3.75 + 10_000 * 15) / 1e6

@@ -20,7 +20,7 @@ from gptmagic.models.protocols.outline import outline, pieces
 from gptmagic.models.routing import choose_route
 from gptmagic.options import Options
 from gptmagic.views.exchanges import whole
-from tests.models.vendors import KEY, SIGNATURE, Refuses, Says, Vendors
+from tests.models.vendors import ANSWERING_MODEL, KEY, SIGNATURE, Refuses, Says, Vendors
 
 MODELS = {
     "chat": "plain",
@@ -287,6 +287,23 @@ def test_commentary_is_no_part_of_the_answer_but_goes_back(client, vendors, ahea
     assert tuple((item["phase"], item["content"]) for item in sent) == messages
 
 
+@pytest.mark.parametrize("protocol", ["chat", "responses"])
+def test_a_reply_is_priced_in_the_tier_that_it_names(client, vendors, protocol):
+    counts = {"prompt_tokens": 1_000_000, "input_tokens": 1_000_000}
+    end = {"service_tier": "priority", "usage": counts}
+    if protocol == "chat":
+        vendors.replies = [
+            [{"choices": [{"delta": {"content": "ok"}, "finish_reason": "stop"}]}, end]
+        ]
+    else:
+        vendors.replies = [
+            [*phased((None, "ok"))[:-1], {"type": "response.completed", "response": end}]
+        ]
+    model = "gpt-4o" if protocol == "chat" else "gpt-4o from openai"
+    run = client.evaluate("Go.", input="Now", model=model)
+    assert (run.text(), run.cost) == ("ok", 4.25)
+
+
 def test_commentary_alone_is_no_answer(client, vendors):
     vendors.replies = [phased(("commentary", "I will look."))]
     with pytest.raises(GPTScriptError, match="no final answer"):
@@ -373,6 +390,7 @@ def test_each_protocol_gives_the_same_span(client, vendors, spans, protocol, pro
     told = spans()[-2].attributes
     assert (told["gen_ai.provider.name"], told["gen_ai.request.max_tokens"]) == (provider, 5000)
     assert told["gen_ai.usage.cache_read.input_tokens"] == 10
+    assert told["gen_ai.response.model"] == ANSWERING_MODEL
     *_, asked, answered = json.loads(told["gen_ai.input.messages"])
     response = {"type": "tool_call_response", "id": asked["parts"][-1]["id"]}
     assert answered == {"role": "tool", "parts": [{**response, "response": "High at noon"}]}

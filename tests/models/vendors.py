@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+ANSWERING_MODEL = "chosen-by-the-server"
 KEY = "the-vendors-key"
 SIGNATURE = "c2lnbmVk"
 
@@ -48,7 +49,10 @@ def chat(reply):
         "completion_tokens_details": {"reasoning_tokens": 2},
         "cost": 0.25,
     }
-    yield delta({"filter": "content_filter"}.get(reply.end, reply.end)) | {"usage": usage}
+    yield delta({"filter": "content_filter"}.get(reply.end, reply.end)) | {
+        "usage": usage,
+        "model": ANSWERING_MODEL,
+    }
 
 
 def responses(reply):
@@ -80,7 +84,11 @@ def responses(reply):
     reason = reasons.get(reply.end, reply.end)
     yield {
         "type": "response.incomplete" if reason else "response.completed",
-        "response": {"usage": usage, "incomplete_details": reason and {"reason": reason}},
+        "response": {
+            "model": ANSWERING_MODEL,
+            "usage": usage,
+            "incomplete_details": reason and {"reason": reason},
+        },
     }
 
 
@@ -91,7 +99,7 @@ def anthropic(reply):
         yield {"type": "content_block_stop", "index": index}
 
     usage = {"input_tokens": 30, "cache_read_input_tokens": 10, "output_tokens": 1}
-    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "claude"}
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": ANSWERING_MODEL}
     yield {"type": "message_start", "message": {**message, "content": [], "usage": usage}}
     if reply.thought:
         yield from block(
@@ -128,7 +136,8 @@ def anthropic(reply):
 
 def google(reply):
     def chunk(part, **fields):
-        return {"candidates": [{"content": {"role": "model", "parts": [part]}, **fields}]}
+        candidate = {"content": {"role": "model", "parts": [part]}, **fields}
+        return {"candidates": [candidate], "modelVersion": ANSWERING_MODEL}
 
     signed = {"thoughtSignature": SIGNATURE} if reply.thought else {}
     if reply.thought:

@@ -11,7 +11,16 @@ from typing import Any
 
 from gptmagic.errors import ContextOverflowError, ModelError, OptionError
 from gptmagic.models.endings import is_proper_end, usual_reason
-from gptmagic.models.messages import Channel, Json, Listener, Reply, Request, ToolCall, Usage
+from gptmagic.models.messages import (
+    Channel,
+    Json,
+    Listener,
+    Reply,
+    Request,
+    ToolCall,
+    Usage,
+    tier_in,
+)
 from gptmagic.models.providers import ProtocolName
 from gptmagic.runtime.masking import start_of
 
@@ -125,7 +134,6 @@ def read_usage(usage: Json, prompt: str, completion: str) -> Usage:
     """OpenAI's two protocols count alike, under the names `prompt` and `completion`."""
     read, written = (usage.get(f"{name}_tokens_details") or {} for name in (prompt, completion))
     counts = [_count(usage.get(f"{name}_tokens")) for name in (prompt, completion)]
-    cost = usage.get("cost")
     return Usage(
         counts[0],
         counts[1],
@@ -133,8 +141,17 @@ def read_usage(usage: Json, prompt: str, completion: str) -> Usage:
         _count(read.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")),
         _count(read.get("cache_write_tokens")),
         _count(written.get("reasoning_tokens")),
-        float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e9 else None,
+        _reported_cost(usage),
     )
+
+
+def _reported_cost(usage: Json) -> float | None:
+    """With the user's own key, OpenRouter's `cost` is only its fee, and the provider bills too."""
+    bills = [usage.get("cost")]
+    if usage.get("is_byok"):
+        bills.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+    known = [bill for bill in bills if isinstance(bill, int | float) and 0 <= bill < 1e9]
+    return float(sum(known)) if known == bills else None
 
 
 def _count(value: Any) -> int:
@@ -160,6 +177,8 @@ class Assembler(ABC):
         self._finish_reason = ""
         self._is_refusal = False
         self._usage = Usage(cost=None)
+        self._response_model = ""
+        self._tier: dict[str, str] = {}
         self._has_events = False
         self._is_done = False
 
@@ -192,7 +211,15 @@ class Assembler(ABC):
         reason = "refusal" if self._is_refusal else self._finish_reason or "stop"
         text, reasoning = joined(self._text), joined(self._reasoning)
         return Reply(
-            self._model, text, reasoning, calls, reason, self._usage, opaque=self._opaque()
+            self._model,
+            text,
+            reasoning,
+            calls,
+            reason,
+            self._usage,
+            opaque=self._opaque(),
+            response_model=self._response_model,
+            tier=self._tier,
         )
 
     @abstractmethod
@@ -210,6 +237,11 @@ class Assembler(ABC):
         if not self.progress and _RATE_LIMIT.search(body := json.dumps(error)):
             raise HTTPFailure(429, {}, body)
         raise server_error(error, f"{self._model} failed", ReplyFailure)
+
+    def _read_service(self, response: Json) -> None:
+        """Note which model answers, and in which tier."""
+        self._response_model = str(response.get("model") or self._response_model)
+        self._tier |= tier_in(response)
 
     def _end_with(self, reason: str) -> None:
         """A gateway may close the stream with "stop" after the model's own, worse reason."""

@@ -32,6 +32,7 @@ from gptmagic.models.messages import (
     Text,
     ToolCall,
     Usage,
+    tier_in,
 )
 from gptmagic.models.network import without_query
 from gptmagic.models.protocols.base import (
@@ -354,6 +355,8 @@ def _reply(response: ai.ModelResponse, model: str) -> Reply:
         ),
         opaque={"bridge": [_stored(part) for part in parts]} if is_signed else {},
         finish_detail=next((str(details[name]) for name in _EXPLANATIONS if details.get(name)), ""),
+        response_model=response.model_name or "",
+        tier=tier_in(details),
     )
 
 

@@ -50,6 +50,7 @@ class ChatAssembler(Assembler):
         super()._read_error(error)
 
     def _read_event(self, event: Json) -> None:
+        self._read_service(event)
         if usage := event.get("usage"):
             self._usage = read_usage(usage, "prompt", "completion")
         if not event.get("choices"):

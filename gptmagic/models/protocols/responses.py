@@ -198,6 +198,7 @@ class ResponsesAssembler(Assembler):
         if not self._items:
             for item in response.get("output") or ():
                 self._read_item(item)
+        self._read_service(response)
         self._usage = read_usage(response.get("usage") or {}, "input", "output")
         if self._open_call:
             self._read_item(self._open_call | {"status": "incomplete"})
