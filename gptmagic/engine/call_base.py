@@ -4,7 +4,7 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
@@ -84,6 +84,7 @@ class CallBase(ABC):
         self.sandbox = run_context.sandbox
         self.is_confined = bool(self.options.sandbox and self.body and self.body.can_be_confined)
         self.env: Mapping[str, str] = parent.env if parent else run_context.options.env
+        self.credential_names: frozenset[str] = parent.credential_names if parent else frozenset()
         self.context: Sequence[str] = ()
         self.history: list[Message] = list(frame.messages) if frame else []
         self.answer_format: AnswerFormat | None = None
@@ -158,6 +159,9 @@ class CallBase(ABC):
 
     def relocate(self, data: bytes) -> bytes:
         return self.run_context.workspace.relocate_bytes(data)
+
+    def depends_on(self, files: Iterable[Path]) -> None:
+        self.run_context.definitions.add_files(self, files)
 
     def begin(self) -> None:
         workspace = self.run_context.workspace

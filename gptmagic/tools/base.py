@@ -1,7 +1,7 @@
 """The interface between the engine and the many things that a tool's body can be."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -125,6 +125,7 @@ class Invocation(Protocol):
     tool: Tool
     input: str
     env: Mapping[str, str]
+    credential_names: frozenset[str]
     context: Sequence[str]
     history: list[Message]
     colleagues: list[Link]
@@ -164,6 +165,9 @@ class Invocation(Protocol):
 
     def relocate(self, data: bytes) -> bytes:
         """`data`, in which the path of an earlier run's temporary workspace leads to this one."""
+
+    def depends_on(self, files: Iterable[Path]) -> None:
+        """Add files of code to the definition of this one call, before they are run."""
 
     def begin(self) -> None:
         """Note that the body starts to work, after which a kill leaves its effect in doubt."""
