@@ -20,7 +20,7 @@ from gptmagic.models.protocols.outline import outline, pieces
 from gptmagic.models.routing import choose_route
 from gptmagic.options import Options
 from gptmagic.views.exchanges import whole
-from tests.models.vendors import KEY, SIGNATURE, Refuses, Says, Vendors
+from tests.models.vendors import ANSWERING_MODEL, KEY, SIGNATURE, Refuses, Says, Vendors
 
 MODELS = {
     "chat": "plain",
@@ -157,7 +157,7 @@ def test_half_a_reply_is_said_to_be_so(client, vendors, model, end, notice):
     run = client.evaluate("Go.", model=model)
     assert run.text() == "Half"
     assert notice in streamed(run, "notice")
-    assert len(cached_files()) == (end == "length")
+    assert not cached_files()
 
 
 class Unheard:
@@ -261,6 +261,55 @@ def test_responses_gets_no_reasoning_that_led_to_nothing(client, vendors):
     assert SIGNATURE not in vendors.sent(1)
 
 
+def phased(*messages, ahead=True):
+    """The events of OpenAI's reply with these phases and texts. `ahead` names a phase at once."""
+    events = []
+    for phase, text in messages:
+        item = {"type": "message", "phase": phase, "content": [{"text": text}]}
+        begun = {"type": "message", "phase": phase if ahead else None}
+        events += [
+            {"type": "response.output_item.added", "item": begun},
+            {"type": "response.output_text.delta", "delta": text},
+            {"type": "response.output_item.done", "item": item},
+        ]
+    return [*events, {"type": "response.completed", "response": {}}]
+
+
+@pytest.mark.parametrize("ahead", [True, False])
+def test_commentary_is_no_part_of_the_answer_but_goes_back(client, vendors, ahead):
+    messages = ("commentary", "I will look."), ("final_answer", "billing")
+    vendors.replies = [phased(*messages, ahead=ahead), Says("Yes.")]
+    run = client.evaluate("Chat: true\nSort.", input="I paid twice", model=MODELS["responses"])
+    assert run.text() == "billing"
+    assert streamed(run, "reasoning") == ("I will look." if ahead else "")
+    run.next_chat("Sure?").text()
+    sent = [item for item in vendors.requests[1]["input"] if "phase" in item]
+    assert tuple((item["phase"], item["content"]) for item in sent) == messages
+
+
+@pytest.mark.parametrize("protocol", ["chat", "responses"])
+def test_a_reply_is_priced_in_the_tier_that_it_names(client, vendors, protocol):
+    counts = {"prompt_tokens": 1_000_000, "input_tokens": 1_000_000}
+    end = {"service_tier": "priority", "usage": counts}
+    if protocol == "chat":
+        vendors.replies = [
+            [{"choices": [{"delta": {"content": "ok"}, "finish_reason": "stop"}]}, end]
+        ]
+    else:
+        vendors.replies = [
+            [*phased((None, "ok"))[:-1], {"type": "response.completed", "response": end}]
+        ]
+    model = "gpt-4o" if protocol == "chat" else "gpt-4o from openai"
+    run = client.evaluate("Go.", input="Now", model=model)
+    assert (run.text(), run.cost) == ("ok", 4.25)
+
+
+def test_commentary_alone_is_no_answer(client, vendors):
+    vendors.replies = [phased(("commentary", "I will look."))]
+    with pytest.raises(GPTScriptError, match="no final answer"):
+        client.evaluate("Sort.", input="I paid twice", model=MODELS["responses"]).text()
+
+
 def test_anthropic_is_asked_to_cache_the_prompt(client, vendors):
     vendors.replies = [Says("One.")]
     client.evaluate("Go.", input="Now", model=MODELS["anthropic"]).text()
@@ -341,6 +390,7 @@ def test_each_protocol_gives_the_same_span(client, vendors, spans, protocol, pro
     told = spans()[-2].attributes
     assert (told["gen_ai.provider.name"], told["gen_ai.request.max_tokens"]) == (provider, 5000)
     assert told["gen_ai.usage.cache_read.input_tokens"] == 10
+    assert told["gen_ai.response.model"] == ANSWERING_MODEL
     *_, asked, answered = json.loads(told["gen_ai.input.messages"])
     response = {"type": "tool_call_response", "id": asked["parts"][-1]["id"]}
     assert answered == {"role": "tool", "parts": [{**response, "response": "High at noon"}]}

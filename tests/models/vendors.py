@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+ANSWERING_MODEL = "chosen-by-the-server"
 KEY = "the-vendors-key"
 SIGNATURE = "c2lnbmVk"
 
@@ -17,7 +18,8 @@ class Says:
     text: str = ""
     thought: str = ""
     call: tuple[str, dict] | None = None
-    end: str = "stop"  # or "length", "filter", "error", "break" (it hangs up) or "stall"
+    end: str = "stop"  # "length", "filter", "error", "break" (it hangs up), "stall" or a reason
+    details: dict | None = None  # Anthropic's, of a refusal
 
 
 @dataclass
@@ -47,7 +49,10 @@ def chat(reply):
         "completion_tokens_details": {"reasoning_tokens": 2},
         "cost": 0.25,
     }
-    yield delta({"filter": "content_filter"}.get(reply.end, reply.end)) | {"usage": usage}
+    yield delta({"filter": "content_filter"}.get(reply.end, reply.end)) | {
+        "usage": usage,
+        "model": ANSWERING_MODEL,
+    }
 
 
 def responses(reply):
@@ -75,10 +80,15 @@ def responses(reply):
         "input_tokens_details": {"cached_tokens": 10},
         "output_tokens_details": {"reasoning_tokens": 2},
     }
-    reason = {"length": "max_output_tokens", "filter": "content_filter"}.get(reply.end)
+    reasons = {"length": "max_output_tokens", "filter": "content_filter", "stop": None}
+    reason = reasons.get(reply.end, reply.end)
     yield {
         "type": "response.incomplete" if reason else "response.completed",
-        "response": {"usage": usage, "incomplete_details": reason and {"reason": reason}},
+        "response": {
+            "model": ANSWERING_MODEL,
+            "usage": usage,
+            "incomplete_details": reason and {"reason": reason},
+        },
     }
 
 
@@ -89,7 +99,7 @@ def anthropic(reply):
         yield {"type": "content_block_stop", "index": index}
 
     usage = {"input_tokens": 30, "cache_read_input_tokens": 10, "output_tokens": 1}
-    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "claude"}
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": ANSWERING_MODEL}
     yield {"type": "message_start", "message": {**message, "content": [], "usage": usage}}
     if reply.thought:
         yield from block(
@@ -112,10 +122,13 @@ def anthropic(reply):
             "type": "error",
             "error": {"type": "api_error", "message": "The cluster is on fire."},
         }
-    reason = {"length": "max_tokens", "filter": "refusal"}.get(reply.end, "end_turn")
+    natural = "tool_use" if reply.call else "end_turn"
+    reason = {"length": "max_tokens", "filter": "refusal", "stop": natural}.get(
+        reply.end, reply.end
+    )
     yield {
         "type": "message_delta",
-        "delta": {"stop_reason": "tool_use" if reply.call else reason},
+        "delta": {"stop_reason": reason, "stop_details": reply.details},
         "usage": {"output_tokens": 5, "output_tokens_details": {"thinking_tokens": 2}},
     }
     yield {"type": "message_stop"}
@@ -123,7 +136,8 @@ def anthropic(reply):
 
 def google(reply):
     def chunk(part, **fields):
-        return {"candidates": [{"content": {"role": "model", "parts": [part]}, **fields}]}
+        candidate = {"content": {"role": "model", "parts": [part]}, **fields}
+        return {"candidates": [candidate], "modelVersion": ANSWERING_MODEL}
 
     signed = {"thoughtSignature": SIGNATURE} if reply.thought else {}
     if reply.thought:
@@ -141,7 +155,7 @@ def google(reply):
         "candidatesTokenCount": 3,
         "thoughtsTokenCount": 2,
     }
-    reason = {"length": "MAX_TOKENS", "filter": "SAFETY"}.get(reply.end, "STOP")
+    reason = {"length": "MAX_TOKENS", "filter": "SAFETY"}.get(reply.end, reply.end.upper())
     yield chunk({"text": ""}, finishReason=reason) | {"usageMetadata": usage}
 
 
@@ -155,7 +169,10 @@ _STREAMS = {
 
 
 class Vendors(ThreadingHTTPServer):
-    """Gives its `replies` in order, each in the protocol of the path that was asked for."""
+    """Gives its `replies` in order, each in the protocol of the path that was asked for.
+
+    A reply that is a list has the very events to send.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -192,7 +209,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def stream(self, reply):
         events = next(events for path, events in _STREAMS.items() if path in self.path)
-        for event in events(reply):
+        for event in reply if isinstance(reply, list) else events(reply):
             if event:
                 name = f"event: {event['type']}\n" if "type" in event else ""
                 self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())

@@ -9,8 +9,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from gptmagic.errors import ContextOverflowError, ModelError, OptionError, UnansweredError
+from gptmagic.models.endings import is_proper_end, usual_reason
 from gptmagic.models.failures import failure_within_a_reply
-from gptmagic.models.messages import Channel, Json, Listener, Reply, Request, ToolCall, Usage
+from gptmagic.models.messages import (
+    Channel,
+    Json,
+    Listener,
+    Reply,
+    Request,
+    ToolCall,
+    Usage,
+    tier_in,
+)
 from gptmagic.models.providers import ProtocolName
 from gptmagic.runtime.masking import start_of
 
@@ -118,7 +128,6 @@ def read_usage(usage: Json, prompt: str, completion: str) -> Usage:
     """OpenAI's two protocols count alike, under the names `prompt` and `completion`."""
     read, written = (usage.get(f"{name}_tokens_details") or {} for name in (prompt, completion))
     counts = [_count(usage.get(f"{name}_tokens")) for name in (prompt, completion)]
-    cost = usage.get("cost")
     return Usage(
         counts[0],
         counts[1],
@@ -126,8 +135,17 @@ def read_usage(usage: Json, prompt: str, completion: str) -> Usage:
         _count(read.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")),
         _count(read.get("cache_write_tokens")),
         _count(written.get("reasoning_tokens")),
-        float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e9 else None,
+        _reported_cost(usage),
     )
+
+
+def _reported_cost(usage: Json) -> float | None:
+    """With the user's own key, OpenRouter's `cost` is only its fee, and the provider bills too."""
+    bills = [usage.get("cost")]
+    if usage.get("is_byok"):
+        bills.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+    known = [bill for bill in bills if isinstance(bill, int | float) and 0 <= bill < 1e9]
+    return float(sum(known)) if known == bills else None
 
 
 def _count(value: Any) -> int:
@@ -153,6 +171,8 @@ class Assembler(ABC):
         self._finish_reason = ""
         self._is_refusal = False
         self._usage = Usage(cost=None)
+        self._response_model = ""
+        self._tier: dict[str, str] = {}
         self._has_events = False
         self._is_done = False
         self._has_failed = False  # and the cause may yet come
@@ -190,7 +210,15 @@ class Assembler(ABC):
         reason = "refusal" if self._is_refusal else self._finish_reason or "stop"
         text, reasoning = joined(self._text), joined(self._reasoning)
         return Reply(
-            self._model, text, reasoning, calls, reason, self._usage, opaque=self._opaque()
+            self._model,
+            text,
+            reasoning,
+            calls,
+            reason,
+            self._usage,
+            opaque=self._opaque(),
+            response_model=self._response_model,
+            tier=self._tier,
         )
 
     @abstractmethod
@@ -210,6 +238,16 @@ class Assembler(ABC):
         ):
             raise failure
         raise server_error(error, f"{self._model} failed", ReplyFailure)
+
+    def _read_service(self, response: Json) -> None:
+        """Note which model answers, and in which tier."""
+        self._response_model = str(response.get("model") or self._response_model)
+        self._tier |= tier_in(response)
+
+    def _end_with(self, reason: str) -> None:
+        """A gateway may close the stream with "stop" after the model's own, worse reason."""
+        if is_proper_end(self._finish_reason or "stop"):
+            self._finish_reason = usual_reason(reason)
 
     def _read(self, lines: list[str]) -> None:
         reasoning_before, text_before = len(self._reasoning), len(self._text)
