@@ -18,7 +18,8 @@ def test_the_public_names():
     assert gptmagic.__all__ == [
         *("Agent", "Batch", "GPTScript", "GPTScriptError", "GPTScriptWarning"),
         *("Report", "Retry", "Run"),
-        *("RunEventType", "RunState", "ToolDef", "compare", "load_ipython_extension"),
+        *("RunEventType", "RunState", "ToolDef", "compare", "has_sandbox"),
+        "load_ipython_extension",
         *("load_run", "setup", "tool", "unload_ipython_extension"),
     ]
     assert all(getattr(gptmagic, name) for name in gptmagic.__all__)
