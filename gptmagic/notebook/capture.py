@@ -37,7 +37,8 @@ class NotebookScreen:
             with handling_events(self._shell, pre_run_cell=self._start_cell):
                 yield
         finally:
-            CallOutput.screen = None
+            if CallOutput.screen is self:  # and not that of a later shell
+                CallOutput.screen = None
             for stream in self._streams:
                 stream.pub_thread.schedule(partial(stream.unregister_hook, self._mask_printed))
             publisher.publish, publisher.clear_output = self._publish, self._clear_output

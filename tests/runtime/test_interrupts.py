@@ -12,14 +12,6 @@ from tests.runtime.interrupting import STOPPED, TOO_LATE, call_then_answer, outc
 from tests.runtime.jobs import posix_only
 
 
-@pytest.fixture(autouse=True)
-def _usual_handler():
-    """A shell starts its background jobs with interrupts ignored."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, previous)
-
-
 @pytest.mark.parametrize("way", ["agent", "each", "compare", "text"])
 def test_at_seeded_moments(scripted, way):
     scripted(call_then_answer)

@@ -14,26 +14,17 @@ from typing import Any
 
 import httpx2
 from pydantic_ai import exceptions
-from pydantic_ai import messages as ai
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
-from gptmagic.errors import LimitError, OptionError, UnansweredError
-from gptmagic.models.endings import usual_reason
+from gptmagic.errors import LimitError, OptionError
 from gptmagic.models.failures import HTTPFailure, failure_within_a_reply
 from gptmagic.models.messages import (
-    Channel,
-    Content,
     Json,
     Listener,
-    Message,
     Reply,
-    Text,
-    ToolCall,
-    Usage,
-    tier_in,
 )
 from gptmagic.models.network import without_query
 from gptmagic.models.protocols.base import (
@@ -45,6 +36,7 @@ from gptmagic.models.protocols.base import (
     server_error,
     with_extra,
 )
+from gptmagic.models.protocols.bridge_messages import history_of, reply_of, said_in
 from gptmagic.models.protocols.strict_schemas import can_enforce
 from gptmagic.models.reading import bounded, time_limits
 from gptmagic.models.routing import Route
@@ -52,7 +44,6 @@ from gptmagic.options import Options
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _THINKING_FIELD = re.compile(r'"thinking(Config)?": {')
-_SIGNED_FIELDS = ("signature", "id", "provider_name", "provider_details")
 # Where pydantic-ai keeps a provider's words on why a reply ended, the fullest first.
 _EXPLANATIONS = ("refusal", "refusal_category", "block_reason_message")
 # From this version on, Anthropic's API refuses a temperature for every model:
@@ -96,14 +87,14 @@ class Bridge:
         try:
             async with model_request_stream(
                 model,
-                _history(attempt.request.messages, model.system),
+                history_of(attempt.request.messages, model.system),
                 model_settings=settings,
                 model_request_parameters=_parameters(attempt, model),
                 instrument=False,
             ) as stream:
                 async for event in stream:
                     exchange.progress += 1
-                    if said := _said_in(event):
+                    if said := said_in(event):
                         exchange.has_spoken = True
                         listener.report(*said)
                 response = stream.get()
@@ -111,7 +102,7 @@ class Bridge:
             raise exchange.failure or _translated(error, exchange) from None
         finally:
             _current.reset(token)
-        return replace(_reply(response, attempt.model), notices=tuple(_left_out(exchange)))
+        return replace(reply_of(response, attempt.model), notices=tuple(_left_out(exchange)))
 
     def _connect(self, name: str) -> Model:
         # The clients would fall back on the environment's key if they were given none.
@@ -258,122 +249,6 @@ def _parameters(attempt: Attempt, model: Model) -> ModelRequestParameters:
     if request.json_mode and model.profile.get("supports_json_object_output"):
         return replace(parameters, output_mode="prompted", prompted_output_template=False)
     return parameters
-
-
-def _history(messages: tuple[Message, ...], system: str) -> list[ai.ModelMessage]:
-    history: list[ai.ModelMessage] = []
-    names: dict[str, str] = {}
-    for message in messages:
-        if message.role == "assistant":
-            names.update((call.id, call.name) for call in message.calls)
-            history.append(ai.ModelResponse(_said(message), provider_name=system))
-            continue
-        content: Any = message.text
-        if not all(isinstance(part, Text) for part in message.content):
-            content = [_content(part) for part in message.content]
-        part: ai.ModelRequestPart
-        if result := message.result:
-            part = ai.ToolReturnPart(names.get(result.call_id, ""), content, result.call_id)
-        elif message.role == "system":
-            part = ai.SystemPromptPart(message.text)
-        else:
-            part = ai.UserPromptPart(content)
-        # The results of one reply's calls must come in one message.
-        earlier = history.pop().parts if history and history[-1].kind == "request" else ()
-        history.append(ai.ModelRequest([*earlier, part]))
-    return history
-
-
-def _content(part: Content) -> str | ai.BinaryContent:
-    return part.text if isinstance(part, Text) else ai.BinaryContent.from_data_uri(part.url)
-
-
-def _said(message: Message) -> list[ai.ModelResponsePart]:
-    """The parts of a reply, in their order and with their signatures if this model wrote it."""
-    calls = list(message.calls)
-    unsigned = [{"kind": "text", "content": message.text}, *[{"kind": "tool-call"}] * len(calls)]
-    parts: list[ai.ModelResponsePart] = []
-    for stored in message.opaque.get("bridge", unsigned):
-        signed = {name: stored[name] for name in _SIGNED_FIELDS if name in stored}
-        if stored["kind"] == "thinking":
-            parts.append(ai.ThinkingPart(stored["content"], **signed))
-        elif stored["kind"] == "text" and (stored["content"].strip() or signed):
-            parts.append(ai.TextPart(stored["content"], **signed))
-        elif stored["kind"] == "tool-call" and calls:
-            call = calls.pop(0)
-            parts.append(ai.ToolCallPart(call.name, call.arguments, call.id, **signed))
-    return parts
-
-
-def _said_in(event: object) -> tuple[str, Channel] | None:
-    match event:
-        case (
-            ai.PartStartEvent(part=ai.TextPart(content=text))
-            | ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text))
-        ) if text:
-            return text, Channel.OUTPUT
-        case (
-            ai.PartStartEvent(part=ai.ThinkingPart(content=thought))
-            | ai.PartDeltaEvent(delta=ai.ThinkingPartDelta(content_delta=str(thought)))
-        ) if thought:
-            return thought, Channel.REASONING
-    return None
-
-
-def _reply(response: ai.ModelResponse, model: str) -> Reply:
-    if not (response.finish_reason or (response.provider_details or {}).get("finish_reason")):
-        raise UnansweredError(f"The reply of {model} broke off before its end. Try again.")
-    if response.finish_reason == "error":
-        cause = (response.provider_details or {}).get("finish_reason", "no cause given")
-        raise ReplyFailure(f"{model} failed: {cause}")
-    parts = [
-        part
-        for part in response.parts
-        if isinstance(part, ai.TextPart | ai.ThinkingPart | ai.ToolCallPart)
-    ]
-    # An id that pydantic-ai made up is random. Without one, the engine numbers the call.
-    calls = tuple(
-        ToolCall(
-            "" if call.tool_call_id.startswith("pyd_ai_") else call.tool_call_id,
-            call.tool_name,
-            call.args if isinstance(call.args, str) and call.args else call.args_as_json_str(),
-        )
-        for call in response.tool_calls
-    )
-    is_signed = any(p.part_kind == "thinking" or p.provider_details for p in parts)
-    usage, reason = response.usage, _finish_reason(response)
-    details = response.provider_details or {}
-    return Reply(
-        model,
-        "".join(part.content for part in parts if isinstance(part, ai.TextPart)),
-        "".join(part.content for part in parts if isinstance(part, ai.ThinkingPart)),
-        calls,
-        "tool_calls" if calls and reason == "stop" else reason,
-        Usage(
-            usage.input_tokens,
-            usage.output_tokens,
-            usage.total_tokens,
-            usage.cache_read_tokens,
-            usage.cache_write_tokens,
-            usage.output_reasoning_tokens,
-            cost=None,
-        ),
-        opaque={"bridge": [_stored(part) for part in parts]} if is_signed else {},
-        finish_detail=next((str(details[name]) for name in _EXPLANATIONS if details.get(name)), ""),
-        response_model=response.model_name or "",
-        tier=tier_in(details),
-    )
-
-
-def _finish_reason(response: ai.ModelResponse) -> str:
-    """pydantic-ai has no name for some bad endings, such as Gemini's `OTHER`."""
-    own = (response.provider_details or {}).get("finish_reason")
-    return usual_reason(str(response.finish_reason or own))
-
-
-def _stored(part: ai.TextPart | ai.ThinkingPart | ai.ToolCallPart) -> Json:
-    values = ((name, getattr(part, name, None)) for name in ("content", *_SIGNED_FIELDS))
-    return {"kind": part.part_kind, **{name: value for name, value in values if value is not None}}
 
 
 def _translated(error: Exception, exchange: _Exchange) -> Exception:
