@@ -44,8 +44,6 @@ from gptmagic.options import Options
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _THINKING_FIELD = re.compile(r'"thinking(Config)?": {')
-# Where pydantic-ai keeps a provider's words on why a reply ended, the fullest first.
-_EXPLANATIONS = ("refusal", "refusal_category", "block_reason_message")
 # From this version on, Anthropic's API refuses a temperature for every model:
 # https://platform.claude.com/docs/en/api/migration-2026-10-21
 _NO_TEMPERATURE_SINCE = "2026-10-21"

@@ -21,6 +21,8 @@ from gptmagic.models.protocols.base import (
     ReplyFailure,
 )
 
+# Where pydantic-ai keeps a provider's words on why a reply ended, the fullest first.
+_EXPLANATIONS = ("refusal", "refusal_category", "block_reason_message")
 _SIGNED_FIELDS = ("signature", "id", "provider_name", "provider_details")
 
 
