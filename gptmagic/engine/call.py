@@ -60,7 +60,8 @@ class Call(CallBase):
         finally:
             self._hand_on_past()
         if self.by_model and not outcome.frame:
-            outcome = Outcome(shorten(outcome.text, self.options))
+            cut = "\n[The reply was cut short.]" * self.was_cut_short
+            outcome = Outcome(shorten(outcome.text, self.options) + cut)
         self._finished(CallState.PAUSED if outcome.frame else CallState.FINISHED, outcome.text)
         return outcome
 

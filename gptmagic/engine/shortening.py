@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gptmagic.models.messages import Message, Text, ToolResult
+from gptmagic.runtime.masking import masked
 from gptmagic.wording import count, one_line
 
 _LEFT_OUT = Text("[This result was left out to save room. Call the tool again if you need it.]")
@@ -20,8 +21,12 @@ class Shortened(NamedTuple):
 
 
 def shortenings(history: Sequence[Message], task: Message | None) -> Iterator[Shortened]:
-    """Ever shorter histories. The turns before the message `task` go first, then old results."""
-    while step := _without_oldest_turns(history, task) or _without_oldest_results(history):
+    """Ever shorter histories. The turns before `task` go first, then results, then calls."""
+    while step := (
+        _without_oldest_turns(history, task)
+        or _without_oldest_results(history)
+        or _without_oldest_rounds(history)
+    ):
         yield step
         history = step.history
 
@@ -52,6 +57,21 @@ def _without_oldest_results(history: Sequence[Message]) -> Shortened | None:
     tools = one_line(", ".join(f"{number} of {name}" for name, number in left_out.items()), 200)
     results = f"{count(left_out.total(), 'tool result')} of the first {count(last, 'call')}"
     return Shortened(shorter, f"The turn outgrew the model: left out {results} ({tools}).")
+
+
+def _without_oldest_rounds(history: Sequence[Message]) -> Shortened | None:
+    """For a history whose length is in the calls' own arguments."""
+    starts = [at for at, message in enumerate(history) if message.calls]
+    if not (dropped := len(starts) // 2):
+        return None
+    end = starts[dropped]
+    rest = [message for message in history[:end] if not (message.calls or message.result)]
+    last = history[starts[dropped - 1]].calls[-1]
+    notice = (
+        f"The turn outgrew the model: left out its oldest {count(dropped, 'round')} of calls, "
+        f"up to {last.name}({one_line(masked(last.arguments), 40)})."
+    )
+    return Shortened([*rest, *history[end:]], notice)
 
 
 def _gain(message: Message) -> int:

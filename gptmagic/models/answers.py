@@ -8,10 +8,14 @@ from typing import Any
 from gptmagic.errors import ModelError
 
 _TAG = r"(think|thinking|reasoning|thought)"
-_THOUGHT = re.compile(rf".*?(</{_TAG}>|\[/THINK\])|\s*<{_TAG}>.*", re.DOTALL)
+# A closing tag between two spaces, with no opening one, is a word of the answer.
+_THOUGHT = re.compile(
+    rf"\s*<{_TAG}>.*?(</{_TAG}>|\Z)|.*?((?<! )</{_TAG}>|</{_TAG}>(?! )|\[/THINK\])", re.DOTALL
+)
 _FENCED = re.compile(r"```[\w ]*\r?\n(.*?)```", re.DOTALL)
 _OPENER = re.compile(r"[{\[]")
 _LINE_END = re.compile(r"[ \t\r]*(\n|```|\Z)")
+_SENTENCE_END = re.compile(r"[.!]?[ \t\r]*(\n|\Z)")
 _MOST_FALSE_STARTS = 100
 _decode = json.JSONDecoder().raw_decode
 
@@ -24,6 +28,19 @@ class _Candidate:
     value: Any
     stands_alone: bool
     is_announced: bool = False
+    ends_line: bool = False
+
+    @property
+    def is_citation(self) -> bool:
+        return len(self.value) <= 1 and all(isinstance(item, int) for item in self.value)
+
+    def corrects(self, answer: "_Candidate") -> bool:
+        """Whether it replaces an `answer` that stands alone, and is no remark about that."""
+        if isinstance(self.value, dict) and isinstance(answer.value, dict):
+            return self.ends_line and (
+                self.is_announced or self.value.keys() == answer.value.keys()
+            )
+        return self.ends_line and self.is_announced and not self.is_citation
 
     def is_aside(self, *, beside_object: bool) -> bool:
         """Whether it reads as a part of the prose, such as the citation "[1]"."""
@@ -33,8 +50,7 @@ class _Candidate:
             return not (self.value or self.is_announced)
         if beside_object:
             return not any(isinstance(item, dict | list) for item in self.value)
-        is_mark = len(self.value) <= 1 and all(isinstance(item, int) for item in self.value)
-        return is_mark and not self.is_announced
+        return self.is_citation and not self.is_announced
 
 
 def without_thought(answer: str) -> str:
@@ -60,6 +76,9 @@ def find_json(answer: str) -> str:
     candidates = _candidates(without_thought(answer))
     has_object = any(each.value and isinstance(each.value, dict) for each in candidates)
     meant = [each for each in candidates if not each.is_aside(beside_object=has_object)]
+    if alone := [at for at, each in enumerate(meant) if each.stands_alone]:
+        last, *later = meant[alone[-1] :]
+        meant = [last, *(each for each in later if each.corrects(last))]
     return (meant or candidates)[-1].text if candidates else answer
 
 
@@ -71,19 +90,21 @@ def _candidates(text: str) -> list[_Candidate]:
             found, position = [_Candidate(block, json.loads(block), True)], fenced.end()
     while false_starts < _MOST_FALSE_STARTS and (opener := _OPENER.search(text, position)):
         start = opener.start()
+        lead = text[position:start].rstrip(" \t")
         try:
             value, end = _decode(text, start)
         except json.JSONDecodeError as error:
             # A value within or before broken JSON is only a part or a draft of the answer.
             if '"' in text[start : error.pos + 1] or error.pos >= len(text):
-                return []
+                is_remark = not lead.endswith(("\n", ":")) and error.pos < len(text) and lead
+                return [each for each in found if each.stands_alone and is_remark]
             position, false_starts = max(error.pos, opener.end()), false_starts + 1
             continue
         except (ValueError, RecursionError):
             return []
-        lead = text[position:start].rstrip(" \t")
         stands_alone = (lead.endswith("\n") or not start) and bool(_LINE_END.match(text, end))
-        found.append(_Candidate(text[start:end], value, stands_alone, lead.endswith(":")))
+        ends_line = bool(_SENTENCE_END.match(text, end))
+        found.append(_Candidate(text[start:end], value, stands_alone, lead[-1:] == ":", ends_line))
         position = end
     return found
 

@@ -8,8 +8,8 @@ from gptmagic.models.messages import Reply, Request
 # `FinishReason` in google-genai and `IncompleteDetails` in openai; open servers add the rest.
 # A reason that is not listed keeps its own name, and is no proper end.
 _REASONS = {
-    "stop": r"^(stop(ped|.sequence|.word|.token)?|end(.turn|.of.(turn|text|sequence))?"
-    r"|eo[st](.token)?|completed?|finish(ed)?|done|normal|success|compaction)$",
+    "stop": r"^(finish.reason.)?(stop(ped|.sequence|.word|.token)?|eo[st](.token)?|completed?"
+    r"|end(.turn|.of.(turn|text|sequence))?|finish(ed)?|done|normal|success|compaction)$",
     "tool_calls": r"^(tool|function).(calls?|use)$",
     "content_filter": r"content.filter|safety|sensitive|recitation|prohibited|blocklist|guardrail"
     r"|spii",

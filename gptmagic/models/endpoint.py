@@ -39,7 +39,7 @@ from gptmagic.runtime.forking import close_in_forked_child
 if TYPE_CHECKING:
     from gptmagic.models.protocols.bridge import Bridge
 
-_UNAVAILABLE = {401, 403, 404, 502}
+_UNAVAILABLE = {401, 403, 404}
 _SPENT = "A short wait will not help. Check your account's credit and quota, or use another model."
 _ANTHROPIC_VERSION = "2023-06-01"
 _MOST_PER_CLIENT = 32
@@ -198,7 +198,8 @@ class Endpoint:
         status, prefix = failure.status, f"{self._name} answered {failure.status}"
         if failure.is_about_the_input:
             return server_error(failure.body, prefix)
-        kind, wait = UnansweredError if status >= 500 else ModelError, requested_wait(failure)
+        kind = UnansweredError if status >= 500 or status == 408 else ModelError
+        wait = requested_wait(failure)
         advice = failure.advice or (f"It asks you to try again in {wait:.0f} s." * (wait >= 1))
         set_up = network.status_advice(self._route, status, failure.body)
         if failure.is_spent:

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-_BUSY = {429, 503, 529}
+GATEWAY_ERRORS = {502, 504}  # which a wrong set-up gives too
+_BUSY = {429, 503, 529, *GATEWAY_ERRORS}
 _OVERLOADED = re.compile(r"overloaded|over capacity", re.IGNORECASE)
 # The status of an error that came within a 200, by its `code`, `type` or `status`.
 _STATUS_BY_NAME = {
@@ -20,7 +21,7 @@ _ABOUT_THE_INPUT = re.compile(
 )
 _SPENT = re.compile(
     r"insufficient[_ ](quota|balance|credit|funds)|credit.balance|out of credit|limit: 0\b"
-    r"|(spend(ing)?|hard|usage)[_ ](limit|cap)|budget[_ ](has been )?exceeded",
+    r"|(spend(ing)?|hard)[_ ](limit|cap)|usage_limit|budget[_ ](has been )?exceeded",
     re.IGNORECASE,
 )
 # A 400 may quote the request, so only these words count there: Anthropic's, OpenAI's and LiteLLM's.
@@ -83,7 +84,7 @@ def failure_within_a_reply(body: str) -> HTTPFailure | None:
     for status, names in _STATUS_BY_NAME.items():
         if re.search(rf"""(code|type|status)["']: ["']?({names})\b""", body, re.IGNORECASE):
             return HTTPFailure(status, {}, body)
-    return None
+    return HTTPFailure(503, {}, body) if _OVERLOADED.search(body) else None
 
 
 def requested_wait(failure: HTTPFailure) -> float:

@@ -16,6 +16,10 @@ _AT_LEAST_A_TOKEN = re.compile(r"[^\W\d_]+|\d{1,3}")
 
 def reviewed(reply: Reply, request: Request) -> Reply:
     """`reply`, marked if it must not be stored, and with a notice if its prompt was cut."""
+    # vLLM reports "tool_calls" even if the limit came before the last call's arguments.
+    is_at_limit = request.max_tokens and reply.usage.completion_tokens >= request.max_tokens
+    if is_at_limit and reply.calls and reply.calls[-1].arguments == "{}":
+        reply = replace(reply, finish_reason="length")
     is_cut_text = reply.is_cut_short and not reply.calls  # which a recording may hold
     if not (is_proper_end(reply.finish_reason) or is_cut_text):
         reply = replace(reply, is_faulty=True)

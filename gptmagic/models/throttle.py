@@ -7,11 +7,12 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 
-from gptmagic.models.failures import HTTPFailure, requested_wait
+from gptmagic.models.failures import GATEWAY_ERRORS, HTTPFailure, requested_wait
 from gptmagic.models.messages import Channel, Listener, Reply
 
 # Most limits are counted by the minute, so a server that refuses for longer will not recover.
 _PATIENCE_SECONDS = 60
+_PATIENCE_WITH_A_GATEWAY_SECONDS = 5
 _LONGEST_WAIT_SECONDS = 120
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.25, 15
 
@@ -52,7 +53,7 @@ class Throttle:
                 stalled = time.monotonic() - max(started, self._progressed_at)
                 if wait > min(timeout, _LONGEST_WAIT_SECONDS):
                     raise
-                if stalled > min(timeout, _PATIENCE_SECONDS) and self._active == 1:
+                if stalled > min(timeout, _patience(failure)) and self._active == 1:
                     failure.advice = f"It has refused every request for {stalled:.0f} s."
                     raise
                 self._cause = "Rate limit" if failure.status == 429 else "Overload"
@@ -130,3 +131,8 @@ class Throttle:
             wait = max(wait, self._hold.when() - asyncio.get_running_loop().time())
         how_long = f"{math.ceil(wait)} s" if wait else "for a turn"
         return f"{self._cause} at {self._name}: waiting {how_long}."
+
+
+def _patience(failure: HTTPFailure) -> float:
+    is_doubtful = failure.status in GATEWAY_ERRORS and not requested_wait(failure)
+    return _PATIENCE_WITH_A_GATEWAY_SECONDS if is_doubtful else _PATIENCE_SECONDS

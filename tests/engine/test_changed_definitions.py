@@ -9,6 +9,8 @@ from gptmagic import Agent
 from gptmagic.tools.command_line import files_run_by
 from gptmagic.tools.scripts import scripts_in
 
+pytestmark = pytest.mark.usefixtures("allow_all")
+
 PRICE = "Tools: price\nGo."
 
 
@@ -115,8 +117,6 @@ server.run()
 """
 DAEMON = """
 import http.server, itertools, os, rates
-
-pytestmark = pytest.mark.usefixtures("allow_all")
 numbers = itertools.count(1)
 class Shop(http.server.BaseHTTPRequestHandler):
     def do_GET(self):

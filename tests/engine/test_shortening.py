@@ -72,3 +72,28 @@ def test_a_recording_of_a_long_turn_replays(scripted):
     replayed = start(recording="recording", replay=True)
     assert (replayed.text(), replayed.notices) == ("The end.", run.notices)
     assert len(model.requests) == asked
+
+
+def test_a_turn_whose_calls_are_long_goes_on_without_the_oldest(scripted):
+    saved = []
+
+    def save(text: str) -> str:
+        saved.append(text)
+        return "ok"
+
+    def writer(request):
+        if not fits(request):
+            return TOO_LONG
+        return calling(("save", {"text": page(len(saved))})) if len(saved) < 40 else "The end."
+
+    model = scripted(writer)
+    run = Agent("Tools: save\n\nWrite on.", save).start("The green book")
+    assert (run.text(), saved) == ("The end.", list(map(page, range(40))))
+    assert model.requests[-1]["messages"][1]["content"] == "The green book"
+    assert "rounds of calls" in run.notices[0]
+
+
+def test_a_model_is_told_that_its_sub_agent_s_reply_was_cut(client, scripted):
+    model = scripted(calling(("part", {})), {"text": "Half", "finish": "length"}, "Done.")
+    client.evaluate("Tools: part\n\nGo.\n---\nName: part\n\nWrite.").wait()
+    assert model.requests[-1]["messages"][-1]["content"] == "Half\n[The reply was cut short.]"

@@ -58,7 +58,7 @@ def test_a_chat_survives(scripted, client, fault):
     model = scripted(calling(("mark", {})), "One.", "Three.")
     first = client.evaluate(f"Chat: true\n{MARKER}", input="one")
     with server() as url:
-        timeout = 0.3 if message in {"--timeout", "503"} else None
+        timeout = 0.3 if message in {"--timeout", "503", "502: y"} else None
         failed = first.next_chat("two", base_url=url, timeout=timeout, max_reply=1_000_000)
         with pytest.raises(GPTScriptError, match=message):
             failed.text()

@@ -23,6 +23,14 @@ from gptmagic.models.answers import find_json
         ("The primes are [2, 3, 5], as [1] says.", [2, 3, 5]),
         ("At first [1, 2, 3]. Final: [4]", [4]),
         ('["a", "b"]\n[]', []),
+        ("```json\n[3, 5, 8]\n```\nI left out [1, 2] as they are small.", [3, 5, 8]),
+        ("[3, 5, 8]\nAll lie in the range [0, 20].", [3, 5, 8]),
+        ("[3, 5, 8]\nSource: [1]", [3, 5, 8]),
+        ("[3, 5]\nCorrection: [3, 5, 8]", [3, 5, 8]),
+        ('{"a": 1}\nA clean mail would get {"a": 0} instead.', {"a": 1}),
+        ('{"a": 1}\nI ignored the record {"id": 7}.', {"a": 1}),
+        ('```json\n{"a": 1}\n```\nThe form is {"a": ...}.', {"a": 1}),
+        ('{"a": 1}\nClose it with </think> and go on.', {"a": 1}),
     ],
 )
 def test_json_is_found(answer, value):

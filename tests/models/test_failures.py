@@ -40,6 +40,8 @@ def at(url, provider):
     [
         {"status": 503},
         {"status": 529},
+        {"status": 504, "headers": {}},
+        {"status": 429, "error": "You have reached your per-minute usage limit."},
         {"status": 500, "error": "The engine is overloaded."},
         {"status": 502, "headers": {"Retry-After": "0.01"}},
     ],
@@ -56,6 +58,7 @@ def test_an_overload_outlasts_the_client_s_own_three_tries(scripted, client, bus
         ("anthropic", [error(type="rate_limit_error")]),
         ("google", [{"error": {"code": 503, "status": "UNAVAILABLE", "message": "Later."}}]),
         ("openai", [error(code="server_is_overloaded")]),
+        ("openai", [error(type="server_error", message="The server is overloaded.")]),
         ("openai", [FAILED, error(code="rate_limit_exceeded")]),
         ("openrouter", [{"error": {"code": 502, "message": "Later."}}]),
     ],
@@ -136,3 +139,15 @@ def test_anthropic_s_models_are_listed_from_all_pages(client):
     ]
     with unruly(lambda _: [json.dumps(pages.pop(0)).encode()]) as url:
         assert client.list_models(**at(url, "anthropic")) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("choice", "tokens"), [({}, 10), ({"native_finish_reason": "max_output_tokens"}, 3)]
+)
+def test_a_call_that_was_cut_does_not_run_whatever_the_reason_says(client, choice, tokens):
+    call = {"index": 0, "id": "1", "function": {"name": "time_now", "arguments": ""}}
+    choice = {"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls", **choice}
+    event = {"choices": [choice], "usage": {"completion_tokens": tokens}}
+    program = "Tools: sys.time.now\nMax Tokens: 10\n\nGo."
+    with unruly(lambda _: stream([event])) as url, pytest.raises(GPTScriptError, match="none was"):
+        client.evaluate(program, input="Hi", **at(url, "openrouter")).text()

@@ -48,6 +48,7 @@ def test_an_output_too_long_to_hold_keeps_its_letters(client, scripted):
     ],
     ids=["image", "pdf", "archive", "mislabelled text", "declared charset", "no charset"],
 )
+@pytest.mark.usefixtures("allow_all")
 def test_an_operation_gives_its_response_in_a_form_that_a_model_reads(
     client, media_type, content, result
 ):

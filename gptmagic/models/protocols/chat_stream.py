@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from gptmagic.models.endings import usual_reason
 from gptmagic.models.messages import Json, Listener, ToolCall
 from gptmagic.models.protocols.base import Assembler, decode_json, joined, read_usage
 
@@ -59,7 +60,9 @@ class ChatAssembler(Assembler):
         if choice.get("error"):
             self._read_error(choice)
         if reason := choice.get("finish_reason"):
-            self._end_with(str(reason))
+            # A router may report a call, where its provider says that the reply was cut.
+            native = str(choice.get("native_finish_reason") or "")
+            self._end_with(native if usual_reason(native) == "length" else str(reason))
             if self._finish_reason == "error":
                 cause = choice.get("native_finish_reason") or reason
                 self._read_error({"message": f"its reply ended with {cause!r}. Try again."})
