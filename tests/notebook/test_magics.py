@@ -168,7 +168,7 @@ def hooks_of(shell):
     return {
         "events": {name: list(handlers) for name, handlers in shell.events.callbacks.items()},
         "transformers": list(shell.input_transformers_cleanup),
-        "completers": list(shell.Completer.custom_matchers),
+        "completers": [*shell.Completer.custom_matchers, shell.Completer.completions],
         "displays": [shell.display_pub.publish, shell.display_pub.clear_output],
         "formatters": [{**each.type_printers, **each.deferred_printers} for each in printers],
         "magics": {kind: set(names) for kind, names in shell.magics_manager.magics.items()},

@@ -12,6 +12,7 @@ from gptmagic.errors import ContextOverflowError, ModelError, OptionError, Unans
 from gptmagic.models.endings import is_proper_end, usual_reason
 from gptmagic.models.failures import failure_within_a_reply
 from gptmagic.models.messages import (
+    TIER_FIELDS,
     Channel,
     Json,
     Listener,
@@ -242,7 +243,8 @@ class Assembler(ABC):
     def _read_service(self, response: Json) -> None:
         """Note which model answers, and in which tier."""
         self._response_model = str(response.get("model") or self._response_model)
-        self._tier |= tier_in(response)
+        if not TIER_FIELDS.keys().isdisjoint(response):  # this runs for every chunk
+            self._tier |= tier_in(response)
 
     def _end_with(self, reason: str) -> None:
         """A gateway may close the stream with "stop" after the model's own, worse reason."""
