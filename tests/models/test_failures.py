@@ -151,3 +151,10 @@ def test_a_call_that_was_cut_does_not_run_whatever_the_reason_says(client, choic
     program = "Tools: sys.time.now\nMax Tokens: 10\n\nGo."
     with unruly(lambda _: stream([event])) as url, pytest.raises(GPTScriptError, match="none was"):
         client.evaluate(program, input="Hi", **at(url, "openrouter")).text()
+
+
+def test_a_call_with_neither_arguments_nor_a_finish_reason_does_not_run(client):
+    call = {"index": 0, "id": "1", "function": {"name": "time_now", "arguments": ""}}
+    body = [*stream([{"choices": [{"delta": {"tool_calls": [call]}}]}]), b"data: [DONE]\n\n"]
+    with unruly(lambda _: body) as url, pytest.raises(GPTScriptError, match="broke off"):
+        client.evaluate("Tools: sys.time.now\n\nGo.", input="Hi", **at(url, "openrouter")).text()

@@ -29,6 +29,9 @@ class ChatAssembler(Assembler):
         self._details: list[Json] = []
 
     def _finished_calls(self) -> tuple[ToolCall, ...]:
+        # With no finish reason, a call that lost its arguments looks like one that needs none.
+        if self._calls and not (self._finish_reason or self._calls[-1].arguments):
+            self._is_done = False
         return tuple(
             ToolCall(c.id, joined([c.name]), joined(c.arguments).strip() or "{}", c.extra)
             for c in self._calls
