@@ -11,6 +11,7 @@ from gptmagic.engine.state import Outcome
 from gptmagic.engine.trace import Trace
 from gptmagic.errors import GPTScriptError, OptionError, ReplayError, UnansweredError
 from gptmagic.evals import scoring
+from gptmagic.evals.equality import is_equal
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.each_row import EachRow, Group, Row
 from gptmagic.sdk.inputs import Input, Rows, uses
@@ -158,14 +159,15 @@ class Comparison(EachRow):
     async def _score(self, trial: Trial, row: Row, run_context: RunContext) -> float:
         experiment, run = self.experiment, trial.run
         score, expected = experiment.score, experiment.expected[trial.row]
+        answer = scoring.scored_answer(run)
         if score is None:
-            answer = scoring.compared_part(run.answer, experiment.expect or "", expected)
+            answer = scoring.compared_part(answer, experiment.expect or "", expected)
             turn = row.group.turn
             if expected is None and not (turn.schema or turn.definition.json_response):
                 raise GPTScriptError(f"The row has no value for {experiment.expect!r}.")
-            return float(scoring.is_equal(answer, expected))
+            return float(is_equal(answer, expected))
         whole = experiment.rows.items[trial.row]
-        known = {"answer": run.answer, "expected": expected, "row": whole, "run": run}
+        known = {"answer": answer, "expected": expected, "row": whole, "run": run}
         arguments = {name: known[name] for name in experiment.score_arguments}
         if isinstance(score, Group):
             if "run" in arguments:
@@ -173,7 +175,7 @@ class Comparison(EachRow):
             input = Input().adding({**score.values.given, **arguments})
             judging = partial(self._judge, row._replace(group=score, input=input), run_context)
             trial.judge = await run_context.once((score, input.text, row.sample), judging)
-            return scoring.judged_score(trial.judge.answer)
+            return scoring.judged_score(trial.judge, score.turn.schema)
         result = await run_context.user_thread.call(partial(score, **arguments))
         if inspect.isawaitable(pending := result):
             result = await run_context.user_thread.wait_for(lambda: pending)

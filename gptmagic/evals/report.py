@@ -33,6 +33,7 @@ class Result:
         for trial in trials:
             if trial.score is not None:
                 self.rows[trial.row].append(trial.score)
+        self.means = {row: math.fsum(scores) / len(scores) for row, scores in self.rows.items()}
         self.score = statistics.estimate(list(self.rows.values()))
         self.failed = sum(trial.has_failed for trial in trials)
         self.unscored = sum(trial.score is None for trial in trials)
@@ -194,8 +195,7 @@ class Report(Batch):
         """Each two variants that share a row, with the one that is ahead first."""
         found = []
         for one, other in combinations(self.results, 2):
-            shared = [row for row in one.rows if row in other.rows]
-            if gaps := statistics.differences((one.rows[row], other.rows[row]) for row in shared):
+            if gaps := statistics.differences(one.means, other.means):
                 is_behind = math.fsum(gaps) < 0
                 found.append((other, one, [-g for g in gaps]) if is_behind else (one, other, gaps))
         p_values = statistics.holm([statistics.p_value(gaps) for *_, gaps in found])

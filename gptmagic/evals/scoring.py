@@ -1,15 +1,18 @@
 """How an answer gets its score: by equality, from a function, or from a judge's answer."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 from gptmagic.errors import GPTScriptError, OptionError
+from gptmagic.evals.equality import as_label
+from gptmagic.models.answers import without_thought
 from gptmagic.runtime.values import fields_of, unwrap
 from gptmagic.sdk.run import Run
+from gptmagic.sdk.schema import Schema
 from gptmagic.wording import one_line, suggestion
 
 ARGUMENTS = ("answer", "expected", "row", "run")
@@ -48,6 +51,12 @@ def wanted_arguments(scorer: Callable[..., object], *, has_expected: bool) -> li
     return wanted
 
 
+def scored_answer(run: Run) -> object:
+    """The answer of `run` as a scorer sees it, which is without the model's thinking."""
+    answer = run.answer
+    return without_thought(answer).strip() if answer is run.text() else answer
+
+
 def compared_part(answer: object, column: str, expected: object) -> object:
     """A typed answer's field of the `column`'s name. Any other answer is compared whole."""
     fields = fields_of(answer) or {}
@@ -55,27 +64,6 @@ def compared_part(answer: object, column: str, expected: object) -> object:
     if fields_of(expected) is not None and column not in fields:
         return answer
     return fields.get(column, folded.get(column.casefold(), answer))
-
-
-def is_equal(answer: object, expected: object) -> bool:
-    """Whether they are equal, ignoring case and surrounding space. "4" equals the number 4."""
-    answer, expected = unwrap(answer), unwrap(expected)
-    if isinstance(answer, Mapping) and isinstance(expected, Mapping):
-        has_same_keys = answer.keys() == expected.keys()
-        return has_same_keys and all(is_equal(answer[key], expected[key]) for key in expected)
-    if isinstance(answer, list | tuple) and isinstance(expected, list | tuple):
-        return len(answer) == len(expected) and all(map(is_equal, answer, expected))
-    if isinstance(answer, str) != isinstance(expected, str):
-        with suppress(ArithmeticError):  # one is no number
-            return Decimal(str(answer)) == Decimal(str(expected))
-    return answer == expected or as_label(answer) == as_label(expected)
-
-
-def as_label(value: object) -> str:
-    """The text that is the same for equal values."""
-    value = unwrap(value)
-    is_whole = isinstance(value, float) and value.is_integer()
-    return (f"{value:.0f}" if is_whole else str(value)).strip().casefold()
 
 
 def as_score(result: object) -> float:
@@ -86,8 +74,17 @@ def as_score(result: object) -> float:
     raise GPTScriptError(f"It gave {one_line(repr(result))}, not a bool or a number from 0 to 1.")
 
 
-def judged_score(answer: object) -> float:
+def check_judge(schema: Schema | None) -> None:
+    """Refuse a judge's `schema` that cannot be read in exactly one way."""
+    fields = schema.schema.get("properties", {}) if schema else {}
+    numbers = [n for n, f in fields.items() if f.get("type") in ("integer", "number", "boolean")]
+    if fields and "score" not in fields and len(numbers) != 1:
+        raise OptionError("The judge's schema needs one verdict. Name that field `score`.")
+
+
+def judged_score(judge: Run, schema: Schema | None) -> float:
     """A judge's answer: a word, a number, or a record with a `score` or one such field."""
+    answer = scored_answer(judge)
     if fields := fields_of(answer):
         numbers = [value for value in fields.values() if isinstance(value, Real)]
         answer = fields.get("score", numbers[0] if len(numbers) == 1 else answer)

@@ -5,14 +5,16 @@ fixed seed and sorted input, so that equal scores give equal figures in any orde
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from operator import mul
 from random import Random
 from statistics import NormalDist, fmean, quantiles
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 Row = Sequence[float]
+Key = TypeVar("Key")
+Confusion = Mapping[tuple[str, str], float]  # how often each (expected, answered) pair came up
 
 ALPHA = 0.05
 _Z = NormalDist().inv_cdf(1 - ALPHA / 2)
@@ -27,6 +29,13 @@ class Estimate(NamedTuple):
     high: float
 
 
+class LabelScores(NamedTuple):
+    n: float  # how often the label was expected
+    precision: float
+    recall: float
+    f1: float
+
+
 def estimate(rows: Sequence[Row]) -> Estimate:
     """The mean of the rows' means: with Wilson's interval for right or wrong, else a bootstrap."""
     means = list(map(fmean, rows))
@@ -38,9 +47,9 @@ def estimate(rows: Sequence[Row]) -> Estimate:
     return _bootstrap(means, 0.0) if _can_resample(means) else _wilson(fmean(means), len(means))
 
 
-def differences(pairs: Iterable[tuple[Row, Row]]) -> list[float]:
-    """By how much the first of each pair is ahead."""
-    return [round(fmean(first) - fmean(second), _DIGITS) for first, second in pairs]
+def differences(first: Mapping[Key, float], second: Mapping[Key, float]) -> list[float]:
+    """By how much `first` is ahead on each row that both have. Each maps a row to its mean."""
+    return [round(mean - second[row], _DIGITS) for row, mean in first.items() if row in second]
 
 
 def estimate_difference(gaps: Sequence[float]) -> Estimate:
@@ -80,6 +89,37 @@ def holm(p_values: Sequence[float]) -> list[float]:
         highest = max(highest, p_values[position] * (len(p_values) - rank))
         adjusted[position] = min(highest, 1.0)
     return adjusted
+
+
+def kappa(pairs: Confusion) -> float:
+    """Cohen's kappa. It is NaN if fewer than two labels came up."""
+    expected, answered = _margins(pairs)
+    total = math.fsum(pairs.values())
+    missed = math.fsum(count for (one, other), count in pairs.items() if one != other)
+    by_chance = math.fsum(count * (total - answered[label]) for label, count in expected.items())
+    return 1 - missed * total / by_chance if len(expected | answered) > 1 else math.nan
+
+
+def by_label(pairs: Confusion) -> dict[str, LabelScores]:
+    """The scores of each label that was expected or answered, in order. 0 of 0 counts as 0."""
+    expected, answered = _margins(pairs)
+    scores = {}
+    for label in sorted(expected | answered):
+        right, wanted, given = pairs.get((label, label), 0), expected[label], answered[label]
+        precision, recall = (right / given, right / wanted) if right else (0.0, 0.0)
+        scores[label] = LabelScores(wanted, precision, recall, 2 * right / (wanted + given))
+    return scores
+
+
+def _margins(pairs: Confusion) -> tuple[dict[str, float], dict[str, float]]:
+    """How often each label that came up was expected, and how often it was answered."""
+    seen = {pair: count for pair, count in pairs.items() if count}
+    expected: dict[str, float] = {label: 0 for pair in seen for label in pair}
+    answered = dict(expected)
+    for (wanted, given), count in seen.items():
+        expected[wanted] += count
+        answered[given] += count
+    return expected, answered
 
 
 def _wilson(share: float, size: float) -> Estimate:

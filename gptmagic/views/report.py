@@ -8,8 +8,9 @@ from statistics import fmean
 
 from gptmagic.engine.events import CallChat
 from gptmagic.evals.comparison import Experiment, Trial
+from gptmagic.evals.equality import as_label
 from gptmagic.evals.report import Difference, Report, Result
-from gptmagic.evals.scoring import as_label, compared_part
+from gptmagic.evals.scoring import compared_part
 from gptmagic.models.messages import Usage
 from gptmagic.runtime.masking import masked
 from gptmagic.runtime.values import fields_of, unwrap, without_addresses

@@ -13,7 +13,7 @@ import pytest
 from gptmagic import Agent, GPTScriptError, compare
 from gptmagic.errors import AbortError, ReplayError
 from gptmagic.evals.compare import experiment_of, start
-from gptmagic.evals.scoring import is_equal, judged_score
+from gptmagic.evals.equality import is_equal
 from gptmagic.sdk.current import current_session
 from gptmagic.sdk.inputs import Rows
 from tests.support import calling, eventually
@@ -223,14 +223,6 @@ def test_a_judge_keeps_its_model_and_is_counted_apart(scripted):
     assert (report.summary().tokens[0], report.usage.total_tokens) == (4 * 18, 6 * 18)
     with pytest.raises(ReplayError):
         compare(Agent(SORT, model="poor"), ROWS[:1], "team", score=judge, replay=True)
-
-
-@pytest.mark.parametrize(
-    ("answer", "score"),
-    [("NO", 0), ("0.25", 0.25), (True, 1), ({"score": 0.5, "words": 9}, 0.5), (Verdict("x"), 0)],
-)
-def test_what_a_judge_may_answer(answer, score):
-    assert judged_score(answer) == score
 
 
 def test_one_budget_covers_all_variants_evenly(scripted):

@@ -16,7 +16,7 @@ from gptmagic.evals import statistics
 from gptmagic.evals.statistics import differences, estimate, estimate_difference, holm, p_value
 
 GRADES = np.random.default_rng(1).beta(4, 2, (2, 40)).round(2).tolist()
-GAPS = differences(([one], [other]) for one, other in zip(*GRADES, strict=True))
+GAPS = differences(*(dict(enumerate(grades)) for grades in GRADES))
 
 
 def resampled(*samples, statistic=np.mean):
@@ -98,6 +98,7 @@ def test_intervals_cover_the_truth_about_95_times_in_100(is_graded, repeat, monk
         first, second = ([samples(c * skill) for c in chances] for skill in (1, 0.8))
         _, low, high = estimate(first)
         scores.append(low <= truth <= high)
-        _, low, high = estimate_difference(differences(zip(first, second, strict=True)))
+        means = (dict(enumerate(map(fmean, rows))) for rows in (first, second))
+        _, low, high = estimate_difference(differences(*means))
         gaps.append(low <= truth * 0.2 <= high)
     assert (fmean(scores), fmean(gaps)) == pytest.approx((0.95, 0.95), abs=0.035)
