@@ -12,6 +12,7 @@ GPTScriptError
 ├── ToolError         a tool failed; a model that called it is told and goes on
 │   ├── DeniedError
 │   └── Retry
+├── CaseError         an agent under test made a call that its case lacks
 ├── QuestionError     nobody could answer a question
 ├── LimitError        the run went past one of its limits
 └── AbortError        the run was stopped by its user or by `sys.abort`
@@ -92,6 +93,10 @@ class DeniedError(ToolError):
 
 class Retry(ToolError):
     """Raise it in an output filter or a schema's validator: the model hears why and tries again."""
+
+
+class CaseError(GPTScriptError):
+    """An agent under test made a call that its case lacks. No model is told, so none can go on."""
 
 
 class QuestionError(GPTScriptError):

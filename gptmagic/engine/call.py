@@ -117,7 +117,7 @@ class Call(CallBase):
     async def _perform(self, message: str) -> Outcome:
         if self.entry.edit:
             self.input = self._standing_input(message)
-        if credentials := links_in_role(self.tool, Role.CREDENTIAL):
+        if (credentials := links_in_role(self.tool, Role.CREDENTIAL)) and self._needs_credentials:
             self.env = await with_credentials(self, credentials, self._obtain_credential)
         await self._discover_tools()
         definition = self.tool.definition
@@ -133,9 +133,17 @@ class Call(CallBase):
             raise self.mismatch()
         return await self._run_body(self.body)
 
+    @property
+    def _needs_credentials(self) -> bool:
+        """In a test a prompt's tools do not run, but its MCP servers must list their tools."""
+        if self.has_effects or not self.stand_in:
+            return True
+        return any(tool.discovers_tools for tool in self.tool.reachable())
+
     async def _run_body(self, body: Body) -> Outcome:
         await self.refresh_context()
-        if not self.is_confined and (approval := body.approval(self)):
+        is_harmless = self.is_confined or (self.stand_in and not self.has_effects)
+        if not is_harmless and (approval := body.approval(self)):
             verdict = await self.allow(approval, is_editable=bool(self.arguments))
             edited = verdict.input if verdict.code is None else {"code": verdict.code}
             if edited is not None:

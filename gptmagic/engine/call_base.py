@@ -16,6 +16,7 @@ from gptmagic.engine.journal import Entry, Journal, Past
 from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.engine.request import AnswerFormat
 from gptmagic.engine.run_context import RunContext
+from gptmagic.engine.stand_in import StandIn
 from gptmagic.engine.state import Frame, Outcome, SubCall
 from gptmagic.engine.workspace import Visit
 from gptmagic.errors import (
@@ -95,6 +96,9 @@ class CallBase(ABC):
         self.was_cut_short = False
         self.journal: Journal = parent.journal if parent else run_context.journal
         self.entry: Entry = self._enter()
+        # What is no step, such as the listing of a server's tools, is not in a case.
+        is_in_run = self.journal is run_context.journal
+        self.stand_in: StandIn | None = run_context.stand_in if is_in_run else None
         self.past: Past = past or (parent.follows if parent else run_context.past)
         self.follows: Past = self.past  # and then the steps within it, as they end
         self.visit: Visit | None = None
@@ -287,7 +291,7 @@ class CallBase(ABC):
             entry = caller.child(self.name, self.secrets.hide(self.input))
         else:
             entry = self.journal.enter_prompt(caller, self.name, self.input)
-        entry.kind, entry.input = self.kind, self.input
+        entry.kind, entry.input, entry.has_effects = self.kind, self.input, self.has_effects
         entry.definition = self.run_context.definitions.fingerprint(self.tool)
         entry.definition += CONFINED * self.is_confined
         if self.body is None:

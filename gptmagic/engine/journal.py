@@ -106,6 +106,8 @@ class Entry:
     past: int = 0  # the part of its `Past` on which its result depends
     generation: int = 0  # of the run in which it last ran, or was reused by the user's choice
     changes: Changes | None = None  # to the workspace; for a run, what that held at the start
+    has_effects: bool = False  # its tool has, so that a test case holds its result
+    is_from_case: bool = False  # a test case gave its result, and its tool did not run
     has_outer_effect: bool = False  # which no fork can undo
     is_version_2: bool = False  # from a file that knows no `uses`, `past` or `changes`
     children: list["Entry"] = field(default_factory=list)

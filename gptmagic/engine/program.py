@@ -116,11 +116,13 @@ def first_call(
     input: str,
     frame: Frame | None = None,
     answer_format: AnswerFormat | None = None,
+    after: Call | None = None,
 ) -> Call:
-    """The call that takes one turn of the program."""
+    """The call that takes one turn of the program, `after` any turn that this run has taken."""
     link, colleagues = starting_point(entry)
-    check_breakpoints(run_context, entry)
-    call = Call(run_context, link, input, frame=frame)
+    if after is None:
+        check_breakpoints(run_context, entry)
+    call = Call(run_context, link, input, frame=frame, past=after.follows if after else None)
     call.colleagues = colleagues
     call.answer_format = answer_format
     if frame and not (frame.sub_calls or link.tool.definition.chat):

@@ -105,6 +105,16 @@ def user_message(text: str) -> Message:
     return Message("user", as_content(text))
 
 
+def arguments_of(input: str) -> Json:
+    """A call's arguments by name. Plain text, such as a sub-agent's task, is named `input`."""
+    match json_fields(input):
+        case {"defaultPromptParameter": str(plain), **others} if not others:
+            return {"input": plain} if plain else {}
+        case fields if fields:
+            return fields
+    return {} if "".join(input.split()) in {"", "{}"} else {"input": str(input)}
+
+
 def parameter_schema(tool: Tool) -> Json:
     """The tool's JSON schema. It always has `properties`, which some servers demand."""
     schema = {"type": "object", "properties": {}, **(tool.definition.args or {})}

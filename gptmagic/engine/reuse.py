@@ -181,7 +181,7 @@ def _relevant(call: CallBase, past: Past, changes: Changes | None) -> int:
 
 def _has_run(entry: Entry) -> bool:
     is_answered = entry.edit is not None and entry.edit.output is not None
-    return not (is_answered or isinstance(entry.output, DeniedError))
+    return not (is_answered or entry.is_from_case or isinstance(entry.output, DeniedError))
 
 
 def _stays_within(call: CallBase) -> bool:

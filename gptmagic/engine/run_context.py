@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 from gptmagic.engine import questions
 from gptmagic.engine.asking import Asking
 from gptmagic.engine.budget import Budget
+from gptmagic.engine.case import Case
 from gptmagic.engine.definitions import Definitions
 from gptmagic.engine.events import CallConfirm, CallEvent, CallProgress, CallStart, Event, Prompt
 from gptmagic.engine.journal import Entry, Journal, Past
 from gptmagic.engine.questions import Verdict
+from gptmagic.engine.stand_in import StandIn
 from gptmagic.engine.workspace import Workspace
 from gptmagic.errors import GPTScriptError
 from gptmagic.language.program import Tool
@@ -40,6 +42,7 @@ class Caller(Protocol):
     id: str
     depth: int
     follows: Past
+    stand_in: StandIn | None
 
     def depends_on(self, files: Iterable[Path]) -> None: ...
 
@@ -78,6 +81,7 @@ class RunContext:
     """One run, which for a chat is one turn. Its calls take their places below `entry`.
 
     Its `notices` go to the next call that starts. `parts` stop the runs that are part of it.
+    A run that tests a case has a `stand_in` for its tools. A chat's `earlier_turns` are a case.
     """
 
     journal: Journal
@@ -115,6 +119,8 @@ class RunContext:
         self.caller: Caller | None = batch.caller if batch else call
         self.depth: int = batch.depth if batch else call.depth + 1 if call else 0
         self.past: Past = batch.past if batch else call.follows if call else Past()
+        self.stand_in: StandIn | None = call.stand_in if call else None
+        self.earlier_turns: Case | None = None
         self.owns_questions = not (parent and parent.takes_questions)
         self.asking: Asking = (
             Asking(options.step) if self.owns_questions or not outer else outer.asking

@@ -1,4 +1,7 @@
-"""The one point that every step passes: there it is reused, paused, edited and recorded."""
+"""The one point that every step passes: there it is reused, paused, edited and recorded.
+
+In a test, it is also where a call gets its result from the case.
+"""
 
 import json
 import time
@@ -22,12 +25,15 @@ from gptmagic.tools.base import CallKind, ChatFinished, Pause
 async def tool_step(
     call: CallBase, input: str, perform: Callable[[str], Awaitable[Outcome]]
 ) -> Outcome:
-    """The outcome of `call` on `input`, which `perform` gives unless the journal or user does."""
+    """The outcome of `call` on `input`. The journal, the user or a case may spare `perform`."""
     entry = call.entry
     entry.input = input
     earlier, past = reuse.recall(call, entry), call.follows
     try:
         output = await _intercept(call, entry, earlier)
+        if output is None and call.stand_in:
+            output = call.stand_in.result(call, entry)
+            entry.is_from_case = output is not None
         if isinstance(output, ToolError):
             raise type(output)(*output.args)
         if output is None:
@@ -110,7 +116,7 @@ async def _intercept(call: CallBase, entry: Entry, earlier: Entry | None) -> Ste
     elif answer is not None:
         is_valid = has_result
     elif has_effects:
-        is_valid = await reuse.may_reuse(call, earlier)
+        is_valid = not call.stand_in and await reuse.may_reuse(call, earlier)
     else:  # it always runs, for the sake of the steps within it
         call.journal.record(entry)
         if has_result:

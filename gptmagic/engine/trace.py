@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gptmagic.engine import events as ev
 from gptmagic.engine.events import CallState
+from gptmagic.engine.request import arguments_of
 from gptmagic.language.reference import compact_json, json_fields
 from gptmagic.models.messages import Channel, Json, Reply, Usage
 from gptmagic.runtime.attachments import without_data
@@ -64,6 +65,11 @@ class CallRecord:
     children: list["CallRecord"] = field(default_factory=list, repr=False)
     # Its requests and its children, in the order in which they started.
     timeline: list["Exchange | CallRecord"] = field(default_factory=list, repr=False)
+
+    @property
+    def arguments(self) -> Json:
+        """Its input by name, as a `Step` and a test case have it."""
+        return arguments_of(self.input)
 
     @property
     def cached(self) -> bool:

@@ -99,7 +99,8 @@ def steps_for_a_judge(run: Run) -> list[dict[str, Any]]:
     """Each reply and each tool call. What a request sent would only repeat them."""
     return [
         {"kind": step.kind, "name": step.name}
-        | ({"input": step.input} if step.kind == "tool" else {})
+        | ({"input": step.input, "arguments": step.arguments} if step.kind == "tool" else {})
         | ({"output": step.output} if step.error is None else {"error": step.error})
+        | ({"calls": step.calls} if step.calls else {})
         for step in run.steps
     ]

@@ -14,7 +14,6 @@ from gptmagic.engine.state import Frame, Outcome
 from gptmagic.errors import (
     AbortError,
     GPTScriptError,
-    OptionError,
     ReplayError,
     UnansweredError,
     UnavailableError,
@@ -22,6 +21,7 @@ from gptmagic.errors import (
 from gptmagic.models.messages import Request
 from gptmagic.options import Options
 from gptmagic.runtime.snapshots import Snapshot
+from gptmagic.sdk.conversations import inputs_of_rows
 from gptmagic.sdk.inputs import Input, ParameterValues, Rows
 from gptmagic.sdk.run import Owner, Run
 from gptmagic.sdk.summary import summary
@@ -116,8 +116,6 @@ class EachRow(Task):
     async def load(self) -> None:
         for group, turn in self._turns.items():
             await turn.load(self._bases[group])
-            if turn.definition.chat:
-                raise OptionError("A chat cannot run for each row. Remove 'Chat: true'.")
 
     async def run_rows(self, run_context: RunContext) -> None:
         """All rows are checked before any is run. Those that a stop leaves out fail."""
@@ -149,7 +147,7 @@ class EachRow(Task):
         if (key := (row.group, row.sample)) not in self._options:
             base = self._bases[row.group]
             self._options[key] = base.changed(input="", sample=base.sample + row.sample)
-        context = run_context.for_row(self._options[key], kind, row.input.text)
+        context = run_context.for_row(self._options[key], kind, row.input.key)
         context.namespace.start_row(self._variables[row.group][1])
         turn = replace(self._turns[row.group], opening=row.input)
         return Run(self._session, turn, context, row.label)
@@ -173,10 +171,10 @@ class EachRow(Task):
         """Equal rows get different numbers, which makes each a sample of its own."""
         entry, text = self._turns[group].entry, input_text(self._bases[group].input)
         assert entry
-        inputs = group.values.inputs(entry, text, group.rows)
+        inputs = inputs_of_rows(group.values, entry, text, group.rows)
         rows, seen = [], Counter[str]()
         for position, (label, input) in enumerate(zip(group.rows.labels, inputs, strict=True)):
-            rows.append(Row(group, position, label, input, seen[key := digest(input.text)]))
+            rows.append(Row(group, position, label, input, seen[key := digest(input.key)]))
             seen[key] += 1
         return rows
 
@@ -186,7 +184,7 @@ class EachRow(Task):
         self.started.append(run := self.kept.get(at) or self.new_run(row, run_context, "row"))
         try:
             if at in self.kept:
-                run_context.entry.adopt(run.lifecycle.context.entry, row.input.text)
+                run_context.entry.adopt(run.lifecycle.context.entry, row.input.key)
             else:
                 await (run.lifecycle.drive(refusal) if refusal else self.attempt(row.group, run))
         finally:

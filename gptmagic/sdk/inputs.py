@@ -5,9 +5,10 @@ import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import ModuleType
+from types import MappingProxyType, ModuleType
 from typing import Any
 
+from gptmagic.engine.case import Case
 from gptmagic.engine.program import input_text, starting_point
 from gptmagic.engine.run_context import RunContext
 from gptmagic.errors import OptionError
@@ -29,6 +30,7 @@ from gptmagic.tools.simple import Forward
 from gptmagic.wording import one_line, suggestion
 
 _MOST_FILES = 20  # a longer list of paths is there for its names
+NO_FIELDS: Mapping[str, object] = MappingProxyType({})  # an item that fills no parameter
 
 
 @interning("text")
@@ -36,12 +38,22 @@ _MOST_FILES = 20  # a longer list of paths is there for its names
 class Input:
     """A program's input, `warnings` on what did not reach it whole, and the `files` that it names.
 
-    The paths of those files stay in the text, for the tools that expect a path.
+    The paths of those files stay in the text, for the tools that expect a path. The input of a
+    whole conversation has the user's `later` messages, and that of a test has its `case`.
     """
 
     text: str = ""
     warnings: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
+    later: tuple["Input", ...] = ()
+    case: Case | None = None
+
+    @property
+    def key(self) -> str:
+        """What tells one row from another."""
+        if self.case:
+            return input_text([self.text, self.case.as_row()])
+        return input_text([m.text for m in (self, *self.later)]) if self.later else self.text
 
     @classmethod
     def of(cls, value: object) -> "Input":
@@ -144,20 +156,26 @@ class ParameterValues:
             if name.lower() not in map(str.lower, declared):
                 advice = suggestion(name, declared) or f" Add 'Param: {name}: what it is'."
                 raise OptionError(f"The program has no parameter {name!r}.{advice}")
-        return _select(self.given, declared)
+        return select(self.given, declared)
 
     def input(self, entry: Tool, text: str) -> Input:
         """The input `text` with the parameters that it lacks or that are `given`."""
-        return Input(text).adding(self._values(entry, text, _declared(entry)))
+        return Input(text).adding(self._values(entry, text, parameters_of(entry)))
 
     def missing(self, entry: Tool, text: str) -> list[str]:
-        declared = _declared(entry)
+        declared = parameters_of(entry)
         known = _in_text(text, declared) | self._values(entry, text, declared)
         return [name for name in declared if name not in known]
 
+    def completed(self, entry: Tool, text: str) -> Input:
+        """The input `text` with the parameters that it lacks. Those that it has stay."""
+        declared = parameters_of(entry)
+        own, values = _in_text(text, declared), self._values(entry, text, declared)
+        return Input(text).adding({n: value for n, value in values.items() if n not in own})
+
     def inputs(self, entry: Tool, text: str, rows: Rows) -> list[Input]:
         """The input of each row. Only the fields that the parameters name leave a row."""
-        declared = _declared(entry)
+        declared = parameters_of(entry)
         own = self._of_rows(entry, text, rows) if declared else []
         in_rows = {name for values in own for name in values}
         # A variable with the name of a column is a leftover, and must not fill that column's gaps.
@@ -175,29 +193,31 @@ class ParameterValues:
         return inputs
 
     def _values(self, entry: Tool, text: str, wanted: Collection[str]) -> dict[str, object]:
-        declared = _declared(entry)
+        declared = parameters_of(entry)
         given = self.given_to(declared)
         known = _in_text(text, declared) | given
-        variables, answers = self._variables(entry), _select(self.answers, declared)
+        variables, answers = self._variables(entry), select(self.answers, declared)
         found = {name: answers[name] for name in wanted if name in answers} | variables
         return {n: found[n] for n in wanted if n in found and n not in known} | given
 
     def _variables(self, entry: Tool) -> dict[str, object]:
         if starting_point(entry)[0].tool.is_remote:
             return {}
-        found = ((n, self.variables[n]) for n in _declared(entry) if n in self.variables)
+        found = ((n, self.variables[n]) for n in parameters_of(entry) if n in self.variables)
         return {n: value for n, value in found if not _is_code(value)}
 
     def _of_rows(self, entry: Tool, text: str, rows: Rows) -> list[dict[str, object]]:
         """The parameters that each row supplies."""
-        declared, free = _declared(entry), self._free(entry, text, rows)
+        declared, free = parameters_of(entry), self._free(entry, text, rows)
         supplied = []
         for position, item in enumerate(rows.items):
             beside = rows.beside[position] if rows.beside else {}
-            named = _select(beside, declared)
-            fields = _select(fields_of_row(item), declared)
-            if fields or (beside and _select({list(beside)[-1]: item}, declared)):
+            named = select(beside, declared)
+            fields = select(fields_of_row(item), declared)
+            if fields or (beside and select({list(beside)[-1]: item}, declared)):
                 supplied.append(named | fields)
+            elif item is NO_FIELDS:
+                supplied.append(named)
             elif isinstance(item, Mapping):
                 raise OptionError(
                     f"No parameter ({', '.join(declared)}) is among the row's fields "
@@ -210,9 +230,9 @@ class ParameterValues:
 
     def _free(self, entry: Tool, text: str, rows: Rows) -> list[str]:
         """The parameters that a plain item may fill, the likeliest first."""
-        declared, variables = _declared(entry), self._variables(entry)
-        taken = _select({**json_fields(text), **self.given}, declared)
-        answered = _select(self.answers, declared)
+        declared, variables = parameters_of(entry), self._variables(entry)
+        taken = select({**json_fields(text), **self.given}, declared)
+        answered = select(self.answers, declared)
 
         def rank(name: str) -> tuple[bool, bool, bool]:
             is_set = name in variables
@@ -233,11 +253,11 @@ def _are_column_names(items: list[object], source: object) -> bool:
     )
 
 
-def _declared(entry: Tool) -> dict[str, Any]:
+def parameters_of(entry: Tool) -> dict[str, Any]:
     return starting_point(entry)[0].tool.definition.parameters
 
 
-def _select(values: Mapping[Any, object], declared: Iterable[str]) -> dict[str, object]:
+def select(values: Mapping[Any, object], declared: Iterable[str]) -> dict[str, object]:
     """Those of `values` that are `declared`, in that spelling. An exact match comes first."""
     folded = {str(name).lower(): value for name, value in values.items()}
     return {n: values.get(n, folded[n.lower()]) for n in declared if n.lower() in folded}
@@ -248,7 +268,7 @@ def _in_text(text: str, declared: Collection[str]) -> dict[str, object]:
     fields = json_fields(text)
     if text.strip() not in {"", "{}"} and not fields and len(declared) == 1:
         return dict.fromkeys(declared, text)
-    return _select(fields, declared)
+    return select(fields, declared)
 
 
 def _whole(item: object, common: Input) -> Input:

@@ -72,6 +72,9 @@ class Planning(Task):
         fork._begin()
         return fork
 
+    def answer_as_data(self, answer: str) -> object:
+        return answer
+
     def _begin(self) -> None:
         self._known_tools = self._find_tools()
         self._body = self._new_body(self._start.copy())

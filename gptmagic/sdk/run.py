@@ -19,9 +19,11 @@ from gptmagic.engine.workspace import Workspace
 from gptmagic.errors import GPTScriptError, OptionError, warn
 from gptmagic.models.answers import parse_answer
 from gptmagic.models.messages import Channel, Usage
-from gptmagic.options import Options
+from gptmagic.options import Location, Options
 from gptmagic.runtime.aborting import starts_runs, waits_for_run
 from gptmagic.runtime.threads import is_awaited
+from gptmagic.sdk.case_file import SavedCase, append_case
+from gptmagic.sdk.case_taking import conversation_so_far, whole_case
 from gptmagic.sdk.event_log import Handler
 from gptmagic.sdk.lifecycle import Lifecycle
 from gptmagic.sdk.steps import Fork, Step, steps_below
@@ -235,6 +237,8 @@ class Run:
         given = {**kept, **options, "input": input}
         new = self._session.prepare(given, after=old, workspace=workspace)
         new.namespace.start_next_turn(old.namespace)
+        has_spoken = not self.error and old.entry.children
+        new.earlier_turns = conversation_so_far(self._lineage) if has_spoken else old.earlier_turns
         if not new.options.resume and new.entry is new.journal.root:
             new.use_journal(old.journal.next_turn())
         task = lifecycle.task.resumed(lifecycle.outcome.frame)
@@ -268,7 +272,17 @@ class Run:
         new = self._session.prepare({**fresh, **fork.options}, after=old)
         new.use_journal(fork.journal(old.journal, old.entry, old.secrets, old.options, new.options))
         new.namespace.start_fork(old.namespace)
+        new.earlier_turns = old.earlier_turns
         return type(self)(self._session, task, new, self.label, self)
+
+    @waits_for_run
+    def save_case(self, file: Location, name: str = "") -> SavedCase:
+        """Wait for the end, and append this run to `file` as a test case, for `compare`.
+
+        A turn of a chat is saved with all earlier turns. A report shows the case under its `name`.
+        """
+        self._wait_for_end()
+        return append_case(file, whole_case(self._lineage, str(name)))
 
     def abort(self, reason: GPTScriptError | None = None) -> None:
         """Stop the run, its functions and processes. It fails with `reason` or an `AbortError`."""
@@ -290,6 +304,11 @@ class Run:
         """An agent's call and a batch give their `answer`, and any other run its `text()`."""
         is_typed = self.lifecycle.task.is_typed
         return self._when_done(lambda: self.answer if is_typed else self.text()).__await__()
+
+    @property
+    def _lineage(self) -> list[Lifecycle]:
+        """This run, and then those that it is a fork of."""
+        return [self.lifecycle, *(self.parent._lineage if self.parent else ())]
 
     def _wait_for_end(self) -> None:
         with self._context.asking.present("waiter"):

@@ -132,6 +132,7 @@ class Session:
             context.asking.promised = {kind for name, kind in _QUESTIONS.items() if own.get(name)}
         if resumed:
             context.namespace.resume(resumed.namespace)
+            context.earlier_turns = resumed.earlier_turns
         if call and not (options.resume or options.save_state):
             with _nesting:  # a function's threads may start runs at once, each in its own place
                 context.use_journal(call.journal, call.entry.child("run"))

@@ -6,13 +6,17 @@ from typing import Any, Literal
 
 from gptmagic.engine.edits import make_edit, plain_input, plain_output, refuse_mask
 from gptmagic.engine.journal import Change, Edit, Entry, Journal, same_input
+from gptmagic.engine.request import arguments_of
 from gptmagic.errors import OptionError, ToolError
+from gptmagic.language.naming import model_name
 from gptmagic.language.reference import json_fields
-from gptmagic.models.messages import Json
+from gptmagic.models.messages import Json, Reply
 from gptmagic.options import Options, checked_options
 from gptmagic.runtime.masking import Secrets, map_texts
 from gptmagic.tools.base import CallKind
 from gptmagic.wording import one_line
+
+_PARTS = (CallKind.CONTEXT, CallKind.FILTER)
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,6 +27,10 @@ class Step:
     is a dict with its `messages`. Its `output` is the reply's text or, if the model asked for
     calls, a dict of `text` and `calls`. A step that failed has an `error` instead. `instructions`
     are those of the prompt that it is, or is within. `place` is the same in a run and its forks.
+
+    `input` and `output` have calls as the model wrote them. To check calls, read a tool's `name`
+    and `arguments`, or a request's `calls`, each of which is a dict of `name` and `arguments`.
+    These have the program's own name for a tool, as `run.calls` and a test case do.
     """
 
     kind: Literal["request", "tool"]
@@ -35,6 +43,12 @@ class Step:
     instructions: str | None = field(default=None, compare=False)
     place: str = ""
     has_outer_effect: bool = field(default=False, compare=False)  # which no fork can undo
+    calls: list[Json] = field(default_factory=list, compare=False)
+
+    @property
+    def arguments(self) -> Json:
+        """A tool's input by name. A request has none."""
+        return arguments_of(self.input) if self.kind == "tool" else {}
 
     def __repr__(self) -> str:
         input = f"({one_line(self.input, 40)})" if self.kind == "tool" else ""
@@ -165,7 +179,24 @@ def _step(entry: Entry, prompt: Entry | None, hide: _Masker) -> Step:
         hide(prompt.instructions) if prompt else None,
         entry.place,
         entry.has_outer_effect,
+        hide(_calls_asked_for(entry, prompt)),
     )
+
+
+def _calls_asked_for(request: Entry, prompt: Entry | None) -> list[Json]:
+    """A call that was never made, as of a tool that does not exist, stays as it was written."""
+    if not (prompt and isinstance(request.output, Reply) and request.output.calls):
+        return []
+    asked = request.output.calls
+    next_phase = (entry for entry in prompt.children if entry.phase == request.phase + 1)
+    made = [entry.name for entry in next_phase if entry.kind not in _PARTS]
+    calls = []
+    for position, call in enumerate(asked):
+        names = {name for name in made if call.name in (name, model_name(name))}
+        by_position = made[position] if len(made) == len(asked) else call.name
+        name = names.pop() if len(names) == 1 else by_position
+        calls.append({"name": name, "arguments": arguments_of(call.arguments)})
+    return calls
 
 
 def _error_of(entry: Entry) -> str | None:

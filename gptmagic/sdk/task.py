@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gptmagic.engine.call import Call
 from gptmagic.engine.program import (
     KnownTools,
     ask_user,
@@ -17,19 +18,21 @@ from gptmagic.engine.program import (
     starting_point,
 )
 from gptmagic.engine.run_context import RunContext
+from gptmagic.engine.stand_in import StandIn
 from gptmagic.engine.state import Frame, Outcome
 from gptmagic.engine.steps import forget_replies
-from gptmagic.errors import ModelError, OptionError
+from gptmagic.errors import GPTScriptError, ModelError, OptionError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
-from gptmagic.models.answers import parse_answer
+from gptmagic.models.answers import parse_answer, without_thought
 from gptmagic.options import Options
 from gptmagic.runtime.masking import MASK, Secrets
 from gptmagic.sdk.attaching import attach
 from gptmagic.sdk.inputs import Input, ParameterValues
 from gptmagic.tools.base import PromptField
 from gptmagic.tools.builtins.python import Python
+from gptmagic.wording import one_line
 
 if TYPE_CHECKING:
     from gptmagic.agentscript.planning.body import PlanBody  # the interpreter is slow to import
@@ -72,6 +75,7 @@ class Task(ABC):
 
     frame: Frame | None = None
     plan: Plan | None = None
+    later_messages: tuple[str, ...] = ()  # which it has sent to a chat, after the run's input
 
     @property
     def is_chat(self) -> bool:
@@ -89,6 +93,13 @@ class Task(ABC):
         """The answer as a Python value."""
         return answer
 
+    def answer_as_data(self, answer: str) -> object:
+        """The answer as a test case holds it. A task that cannot be a case raises an error."""
+        raise OptionError(
+            "Only a program's own run can be a test case. Of a batch, save one of its runs. "
+            "For a run from a file, run its program with resume=FILE, and save that run."
+        )
+
     def resumed(self, frame: Frame | None) -> "Task":
         """The task that takes the next turn, or that tries this one again."""
         return self
@@ -102,8 +113,9 @@ class Task(ABC):
 class Turn(Task):
     """One turn of a program. A chat keeps the program as its first turn loaded it.
 
-    An agent's call or a row starts with its `opening`. A cell takes its parameters from `values`,
-    and asks for the rest in a form. With `only_reopens`, it opens a saved chat and sends nothing.
+    An agent's call or a row starts with its `opening`. If that holds a whole conversation, the task
+    takes all of its turns. A cell takes its parameters from `values`, and asks for the rest in a
+    form. With `only_reopens`, it opens a saved chat and sends nothing.
     `find_tools` gives the `known_tools` as they are later, when the turn is forked or tried again.
     """
 
@@ -145,8 +157,7 @@ class Turn(Task):
         if (workspace := run_context.workspace).is_known:
             input, self.frame = workspace.relocate((input, self.frame))
         run_context.journal.record(run_context.entry, input=input, frame=self.frame)
-        call = first_call(run_context, entry, input, self.frame, self.schema)
-        outcome = await call.run()
+        call, outcome = await self._converse(run_context, entry, input)
         try:
             if self.is_typed or (self.definition.json_response and not self.schema):
                 self.value(outcome.text)
@@ -169,8 +180,16 @@ class Turn(Task):
             return self.schema.instance(answer)
         return parse_answer(answer) if self.definition.json_response else answer
 
+    def answer_as_data(self, answer: str) -> object:
+        if self.schema:
+            return self.schema.as_data(self.value(answer))
+        return self.value(answer) if self.definition.json_response else without_thought(answer)
+
     def resumed(self, frame: Frame | None) -> "Turn":
-        return replace(self if self.entry else self.again(), frame=frame, only_reopens=False)
+        turn = replace(self if self.entry else self.again(), frame=frame, only_reopens=False)
+        if frame and self.opening:  # its conversation has been held, and any test is over
+            turn.opening = Input()
+        return turn
 
     def again(self) -> "Turn":
         """The program is loaded anew if a file, a function or a definition of it has changed."""
@@ -182,6 +201,31 @@ class Turn(Task):
         is_same = all(now.namespace[name] is found for name, found in old.namespace.items())
         is_same = is_same and list(now.defined) == list(old.defined) and not self.entry.was_edited()
         return replace(self, known_tools=now, entry=self.entry if is_same else None)
+
+    async def _converse(
+        self, run_context: RunContext, entry: Tool, input: str
+    ) -> tuple[Call, Outcome]:
+        """Send `input` and the opening's later messages. Give the last turn's call and outcome."""
+        opening, self.later_messages = self.opening or Input(), ()
+        if opening.case:
+            run_context.stand_in = StandIn(opening.case)
+        call = first_call(run_context, entry, input, self.frame, self.schema)
+        outcome = await call.run()
+        for taken, message in enumerate(opening.later, 1):
+            if not outcome.frame:
+                ending = (
+                    "The chat finished" if self.is_chat else "The program is no chat, and ended"
+                )
+                raise GPTScriptError(
+                    f"{ending} after turn {taken} of {len(opening.later) + 1}, so nobody answered "
+                    f"{one_line(run_context.secrets.hide(message.text), 60)!r}."
+                )
+            if opening.case and run_context.stand_in:
+                run_context.stand_in.turn += 1
+            self.later_messages += (text := message.deliver(run_context, entry),)
+            call = first_call(run_context, entry, text, outcome.frame, self.schema, after=call)
+            outcome = await call.run()
+        return call, outcome
 
     async def _start(self, run_context: RunContext, entry: Tool) -> str:
         """The input. A fork, or the resumed turn of a chat, starts as the earlier run did."""
