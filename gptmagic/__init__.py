@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from gptmagic.errors import GPTScriptError, GPTScriptWarning, Retry
     from gptmagic.evals.compare import compare
     from gptmagic.evals.report import Report
+    from gptmagic.evals.saved import load_run
     from gptmagic.language.document import ToolDef
     from gptmagic.runtime.confinement import has_sandbox
     from gptmagic.sdk.agent import Agent
     from gptmagic.sdk.batch import Batch
     from gptmagic.sdk.client import GPTScript
     from gptmagic.sdk.run import Run
-    from gptmagic.sdk.saved import load_run
     from gptmagic.sdk.task_runner import setup
     from gptmagic.tools.functions import tool
 
@@ -59,7 +59,7 @@ _HOMES = {
     "ToolDef": "language.document",
     "compare": "evals.compare",
     "has_sandbox": "runtime.confinement",
-    "load_run": "sdk.saved",
+    "load_run": "evals.saved",
     "setup": "sdk.task_runner",
     "tool": "tools.functions",
 }

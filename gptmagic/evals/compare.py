@@ -1,101 +1,150 @@
 """`compare`: checks what it is given, and starts the comparison."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
 from operator import index
+from pathlib import Path
 from typing import Any
 
 from gptmagic.errors import OptionError
-from gptmagic.evals.comparison import Comparison, Experiment, Variant
+from gptmagic.evals.baseline import with_baseline
+from gptmagic.evals.cases import read_cases
+from gptmagic.evals.comparison import Candidate, Comparison, Experiment
+from gptmagic.evals.criteria import (
+    Criterion,
+    Scorer,
+    case_criteria,
+    check_field,
+    columns_of,
+    criteria_of,
+    may_be_none,
+)
+from gptmagic.evals.findings import Findings
+from gptmagic.evals.labelled import Labelled
 from gptmagic.evals.report import Report
-from gptmagic.evals.scoring import wanted_arguments
+from gptmagic.evals.report_file import read_findings
+from gptmagic.evals.scoring import check_judge
 from gptmagic.language.sources import public_url
-from gptmagic.options import combine
+from gptmagic.options import Location, combine
 from gptmagic.runtime.aborting import starts_runs
 from gptmagic.runtime.masking import masked
-from gptmagic.runtime.values import fields_of, unwrap
 from gptmagic.sdk.agent import Agent
 from gptmagic.sdk.current import current_session
 from gptmagic.sdk.each_row import Group
 from gptmagic.sdk.inputs import Rows
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.spec import AgentSpec
-from gptmagic.wording import one_line, suggestion
-
-Scorer = Callable[..., object]
 
 _SHARED = ("quiet", "step", "force_sequential", "workspace", "resume", "save_state")
 _LIMITS = ("token_budget", "cost_budget", "max_parallel_requests")
 _FOR_A_JUDGE = ("cache", "cache_dir", "recording", "replay", "confirm", "prices", "cost_budget")
 
 
+@dataclass(frozen=True)
+class Design:
+    """The arguments of `compare`, apart from the agents and the rows."""
+
+    expect: str | Iterable[str] | None = None
+    score: Scorer | Mapping[str, Scorer | None] | None = None
+    models: str | Iterable[str] | None = None
+    repeat: int = 1
+    baseline: Report | Location | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
 @starts_runs
 def compare(
     agents: Agent | Mapping[str, Agent] | Sequence[Agent],
     rows: object,
-    expect: str | None = None,
-    score: Scorer | None = None,
+    expect: str | Iterable[str] | None = None,
+    score: Scorer | Mapping[str, Scorer | None] | None = None,
     models: str | Iterable[str] | None = None,
     repeat: int = 1,
+    baseline: Report | Location | None = None,
     **options: Any,
 ) -> Report:
     """Run each agent on each model and row, score the answers, and wait for the report.
 
     Args:
         agents: One agent, or several by name.
-        rows: A frame or a list, as for `Agent.each`.
-        expect: The column with the right answers. No agent sees it.
+        rows: A frame or a list, as for `Agent.each`, or the file that `Run.save_case` wrote.
+        expect: The column with the right answers, or several columns. No agent sees them.
         score: A function or an agent that takes any of `answer`, `expected`, `row` and `run`, and
-            gives a bool or a number from 0 to 1. Without one, an answer must equal the expected.
+            gives a bool or a number from 0 to 1, or a dict of several by name. Without one, an
+            answer must equal the expected.
         models: The models to try. Without them, each agent keeps its own.
         repeat: How many samples to take of each row.
+        baseline: An earlier report or its file, whose variants are added without being run.
         options: Those of a run, for all agents. A budget covers the whole comparison.
     """
     session, specs = current_session(), {n: agent.spec for n, agent in _by_name(agents).items()}
-    rows = Rows.of(rows, "rows")
-    report = start(
-        session, experiment_of(session, specs, rows, expect, score, models, repeat, options)
-    )
+    design = Design(expect, score, models, repeat, baseline, options)
+    report = start(session, experiment_of(session, specs, rows, design))
     session.watch(report, {n: a for spec in specs.values() for n, a in spec.values.answers.items()})
     report.text()
     return report
 
 
 def experiment_of(
-    session: Session,
-    specs: Mapping[str, AgentSpec],
-    rows: Rows,
-    expect: str | None,
-    score: Scorer | None,
-    models: str | Iterable[str] | None,
-    repeat: int,
-    options: Mapping[str, Any],
+    session: Session, specs: Mapping[str, AgentSpec], rows: object, design: Design
 ) -> Experiment:
-    """The comparison of these agents. `options` override their own."""
-    groups = {name: spec.group(session, rows) for name, spec in specs.items()}
-    if expect is None and score is None:
-        raise OptionError("Name the column of right answers with expect, or give a score function.")
-    if not rows.items:
-        raise OptionError("There are no rows to compare on.")
-    repeat = _checked_repeat(repeat)
-    shown, expected = (rows, [None] * len(rows.items)) if expect is None else _split(rows, expect)
-    if expect is not None and score is None:
-        _check_fields(groups, expect, expected)
-    arguments = () if score is None else wanted_arguments(score, has_expected=expect is not None)
-    variants = _variants(groups, _checked_models(models), shown, repeat, expect, options)
-    if not isinstance(score, Agent):
-        return Experiment(variants, rows, repeat, expect, expected, score, arguments)
+    """The comparison of these agents. The design's options override their own."""
+    groups = {name: spec.group(session, Rows.of(())) for name, spec in specs.items()}
+    labelled, criteria = _what_to_score(groups, rows, design)
+    repeat = _checked_repeat(design.repeat)
+    candidates = _candidates(
+        groups, _checked_models(design.models), labelled, repeat, design.options
+    )
     # A judge keeps its own model, but caches, asks and pays as the agents do.
-    shared = _first_given([variant.group.options for variant in variants], _FOR_A_JUDGE)
-    judge = replace(score.spec, options=combine(shared, score.spec.options))
-    judging = judge.group(session, Rows.of(()))
-    return Experiment(variants, rows, repeat, expect, expected, judging, arguments)
+    shared = _first_given([candidate.group.options for candidate in candidates], _FOR_A_JUDGE)
+    criteria = [_with_judge(session, criterion, shared) for criterion in criteria]
+    measures = [criterion.measure for criterion in criteria]
+    known = Findings(measures, labelled.scored_rows(), repeat, [], notes=labelled.notes)
+    if design.baseline is not None:
+        known = with_baseline(known, _findings_of(design.baseline))
+    return Experiment(candidates, labelled, criteria, known)
 
 
 def start(session: Session, experiment: Experiment) -> Report:
-    whole = _of_the_whole(session, [variant.group.options for variant in experiment.variants])
+    whole = _of_the_whole(session, [each.group.options for each in experiment.candidates])
     return Report(session, Comparison(experiment), session.prepare(whole), "compare")
+
+
+def _what_to_score(
+    groups: Mapping[str, Group], source: object, design: Design
+) -> tuple[Labelled, list[Criterion]]:
+    columns = columns_of(design.expect)
+    if isinstance(source, str | os.PathLike):
+        if columns:
+            raise OptionError("A file of test cases has its own answers. Leave out expect.")
+        return Labelled.of_cases(read_cases(source)), case_criteria(design.score)
+    rows, criteria = Rows.of(source, "rows"), criteria_of(columns, design.score)
+    if not rows.items:
+        raise OptionError("There are no rows to compare on.")
+    optional = [c for c in columns if all(may_be_none(group.turn, c) for group in groups.values())]
+    labelled = Labelled.of(rows, columns, optional)
+    by_equality = [each.measure.columns[0] for each in criteria if each.scorer is None]
+    for (name, group), column in product(groups.items(), by_equality):
+        check_field(name, group.turn, column, (row.get(column) for row in labelled.expected))
+    return labelled, criteria
+
+
+def _with_judge(session: Session, criterion: Criterion, shared: Mapping[str, Any]) -> Criterion:
+    if not isinstance(judge := criterion.scorer, Agent):
+        return criterion
+    check_judge(judge.spec.schema)
+    spec = replace(judge.spec, options=combine(shared, judge.spec.options))
+    return replace(criterion, scorer=spec.group(session, Rows.of(())))
+
+
+def _findings_of(baseline: object) -> Findings:
+    if isinstance(baseline, Report):
+        return baseline.findings
+    if isinstance(baseline, str | os.PathLike):
+        return read_findings(Path(baseline))
+    raise OptionError("baseline takes a Report, or the file that its save(FILE) wrote.")
 
 
 def _by_name(agents: object) -> dict[str, Agent]:
@@ -128,58 +177,25 @@ def _checked_models(models: str | Iterable[str] | None) -> list[str]:
     return names
 
 
-def _split(rows: Rows, column: str) -> tuple[Rows, list[object]]:
-    """The rows without `column`, and its values."""
-    rest, expected = [], []
-    for label, row in zip(rows.labels, rows.beside or rows.items, strict=True):
-        fields = dict(fields_of(row) or {})
-        if column not in fields:
-            names = list(map(str, fields))
-            has = f"It has {one_line(', '.join(names), 200)}." if names else "Use a frame or dicts."
-            raise OptionError(
-                f"Row {one_line(str(label))} has no column {column!r} to expect. {has}"
-                + suggestion(str(column), names)
-            )
-        if len(fields) == 1 or (rows.beside and list(fields)[-1] == column):
-            raise OptionError(f"The rows need another column than {column!r}, for the agent.")
-        value = fields.pop(column)
-        expected.append(None if unwrap(value) is None else value)
-        rest.append(fields)
-    return replace(rows, beside=rest) if rows.beside else replace(rows, items=rest), expected
-
-
-def _check_fields(groups: Mapping[str, Group], column: str, expected: Sequence[object]) -> None:
-    """Refuse a schema whose every answer would be wrong for want of the field `column`."""
-    for name, group in groups.items():
-        if (schema := group.turn.schema) and not any(map(fields_of, expected)):
-            fields = getattr(schema.kind, "model_fields", None) or schema.schema.get("properties")
-            if fields and str(column).casefold() not in map(str.casefold, fields):
-                raise OptionError(
-                    f"The answer of {name} has no field {column!r} to compare, only "
-                    f"{', '.join(fields)}. Rename the column, or give a score function."
-                )
-
-
-def _variants(
+def _candidates(
     groups: Mapping[str, Group],
     models: Sequence[str],
-    rows: Rows,
+    rows: Labelled,
     repeat: int,
-    expect: str | None,
     options: Mapping[str, Any],
-) -> list[Variant]:
-    variants = []
+) -> list[Candidate]:
+    candidates = []
+    # A variable of the notebook that is named like an expected column may hold its values.
+    hidden = {column.lower() for column in rows.hidden}
     for (agent, group), model in product(groups.items(), models):
         shown = masked(" ".join(public_url(w) if "://" in w else w for w in model.split(" ")))
         name = agent if len(models) == 1 else shown if len(groups) == 1 else f"{agent} on {shown}"
-        # A variable of the notebook that is named like the column may hold its values.
-        hidden = str(expect).lower()
-        variables = {n: v for n, v in group.values.variables.items() if n.lower() != hidden}
+        variables = {n: v for n, v in group.values.variables.items() if n.lower() not in hidden}
         own = combine(group.options, options) | ({"default_model": model} if model else {})
         values = replace(group.values, variables=variables)
-        repeated = _repeated(rows, repeat, name if len(groups) * len(models) > 1 else "")
-        variants.append(Variant(name, agent, shown, Group(group.turn, repeated, values, own)))
-    return variants
+        repeated = _repeated(rows.shown, repeat, name if len(groups) * len(models) > 1 else "")
+        candidates.append(Candidate(name, agent, shown, Group(group.turn, repeated, values, own)))
+    return candidates
 
 
 def _repeated(rows: Rows, repeat: int, variant: str) -> Rows:

@@ -1,27 +1,33 @@
 """The batch behind `compare`: each variant on each row, scored as soon as it has answered."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any, Self
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
 
+from gptmagic.engine.events import CallChat
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.engine.trace import Trace
 from gptmagic.errors import GPTScriptError, OptionError, ReplayError, UnansweredError
 from gptmagic.evals import scoring
+from gptmagic.evals.cases import Case, answer_mismatch, call_mismatch
+from gptmagic.evals.criteria import Criterion
 from gptmagic.evals.equality import is_equal
+from gptmagic.evals.findings import Ending, Expense, Findings, Score, Trial, Variant
+from gptmagic.evals.labelled import Labelled
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.each_row import EachRow, Group, Row
-from gptmagic.sdk.inputs import Input, Rows, uses
+from gptmagic.sdk.inputs import Input, uses
 from gptmagic.sdk.run import Run
-from gptmagic.wording import count
+from gptmagic.wording import count, one_line
 
 
 @dataclass(frozen=True, eq=False)
-class Variant:
-    """One agent on one model. Its `group` has each row once for each repeat."""
+class Candidate:
+    """One agent on one model, yet to be run. Its `group` has each row once for each repeat."""
 
     name: str
     agent: str
@@ -31,158 +37,163 @@ class Variant:
 
 @dataclass(frozen=True)
 class Experiment:
-    """What is compared. `rows` are whole, and `expected` has their values in the column `expect`.
+    """What is compared. `known` has all that is known before any run, such as a baseline."""
 
-    A `score` that is a `Group` is a judge. It takes the `score_arguments`, as a function does.
-    """
-
-    variants: Sequence[Variant]
-    rows: Rows
-    repeat: int
-    expect: str | None
-    expected: Sequence[object]
-    score: Callable[..., Any] | Group | None
-    score_arguments: Sequence[str]
+    candidates: Sequence[Candidate]
+    rows: Labelled
+    criteria: Sequence[Criterion]
+    known: Findings
 
 
-@dataclass(eq=False)
-class Trial:
-    """One run of a variant, on the row at the position `row`.
+class Measuring(EachRow):
+    """The task of a report."""
 
-    It has no `score` if its scorer failed, or if the comparison was stopped before that. Nor has
-    one that `is_unanswered`, because of the server or the comparison's budget.
-    """
+    @abstractmethod
+    def findings(self) -> Findings:
+        """What the task has found, once it has ended."""
 
-    variant: Variant
-    row: int
-    repeat: int
-    run: Run
-    score: float | None = None
-    score_error: Exception | None = None
-    is_unanswered: bool = False
-    judge: Run | None = field(default=None, repr=False)
-
-    @property
-    def has_failed(self) -> bool:
-        """Whether its run failed by itself, and not by a stop."""
-        return self.score is not None and self.run.error is not None
-
-    @property
-    def score_problem(self) -> str | None:
-        if (error := self.score_error) is None:
-            return None
-        return masked(str(error) if isinstance(error, GPTScriptError) else repr(error))
-
-    @cached_property
-    def seconds(self) -> float:
-        """The time of its requests and tools, added up. A request's wait for its turn is not."""
-        calls = Trace(self.run.events()).calls.values()
-        requests = (exchange.seconds for call in calls for exchange in call.exchanges)
-        tools = (call.seconds for call in calls if not call.timeline)
-        return sum(filter(None, [*requests, *tools]), 0.0)
+    def value(self, answer: str) -> object:
+        return [trial.answer for trial in self.findings().trials]
 
 
-class Comparison(EachRow):
+class Comparison(Measuring):
     """A judge is one more group of the batch, with no rows of its own."""
 
     def __init__(self, experiment: Experiment) -> None:
-        judges = [experiment.score] if isinstance(experiment.score, Group) else []
-        super().__init__([*(variant.group for variant in experiment.variants), *judges])
+        judges = [c.scorer for c in experiment.criteria if isinstance(c.scorer, Group)]
+        super().__init__([*(candidate.group for candidate in experiment.candidates), *judges])
         self.experiment = experiment
-        self.judgements: list[Run] = []
-        self._variants = {variant.group: variant for variant in experiment.variants}
+        self._judgements: list[Run] = []
         self._trials: dict[int, Trial] = {}
+        self._first_errors: dict[str, Exception] = {}  # of each measure's scorer
 
-    @property
-    def trials(self) -> list[Trial]:
-        """Those that have started: by variant, then by row, then by repeat."""
-        trials = map(self._trial, range(len(self.started)))
-        order = {variant: n for n, variant in enumerate(self.experiment.variants)}
-        return sorted(trials, key=lambda trial: order[trial.variant])
+    def findings(self) -> Findings:
+        known = self.experiment.known
+        trials: dict[Group, list[Trial]] = {group: [] for group in self.groups}
+        for at, row in enumerate((self.rows or ())[: len(self.started)]):
+            trials[row.group].append(self._trials.get(at) or self._trial(at, "stopped", {}))
+        variants = [_variant(each, trials[each.group]) for each in self.experiment.candidates]
+        judging = Expense.total(list(map(_expense, self._judgements))) if self._judgements else None
+        variants += known.variants
+        return Findings(known.measures, known.rows, known.repeat, variants, judging, known.notes)
 
     async def run(self, run_context: RunContext) -> Outcome:
         """A variant that always fails is a result. A stale recording or a broken scorer is not."""
         await self.load()
-        for variant in self.experiment.variants:
-            self._check(variant)
+        for candidate in self.experiment.candidates:
+            self._check(candidate)
         await self.run_rows(run_context)
         if stale := next((e for e in self.given_up.values() if isinstance(e, ReplayError)), None):
             raise ReplayError(*stale.args)
-        answered = [trial for trial in self.trials if not trial.run.error]
-        if answered and all(trial.score_error for trial in answered):
-            message = f"The scorer failed on every answer. The first: {answered[0].score_problem}"
-            raise GPTScriptError(message) from answered[0].score_error
+        answered = [trial for trial in self._trials.values() if trial.ending == "answered"]
+        for name, error in self._first_errors.items():
+            if all(trial.scores[name].error for trial in answered if name in trial.scores):
+                scorer = f"The scorer {name!r}" if self.experiment.criteria[1:] else "The scorer"
+                message = f"{scorer} failed on every answer. The first: {_described(error)}"
+                raise GPTScriptError(message) from error
         return Outcome(f"Compared {count(self.total, 'run')}.")
 
     async def after_row(self, at: int, run_context: RunContext) -> None:
-        assert self.rows
-        trial, row = self._trial(at), self.rows[at]
-        cause = trial.run.error
+        cause, scores = self.started[at].error, {}
         if isinstance(cause, UnansweredError) or run_context.budget.has_raised(cause):
-            trial.is_unanswered = True
+            self._trials[at] = self._trial(at, "unanswered", {})
             return
-        try:
-            trial.score = 0.0 if cause else await self._score(trial, row, run_context)
-        except Exception as error:
-            trial.score_error = error
-
-    def value(self, answer: str) -> object:
-        return [None if trial.run.error else trial.run.answer for trial in self.trials]
+        expected = self.experiment.rows.expected[self._position(at)[0]]
+        for criterion in self.experiment.criteria:
+            if (measure := criterion.measure).applies_to(expected):
+                try:
+                    score = Score(0.0) if cause else await self._score(criterion, at, run_context)
+                except Exception as error:
+                    self._first_errors.setdefault(measure.name, error)
+                    score = Score(error=_described(error))
+                scores[measure.name] = score
+        self._trials[at] = self._trial(at, "failed" if cause else "answered", scores)
 
     def fresh(self) -> Self:
         return type(self)(self.experiment)
 
-    def _trial(self, at: int) -> Trial:
-        if at not in self._trials:
-            assert self.rows
-            row, repeat = divmod(self.rows[at].position, self.experiment.repeat)
-            self._trials[at] = Trial(
-                self._variants[self.rows[at].group], row, repeat, self.started[at]
-            )
-        return self._trials[at]
+    def _position(self, at: int) -> tuple[int, int]:
+        """Which row the run `at` is of, and which repeat."""
+        assert self.rows
+        return divmod(self.rows[at].position, self.experiment.known.repeat)
 
-    def _check(self, variant: Variant) -> None:
-        definition, expect = variant.group.turn.definition, self.experiment.expect
-        if variant.model and definition.model_name:
+    def _trial(self, at: int, ending: Ending, scores: Mapping[str, Score]) -> Trial:
+        run = self.started[at]
+        answer, error = (None, str(run.error)) if run.error else (run.answer, None)
+        warnings = run.tool_errors + run.notices
+        row, repeat = self._position(at)
+        return Trial(
+            row, repeat, ending, answer, error, scores, warnings, _expense(run), lambda: run
+        )
+
+    def _check(self, candidate: Candidate) -> None:
+        definition = candidate.group.turn.definition
+        if candidate.model and definition.model_name:
             raise OptionError(
-                f"{variant.agent} has the line 'Model: {definition.model_name}', which outranks "
+                f"{candidate.agent} has the line 'Model: {definition.model_name}', which outranks "
                 "the models to compare. Remove it."
             )
-        if expect is None or expect.lower() in map(str.lower, variant.group.values.given):
-            return
-        if expect.lower() in map(str.lower, definition.parameters) and uses(definition, expect):
-            raise OptionError(
-                f"{variant.agent} uses ${{{expect}}}, but that is the expected column, which no "
-                "agent may see. Remove the parameter, or expect another column."
-            )
+        declared = {name.lower() for name in definition.parameters}
+        open_names = declared - {name.lower() for name in candidate.group.values.given}
+        for column in self.experiment.rows.hidden:
+            if column.lower() in open_names and uses(definition, column):
+                raise OptionError(
+                    f"{candidate.agent} uses ${{{column}}}, but that is the expected column, which "
+                    "no agent may see. Remove the parameter, or expect another column."
+                )
 
-    async def _score(self, trial: Trial, row: Row, run_context: RunContext) -> float:
-        experiment, run = self.experiment, trial.run
-        score, expected = experiment.score, experiment.expected[trial.row]
-        answer = scoring.scored_answer(run)
-        if score is None:
-            answer = scoring.compared_part(answer, experiment.expect or "", expected)
-            turn = row.group.turn
-            if expected is None and not (turn.schema or turn.definition.json_response):
-                raise GPTScriptError(f"The row has no value for {experiment.expect!r}.")
-            return float(is_equal(answer, expected))
-        whole = experiment.rows.items[trial.row]
-        known = {"answer": answer, "expected": expected, "row": whole, "run": run}
-        arguments = {name: known[name] for name in experiment.score_arguments}
-        if isinstance(score, Group):
+    async def _score(self, criterion: Criterion, at: int, run_context: RunContext) -> Score:
+        assert self.rows
+        rows, run, position = self.experiment.rows, self.started[at], self._position(at)[0]
+        scorer, answer = criterion.scorer, scoring.scored_answer(run)
+        expected = criterion.measure.expected_in(rows.expected[position])
+        if isinstance(case := rows.shown.items[position], Case):
+            mismatch = call_mismatch(case, run) or (None if scorer else answer_mismatch(case, run))
+            if mismatch or scorer is None:
+                return Score(float(not mismatch), mismatch=mismatch or "")
+        if scorer is None:
+            part = scoring.compared_part(answer, criterion.measure.columns[0], expected)
+            return Score(float(is_equal(part, expected)))
+        known = {"answer": answer, "expected": expected, "row": rows.whole[position], "run": run}
+        arguments = {name: known[name] for name in criterion.arguments}
+        if isinstance(scorer, Group):
             if "run" in arguments:
                 arguments["run"] = scoring.steps_for_a_judge(run)
-            input = Input().adding({**score.values.given, **arguments})
-            judging = partial(self._judge, row._replace(group=score, input=input), run_context)
-            trial.judge = await run_context.once((score, input.text, row.sample), judging)
-            return scoring.judged_score(trial.judge, score.turn.schema)
-        result = await run_context.user_thread.call(partial(score, **arguments))
+            input = Input().adding({**scorer.values.given, **arguments})
+            row = Row(scorer, position, self.rows[at].label, input, self.rows[at].sample)
+            key = scorer, input.text, row.sample
+            judge = await run_context.once(key, partial(self._judge, row, run_context))
+            value = scoring.judged_score(judge, scorer.turn.schema)
+            return Score(value, verdict=one_line(masked(judge.text()), 400))
+        result = await run_context.user_thread.call(partial(scorer, **arguments))
         if inspect.isawaitable(pending := result):
             result = await run_context.user_thread.wait_for(lambda: pending)
-        return scoring.as_score(result)
+        return Score(scoring.as_score(result))
 
     async def _judge(self, row: Row, run_context: RunContext) -> Run:
         run = self.new_run(row, run_context, "judge")
-        self.judgements.append(run)
+        self._judgements.append(run)
         await self.attempt(row.group, run)
         return run
+
+
+def _variant(candidate: Candidate, trials: Sequence[Trial]) -> Variant:
+    events = (event for trial in trials for event in trial.open_run().events())
+    model = candidate.model or next((e.model for e in events if isinstance(e, CallChat)), "")
+    return Variant(candidate.name, candidate.agent, model, trials)
+
+
+def _expense(run: Run) -> Expense:
+    """Its requests and tools, added up. A request's wait for its turn does not count."""
+    calls = Trace(run.events()).calls.values()
+    replies = (exchange.reply for call in calls for exchange in call.exchanges if exchange.reply)
+    requests = [
+        Expense(r.usage.total_tokens, r.original_cost, r.original_seconds, r.usage.cost)
+        for r in replies
+    ]
+    tools = (Expense(seconds=call.seconds or 0.0) for call in calls if not call.timeline)
+    return Expense.total([*requests, *tools])
+
+
+def _described(error: Exception) -> str:
+    return masked(str(error) if isinstance(error, GPTScriptError) else repr(error))

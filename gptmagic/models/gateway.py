@@ -1,6 +1,7 @@
 """The one way to a model: through the cache, to an endpoint or the embedded model."""
 
 import asyncio
+import time
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -70,10 +71,12 @@ class _Witness:
 
     listener: Listener
     sent: Json
+    sent_at: float = 0.0
 
     def announce(self, request: Json, body: str, model: str) -> None:
         # The fields are put in the cache's order, so that a replay shows the very same trace.
         self.sent = {name: request[name] for name in self.sent | request if name in request}
+        self.sent_at = time.perf_counter()
         self.listener.announce(self.sent, body, model)
 
     def report(self, text: str, channel: Channel = Channel.OUTPUT) -> None:
@@ -139,9 +142,11 @@ class Gateway:
         price = partial(prices.cost_of, route=route, options=self._options)
         async with permit.to_queue(route.label, price) if permit else nullcontext(), self._slots:
             reply = await self._ask(request, route, witness, permit)
+        usage = prices.priced(reply.usage, route, self._options, reply.tier)
+        seconds = round(time.perf_counter() - witness.sent_at, 4)
+        reply = replace(reply, original_cost=usage.cost, original_seconds=seconds)
         if cache and not reply.is_faulty:
             stored.add(key, route, witness.sent, reply, listener)
-        usage = prices.priced(reply.usage, route, self._options, reply.tier)
         prices.spending.add(route.label, usage)
         return replace(reply, usage=usage)
 

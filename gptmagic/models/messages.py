@@ -226,6 +226,7 @@ class Reply:
     `opaque` and `origin` are as in `Reasoning` and `Message`. `finish_detail` is the provider's
     explanation of the `finish_reason`. `response_model` is the server's own name for the model that
     answered, which a router may have chosen. `tier` has those `TIER_FIELDS` that the server sent.
+    `original_cost` and `original_seconds` are what the model took, even if it is now `cached`.
     """
 
     model: str
@@ -242,6 +243,8 @@ class Reply:
     finish_detail: str = field(default="", repr=False)
     response_model: str = field(default="", repr=False)
     tier: Mapping[str, str] = field(default_factory=dict, repr=False)
+    original_cost: float | None = field(default=None, repr=False, compare=False)
+    original_seconds: float | None = field(default=None, repr=False, compare=False)
 
     @property
     def is_cut_short(self) -> bool:

@@ -9,6 +9,7 @@ from gptmagic.errors import OptionError
 from gptmagic.runtime.shell import split_words
 from gptmagic.sdk.flags import FlagParser, add_chat_flags, add_run_flags, add_state_flags
 
+CASES_SUFFIX = ".jsonl"
 COMMANDS = ("models", "tools", "login", "doctor", "cache", "clear", "credentials", "forget")
 COMMAND_FORMS = (
     "models, tools, login [PROVIDER or URL], doctor [MODEL], cache [clear], credentials, "
@@ -44,12 +45,15 @@ def gptscript() -> FlagParser:
     add("--vars", action="append", metavar="X,Y", help="The variables that sys.python starts with.")
     add("--schema", metavar="TYPE", help="Ask for an instance of this model or other type.")
     add("--as", dest="agent", type=_variable, metavar="NAME", help="Bind an Agent; run nothing.")
-    add("--each", metavar="ROWS", help="Run once for each row or item of this variable.")
-    add("--expect", metavar="COLUMN", help="With --each: score the answers by this column.")
+    add("--each", metavar="ROWS", help="Run for each row of a variable, or case of a .jsonl file.")
+    add("--expect", action="append", metavar="A,B", help="With --each: score by these columns.")
     add("--score", metavar="NAME", help="With --each: the function or Agent that scores.")
     add("--models", action="append", metavar="A,B", help="With --each: compare these models.")
     add("--repeat", type=int, metavar="N", help="With --each: take N samples of each row.")
     add("--min-score", type=float, metavar="X", help="With --each: fail if a score is lower.")
+    add("--baseline", metavar="REPORT_OR_FILE", help="With --each: add an earlier report's scores.")
+    add("--no-worse", action="store_true", default=None, help="Fail if worse than the baseline.")
+    add("--save-report", metavar="FILE", help="With --each: write the report to this file.")
     add("--define", action="store_true", help="Keep the tools for later cells; run nothing.")
     add("--save", metavar="FILE.gpt", help="Write the program, with the defined tools it uses.")
     add("--dry-run", action="store_true", help="Show the first request and a picture; run nothing.")

@@ -7,18 +7,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar
 
 from IPython.display import display
 
 from gptmagic.errors import OptionError
-from gptmagic.evals.comparison import Experiment
-from gptmagic.evals.report import check_required
 from gptmagic.language.diagnostics import find_warnings
 from gptmagic.language.loader import Script
 from gptmagic.language.sources import InlineSource
 from gptmagic.notebook.cell_run import CellSettings, owning
 from gptmagic.notebook.definitions import named_tools
+from gptmagic.notebook.flags import CASES_SUFFIX
 from gptmagic.notebook.saving import save
 from gptmagic.notebook.variables import look_up, look_up_type
 from gptmagic.options import variables
@@ -31,12 +30,22 @@ from gptmagic.sdk.spec import AgentSpec
 from gptmagic.wording import count, visible
 
 if TYPE_CHECKING:
+    from gptmagic.evals.comparison import Experiment
     from gptmagic.notebook.session import NotebookSession
     from gptmagic.sdk.schema import Schema
 
 B = TypeVar("B", bound=Batch)
 _NOT_FOR_AN_AGENT = ("out", "run", "each", "input", "define", "chat_state", "save_chat_state_file")
-_COMPARING = ("expect", "score", "models", "repeat", "min_score")
+_COMPARING = (
+    "expect",
+    "score",
+    "models",
+    "repeat",
+    "min_score",
+    "baseline",
+    "no_worse",
+    "save_report",
+)
 
 
 class ScriptCell:
@@ -47,6 +56,8 @@ class ScriptCell:
         self._flags = flags
         self._namespace = session.shell.user_ns
         self._comparing = [name for name in _COMPARING if getattr(flags, name) is not None]
+        if flags.each and flags.each.endswith(CASES_SUFFIX):
+            self._comparing.append("each")
         given = session.given(flags) | {"input": flags.input}
         self._options = session.options(given)
         session.frontend.check_attended(self._options)
@@ -131,7 +142,7 @@ class ScriptCell:
         session, spec = self._session, self._spec
         entry, text = spec.load(session), self._flags.input or ""
         if self._flags.each:
-            groups = [v.group for v in self._experiment().variants] if self._comparing else []
+            groups = [c.group for c in self._comparison().candidates] if self._comparing else []
             group = groups[0] if groups else spec.group(session, self._rows())
             inputs = group.values.inputs(entry, text, group.rows)
         else:
@@ -161,12 +172,10 @@ class ScriptCell:
 
     def _compare(self) -> None:
         from gptmagic.evals.compare import start
+        from gptmagic.notebook.comparing import conclude
 
-        if (required := self._flags.min_score) is not None:
-            check_required(required)
-        report = self._show(partial(start, self._session, self._experiment()), lambda r: r)
-        if required is not None:
-            report.require(required)
+        report = self._show(partial(start, self._session, self._comparison()), lambda r: r)
+        conclude(report, self._flags)
 
     def _show(self, start: Callable[[], B], value_of: Callable[[B], object]) -> B:
         settings = CellSettings(value_of=lambda _: value_of(batch)).updated(self._flags)
@@ -177,20 +186,10 @@ class ScriptCell:
         cell.settle()
         return batch
 
-    def _experiment(self) -> Experiment:
-        from gptmagic.evals.compare import experiment_of  # which imports all of `Agent`
+    def _comparison(self) -> "Experiment":
+        from gptmagic.notebook.comparing import experiment  # which imports all of `Agent`
 
-        flags = self._flags
-        return experiment_of(
-            self._session,
-            {"cell": self._spec},
-            self._rows(),
-            flags.expect,
-            cast(Any, look_up(flags.score, self._namespace)) if flags.score else None,
-            flags.models and ",".join(flags.models).split(","),
-            1 if flags.repeat is None else flags.repeat,
-            {},
-        )
+        return experiment(self._session, self._spec, self._flags)
 
     def _rows(self) -> Rows:
         return Rows.of(look_up(self._flags.each, self._namespace), self._flags.each)

@@ -59,8 +59,9 @@ class Batch(Run):
 
     @property
     def warnings(self) -> list[str]:
-        has_news = any(run.error or run.notices for run in self.runs)
-        return [summary(self.runs)] if has_news else self.notices
+        self.wait()
+        runs = self._task.started
+        return [summary(runs)] if any(run.error or run.notices for run in runs) else self.notices
 
     @starts_runs
     def retry(self, **options: Any) -> Self:

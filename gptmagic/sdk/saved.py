@@ -1,32 +1,29 @@
-"""Opens a saved run, to be read without its program or a model."""
+"""Plays a saved run, to be read without its program or a model."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from gptmagic.engine.edits import plain_input
 from gptmagic.engine.events import CallChat, CallFinish, CallProgress, CallStart, CallState
 from gptmagic.engine.journal import Entry, Journal
-from gptmagic.engine.journal_file import read_saved
 from gptmagic.engine.journal_format import read_journal
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.errors import DeniedError, GPTScriptError, OptionError, ToolError
 from gptmagic.models.messages import Channel, Reply, Usage
-from gptmagic.options import Location
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.task import Task
 from gptmagic.tools.base import CallKind
 
 
-def load_run(file: Location) -> Run:
-    """The run that `save_state` wrote to `file`, to display and to read. Nothing in it is run."""
-    saved = read_journal(read_saved(Path(file)))
+def play(text: str, label: object = "") -> Run:
+    """The run that was saved as `text`, once it has ended."""
+    saved = read_journal(text)
     root = saved.earlier[saved.root.place]
-    if not root.children:
-        raise OptionError(f"{file} is a plan's state, without its steps. Go on with --resume.")
+    if not (root.children or root.error):
+        raise OptionError("The file is a plan's state, without its steps. Go on with --resume.")
     given = {"input": str(root.input), "resume": Journal(root, is_from_file=True)}
-    run = Session().start(_Playback(), given)
+    run = Session().start(_Playback(), given, label)
     run.wait()
     return run
 

@@ -34,11 +34,11 @@ def summary(runs: Sequence[Run], remedy: str = _RETRY) -> str:
     return "\n".join([*lines, remedy] if failed and remedy else lines)
 
 
-def by_reason(rows: Iterable[tuple[T, Iterable[str]]]) -> dict[str, list[T]]:
+def by_reason(rows: Iterable[tuple[T, Iterable[str]]], width: int = 200) -> dict[str, list[T]]:
     """The labels of the `rows` that have each of the first few reasons."""
     labels: defaultdict[str, list[T]] = defaultdict(list)
     for label, texts in rows:
-        reasons = (one_line(text, 200) for text in texts)
+        reasons = (one_line(text, width) for text in texts)
         has_room = len(labels) < _MOST_REASONS
         for reason in dict.fromkeys(r if has_room or r in labels else "others" for r in reasons):
             labels[reason].append(label)

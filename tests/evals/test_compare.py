@@ -12,10 +12,9 @@ import pytest
 
 from gptmagic import Agent, GPTScriptError, compare
 from gptmagic.errors import AbortError, ReplayError
-from gptmagic.evals.compare import experiment_of, start
+from gptmagic.evals.compare import Design, experiment_of, start
 from gptmagic.evals.equality import is_equal
 from gptmagic.sdk.current import current_session
-from gptmagic.sdk.inputs import Rows
 from tests.support import calling, eventually
 
 SORT = "Param: text: a ticket\n\nSort it."
@@ -50,7 +49,7 @@ def test_agents_by_models_by_rows_by_repeats(scripted):
     settings = {"models": ["good", "poor"], "repeat": 2, "prices": {"good": (1e6, 0)}}
     report = compare(agents, ROWS, expect="team", **settings)
     summary, frame = report.summary(), report.to_frame()
-    columns = "agent model n score low high errors tokens cost seconds"
+    columns = "agent model n score low high kappa errors tokens cost seconds spent"
     assert list(summary) == columns.split()
     assert summary[["agent", "model", "n", "score", "tokens"]].values.tolist() == [
         [agent, name, 12, score, 24 * 18]
@@ -67,6 +66,9 @@ def test_agents_by_models_by_rows_by_repeats(scripted):
     assert len(model.requests) == 96
     again = compare(agents, ROWS, expect="team", replay=True, **settings)
     assert (len(model.requests), str(again), again.cost) == (96, str(report), 0)
+    for column in ("cost", "seconds"):  # what a variant takes to run, cached or not
+        assert again.summary()[column][0] == summary[column][0]
+    assert (summary.spent[0], again.summary().spent[0]) == (summary.cost[0], 0)
     assert report.runs[1].fork(0, output="tech").answer == "tech"
 
 
@@ -100,7 +102,7 @@ def test_the_expected_column_never_reaches_the_agent(scripted, source, shape):
     ("agent", "settings", "message"),
     [
         (SORT, {}, "Name the column of right answers"),
-        (SORT, {"expect": "tean"}, "Row 0 has no column 'tean'.*Did you mean 'team'"),
+        (SORT, {"expect": "tean"}, "rows have no column 'tean'.*Did you mean 'team'"),
         (f"Param: team: it\n{SORT} ${{team}}", {"expect": "team"}, "no agent may see"),
         (f"Model: mine\n{SORT}", {"expect": "team", "models": ["a", "b"]}, "'Model: mine'"),
         (SORT, {"expect": "team", "models": ["a", "a"]}, "different names"),
@@ -194,12 +196,6 @@ def test_a_failed_run_scores_0_and_a_failed_scorer_gives_no_score(scripted):
     assert isinstance(raised.value.__cause__, ZeroDivisionError)
 
 
-def test_a_row_with_no_expected_value_has_no_score(scripted):
-    scripted(sorter)
-    rows = pd.DataFrame({"text": ["ticket 0", "ticket 1"], "team": ["billing", None]})
-    assert compare(Agent(SORT), rows, "team").summary().loc[0, ["n", "score"]].tolist() == [1, 1]
-
-
 def test_a_model_that_cannot_be_used_leaves_the_others_their_scores(scripted):
     model = scripted(sorter)
     report = compare(Agent(SORT), ROWS, "team", models=["broken", "good"], force_sequential=True)
@@ -236,8 +232,7 @@ def test_one_budget_covers_all_variants_evenly(scripted):
 def test_what_a_stop_cuts_off_has_no_score(scripted):
     model = scripted(lambda r: {"delay": 60} if "2" in asked(r)["text"] else sorter(r))
     session, specs = current_session(), {"triage": Agent(SORT, force_sequential=True).spec}
-    rows = Rows.of(ROWS[:5])
-    report = start(session, experiment_of(session, specs, rows, "team", None, "good", 1, {}))
+    report = start(session, experiment_of(session, specs, ROWS[:5], Design("team", models="good")))
     eventually(lambda: len(model.requests) == 3)
     report.abort()
     assert isinstance(report.error, AbortError)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gptmagic import Agent, GPTScriptError, Report, compare
+from gptmagic import Agent, GPTScriptError, Report, compare, load_run
 from gptmagic.views.runs import render
 from tests.evals.test_compare import ROWS, SORT, asked, sorter
 
@@ -27,6 +27,28 @@ def test_a_cell_compares_binds_its_report_and_then_fails(shell, cell, scripted, 
     assert [list(asked(request)) for request in model.requests] == [["text"]] * 48
 
 
+def test_a_cell_that_is_worse_fails_and_keeps_its_baseline(shell, cell, scripted):
+    scripted(sorter)
+    shell.user_ns.update(rows=ROWS)
+    line = "%%gptscript --each rows --expect team --save-report last.jsonl"
+    cell(f"{line} --model good --out first\n{SORT}")
+    for baseline in ("last.jsonl", "first --save-report other.jsonl"):
+        with pytest.raises(GPTScriptError, match="cell got worse on rows 1, 3"):
+            cell(f"{line} --model poor --no-worse --baseline {baseline}\n{SORT}")
+    assert list(load_run("last.jsonl").summary().score) == [1]
+    assert list(load_run("other.jsonl").summary().score) == [0.5, 1]
+
+
+def test_a_cell_expects_several_columns(shell, cell, scripted):
+    scripted(lambda _: '{"team": "billing", "a,b": 1}')
+    shell.user_ns.update(rows=[{**ROWS[0], "a,b": 2, "c": 3}])
+    cell(
+        f"%%gptscript --each rows --expect team,c --expect a,b --out r\nJSON Response: true\n{SORT}"
+    )
+    summary = shell.user_ns["r"].summary()
+    assert summary[["measure", "score"]].values.tolist() == [["team", 1], ["c", 0], ["a,b", 0]]
+
+
 def test_a_cell_names_its_scorer(shell, cell, scripted):
     scripted(sorter)
     shell.user_ns.update(rows=["ticket 1"], brief=lambda answer: 1 / len(answer))
@@ -42,9 +64,10 @@ def test_the_report_has_disagreements_first_a_matrix_and_no_markup_from_outside(
     report = compare({"<i>a": Agent(SORT, model="good"), "b": Agent(SORT)}, rows, "team")
     html, _ = render(report, repeatable=False)
     assert [lead.split()[0] for lead in texts(html, "gm-lead")] == ["Row", "1", "3", "0", "2"]
-    assert [matrix.split("→ ")[1] for matrix in texts(html, "gm-matrix")] == [
-        "Billing Tech (other) Billing 1 · 1 Tech · 2 ·",
-        "Billing Tech (other) Billing 1 · 1 Tech 2 · ·",
+    heads = "Billing Tech (other) rows recall precision F1"
+    assert [matrix.split("→ · ")[1] for matrix in texts(html, "gm-matrix")] == [
+        f"kappa 0.60 {heads} Billing 1 · 1 2 0.50 1.00 0.67 Tech · 2 · 2 1.00 1.00 1.00",
+        f"kappa -0.20 {heads} Billing 1 · 1 2 0.50 0.33 0.40 Tech 2 · · 2 0.00 0.00 0.00",
     ]
     assert html.count("data-run=") == 8
     assert not re.search('<i>[xa"<]', html)
@@ -56,7 +79,8 @@ def test_with_nobody_there_a_cached_report_is_the_same(scripted):
     fresh, cached = (compare(Agent(SORT), ROWS, "team", **settings) for _ in range(2))
     assert render(fresh, repeatable=True) == render(cached, repeatable=True)
     assert "$0.000432" in render(fresh, repeatable=False)[0]
-    assert "48 of 48 replies were cached" in render(cached, repeatable=False)[0]
+    assert "$0.000432" in (html := render(cached, repeatable=False)[0])
+    assert "48 of 48 replies were cached, so this run spent $0.00" in html
 
 
 def test_a_thousand_rows_save_little():
