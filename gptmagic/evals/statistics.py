@@ -1,26 +1,29 @@
-"""95% intervals and paired tests for scores from 0 to 1.
+"""95% intervals and paired tests for scores from 0 to 1, and figures by label.
 
-The row is always the unit: each is given as the scores of its repeats. Whatever is random has a
-fixed seed and sorted input, so that equal scores give equal figures in any order.
+The row is always the unit. Intervals and tests are Gaffke's, for the mean of bounded values: add
+one row with the worst possible value, since a sample may well lack such rows, and weigh all rows
+by independent exponential draws. For right or wrong, that gives Clopper and Pearson's interval and
+McNemar's exact test. Nothing is drawn here, so equal scores give equal figures in any order.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
+from bisect import bisect
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from operator import mul
-from random import Random
-from statistics import NormalDist, fmean, quantiles
+from statistics import NormalDist, fmean
 from typing import NamedTuple, TypeVar
 
-Row = Sequence[float]
+Row = Sequence[float]  # the scores of its repeats
 Key = TypeVar("Key")
 Confusion = Mapping[tuple[str, str], float]  # how often each (expected, answered) pair came up
 
 ALPHA = 0.05
 _Z = NormalDist().inv_cdf(1 - ALPHA / 2)
-_RESAMPLES = 2_000
-_FEWEST_TO_RESAMPLE = 5
-_DIGITS = 12  # beyond them, sums of the same scores differ by their order
+_NOISE = 1e-12  # means that are closer differ only by rounding
+_WHOLE_GAPS = frozenset({-1, 0, 1})
+_BAND_EDGES = (-0.6, -0.3, -0.1, 0.0, 0.1, 0.3, 0.6)
+_BISECTIONS = 24
 
 
 class Estimate(NamedTuple):
@@ -36,50 +39,42 @@ class LabelScores(NamedTuple):
     f1: float
 
 
+class _Gamma(NamedTuple):
+    """A gamma distribution, which is mirrored if its `scale` is negative."""
+
+    shape: float
+    scale: float
+
+
 def estimate(rows: Sequence[Row]) -> Estimate:
-    """The mean of the rows' means: with Wilson's interval for right or wrong, else a bootstrap."""
-    means = list(map(fmean, rows))
-    if not means:
-        return Estimate(math.nan, math.nan, math.nan)
-    if all(map(_is_right_or_wrong, rows)):
-        return _wilson(fmean(means), _effective_size(means, sum(map(len, rows))))
-    # No score varies more than right or wrong does, so Wilson's interval is the cautious one.
-    return _bootstrap(means, 0.0) if _can_resample(means) else _wilson(fmean(means), len(means))
+    """The mean of the rows' means, with its interval."""
+    return _estimate(list(map(fmean, rows)), lowest=0.0)
 
 
 def differences(first: Mapping[Key, float], second: Mapping[Key, float]) -> list[float]:
     """By how much `first` is ahead on each row that both have. Each maps a row to its mean."""
-    return [round(mean - second[row], _DIGITS) for row, mean in first.items() if row in second]
+    return [
+        gap if abs(gap := mean - second[row]) > _NOISE else 0.0
+        for row, mean in first.items()
+        if row in second
+    ]
 
 
 def estimate_difference(gaps: Sequence[float]) -> Estimate:
-    """The mean of the rows' `gaps`, with Bonett and Price's interval or else a bootstrap."""
-    if not _is_right_or_wrong(map(abs, gaps)) and _can_resample(gaps):
-        return _bootstrap(gaps, -1.0)
-    padded = [*gaps, -1, 1]  # one more row for each side
-    centre, margin = fmean(padded), _Z * math.sqrt(_variance(padded) / len(padded))
-    return Estimate(fmean(gaps), max(centre - margin, -1.0), min(centre + margin, 1.0))
+    """The mean of the rows' `gaps`, with its interval."""
+    return _estimate(gaps, lowest=-1.0)
 
 
 def p_value(gaps: Sequence[float]) -> float:
-    """How often the sum of the `gaps` would be as far from 0 if each had its sign by chance.
-
-    For right or wrong, this is McNemar's exact test.
-    """
-    sizes = sorted(abs(gap) for gap in gaps if gap)
-    count = len(sizes)
-    if len(set(sizes)) <= 1:
-        fewer = min(sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps))
-        return min(2 * sum(math.comb(count, k) for k in range(fewer + 1)) / (1 << count), 1.0)
-    random, seen = Random(0), abs(math.fsum(gaps)) - 1e-9
-
-    def is_as_far(signs: Iterable[int]) -> bool:
-        return bool(abs(sum(map(mul, signs, sizes))) >= seen)
-
-    if 2**count <= _RESAMPLES:
-        return fmean(map(is_as_far, product((-1, 1), repeat=count)))
-    drawn = (random.choices((-1, 1), k=count) for _ in range(_RESAMPLES))
-    return (1 + sum(map(is_as_far, drawn))) / (1 + _RESAMPLES)
+    """The two-sided test that the true mean of the `gaps` is 0, however skewed they are."""
+    if _WHOLE_GAPS.issuperset(gaps):
+        one_sided = _fair_coin_tail(*sorted([gaps.count(1), gaps.count(-1)]))
+    else:
+        bands = list(_bands(sorted(gaps)))
+        sign = math.copysign(1, sum(shape * scale for shape, scale in bands))
+        leads = [_Gamma(shape, sign * scale) for shape, scale in bands]
+        one_sided = _chance_below_zero([*leads, _Gamma(1, -1)])
+    return min(2 * one_sided, 1.0)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -122,41 +117,67 @@ def _margins(pairs: Confusion) -> tuple[dict[str, float], dict[str, float]]:
     return expected, answered
 
 
-def _wilson(share: float, size: float) -> Estimate:
-    pull = _Z**2 / size
-    centre = (share + pull / 2) / (1 + pull)
-    margin = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return Estimate(share, centre - margin if share else 0.0, centre + margin if share < 1 else 1.0)
+def _estimate(values: Sequence[float], lowest: float) -> Estimate:
+    if not values:
+        return Estimate(math.nan, math.nan, math.nan)
+    squares = list(map(mul, values, values))
+    sums = math.fsum(values), math.fsum(squares), math.fsum(map(mul, squares, values))
+    mean = sums[0] / len(values)
+    low, high = _bound(sums, len(values), lowest, -_Z), _bound(sums, len(values), 1.0, _Z)
+    return Estimate(mean, min(max(low, lowest), mean), max(min(high, 1.0), mean))
 
 
-def _effective_size(means: Sequence[float], runs: int) -> float:
-    """How many independent runs would be as precise: the rows if repeats agree, at most `runs`."""
-    padded = [*means, 0, 1]  # a sample may well lack the rows that are always wrong, or right
-    share = fmean(padded)
-    return min(len(means) * share * (1 - share) / _variance(padded), runs)
+def _bound(power_sums: Sequence[float], rows: int, extreme: float, z: float) -> float:
+    """The quantile at `z` of the randomly weighted mean of the rows and of one `extreme` row.
+
+    Its first three moments are exact. Wilson and Hilferty's cube turns them into the quantile.
+    """
+    size = rows + 1
+    mean, square, cube = ((total + extreme**n) / size for n, total in enumerate(power_sums, 1))
+    variance = (square - mean**2) / (size + 1)
+    if variance < _NOISE**2:
+        return extreme
+    third = 2 * (cube - 3 * mean * square + 2 * mean**3) / ((size + 1) * (size + 2))
+    skew = min(max(third / variance / math.sqrt(variance), -2.0), 2.0)  # only rounding passes 2
+    shifted = z - skew / 6
+    step = skew * shifted / 6
+    return mean + math.sqrt(variance) * shifted * (1 + step + step**2 / 3)
 
 
-def _bootstrap(values: Sequence[float], lowest: float) -> Estimate:
-    """The percentile interval, widened as Student's is, since it covers too little on few rows."""
-    random, ordered, size = Random(0), sorted(values), len(values)
-    means = [math.fsum(random.choices(ordered, k=size)) / size for _ in range(_RESAMPLES)]
-    low, *_, high = quantiles(means, n=round(2 / ALPHA), method="inclusive")
-    mean, freedom = fmean(values), size - 1
-    # Student's t over the normal z, by the series of Abramowitz and Stegun, 26.7.5.
-    ratio = 1 + (_Z**2 + 1) / (4 * freedom) + (5 * _Z**4 + 16 * _Z**2 + 3) / (96 * freedom**2)
-    low, high = (mean + (end - mean) * ratio * math.sqrt(size / freedom) for end in (low, high))
-    return Estimate(mean, max(low, lowest), min(high, 1.0))
+def _fair_coin_tail(fewer: int, more: int) -> float:
+    """The chance of at most `fewer` heads in `fewer + more` tosses."""
+    tosses = fewer + more
+    chance, total = math.comb(tosses, fewer) / (1 << tosses), 0.0
+    for heads in range(fewer, -1, -1):
+        total += chance
+        chance *= heads / (tosses - heads + 1)
+    return total
 
 
-def _can_resample(values: Sequence[float]) -> bool:
-    """Resampling equal values, or very few, would claim a certainty that they do not give."""
-    return len(values) >= _FEWEST_TO_RESAMPLE and len({round(v, _DIGITS) for v in values}) > 1
+def _bands(ordered: Sequence[float]) -> Iterator[_Gamma]:
+    """The randomly weighted sum of each band of like gaps, so that no later step visits each."""
+    cuts = [0, *(bisect(ordered, edge) for edge in _BAND_EDGES), len(ordered)]
+    for start, stop in pairwise(cuts):
+        band = ordered[start:stop]
+        if abs(total := sum(band)) > _NOISE:
+            scale = math.hypot(*band) ** 2 / total
+            yield _Gamma(total / scale, scale)
 
 
-def _is_right_or_wrong(scores: Iterable[float]) -> bool:
-    return set(scores) <= {0, 1}
+def _chance_below_zero(terms: Sequence[_Gamma]) -> float:
+    """That of the sum of `terms`, whose lowest scale is -1, by Barndorff-Nielsen's saddlepoint.
 
-
-def _variance(values: Sequence[float]) -> float:
-    mean = fmean(values)
-    return fmean((value - mean) ** 2 for value in values)
+    A sum whose mean is hardly above 0, if at all, gets one half.
+    """
+    low, high = 0.0, 1.0
+    for _ in range(_BISECTIONS):
+        tilt = (low + high) / 2
+        tilted_mean = sum([shape * scale / (1 + tilt * scale) for shape, scale in terms])
+        low, high = (tilt, high) if tilted_mean > 0 else (low, tilt)
+    deviance = 2 * sum(shape * math.log1p(tilt * scale) for shape, scale in terms)
+    if deviance < 0.001:  # the formula is 0 over 0 at the mean
+        return 0.5
+    variance = sum(shape * (scale / (1 + tilt * scale)) ** 2 for shape, scale in terms)
+    root = math.sqrt(deviance)
+    z = root + math.log(tilt * math.sqrt(variance) / root) / root
+    return math.erfc(z / math.sqrt(2)) / 2

@@ -257,7 +257,7 @@ def test_differences_in_words_and_what_fell_short(scripted):
     with pytest.raises(GPTScriptError) as raised:
         report.require(0.9)
     assert str(raised.value) == (
-        "poor scored 0.50 (0.25 to 0.75) on 12 rows, below the required 0.9. "
+        "poor scored 0.50 (0.21 to 0.79) on 12 rows, below the required 0.9. "
         "It fell short on rows 1, 3, 5, 7, 9, 11."
     )
     with pytest.raises(GPTScriptError, match="from 0 to 1"):

@@ -1,79 +1,161 @@
-"""The figures agree with SciPy and statsmodels, and the intervals cover what they claim."""
+"""The figures agree with other libraries, and the intervals and tests hold on few rows."""
 
-from random import Random
-from statistics import fmean
+import math
+from collections import Counter
 
 import numpy as np
 import pytest
 from scipy import stats
-from statsmodels.regression.linear_model import OLS
+from sklearn.metrics import cohen_kappa_score, precision_recall_fscore_support
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
-from statsmodels.stats.weightstats import DescrStatsW
 
-from gptmagic.evals import statistics
-from gptmagic.evals.statistics import differences, estimate, estimate_difference, holm, p_value
+from gptmagic.evals.statistics import (
+    ALPHA,
+    by_label,
+    differences,
+    estimate,
+    estimate_difference,
+    holm,
+    kappa,
+    p_value,
+)
 
-GRADES = np.random.default_rng(1).beta(4, 2, (2, 40)).round(2).tolist()
-GAPS = differences(*(dict(enumerate(grades)) for grades in GRADES))
+GRADES = np.random.default_rng(1).beta(4, 2, (2, 40)).round(2)
+SAMPLES = 1_000
+# Each kind of row has a true mean, and draws such means. A run is graded, or right by that chance.
+KINDS = {
+    "even": (0.5, lambda random, size: np.full(size, 0.5)),
+    "easy or hard": (0.7, lambda random, size: random.beta(0.7, 0.3, size)),
+    "bell": (2 / 3, lambda random, size: random.beta(4, 2, size)),
+    "rare failures": (0.855, lambda random, size: 0.9 * (random.random(size) > 0.05)),
+    "some failures": (0.85, lambda random, size: 1.0 * (random.random(size) > 0.15)),
+    "rare successes": (0.145, lambda random, size: 0.1 + 0.9 * (random.random(size) < 0.05)),
+}
 
 
-def resampled(*samples, statistic=np.mean):
-    found = stats.bootstrap(samples, statistic, paired=True, method="percentile", rng=1)
-    mean, size = statistic(*map(np.array, samples), axis=0), len(samples[0])
-    widening = stats.t.ppf(0.975, size - 1) / stats.norm.ppf(0.975) * np.sqrt(size / (size - 1))
-    return pytest.approx(mean + (found.confidence_interval - mean) * widening, abs=0.005)
+def scores_of(kind, is_graded, rows, repeat, random):
+    means = KINDS[kind][1](random, (SAMPLES, rows, 1))
+    noise = random.uniform(-1, 1, (SAMPLES, rows, repeat))
+    if is_graded:
+        return means + noise * np.minimum(means, 1 - means) / 2
+    return 1.0 * (abs(noise) < means)
 
 
-@pytest.mark.parametrize(("right", "rows"), [(0, 1), (0, 10), (7, 10), (31, 40), (1000, 1000)])
+def coverage(estimates, truth):
+    return np.mean([low <= truth <= high for _, low, high in estimates])
+
+
+def exact_p_value(gaps):
+    """A race of two chains of exponential waits: the gaps ahead, and those behind with one more."""
+    ahead, behind = [gap for gap in gaps if gap > 0], [1, *(-gap for gap in gaps if gap < 0)]
+    chances = [1.0] * len(behind) + [0.0]
+    for lead in ahead:
+        for at, lag in reversed(list(enumerate(behind))):
+            chances[at] = (lag * chances[at] + lead * chances[at + 1]) / (lead + lag)
+    return min(2 * chances[0], 1)
+
+
+@pytest.mark.parametrize(("right", "rows"), [(0, 20), (20, 20), (7, 20), (31, 40), (999, 1000)])
 @pytest.mark.parametrize("repeat", [1, 5])
-def test_right_or_wrong_has_wilsons_interval_which_equal_repeats_leave_alone(right, rows, repeat):
+def test_right_or_wrong_is_clopper_and_pearsons_which_equal_repeats_leave_alone(
+    right, rows, repeat
+):
     found = estimate([[row < right] * repeat for row in range(rows)])
-    assert found == pytest.approx((right / rows, *proportion_confint(right, rows, method="wilson")))
+    wanted = (right / rows, *proportion_confint(right, rows, method="beta"))
+    assert found == pytest.approx(wanted, abs=0.005)
 
 
-def test_repeats_that_differ_count_as_far_as_the_clustered_variance_allows():
-    rows = [[n < right for n in range(3)] for right in [3] * 18 + [2] * 8 + [1] * 5 + [0] * 9]
-    padded = np.ravel([*rows, [0.0] * 3, [1.0] * 3])
-    clusters = {"groups": np.repeat(range(42), 3), "use_correction": False}
-    fit = OLS(padded, np.ones(126)).fit(cov_type="cluster", cov_kwds=clusters)
-    share, size = np.mean(rows), padded.var() / fit.bse[0] ** 2 * 40 / 42
-    assert 40 < size < 120
-    wanted = proportion_confint(share * size, size, method="wilson")
-    assert estimate(rows) == pytest.approx((share, *wanted))
+@pytest.mark.parametrize("rows", [1, 2, 5, 10, 20, 40])
+def test_right_or_wrong_is_covered_at_every_true_share(rows):
+    _, low, high = np.transpose([estimate([[1]] * k + [[0]] * (rows - k)) for k in range(rows + 1)])
+    shares = np.linspace(0.001, 0.999, 999)[:, None]
+    chances = stats.binom.pmf(range(rows + 1), rows, shares)
+    assert (chances * ((low <= shares) & (shares <= high))).sum(axis=1).min() > 0.945
 
 
-def test_other_scores_have_a_bootstrap_of_rows_in_any_order():
-    found = estimate([[grade] for grade in GRADES[0]])
-    assert found[1:] == resampled(GRADES[0])
-    assert estimate([[grade] for grade in GRADES[0][:12]])[1:] == resampled(GRADES[0][:12])
-    assert estimate([[grade] * 4 for grade in reversed(GRADES[0])]) == found
+@pytest.mark.parametrize("scores", [GRADES[0], GRADES[0][:10], [0.7] * 20, [1] * 19 + [0.2]])
+def test_graded_scores_have_the_quantiles_of_gaffkes_draws_in_any_order(scores):
+    weights = np.random.default_rng(1).dirichlet([1] * (len(scores) + 1), 50_000)
+    low, high = (
+        np.quantile(weights @ [*scores, 0], 0.025),
+        np.quantile(weights @ [*scores, 1], 0.975),
+    )
+    found = estimate([[score] for score in scores])
+    assert found == pytest.approx((np.mean(scores), low, high), abs=0.006)
+    assert estimate([[score] * 4 for score in reversed(scores)]) == found
 
 
-@pytest.mark.parametrize("scores", [[0.7] * 40, [0.7, 0.71]])
-def test_equal_or_few_scores_claim_no_certainty(scores):
-    _, low, high = estimate([[score] for score in scores])
-    assert high - low > 0.2
+def test_an_interval_moves_smoothly_with_a_score():
+    found = np.array([estimate([[1]] * 19 + [[score]]) for score in np.linspace(0, 1, 101)])
+    steps = np.diff(found, axis=0)
+    assert 0 < steps[:, 1].min() <= steps.max() < 0.002
+    assert (found[:, 1] < found[:, 0]).all()
+    assert (found[:, 0] <= found[:, 2]).all()
 
 
-@pytest.mark.parametrize(("ahead", "behind"), [(0, 0), (4, 0), (6, 0), (12, 3), (9, 9), (2, 30)])
-def test_a_difference_in_right_or_wrong(ahead, behind):
-    gaps = [1] * ahead + [-1] * behind + [0] * (40 - ahead - behind)
+@pytest.mark.parametrize("score", [0, 1e-200, 1e-9, 0.3, 1 - 1e-9, 1])
+@pytest.mark.parametrize("rows", [1, 3, 1000])
+def test_equal_scores_claim_no_certainty(score, rows):
+    mean, low, high = estimate([[score]] * rows)
+    assert 0 <= low <= mean <= high <= 1
+    assert high - low > 0.9 / rows
+
+
+def test_many_rows_have_about_students_interval():
+    scores = np.random.default_rng(1).beta(4, 2, 2_000)
+    _, low, high = estimate(scores[:, None].tolist())
+    assert high - low == pytest.approx(2 * 1.96 * stats.sem(scores), rel=0.05)
+
+
+@pytest.mark.parametrize("rows", [10, 20, 40])
+@pytest.mark.parametrize(("is_graded", "repeat"), [(False, 1), (False, 3), (True, 1), (True, 3)])
+def test_intervals_cover_the_truth(rows, is_graded, repeat):
+    random = np.random.default_rng(1)
+    scores = {kind: scores_of(kind, is_graded, rows, repeat, random) for kind in KINDS}
+    for kind, other in zip(KINDS, [*list(KINDS)[1:], "even"], strict=True):
+        truth = KINDS[kind][0]
+        assert coverage(map(estimate, scores[kind].tolist()), truth) >= 0.93
+        gaps = (scores[kind] - scores[other]).mean(axis=2).tolist()
+        assert coverage(map(estimate_difference, gaps), truth - KINDS[other][0]) >= 0.93
+
+
+@pytest.mark.parametrize("rows", [10, 20, 40, 200])
+@pytest.mark.parametrize(("usual", "rare"), [(0.02, -0.98), (0.1, -0.9), (0.3, -0.7), (0.8, -0.8)])
+def test_rare_large_differences_make_no_false_claims(rows, usual, rare):
+    """The true difference is 0, though most small samples are ahead on every row."""
+    is_rare = np.random.default_rng(1).random((SAMPLES, rows)) < usual / (usual - rare)
+    samples = np.where(is_rare, rare, usual).tolist()
+    assert coverage(map(estimate_difference, samples), 0) >= 0.93
+    assert np.mean([p_value(gaps) < ALPHA for gaps in samples]) <= ALPHA
+
+
+def test_differences_are_of_shared_rows_and_ignore_rounding():
+    assert differences({0: 1, 1: 0.1 + 0.2, 2: 1}, {1: 0.3, 0: 0.25, 3: 0}) == [0.75, 0]
+
+
+@pytest.mark.parametrize(("ahead", "behind"), [(0, 0), (5, 0), (6, 0), (9, 9), (2, 30), (900, 700)])
+def test_a_difference_in_right_or_wrong_has_mcnemars_exact_test(ahead, behind):
+    gaps = [1.0] * ahead + [-1.0] * behind + [0.0] * 10
     assert p_value(gaps) == pytest.approx(mcnemar([[0, ahead], [behind, 0]], exact=True).pvalue)
-    padded = DescrStatsW([*gaps, 1, -1])
-    wanted = stats.norm.interval(0.95, padded.mean, padded.std / np.sqrt(42))
-    assert estimate_difference(gaps) == pytest.approx(((ahead - behind) / 40, *wanted))
+    _, low, high = estimate_difference(gaps)
+    assert (low > 0 or high < 0) == (p_value(gaps) < ALPHA)
 
 
-def test_a_difference_in_other_scores():
-    def difference(first, second, axis):
-        return np.mean(first - second, axis)
+def test_a_graded_difference_has_about_the_exact_test_far_into_its_tail():
+    random, smallest = np.random.default_rng(1), 1
+    for rows in [10, 20, 40, 100] * 25:
+        gaps = random.normal(random.uniform(0.1, 0.4), random.uniform(0, 0.5), rows).clip(-1, 1)
+        if 1e-7 < (wanted := exact_p_value(gaps)) < 0.3:
+            assert p_value(gaps.tolist()) == pytest.approx(wanted, rel=0.2)
+            assert p_value((-gaps[::-1]).tolist()) == pytest.approx(p_value(gaps.tolist()))
+            smallest = min(smallest, wanted)
+    assert smallest * 1_225 < ALPHA  # the pairs of 50 variants
 
-    assert estimate_difference(GAPS)[1:] == resampled(*GRADES, statistic=difference)
-    for gaps, tolerance in [(GAPS[:10], 1e-9), (GAPS, 0.03)]:
-        test = stats.permutation_test([gaps], np.mean, permutation_type="samples", rng=1)
-        assert p_value(gaps) == pytest.approx(test.pvalue, abs=tolerance)
+
+def test_a_lead_of_less_than_one_row_is_no_evidence():
+    assert {p_value(gaps) for gaps in ([], [0.5], [0.5, -0.5], [0.5, 0.5], [1e-13])} == {1}
 
 
 def test_many_pairs_are_held_to_a_higher_bar():
@@ -81,24 +163,25 @@ def test_many_pairs_are_held_to_a_higher_bar():
     assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
 
 
-@pytest.mark.parametrize(("is_graded", "repeat"), [(False, 1), (False, 5), (True, 3)])
-def test_intervals_cover_the_truth_about_95_times_in_100(is_graded, repeat, monkeypatch):
-    """Rows differ in difficulty, so to count repeats as rows would cover too little."""
-    monkeypatch.setattr(statistics, "_RESAMPLES", 400)
-    random, scores, gaps = Random(1), [], []
+@pytest.mark.parametrize("seed", range(10))
+def test_figures_by_label_are_scikit_learns(seed):
+    """One label is never answered, and another is never expected."""
+    random = np.random.default_rng(seed)
+    expected = random.choice(list("abcd"), 5 + 10 * seed).tolist()
+    guesses = random.choice(list("abce"), len(expected)).tolist()
+    pairs = zip(expected, guesses, strict=True)
+    answered = [one if one != "d" and random.random() < 0.6 else guess for one, guess in pairs]
+    counts = Counter(zip(expected, answered, strict=True))
+    counts["unseen", "a"] = 0
+    *figures, support = precision_recall_fscore_support(expected, answered, zero_division=0)
+    assert list(by_label(counts)) == sorted({*expected, *answered})
+    assert np.transpose([*by_label(counts).values()]) == pytest.approx(
+        np.array([support, *figures])
+    )
+    assert kappa(counts) == pytest.approx(cohen_kappa_score(expected, answered))
 
-    def samples(chance):
-        if is_graded:
-            return [chance * random.uniform(0.5, 1) for _ in range(repeat)]
-        return [random.random() < chance for _ in range(repeat)]
 
-    truth = 0.7 * (0.75 if is_graded else 1)
-    for _ in range(300):
-        chances = [random.betavariate(0.7, 0.3) for _ in range(40)]
-        first, second = ([samples(c * skill) for c in chances] for skill in (1, 0.8))
-        _, low, high = estimate(first)
-        scores.append(low <= truth <= high)
-        means = (dict(enumerate(map(fmean, rows))) for rows in (first, second))
-        _, low, high = estimate_difference(differences(*means))
-        gaps.append(low <= truth * 0.2 <= high)
-    assert (fmean(scores), fmean(gaps)) == pytest.approx((0.95, 0.95), abs=0.035)
+def test_kappa_needs_two_labels():
+    assert math.isnan(kappa({}))
+    assert math.isnan(kappa({("a", "a"): 3}))
+    assert kappa({("a", "b"): 3}) == 0
