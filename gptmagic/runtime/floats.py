@@ -6,11 +6,20 @@ from contextlib import suppress
 from typing import Any
 
 _FORMATS = {"float16": "e", "halffloat": "e", "float32": "f", "float": "f"}
+_INNER_TYPES = ("pyarrow_dtype", "value_type", "subtype")
 _DIGITS = {"e": range(3, 6), "f": range(6, 10)}  # from what always survives to what always suffices
 
 
 def narrow_format(dtype: object) -> str | None:
-    """The `struct` format of a narrow float type of NumPy, pandas, polars or Arrow."""
+    """The `struct` format of a narrow float type of NumPy, pandas, polars or Arrow.
+
+    A type of categories, of sparse values or of lists has the format of what it holds.
+    """
+    if (categories := getattr(dtype, "categories", None)) is not None:
+        return narrow_format(getattr(categories, "dtype", None))
+    for name in _INNER_TYPES:
+        if (inner := getattr(dtype, name, None)) is not None:
+            return narrow_format(inner)
     return _FORMATS.get(str(dtype).lower().removesuffix("[pyarrow]"))
 
 

@@ -93,8 +93,10 @@ def _float_formats(column: Any) -> Any:
             return {field.name: within(field.dtype) for field in fields}
         return within(dtype.inner) if hasattr(dtype, "inner") else narrow_format(dtype)
 
-    # narwhals knows no float of 16 bits.
-    return within(column.dtype) or narrow_format(getattr(column.to_native(), "dtype", None))
+    # narwhals knows no float of 16 bits, and does not tell what categories hold.
+    native = column.to_native()
+    dtype = native.dtype if hasattr(native, "dtype") else getattr(native, "type", None)
+    return within(column.dtype) or narrow_format(dtype)
 
 
 def _cell(value: Any, formats: Any) -> object:
