@@ -1,25 +1,21 @@
 """How an answer gets its score: by equality, from a function, or from a judge's answer."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 from gptmagic.errors import GPTScriptError, OptionError
-from gptmagic.evals.equality import as_label
-from gptmagic.models.answers import without_thought
+from gptmagic.evals.rubric import DECLARE_RANGE, rubric_of, scale_in_words
+from gptmagic.evals.verdicts import final_text, own_verdict
 from gptmagic.runtime.values import fields_of, unwrap
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.schema import Schema
 from gptmagic.wording import one_line, suggestion
 
 ARGUMENTS = ("answer", "expected", "row", "run")
-_VERDICTS = {
-    **dict.fromkeys(["true", "yes", "pass", "correct"], True),
-    **dict.fromkeys(["false", "no", "fail", "incorrect"], False),
-}
 
 
 def wanted_arguments(scorer: Callable[..., object], *, has_expected: bool) -> list[str]:
@@ -54,7 +50,7 @@ def wanted_arguments(scorer: Callable[..., object], *, has_expected: bool) -> li
 def scored_answer(run: Run) -> object:
     """The answer of `run` as a scorer sees it, which is without the model's thinking."""
     answer = run.answer
-    return without_thought(answer).strip() if answer is run.text() else answer
+    return final_text(answer) if type(answer) is str else answer
 
 
 def compared_part(answer: object, column: str, expected: object) -> object:
@@ -75,31 +71,55 @@ def as_score(result: object) -> float:
 
 
 def check_judge(schema: Schema | None) -> None:
-    """Refuse a judge's `schema` that cannot be read in exactly one way."""
-    fields = schema.schema.get("properties", {}) if schema else {}
-    numbers = [n for n, f in fields.items() if f.get("type") in ("integer", "number", "boolean")]
-    if fields and "score" not in fields and len(numbers) != 1:
-        raise OptionError("The judge's schema needs one verdict. Name that field `score`.")
+    """Raise `OptionError` if a judge's `schema` cannot be read as a score in exactly one way."""
+    rubric_of(schema)
 
 
 def judged_score(judge: Run, schema: Schema | None) -> float:
-    """A judge's answer: a word, a number, or a record with a `score` or one such field."""
-    answer = scored_answer(judge)
-    if fields := fields_of(answer):
-        numbers = [value for value in fields.values() if isinstance(value, Real)]
-        answer = fields.get("score", numbers[0] if len(numbers) == 1 else answer)
-    if isinstance(word := unwrap(answer), str):
-        word = as_label(word).removesuffix(".")
-        with suppress(ValueError):
-            answer = _VERDICTS[word] if word in _VERDICTS else float(word)
-    return as_score(answer)
+    """The judge's own verdict, scaled to run from 0 to 1. Raises where it is not certain."""
+    rubric, verdict = rubric_of(schema), own_verdict(judge, schema)
+    if verdict.is_bare and verdict.value > 0:
+        asked = "\n".join({step.instructions or "" for step in judge.steps} | {rubric.description})
+        if scale := scale_in_words(asked):
+            raise GPTScriptError(
+                f"The judge gave {verdict.value:g}, but is asked for {scale!r}. {DECLARE_RANGE}"
+            )
+    return as_score(verdict.value)
+
+
+def check_scale(judges: Iterable[Run], schema: Schema | None) -> None:
+    """Raise if the `judges` of one comparison show a scale that `schema` does not declare.
+
+    Where a judge gives 4 to one row, its 1 for another row is not full marks. Ratings above 1 count
+    as slips only if more ratings lie between 0 and 1.
+    """
+    ratings = []
+    for judge in judges if rubric_of(schema).scale is None else ():
+        with suppress(GPTScriptError):
+            if not judge.error and (verdict := own_verdict(judge, schema)).is_bare:
+                ratings.append(verdict.value)
+    above, within = sum(r > 1 for r in ratings), sum(0 < r < 1 for r in ratings)
+    if above and above >= within and (within or 1 in ratings):
+        raise GPTScriptError(
+            f"The judge gave ratings of up to {max(ratings):g}, so its 1 is not full marks. "
+            + DECLARE_RANGE
+        )
 
 
 def steps_for_a_judge(run: Run) -> list[dict[str, Any]]:
     """Each reply and each tool call. What a request sent would only repeat them."""
+    steps = run.steps
+    replies = [step.output for step in steps if step.kind == "request"]
+
+    def shown(output: Any) -> object:
+        if isinstance(output, dict):
+            return output | {"text": final_text(output["text"])}
+        # The result of a tool is a model's reply only if the tool is an agent.
+        return final_text(output) if isinstance(output, str) and output in replies else output
+
     return [
         {"kind": step.kind, "name": step.name}
         | ({"input": step.input} if step.kind == "tool" else {})
-        | ({"output": step.output} if step.error is None else {"error": step.error})
-        for step in run.steps
+        | ({"output": shown(step.output)} if step.error is None else {"error": step.error})
+        for step in steps
     ]
