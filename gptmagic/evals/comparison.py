@@ -63,7 +63,7 @@ class Comparison(Measuring):
         judges = [c.scorer for c in experiment.criteria if isinstance(c.scorer, Group)]
         super().__init__([*(candidate.group for candidate in experiment.candidates), *judges])
         self.experiment = experiment
-        self._judgements: list[Run] = []
+        self._judgements: dict[Group, list[Run]] = {judge: [] for judge in judges}
         self._trials: dict[int, Trial] = {}
         self._first_errors: dict[str, Exception] = {}  # of each measure's scorer
 
@@ -73,7 +73,8 @@ class Comparison(Measuring):
         for at, row in enumerate((self.rows or ())[: len(self.started)]):
             trials[row.group].append(self._trials.get(at) or self._trial(at, "stopped", {}))
         variants = [_variant(each, trials[each.group]) for each in self.experiment.candidates]
-        judging = Expense.total(list(map(_expense, self._judgements))) if self._judgements else None
+        judged = [_expense(run) for runs in self._judgements.values() for run in runs]
+        judging = Expense.total(judged) if judged else None
         variants += known.variants
         return Findings(known.measures, known.rows, known.repeat, variants, judging, known.notes)
 
@@ -85,6 +86,8 @@ class Comparison(Measuring):
         await self.run_rows(run_context)
         if stale := next((e for e in self.given_up.values() if isinstance(e, ReplayError)), None):
             raise ReplayError(*stale.args)
+        for judge, runs in self._judgements.items():
+            scoring.check_scale(runs, judge.turn.schema)
         answered = [trial for trial in self._trials.values() if trial.ending == "answered"]
         for name, error in self._first_errors.items():
             if all(trial.scores[name].error for trial in answered if name in trial.scores):
@@ -172,7 +175,7 @@ class Comparison(Measuring):
 
     async def _judge(self, row: Row, run_context: RunContext) -> Run:
         run = self.new_run(row, run_context, "judge")
-        self._judgements.append(run)
+        self._judgements[row.group].append(run)
         await self.attempt(row.group, run)
         return run
 
