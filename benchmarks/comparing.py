@@ -7,9 +7,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
+from random import Random
 
+from gptmagic import Agent, compare
 from gptmagic.testing import ScriptedModel
 
 TARGET = 1 / 3
@@ -26,6 +29,22 @@ def run_lap(name: str, python: str, rows: int, model: ScriptedModel) -> dict[str
         sys.exit(f"{name} scored {score} with {len(model.requests)} requests.")
     model.requests.clear()
     return lap
+
+
+def time_a_large_report(variants: int = 50, rows: int = 100) -> None:
+    """Printing a report tests each two of its variants."""
+    agents = {f"v{n}": Agent(f"#!sys.echo\n{n}") for n in range(variants)}
+    report = compare(
+        agents, range(rows), score=lambda answer, row: Random(f"{answer} {row}").random()
+    )
+    start = time.process_time()
+    str(report)
+    seconds = time.process_time() - start
+    print(
+        f"A report of {variants} variants on {rows} graded rows prints in {seconds:.2f} s of CPU."
+    )
+    if seconds > 1:
+        sys.exit("That is over a second.")
 
 
 def main() -> None:
@@ -49,6 +68,7 @@ def main() -> None:
         share = ours / median["rows"]
         verdict = "" if name == "gptmagic" else f"{share:6.2f}{'  over a third' * (share > TARGET)}"
         print(f"{name:16}", *(f"{seconds:8.2f}" for seconds in median.values()), verdict, sep="")
+    time_a_large_report()
 
 
 if __name__ == "__main__":

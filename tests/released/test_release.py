@@ -173,9 +173,13 @@ def test_a_notebook_s_metadata_names_its_recording(lesson):
     assert Lesson(lesson).recorded_requests == recorded
 
 
+def without_intervals(text):
+    return re.sub(r"\([+-]?\d\.\d\d to [+-]?\d\.\d\d\)", "", text)
+
+
 @every_lesson
 def test_a_lesson_replays(shell, monkeypatch, capsys, lesson):
-    """A trace may be drawn otherwise today. What the lesson's own Python shows is the same."""
+    """A trace or an interval may differ today. The rest of what its Python shows is the same."""
     shutil.copytree(lesson.parent, ".", dirs_exist_ok=True)
     monkeypatch.setenv("GPTMAGIC_REPLAY", "1")
     monkeypatch.setenv("GPTMAGIC_YES", "1")
@@ -192,4 +196,5 @@ def test_a_lesson_replays(shell, monkeypatch, capsys, lesson):
         for output in () if cell.source.startswith("%") else cell.outputs:
             is_trace = 'class="gm' in output.get("data", {}).get("text/html", "")
             if output.output_type in {"stream", "execute_result"} and not is_trace:
-                assert (output.get("text") or output.data["text/plain"]) in shown
+                saved = output.get("text") or output.data["text/plain"]
+                assert without_intervals(saved) in without_intervals(shown)
