@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -102,6 +103,14 @@ def test_stop_hangs_up(client, vendors, model):
     run = client.evaluate("Tell a story.", model=model)
     next(event for event in run if event.type == RunEventType.CALL_PROGRESS)
     run.abort()
+    assert vendors.hung_up.wait(20)
+
+
+def test_the_vendors_notice_a_client_that_leaves_bytes_unread(vendors):
+    vendors.replies = [Says("It was a dark", end="stall")]
+    with socket.create_connection(vendors.server_address) as connection:
+        connection.sendall(b"POST /v1/responses HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}")
+        connection.recv(1)
     assert vendors.hung_up.wait(20)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import threading
-from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -200,12 +199,14 @@ class _Handler(BaseHTTPRequestHandler):
         is_refusal = isinstance(reply, Refuses)
         self.send_response(reply.status if is_refusal else 200)
         self.send_header("Content-Type", "application/json" if is_refusal else "text/event-stream")
-        self.end_headers()
-        with suppress(ConnectionError):
+        try:
+            self.end_headers()
             if is_refusal:
                 self.wfile.write(json.dumps({"error": {"message": reply.message}}).encode())
             else:
                 self.stream(reply)
+        except ConnectionError:  # a client that leaves bytes unread hangs up with a reset
+            self.server.hung_up.set()
 
     def stream(self, reply):
         events = next(events for path, events in _STREAMS.items() if path in self.path)
