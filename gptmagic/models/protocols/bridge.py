@@ -8,8 +8,9 @@ import asyncio
 import json
 import re
 from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx2
@@ -51,7 +52,10 @@ _NO_TEMPERATURE_SINCE = "2026-10-21"
 
 @dataclass
 class _Exchange:
-    """The request under way in one task. `failure` is kept since the clients wrap or drop it."""
+    """The request under way in one task. `failure` is kept since the clients wrap or drop it.
+
+    `responses` closes each response, since Google's client leaves one open if it stops reading.
+    """
 
     attempt: Attempt
     listener: Listener
@@ -60,6 +64,7 @@ class _Exchange:
     progress: int = 0
     has_spoken: bool = False
     failure: Exception | None = None
+    responses: AsyncExitStack = field(default_factory=AsyncExitStack)
 
 
 _current: ContextVar[_Exchange] = ContextVar("exchange")
@@ -83,13 +88,16 @@ class Bridge:
         settings = _settings(attempt, model)
         token = _current.set(exchange)
         try:
-            async with model_request_stream(
-                model,
-                history_of(attempt.request.messages, model.system),
-                model_settings=settings,
-                model_request_parameters=_parameters(attempt, model),
-                instrument=False,
-            ) as stream:
+            async with (
+                exchange.responses,
+                model_request_stream(
+                    model,
+                    history_of(attempt.request.messages, model.system),
+                    model_settings=settings,
+                    model_request_parameters=_parameters(attempt, model),
+                    instrument=False,
+                ) as stream,
+            ):
                 async for event in stream:
                     exchange.progress += 1
                     if said := said_in(event):
@@ -155,6 +163,7 @@ class _Relay(httpx2.AsyncBaseTransport):
         try:
             # A redirect would carry the key, which is not in `Authorization`, to another host.
             response = await self._http.send(outgoing, stream=True, follow_redirects=False)
+            exchange.responses.push_async_callback(response.aclose)
             if not response.is_success:
                 await response.aread()
                 exchange.failure = HTTPFailure(
@@ -185,11 +194,6 @@ class _Body(httpx2.AsyncByteStream):
         except (LimitError, httpx2.HTTPError) as error:
             exchange.failure = error
             raise
-        finally:
-            await self.aclose()
-
-    async def aclose(self) -> None:
-        await self._response.aclose()
 
 
 def _left_out(exchange: _Exchange) -> Iterator[str]:
