@@ -15,6 +15,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 from IPython.core import completer
@@ -23,7 +24,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.runtime.patches import on_interrupt, passwords
-from gptmagic.runtime.threads import DISPATCHERS
+from gptmagic.runtime.threads import DISPATCHERS, is_running
 
 WIDGET_PREFIX = "gptmagic-"
 Message = dict[str, Any]
@@ -56,6 +57,7 @@ class Kernel:
         self._own_request: Message | None = None
         self._pid = os.getpid()
         passwords.kernels[:] = [self._kernel]
+        _keep_one_iopub_writer(self._kernel)
 
     @property
     def has_kernel(self) -> bool:
@@ -243,6 +245,16 @@ class _Listener:
         if asyncio.iscoroutine(result := handler(self._replies, senders, message)):
             with suppress(StopIteration):  # these coroutines never suspend
                 result.send(None)
+
+
+def _keep_one_iopub_writer(kernel: Any) -> None:
+    """Keep an interrupt, or Stop, from making the kernel take its IOPub thread for dead.
+
+    Each thread would then write to the socket itself, and our widgets' frames would mix with a
+    cell's.
+    """
+    if thread := getattr(getattr(kernel, "iopub_thread", None), "thread", None):
+        thread.is_alive = partial(is_running, thread)
 
 
 def real_publisher(shell: InteractiveShell) -> Any:

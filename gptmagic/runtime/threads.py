@@ -115,10 +115,15 @@ def replace_loop_of(blocked: threading.Thread | None) -> None:
 
 def _loop(depth: int) -> asyncio.AbstractEventLoop:
     with _starting:
-        if not (depth in _threads and _threads[depth].is_alive()):
+        if not (depth in _threads and is_running(_threads[depth])):
             _threads[depth] = _LoopThread(depth)
             _threads[depth].start()
         return _threads[depth].loop
+
+
+def is_running(thread: threading.Thread) -> bool:
+    """Before Python 3.13, an interrupt within `thread.is_alive()` makes that false for good."""
+    return thread in threading.enumerate()
 
 
 def is_awaited() -> bool:

@@ -13,10 +13,22 @@ from tests.notebook import programs
 from tests.notebook.lab import KERNEL_6
 from tests.notebook.page import Page
 from tests.notebook.programs import ASK, CHAT, EXEC, FORM, PASSWORD, gated, last_message, running
+from tests.runtime import interrupting
 from tests.support import eventually, require
 
 pytestmark = pytest.mark.xdist_group("widgets")
 _INSTALLED = version("ipykernel")[0]
+INTERRUPTED_SENDS = f"""
+import contextlib, queue, runpy, threading
+at_moment = runpy.run_path({interrupting.__file__!r})["at_moment"]
+schedule, writers = get_ipython().kernel.iopub_thread.schedule, queue.SimpleQueue()
+send = lambda: schedule(lambda: None)
+for moment in range(at_moment(send, -1)):
+    with contextlib.suppress(KeyboardInterrupt):
+        at_moment(send, moment)
+schedule(lambda: writers.put(threading.current_thread().name))
+print(writers.get())
+"""
 
 
 @pytest.fixture(scope="module", params=sorted({"6", _INSTALLED}))
@@ -185,6 +197,12 @@ def test_stop_does_what_interrupt_does_even_inside_a_function(begin, how):
     assert page.result(later).reply["status"] == "aborted"
     assert "stopped" in page.saved
     page.until(page.is_static)
+
+
+def test_after_an_interrupt_in_a_send_only_the_kernels_thread_writes_to_iopub(begin):
+    page, _ = begin("The Nile.")
+    page.run("%%gptscript\nName a river.")
+    assert page.run(INTERRUPTED_SENDS).text == "IOPub\n"
 
 
 def test_a_function_may_run_a_magic_that_asks(begin):

@@ -7,8 +7,16 @@ import threading
 import pytest
 
 from gptmagic import Agent
+from gptmagic.runtime.threads import engine_loop
 from gptmagic.sdk.current import current_session
-from tests.runtime.interrupting import STOPPED, TOO_LATE, call_then_answer, outcomes, ways
+from tests.runtime.interrupting import (
+    STOPPED,
+    TOO_LATE,
+    at_moment,
+    call_then_answer,
+    outcomes,
+    ways,
+)
 from tests.runtime.jobs import posix_only
 
 
@@ -22,6 +30,14 @@ def test_at_seeded_moments(scripted, way):
         gc.enable()
     assert counts.keys() <= {STOPPED, TOO_LATE}
     assert counts[STOPPED] > 100
+
+
+def test_the_engine_is_not_taken_for_dead_and_replaced():
+    loop = engine_loop()
+    for moment in range(at_moment(engine_loop, -1)):
+        with pytest.raises(KeyboardInterrupt):
+            at_moment(engine_loop, moment)
+        assert engine_loop() is loop
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
