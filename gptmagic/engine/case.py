@@ -59,6 +59,10 @@ class Case:
         }
         return {**row, "answer": self.answer} if self.has_answer else row
 
+    def after_its_end(self) -> "Case":
+        """The case for a chat that goes on after a test, in which still no tool may run."""
+        return Case("", calls=tuple(call for call in self.calls if call.part), has_answer=False)
+
     def _call_as_data(self, call: CaseCall) -> Json:
         data: Json = {"turn": call.turn} if self.turns else {}
         data |= {"name": call.name, "arguments": call.arguments}
@@ -100,9 +104,11 @@ def message_text(message: object) -> str:
 
 
 def _result_as_data(result: str) -> object:
-    """The value that a function returned, if that gives the very same text again."""
+    """The value that a result is the JSON of, if that value gives the very same text again."""
     with suppress(ValueError, RecursionError):
-        if isinstance(result, JsonText) and result_text(value := json.loads(result)) == result:
+        value = json.loads(result)
+        is_value = isinstance(value, dict | list) or isinstance(result, JsonText)
+        if is_value and result_text(value) == result:
             return value
     return str(result)
 

@@ -18,6 +18,7 @@ from gptmagic.errors import (
     UnansweredError,
     UnavailableError,
 )
+from gptmagic.language.program import Tool
 from gptmagic.models.messages import Request
 from gptmagic.options import Options
 from gptmagic.runtime.snapshots import Snapshot
@@ -39,6 +40,10 @@ class Group:
     rows: Rows
     values: ParameterValues = field(default_factory=ParameterValues)
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    def inputs(self, entry: Tool, text: str) -> list[Input]:
+        """The input of each row, where `entry` is the loaded program and `text` its own input."""
+        return inputs_of_rows(self.values, entry, text, self.rows)
 
 
 class Row(NamedTuple):
@@ -171,7 +176,7 @@ class EachRow(Task):
         """Equal rows get different numbers, which makes each a sample of its own."""
         entry, text = self._turns[group].entry, input_text(self._bases[group].input)
         assert entry
-        inputs = inputs_of_rows(group.values, entry, text, group.rows)
+        inputs = group.inputs(entry, text)
         rows, seen = [], Counter[str]()
         for position, (label, input) in enumerate(zip(group.rows.labels, inputs, strict=True)):
             rows.append(Row(group, position, label, input, seen[key := digest(input.key)]))

@@ -187,8 +187,9 @@ class Turn(Task):
 
     def resumed(self, frame: Frame | None) -> "Turn":
         turn = replace(self if self.entry else self.again(), frame=frame, only_reopens=False)
-        if frame and self.opening:  # its conversation has been held, and any test is over
-            turn.opening = Input()
+        if frame and self.opening:  # its own messages have been sent
+            case = self.opening.case
+            turn.opening = Input(case=case and case.after_its_end())
         return turn
 
     def again(self) -> "Turn":
@@ -232,7 +233,10 @@ class Turn(Task):
         journal, place = run_context.journal, run_context.entry.place
         earlier = journal.earlier.get(place)
         if not (earlier and (place in journal.trusted or (earlier.frame and not self.frame))):
-            input = attach(await self._input(run_context, entry), run_context.options.attach)
+            input, urls = await self._input(run_context, entry), run_context.options.attach
+            if self.opening and self.opening.case:  # whose input was saved with its attachments
+                urls = tuple(url for url in urls if url not in input)
+            input = attach(input, urls)
             if input or not (earlier and journal.is_from_file):
                 return input
         if earlier.held_secret and MASK in str(earlier.input):

@@ -11,6 +11,7 @@ from gptmagic.engine.events import RunEventType
 from gptmagic.engine.trace import Trace
 from gptmagic.errors import OptionError
 from gptmagic.notebook.kernel import Kernel
+from gptmagic.notebook.widget.keeper import Keeper
 from gptmagic.notebook.widget.live import LiveRun, LiveTurn
 from gptmagic.notebook.widget.output import CellOutput, Saved
 from gptmagic.notebook.widget.runs import LiveBatch
@@ -64,6 +65,7 @@ class Debugger:
         self._surface.on(_OFFER, self._open)
         self._surface.on(_EDITOR, self._press)
         self._surface.put(BODY, _OFFER, step_editor.offer(_OFFER, saved.saved_html))
+        self._keeper = Keeper(self._surface, kernel, namespace)
         saved.on_save = self._offer_again
         self._output.show_widget_below()
 
@@ -73,6 +75,8 @@ class Debugger:
             self._runs.append(run)
             if isinstance(run, Batch):
                 self._offer_retry(run)
+            elif run.parent:
+                self._keeper.offer(run)
 
     def close(self) -> None:
         self._saved.on_save = lambda: None
@@ -161,6 +165,7 @@ class Debugger:
                 except OptionError as error:
                     return str(error)
                 cleanup.callback(self._save, what, live, masked(line))
+            self._keeper.withdraw()
             with self._kernel.input_from(live.read_input):
                 live.follow()
         return ""

@@ -1,7 +1,11 @@
 """Forks and pauses, by buttons alone."""
 
 import json
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -181,3 +185,51 @@ def test_a_failed_row_is_retried_by_its_button(notebook, run_all):
     expect(notebook.page.get_by_role("button", name="Retry")).to_have_count(0)
     checks = "assert (retry1.answers, sorted(done)) == (['Opened.'] * 2, ['Leak', 'Rust'])"
     assert notebook.execute(checks) == "ok"
+
+
+SHOP = """
+from gptmagic import Agent
+
+def refund(amount: int) -> str:
+    "Pay money back."
+    with open("paid.txt", "a") as file:
+        print(amount, file=file)
+    return "refunded"
+
+clerk = Agent("Tools: refund\\n\\nHelp the customer.", refund)
+mended = Agent("Tools: refund\\n\\nHelp the customer. Pay back a tenth.", refund)
+"""
+
+
+def test_a_wrong_run_is_kept_as_a_test_that_only_the_mended_prompt_passes(notebook, run_all):
+    def reply(request):
+        system, *_, last = request["messages"]
+        amount = 20 if "a tenth" in system["content"] else 200
+        return "Paid." if last["role"] == "tool" else calling(("refund", {"amount": amount}))
+
+    run_all([SHOP, "clerk('My order of 200 came late.')"], reply)
+    notebook.output(1).locator(".jp-RenderedHTML summary").first.wait_for()
+    expect(notebook.button("Keep as a test")).to_have_count(0)
+    edit(notebook, "amount=200")
+    field(notebook, "Arguments").fill('{"amount": 20}')
+    press(notebook, "Rerun")
+    expect(field(notebook, "File of test cases")).to_have_value("cases.jsonl")
+    field(notebook, "File of test cases").fill("paid.txt")
+    notebook.click("Keep as a test")
+    notebook.shows(1, "paid.txt holds something else")
+    field(notebook, "File of test cases").fill("refunds.jsonl")
+    notebook.click("Keep as a test")
+    notebook.shows(
+        1, "refunds.jsonl, line 1. It has 1 turn, and expects the call refund(amount=20)."
+    )
+
+    shown = notebook.page.locator(".gm-keep pre").inner_text().strip().replace("\n", "; ")
+    tests = (f"def test_{name}(): {shown.replace('clerk', name)}" for name in ("clerk", "mended"))
+    Path("test_shop.py").write_text("\n".join([SHOP, *tests]))
+    command = [sys.executable, "-m", "pytest", "-rA", "test_shop.py"]
+    environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    said = subprocess.run(command, capture_output=True, text=True, env=environment).stdout
+    assert "FAILED test_shop.py::test_clerk" in said
+    assert "called refund(amount=200), but the case has refund(amount=20)" in said
+    assert "PASSED test_shop.py::test_mended" in said
+    assert Path("paid.txt").read_text().split() == ["200", "20"]  # the run, and its fork
