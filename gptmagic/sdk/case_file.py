@@ -125,6 +125,8 @@ def _parse(text: str, file: str) -> Iterator[tuple[int, Case]]:
 
 
 def _case(record: Any) -> Case:
+    if isinstance(record, list):
+        raise ValueError("This is a JSON list. Write its cases one after another, with no commas.")
     version = record.get("version") if isinstance(record, dict) and "turns" in record else None
     if isinstance(version, int) and version > VERSION:
         raise ValueError(f"The case has version {version}. Upgrade gptmagic to read it.")
@@ -145,8 +147,8 @@ def _call(call: object, turns: int) -> CaseCall:
     if not (isinstance(call, dict) and isinstance(name := call.get("name"), str)):
         raise ValueError('Each call must be an object with a "name".')
     _check_names(call, _CALL_FIELDS, f"The call of {name}")
-    turn = call.get("turn", 1 if turns == 1 else None)
-    if type(turn) is not int or not 1 <= turn <= turns:
+    turn: Any = call.get("turn", 1 if turns == 1 else None)
+    if turn not in range(1, turns + 1):
         raise ValueError(f'The call of {name} needs a "turn" from 1 to {turns}.')
     if (part := call.get("part")) not in (None, *_PARTS):
         raise ValueError(f'The "part" of the call of {name} must be "context" or "filter".')
@@ -156,11 +158,12 @@ def _call(call: object, turns: int) -> CaseCall:
     text = result_text(call[ending := endings[0]])
     result = FAILURES[ending](text) if ending in FAILURES else text
     arguments = _field(call, "arguments", {}, "an object")
-    return CaseCall(name, arguments, result, turn, CallKind(part) if part else None)
+    return CaseCall(name, arguments, result, int(turn), CallKind(part) if part else None)
 
 
 def _field(fields: Json, name: str, default: object, kind: str) -> Any:
-    if not isinstance(value := fields.get(name, default), type(default)):
+    value = default if fields.get(name) is None else fields[name]
+    if not isinstance(value, type(default)):
         raise ValueError(f'"{name}" must be {kind}.')
     return value
 

@@ -1,5 +1,6 @@
 """Makes a test case of a run that has ended, from the entries of its journal."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,7 @@ from gptmagic.engine.case import Case, CaseCall, portable
 from gptmagic.engine.journal import Entry
 from gptmagic.engine.request import arguments_of, user_message
 from gptmagic.errors import DeniedError, OptionError, ToolError
-from gptmagic.language.reference import json_fields
+from gptmagic.language.reference import compact_json, json_fields
 from gptmagic.models.messages import Request, split_attachments
 from gptmagic.sdk.lifecycle import Lifecycle
 from gptmagic.tools.base import CallKind
@@ -76,18 +77,15 @@ def _replaced_steps(agent: Entry, parents: Sequence[Entry]) -> list[Entry]:
 
 def _without_repeats(calls: list[CaseCall]) -> list[CaseCall]:
     """A context runs before each request. In a test, its last result serves all later requests."""
-    kept: list[CaseCall] = []
-    for call in reversed(calls):
-        key = call.name, call.arguments, call.part
-        later = [
-            other
-            for other in kept
-            if call.part and (other.name, other.arguments, other.part) == key
-        ]
-        if later == [call]:
-            kept.remove(call)
-        kept.append(call)
-    return kept[::-1]
+    positions = defaultdict[tuple[object, ...], list[int]](list)
+    for position, call in enumerate(calls):
+        if call.part:
+            positions[call.part, call.name, compact_json(call.arguments)].append(position)
+    repeats = set()
+    for same in positions.values():
+        while len(same) > 1 and calls[same[-1]].result == calls[same[-2]].result:
+            repeats.add(same.pop())
+    return [call for position, call in enumerate(calls) if position not in repeats]
 
 
 def _as_edited(message: str, turn: Entry) -> str:
@@ -95,7 +93,7 @@ def _as_edited(message: str, turn: Entry) -> str:
     sent = user_message(str(turn.input))
     for step in turn.children:
         given, edited = step.input, step.edited_input
-        if not (isinstance(given, Request) and isinstance(edited, Request)):
+        if not (step.edit and isinstance(given, Request) and isinstance(edited, Request)):
             continue
         old, new = ([m for m in r.messages if m.role == "user"][-1:] for r in (given, edited))
         if old and new and old[0].text == sent.text != new[0].text:

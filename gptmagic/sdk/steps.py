@@ -189,14 +189,14 @@ def _calls_asked_for(request: Entry, prompt: Entry | None) -> list[Json]:
         return []
     asked = request.output.calls
     next_phase = (entry for entry in prompt.children if entry.phase == request.phase + 1)
-    made = [entry.name for entry in next_phase if entry.kind not in _PARTS]
-    calls = []
-    for position, call in enumerate(asked):
-        names = {name for name in made if call.name in (name, model_name(name))}
-        by_position = made[position] if len(made) == len(asked) else call.name
-        name = names.pop() if len(names) == 1 else by_position
-        calls.append({"name": name, "arguments": arguments_of(call.arguments)})
-    return calls
+    made = [entry for entry in next_phase if entry.kind not in _PARTS]
+    if len(made) == len(asked):
+        return [{"name": e.name, "arguments": arguments_of(str(e.input))} for e in made]
+    names = {model_name(entry.name): entry.name for entry in made}
+    return [
+        {"name": names.get(call.name, call.name), "arguments": arguments_of(call.arguments)}
+        for call in asked
+    ]
 
 
 def _error_of(entry: Entry) -> str | None:

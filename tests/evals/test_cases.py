@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gptmagic import Agent, GPTScriptError, Retry, load_run, tool
+from gptmagic import Agent, GPTScriptError, Retry, compare, load_run, tool
 from gptmagic.evals.cases import answer_mismatch, call_mismatch, read_cases
 from tests.support import serving, tool_results
 from tests.tools import harbour_mcp
@@ -368,3 +368,25 @@ def test_runs_that_cannot_be_a_case_are_refused(scripted, client):
         with pytest.raises(GPTScriptError, match=words):
             start().save_case(FILE)
     assert not Path(FILE).exists()
+
+
+def test_compare_repeats_cases_and_chats_and_lets_a_scorer_judge_the_text(
+    scripted, pay_refund, paid
+):
+    def reply(request):
+        amount = 20 if "a tenth" in request["messages"][0]["content"] else 200
+        return rounds([refund(amount=amount)], answer=f"Paid {amount}.")(request)
+
+    scripted(reply)
+    text = "Chat: true\nTools: pay_refund\n\nHelp."
+    agents = {"old": Agent(text, pay_refund), "new": Agent(f"{text} Pay a tenth.", pay_refund)}
+    agents["new"].start("Refund 7").next_chat("Again").save_case(FILE)
+
+    def score(answer, expected, row, run):
+        calls = [step.arguments for step in run.steps if step.kind == "tool"]
+        return answer == expected and calls == [call["arguments"] for call in row["calls"]]
+
+    report = compare(agents, FILE, score=score, repeat=2)
+    assert (list(report.summary()["score"]), paid) == ([0, 1], [7, 7])
+    rows = [{"turns": ["Refund 7", "Again"], "said": "Paid 20."}]
+    assert list(compare(agents, rows, "said", repeat=2).summary()["score"]) == [0, 1]

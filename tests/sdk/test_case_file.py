@@ -24,6 +24,7 @@ def run(client):
     ("content", "line"),
     [
         (LINE.encode(), 1),
+        (json.dumps({**RECORD, "name": None, "calls": [{**CALL, "turn": 1.0}]}).encode(), 1),
         (f"\r\n{LINE}\r\n\r\n".encode("utf-8-sig"), 2),
         (json.dumps(RECORD, indent=2).encode(), 1),
         (f"{LINE}\r\n".encode("utf-16"), 1),
@@ -50,6 +51,7 @@ def test_a_file_is_read_and_added_to_however_it_was_saved(run, content, line):
         ('{"version": 1,\n"turns": [Hi]}', "line 3, column 11, in the case that starts on line 2"),
         ({**RECORD, "version": 2}, "line 2: The case has version 2. Upgrade"),
         ({"text": "A row"}, 'line 2: A test case is an object with "version"'),
+        ([RECORD], "line 2: This is a JSON list"),
         ({**RECORD, "anwser": 1}, "no field \"anwser\". Did you mean 'answer'"),
         ({**RECORD, "turns": "Hi"}, '"turns" must list'),
         ({**RECORD, "turns": ["Hi", "Bye"]}, 'look_up needs a "turn" from 1 to 2'),
