@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from gptmagic.models.answers import without_thought
+from gptmagic.evals.verdicts import final_text
 from gptmagic.sdk.run import Run
 
 # A run is "unanswered" because of its server or the comparison's budget, and not of its prompt.
@@ -102,7 +102,7 @@ class Trial:
     @property
     def said(self) -> object:
         """Its answer without the thinking before it."""
-        return without_thought(self.answer) if isinstance(self.answer, str) else self.answer
+        return final_text(self.answer) if isinstance(self.answer, str) else self.answer
 
     def score(self, measure: Measure) -> Score:
         return self.scores.get(measure.name, _NO_SCORE)
