@@ -343,6 +343,15 @@ def test_a_row_a_plan_and_the_run_of_a_test_can_be_saved(scripted, client, clerk
     assert paid == [7, 7]
 
 
+def test_stored_replies_pass_with_no_model(scripted, clerk):
+    scripted(rounds([refund()]))
+    clerk.start("Refund 7").save_case(FILE)
+    compare(clerk, FILE, cache_dir="replies").require(1)
+    model = scripted()
+    compare(clerk, FILE, cache_dir="replies", replay=True).require(1)
+    assert not model.requests
+
+
 def test_a_fork_of_a_test_still_runs_no_tool(scripted, clerk, paid):
     scripted(rounds([refund()]))
     clerk.start("Refund 7").save_case(FILE)
