@@ -144,7 +144,7 @@ class ScriptCell:
         if self._flags.each:
             groups = [c.group for c in self._comparison().candidates] if self._comparing else []
             group = groups[0] if groups else spec.group(session, self._rows())
-            inputs = group.values.inputs(entry, text, group.rows)
+            inputs = group.inputs(entry, text)
         else:
             inputs = [spec.values.input(entry, text)]
         first = next(iter(inputs), Input(text)).with_files(entry, self._options)
