@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from gptmagic.errors import OptionError
-from gptmagic.evals.findings import Findings, Measure, ScoredRow, Variant
+from gptmagic.evals.findings import Findings, Measure, ScoredRow, Trial, Variant
 from gptmagic.wording import count
 
 SUFFIX = " (baseline)"
@@ -63,9 +63,13 @@ def _pairing(
     earlier: Sequence[ScoredRow], today: Sequence[ScoredRow], labels: Collection[str]
 ) -> dict[int, int]:
     """Today's position of each earlier row. A column that only one side has does not count."""
-    old, new = ({name for row in rows for name in row.content} for rows in (earlier, today))
+    both = earlier, today
+    old, new = ({name for row in rows for name in row.content} for rows in both)
     names = sorted(old & new)
     if all(name in labels for name in names):
+        return {}
+    # If each side has a column of its own, one may be renamed, and the rest must tell rows apart.
+    if old - new and new - old and any(_distinct(r, names) < _distinct(r, old | new) for r in both):
         return {}
     waiting: defaultdict[tuple[str | None, ...], list[int]] = defaultdict(list)
     for position, row in reversed(list(enumerate(today))):
@@ -74,11 +78,15 @@ def _pairing(
     return {position: free.pop() for position, free in enumerate(twins) if free}
 
 
+def _distinct(rows: Sequence[ScoredRow], names: Collection[str]) -> int:
+    return len({tuple(map(row.content.get, names)) for row in rows})
+
+
 def _moved(variant: Variant, positions: dict[int, int], measures: Sequence[Measure]) -> Variant:
     names = {measure.name for measure in measures}
     trials = (
         replace(t, row=positions[t.row], scores={n: s for n, s in t.scores.items() if n in names})
-        for t in variant.trials
+        for t in map(Trial.unpaid, variant.trials)
         if t.row in positions
     )
     ordered = sorted(trials, key=lambda trial: (trial.row, trial.repeat))

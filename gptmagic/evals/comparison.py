@@ -3,7 +3,7 @@
 import inspect
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -14,6 +14,7 @@ from gptmagic.engine.trace import Trace
 from gptmagic.errors import GPTScriptError, OptionError, ReplayError, UnansweredError
 from gptmagic.evals import scoring
 from gptmagic.evals.cases import Case, answer_mismatch, call_mismatch
+from gptmagic.evals.confusion import Labels
 from gptmagic.evals.criteria import Criterion
 from gptmagic.evals.equality import is_equal
 from gptmagic.evals.findings import Ending, Expense, Findings, Score, Trial, Variant
@@ -66,6 +67,8 @@ class Comparison(Measuring):
         self._judgements: dict[Group, list[Run]] = {judge: [] for judge in judges}
         self._trials: dict[int, Trial] = {}
         self._first_errors: dict[str, Exception] = {}  # of each measure's scorer
+        known = experiment.known
+        self._labels = {c: Labels(known.rows, c) for m in known.measures if (c := m.label_column)}
 
     def findings(self) -> Findings:
         known = self.experiment.known
@@ -101,7 +104,8 @@ class Comparison(Measuring):
         if isinstance(cause, UnansweredError) or run_context.budget.has_raised(cause):
             self._trials[at] = self._trial(at, "unanswered", {})
             return
-        expected = self.experiment.rows.expected[self._position(at)[0]]
+        row = self._position(at)[0]
+        expected = self.experiment.rows.expected[row]
         for criterion in self.experiment.criteria:
             if (measure := criterion.measure).applies_to(expected):
                 try:
@@ -109,6 +113,9 @@ class Comparison(Measuring):
                 except Exception as error:
                     self._first_errors.setdefault(measure.name, error)
                     score = Score(error=_described(error))
+                if measure.label_column and not cause:
+                    answer = scoring.scored_answer(self.started[at])
+                    score = replace(score, label=self._labels[measure.label_column].of(answer, row))
                 scores[measure.name] = score
         self._trials[at] = self._trial(at, "failed" if cause else "answered", scores)
 
@@ -125,9 +132,10 @@ class Comparison(Measuring):
         answer, error = (None, str(run.error)) if run.error else (run.answer, None)
         warnings = run.tool_errors + run.notices
         row, repeat = self._position(at)
-        return Trial(
+        trial = Trial(
             row, repeat, ending, answer, error, scores, warnings, _expense(run), lambda: run
         )
+        return trial.unpaid() if at in self.kept else trial
 
     def _check(self, candidate: Candidate) -> None:
         definition = candidate.group.turn.definition

@@ -1,18 +1,46 @@
 """Which labels a variant answered where which were expected."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from gptmagic.evals import statistics
 from gptmagic.evals.equality import as_label, is_equal
 from gptmagic.evals.findings import Measure, ScoredRow, Trial
 from gptmagic.evals.scoring import compared_part
+from gptmagic.models.answers import sole_json
 from gptmagic.runtime.values import unwrap
 
 FAILED = "(failed)"
+_MOST_SEARCHED = 100  # more labels than these are free answers, of which few are alike
+
+
+class Labels:
+    """The labels in one `column` of the `rows`, and which of them an answer is."""
+
+    def __init__(self, rows: Sequence[ScoredRow], column: str) -> None:
+        self._rows, self._column = rows, column
+        labels = (row.expected[column] for row in rows if column in row.expected)
+        self._by_key = {as_label(label): label for label in labels}
+
+    def of(self, answer: object, row: int) -> object:
+        """The label that `answer` equals, that of its own `row` first, or else the answer."""
+        right = self._rows[row].expected[self._column]
+        part = compared_part(answer, self._column, right)
+        if is_equal(part, right):
+            return right
+        if (key := as_label(part)) in self._by_key:
+            return self._by_key[key]
+        for label in self._by_key.values() if len(self._by_key) <= _MOST_SEARCHED else ():
+            # Equal texts have one key, but "2.0" also equals 2, and a name its enum's member.
+            if not (type(part) is type(label) is str) and is_equal(part, label):
+                return label
+        if isinstance(part, str) and _is_several(unwrap(right)) and (data := sole_json(part)):
+            return json.loads(data)
+        return part
 
 
 @dataclass(frozen=True)
@@ -31,9 +59,8 @@ class Confusion:
     def of(
         cls, trials: Sequence[Trial], rows: Sequence[ScoredRow], measure: Measure
     ) -> Self | None:
-        if len(measure.columns) != 1 or measure.is_for_cases:
+        if (column := measure.label_column) is None:
             return None
-        column = measure.columns[0]
         scored = [trial for trial in trials if trial.score(measure).value is not None]
         expected = {trial.row: unwrap(rows[trial.row].expected[column]) for trial in scored}
         values: dict[str, object] = {}
@@ -42,20 +69,18 @@ class Confusion:
             values.setdefault(key := as_label(value), value)
             return key
 
-        def members(value: object) -> set[str]:
-            return set(map(label, value)) if isinstance(value, list | tuple) else set()
+        def members(value: Any) -> set[str]:
+            return set(map(label, value)) if _is_several(value) else set()
 
         keys = {row: label(value) for row, value in expected.items()}
-        has_tags = all(isinstance(value, list | tuple) for value in expected.values())
+        has_tags = all(map(_is_several, expected.values()))
         wanted = {row: members(value) for row, value in expected.items()} if has_tags else {}
         counts, tags = Counter[tuple[str, str]](), []
         for trial in scored:
-            right = rows[trial.row].expected[column]
-            answer = FAILED if trial.error else compared_part(trial.said, column, right)
-            given = keys[trial.row] if is_equal(answer, right) else label(unwrap(answer))
-            counts[keys[trial.row], given] += 1
+            answer = FAILED if trial.error else unwrap(trial.score(measure).label)
+            counts[keys[trial.row], label(answer)] += 1
             if has_tags:
-                tags.append((wanted[trial.row], members(unwrap(answer))))
+                tags.append((wanted[trial.row], members(answer)))
         # A scorer may judge free text, of which no two answers are alike.
         if not counts or (
             measure.scorer and {given for _, given in counts}.isdisjoint(keys.values())
@@ -96,3 +121,7 @@ class Confusion:
         """Numbers by their size, and anything else by its text."""
         value = self.values[key]
         return (value, "") if isinstance(value, int | float) else (math.inf, key)
+
+
+def _is_several(label: object) -> bool:
+    return isinstance(label, list | tuple)

@@ -1,8 +1,8 @@
 """What a comparison found, as plain records. A report reads them, and a file holds them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Protocol
 
 from gptmagic.evals.verdicts import final_text
 from gptmagic.sdk.run import Run
@@ -22,6 +22,11 @@ class Measure:
     columns: tuple[str, ...] = ()
     scorer: str = ""
     is_for_cases: bool = False
+
+    @property
+    def label_column(self) -> str | None:
+        """The column whose labels an answer is counted among, if there is just one."""
+        return self.columns[0] if len(self.columns) == 1 and not self.is_for_cases else None
 
     def applies_to(self, expected: Mapping[str, object]) -> bool:
         return all(column in expected for column in self.columns)
@@ -56,12 +61,15 @@ class Score:
     """A `value` from 0 to 1, or the `error` of the scorer.
 
     `verdict` is what a judge said, and `mismatch` how the run differs from its test case.
+    `label` is what the answer counts as among the labels. A file could not tell that afterwards,
+    since JSON has no sets, enums or decimals.
     """
 
     value: float | None = None
     error: str | None = None
     verdict: str = ""
     mismatch: str = ""
+    label: Any = None
 
 
 @dataclass(frozen=True)
@@ -103,6 +111,10 @@ class Trial:
     def said(self) -> object:
         """Its answer without the thinking before it."""
         return final_text(self.answer) if isinstance(self.answer, str) else self.answer
+
+    def unpaid(self) -> "Trial":
+        """As it counts in a later comparison, which spent nothing on it."""
+        return replace(self, expense=replace(self.expense, spent=0.0))
 
     def score(self, measure: Measure) -> Score:
         return self.scores.get(measure.name, _NO_SCORE)

@@ -1,6 +1,7 @@
 """A report's figures as pandas frames. With several scores, a column `measure` tells them apart."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from gptmagic.sdk.batch import data_frame
 
 Line = Mapping[str, object]
 _DIFFERENCES = ("first", "second", "n", "difference", "low", "high", "p", "ahead", "behind")
-_AS_THEY_ARE = ("answer", "expected", "error", "score_error", "label")
+_AS_THEY_ARE = re.compile("answer|error|label|(expected|score_error)(_.*)?", re.DOTALL)
 
 
 def summary(results: Sequence[Result]) -> Any:
@@ -101,7 +102,7 @@ def trials(findings: Findings) -> Any:
 
 def _frame(lines: Sequence[Line]) -> Any:
     columns = {name: [line[name] for line in lines] for name in (lines[0] if lines else ())}
-    return data_frame(columns, [name for name in columns if name.startswith(_AS_THEY_ARE)])
+    return data_frame(columns, list(filter(_AS_THEY_ARE.fullmatch, columns)))
 
 
 def _names(result: Result) -> dict[str, object]:

@@ -10,9 +10,10 @@ from typing import Any
 from gptmagic.engine.journal import digest
 from gptmagic.errors import OptionError
 from gptmagic.evals.cases import Case
-from gptmagic.evals.equality import is_missing
+from gptmagic.evals.equality import is_equal, is_missing
 from gptmagic.evals.findings import ScoredRow
 from gptmagic.runtime.masking import map_texts, masked
+from gptmagic.runtime.snapshots import Snapshot
 from gptmagic.runtime.values import Converter, Purpose, fields_of_row, unwrap, without_addresses
 from gptmagic.sdk.inputs import Rows
 from gptmagic.sdk.summary import named_rows
@@ -21,6 +22,7 @@ from gptmagic.wording import count, one_line, suggestion
 
 CASE_ANSWER = "answer"  # the column that a test case's answer counts as
 _NUMBER_OF_A_TWIN = re.compile(r"\.\d+$")
+_TUPLE_INDEX = "Index"  # what `itertuples` calls an index of any name
 _MOST_NAMED_ROWS = 5
 
 
@@ -46,6 +48,8 @@ class Labelled:
         names = list(dict.fromkeys(name for record in records for name in record))
         sources = {column: _source(column, names, rows) for column in columns}
         hidden = {name for name in names if _stem(name) in {c.casefold() for c in columns}}
+        if any(_index_repeats(records, name) for name in sources.values()):
+            hidden.add(_TUPLE_INDEX)
         if hidden == set(names) or (rows.beside and names[-1] in hidden):
             raise OptionError(
                 f"The rows need another column than {_listed(columns)}, for the agent."
@@ -71,7 +75,7 @@ class Labelled:
         shown = self.shown
         rows = zip(shown.labels, self.expected, shown.beside or shown.items, strict=True)
         return [
-            _GivenRow(label, expected, _fields(item), isinstance(item, Case))
+            _GivenRow(label, _copied(expected), _copied(_fields(item)), isinstance(item, Case))
             for label, expected, item in rows
         ]
 
@@ -92,7 +96,9 @@ class _GivenRow:
 
     @cached_property
     def content(self) -> dict[str, str]:
-        return {str(name): _digest(v) for name, v in {**self.fields, **self.expected}.items()}
+        """A frame has NaN where a dict has no such key, so a gap is no field."""
+        fields = {**self.fields, **self.expected}.items()
+        return {str(name): _digest(value) for name, value in fields if not is_missing(value)}
 
 
 def as_data(value: object) -> Any:
@@ -110,6 +116,12 @@ def _fields(item: object) -> dict[Any, object]:
     return item.as_row() if isinstance(item, Case) else dict(fields_of_row(item)) or {"": item}
 
 
+def _copied(fields: Mapping[Any, object]) -> Mapping[Any, object]:
+    """A report keeps what was run, even if the user later adds to a row's list."""
+    containers = {n: value for n, value in fields.items() if isinstance(value, list | dict | set)}
+    return {**fields, **Snapshot.of(containers).restore()} if containers else fields
+
+
 def _digest(value: object) -> str:
     """A frame turns whole numbers into floats beside a gap, which does not make another row."""
     data = as_data(value)
@@ -120,6 +132,10 @@ def _digest(value: object) -> str:
 def _stem(name: object) -> str:
     """What `Team`, `team` and `team.1`, the second of two columns of that name, have in common."""
     return _NUMBER_OF_A_TWIN.sub("", str(name)).casefold()
+
+
+def _index_repeats(records: Sequence[Mapping[Any, object]], name: object) -> bool:
+    return all(_TUPLE_INDEX in r and is_equal(r[_TUPLE_INDEX], r.get(name)) for r in records)
 
 
 def _source(column: str, names: Sequence[Any], rows: Rows) -> Any:

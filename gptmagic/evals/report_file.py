@@ -16,6 +16,7 @@ from gptmagic.engine.journal_format import HEADER, LineWriter
 from gptmagic.errors import OptionError
 from gptmagic.evals.findings import Ending, Expense, Findings, Measure, Score, Trial, Variant
 from gptmagic.evals.labelled import as_data
+from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import Json
 from gptmagic.models.serialization import from_json
 from gptmagic.runtime.files import FileGuard
@@ -70,7 +71,7 @@ class _Trial:
 
 
 def is_report(text: str) -> bool:
-    return _FORMAT in text.lstrip()[:40]
+    return json_fields(text.lstrip().partition("\n")[0]).get("format") == _FORMAT
 
 
 def check_report_file(name: str) -> None:

@@ -120,13 +120,13 @@ class Gateway:
         route = self._routes.get(script_model) or choose_route(script_model, self._options)
         if self._options.replay:
             if entry := stored.find(key, route, no_model=True):
-                return _play(entry, listener)
+                return self._play(entry, route, listener)
             raise stored.miss(key, route, "To ask a model, drop --replay and GPTMAGIC_REPLAY.")
         try:
             route = await self.route(script_model)
             no_model = route.is_fallback or bool(route.missing)
             if cache and (entry := stored.find(key, route, no_model=no_model)):
-                return _play(entry, listener)
+                return self._play(entry, route, listener)
             route.require_set_up()
             if route.is_local and not local.is_installed():
                 await local.serve(route.model, listener.report)  # which says how to install it
@@ -134,7 +134,7 @@ class Gateway:
             if not (cache and stored.has_recording):
                 raise UnavailableError(*error.args) from None
             if entry := stored.find(key, route, no_model=True):
-                return _play(entry, listener)
+                return self._play(entry, route, listener)
             raise stored.miss(key, route, f"No model can be asked:\n{error}") from None
         if self._options.cost_budget:
             prices.require_price(route, self._options)
@@ -175,6 +175,18 @@ class Gateway:
             return [route.model]
         return await self._connections.endpoint(route).list_models(self._options)
 
+    def _play(self, entry: CacheEntry, route: Route, listener: Listener) -> Reply:
+        """The user may have given the model's price, or another one, since the reply was stored."""
+        reply = entry.reply
+        listener.announce(entry.sent, encode(entry.request, "messages"), reply.model)
+        listener.report(reply.reasoning, Channel.REASONING)
+        listener.report(reply.text)
+        cost = reply.original_cost
+        if route.model in (self._options.prices or ()):
+            unpriced = replace(reply.usage, cost=reply.usage.cost or None)
+            cost = prices.cost_of(unpriced, route, self._options)
+        return replace(reply, usage=replace(reply.usage, cost=0.0), original_cost=cost)
+
     async def _only_model(self, route: Route) -> str:
         def forget_if_failed(listing: asyncio.Task[list[str]]) -> None:
             if listing.cancelled() or listing.exception():
@@ -207,10 +219,3 @@ class Gateway:
             reply = await endpoint.complete(local.adapt(request), label, listener, options, sending)
         # Its server may name the model by a path on this machine.
         return local.adapt_reply(replace(reply, response_model=label), request)
-
-
-def _play(entry: CacheEntry, listener: Listener) -> Reply:
-    listener.announce(entry.sent, encode(entry.request, "messages"), entry.reply.model)
-    listener.report(entry.reply.reasoning, Channel.REASONING)
-    listener.report(entry.reply.text)
-    return replace(entry.reply, usage=replace(entry.reply.usage, cost=0.0))

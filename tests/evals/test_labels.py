@@ -60,6 +60,13 @@ def test_an_index_named_like_the_column_is_hidden_and_the_column_counts(scripted
     assert asked(model.requests[0]) == {"text": "hello"}
 
 
+def test_the_index_of_itertuples_is_hidden_if_it_is_the_label(scripted):
+    model = scripted("classified")
+    frame = pd.DataFrame({"text": ["hello"], "team": ["Classified"]}).set_index("team", drop=False)
+    compare(Agent("Sort it."), frame.itertuples(), "team").require(1)
+    assert asked(model.requests[0]) == {"text": "hello"}
+
+
 def test_several_columns_are_scored_from_one_set_of_runs(scripted):
     model = scripted(lambda _: '{"team": "billing", "urgent": true}')
     rows = [

@@ -1,6 +1,8 @@
 """A report in a file, and as the baseline of a later comparison."""
 
 import json
+from decimal import Decimal
+from enum import Enum
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +14,7 @@ from tests.evals.test_compare import ROWS, SORT, asked, sorter
 from tests.support import calling
 
 GOOD, POOR = (Agent(SORT, model=model) for model in ("good", "poor"))
+Team = Enum("Team", {"A": "alpha", "B": "beta"})
 
 
 def test_a_saved_report_opens_whole_with_no_model(scripted):
@@ -32,6 +35,57 @@ def test_a_saved_report_opens_whole_with_no_model(scripted):
     loaded.save("again.jsonl")
     assert str(load_run("again.jsonl")) == str(report)
     assert len(model.requests) == asked_before
+
+
+@pytest.mark.parametrize(
+    ("labels", "answers", "precision"),
+    [
+        ([Team.A, Team.A, Team.B], ["A", "B", "B"], [1, 0.5]),
+        ([Decimal("1.50"), Decimal("1.50"), Decimal(2)], ["1.5", "2.0", "2"], [1, 0.5]),
+        ([{"a", "b"}, {"a"}, {"a"}], ['["b", "a"]', '["b", "a", "a"]', '["a"]'], [1, 0.5]),
+        ([{"a", "b"}, {"a"}], ['["b", "a"]', '["b"]'], [1, 0.5]),
+    ],
+)
+def test_an_answer_counts_as_the_label_it_equals_also_once_saved(
+    scripted, labels, answers, precision
+):
+    scripted(lambda request: answers[asked(request)["text"]])
+    report = compare(Agent(SORT), [{"text": n, "y": y} for n, y in enumerate(labels)], "y")
+    report.save("report.jsonl")
+    loaded = load_run("report.jsonl")
+    assert list(report.by_label().precision) == list(loaded.by_label().precision) == precision
+    assert report.confusion().values.tolist() == loaded.confusion().values.tolist()
+
+
+def test_a_report_keeps_its_rows_as_they_were_run(scripted):
+    scripted(lambda _: '["a"]')
+    rows = [{"text": ["hello"], "tags": ["a"]}]
+    report = compare(GOOD, rows, "tags")
+    rows[0]["tags"].append("b")
+    rows[0]["text"].append("again")
+    assert list(report.to_frame().expected) == [["a"]]
+    compare(GOOD, [{"text": ["hello"], "tags": ["a"]}], "tags", baseline=report).require(1)
+
+
+def test_a_cached_reply_takes_a_later_price_and_a_baseline_spends_nothing(scripted):
+    scripted(sorter)
+    compare(GOOD, ROWS[:1], "team")
+    earlier = compare(GOOD, ROWS[:2], "team", prices={"good": (1e6, 1e6)})
+    summary = compare(GOOD, ROWS[:2], "team", baseline=earlier, prices={"good": (2e6, 0)}).summary()
+    assert earlier.summary().spent[0] == 18
+    assert summary[["cost", "spent"]].values.tolist() == [[44, 0], [36, 0]]
+    assert summary.errors.dtype == int
+
+
+def test_a_gap_pairs_with_a_missing_key_and_a_renamed_column_does_not_pair_by_order(scripted):
+    scripted(sorter)
+    rows = [{**row, "language": "en"} for row in ROWS]
+    rows[0]["note"] = "first"
+    baseline = compare(GOOD, rows, "team")
+    assert compare(GOOD, pd.DataFrame(rows), "team", baseline=baseline).differences().n[0] == 12
+    renamed = pd.DataFrame(rows[::-1]).rename(columns={"text": "body"})
+    with pytest.raises(GPTScriptError, match="none of these rows"):
+        compare(Agent("Sort it."), renamed, "team", baseline=baseline)
 
 
 def test_the_file_holds_no_secret(scripted, monkeypatch):
@@ -58,7 +112,8 @@ def test_a_file_of_another_kind_is_neither_replaced_nor_misread(scripted):
         report.save("data.csv")
     report.save(file)
     first, *rest = file.read_text().splitlines()
-    file.write_bytes("\r\n".join([first, *rest]).encode("utf-8-sig"))
+    reordered = json.dumps(dict(reversed(json.loads(first).items())))
+    file.write_bytes("\r\n".join([reordered, *rest]).encode("utf-8-sig"))
     assert str(load_run(file)) == str(report)
     newer = json.dumps(json.loads(first) | {"version": 2})
     for lines, message in [([first, *rest[:-1]], "damaged"), ([newer, *rest], "Upgrade gptmagic")]:
