@@ -1,10 +1,11 @@
 """Adds the variants of an earlier report to a comparison, on the rows that the two share."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from gptmagic.errors import OptionError
+from gptmagic.evals.confusion import Labels
 from gptmagic.evals.findings import Findings, Measure, ScoredRow, Trial, Variant
 from gptmagic.wording import count
 
@@ -33,7 +34,8 @@ def with_baseline(today: Findings, earlier: Findings) -> Findings:
     if gone := len(earlier.rows) - len(positions):
         notes.append(f"Left out of the baseline, as they are not here: {count(gone, 'row')}.")
     notes += (f"The baseline has no score {m.name!r}." for m in today.measures if m not in shared)
-    variants = [_moved(v, positions, shared) for v in earlier.variants if not v.is_baseline]
+    known = {m.name: Labels(today.rows, c) if (c := m.label_column) else None for m in shared}
+    variants = [_moved(v, positions, known) for v in earlier.variants if not v.is_baseline]
     return replace(today, variants=variants, notes=notes)
 
 
@@ -82,12 +84,18 @@ def _distinct(rows: Sequence[ScoredRow], names: Collection[str]) -> int:
     return len({tuple(map(row.content.get, names)) for row in rows})
 
 
-def _moved(variant: Variant, positions: dict[int, int], measures: Sequence[Measure]) -> Variant:
-    names = {measure.name for measure in measures}
-    trials = (
-        replace(t, row=positions[t.row], scores={n: s for n, s in t.scores.items() if n in names})
-        for t in map(Trial.unpaid, variant.trials)
-        if t.row in positions
-    )
+def _moved(
+    variant: Variant, positions: dict[int, int], labels: Mapping[str, Labels | None]
+) -> Variant:
+    """With the scores that `labels` names. A file has only the JSON form of today's labels."""
+
+    def moved(trial: Trial) -> Trial:
+        row, scores = positions[trial.row], {}
+        for name, known in labels.items():
+            if score := trial.scores.get(name):
+                scores[name] = replace(score, label=known.of(score.label, row)) if known else score
+        return replace(trial.unpaid(), row=row, scores=scores)
+
+    trials = (moved(trial) for trial in variant.trials if trial.row in positions)
     ordered = sorted(trials, key=lambda trial: (trial.row, trial.repeat))
     return Variant(variant.name + SUFFIX, variant.agent + SUFFIX, variant.model, ordered, True)

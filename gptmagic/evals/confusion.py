@@ -28,7 +28,7 @@ class Labels:
 
     def of(self, answer: object, row: int) -> object:
         """The label that `answer` equals, that of its own `row` first, or else the answer."""
-        right = self._rows[row].expected[self._column]
+        right = self._rows[row].expected.get(self._column)
         part = compared_part(answer, self._column, right)
         if is_equal(part, right):
             return right

@@ -50,11 +50,14 @@ def test_an_answer_counts_as_the_label_it_equals_also_once_saved(
     scripted, labels, answers, precision
 ):
     scripted(lambda request: answers[asked(request)["text"]])
-    report = compare(Agent(SORT), [{"text": n, "y": y} for n, y in enumerate(labels)], "y")
+    rows = [{"text": n, "y": y} for n, y in enumerate(labels)]
+    report = compare(Agent(SORT), rows, "y")
     report.save("report.jsonl")
     loaded = load_run("report.jsonl")
     assert list(report.by_label().precision) == list(loaded.by_label().precision) == precision
     assert report.confusion().values.tolist() == loaded.confusion().values.tolist()
+    later = compare(Agent(SORT), rows, "y", baseline="report.jsonl")
+    assert list(later.by_label().precision) == precision * 2
 
 
 def test_a_report_keeps_its_rows_as_they_were_run(scripted):
