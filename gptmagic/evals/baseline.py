@@ -1,11 +1,12 @@
 """Adds the variants of an earlier report to a comparison, on the rows that the two share."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from gptmagic.errors import OptionError
-from gptmagic.evals.findings import Findings, Measure, ScoredRow, Variant
+from gptmagic.evals.confusion import Labels
+from gptmagic.evals.findings import Findings, Measure, ScoredRow, Trial, Variant
 from gptmagic.wording import count
 
 SUFFIX = " (baseline)"
@@ -33,7 +34,8 @@ def with_baseline(today: Findings, earlier: Findings) -> Findings:
     if gone := len(earlier.rows) - len(positions):
         notes.append(f"Left out of the baseline, as they are not here: {count(gone, 'row')}.")
     notes += (f"The baseline has no score {m.name!r}." for m in today.measures if m not in shared)
-    variants = [_moved(v, positions, shared) for v in earlier.variants if not v.is_baseline]
+    known = {m.name: Labels(today.rows, c) if (c := m.label_column) else None for m in shared}
+    variants = [_moved(v, positions, known) for v in earlier.variants if not v.is_baseline]
     return replace(today, variants=variants, notes=notes)
 
 
@@ -63,9 +65,13 @@ def _pairing(
     earlier: Sequence[ScoredRow], today: Sequence[ScoredRow], labels: Collection[str]
 ) -> dict[int, int]:
     """Today's position of each earlier row. A column that only one side has does not count."""
-    old, new = ({name for row in rows for name in row.content} for rows in (earlier, today))
+    both = earlier, today
+    old, new = ({name for row in rows for name in row.content} for rows in both)
     names = sorted(old & new)
     if all(name in labels for name in names):
+        return {}
+    # If each side has a column of its own, one may be renamed, and the rest must tell rows apart.
+    if old - new and new - old and any(_distinct(r, names) < _distinct(r, old | new) for r in both):
         return {}
     waiting: defaultdict[tuple[str | None, ...], list[int]] = defaultdict(list)
     for position, row in reversed(list(enumerate(today))):
@@ -74,12 +80,22 @@ def _pairing(
     return {position: free.pop() for position, free in enumerate(twins) if free}
 
 
-def _moved(variant: Variant, positions: dict[int, int], measures: Sequence[Measure]) -> Variant:
-    names = {measure.name for measure in measures}
-    trials = (
-        replace(t, row=positions[t.row], scores={n: s for n, s in t.scores.items() if n in names})
-        for t in variant.trials
-        if t.row in positions
-    )
+def _distinct(rows: Sequence[ScoredRow], names: Collection[str]) -> int:
+    return len({tuple(map(row.content.get, names)) for row in rows})
+
+
+def _moved(
+    variant: Variant, positions: dict[int, int], labels: Mapping[str, Labels | None]
+) -> Variant:
+    """With the scores that `labels` names. A file has only the JSON form of today's labels."""
+
+    def moved(trial: Trial) -> Trial:
+        row, scores = positions[trial.row], {}
+        for name, known in labels.items():
+            if score := trial.scores.get(name):
+                scores[name] = replace(score, label=known.of(score.label, row)) if known else score
+        return replace(trial.unpaid(), row=row, scores=scores)
+
+    trials = (moved(trial) for trial in variant.trials if trial.row in positions)
     ordered = sorted(trials, key=lambda trial: (trial.row, trial.repeat))
     return Variant(variant.name + SUFFIX, variant.agent + SUFFIX, variant.model, ordered, True)
