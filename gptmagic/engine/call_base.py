@@ -292,6 +292,8 @@ class CallBase(ABC):
         else:
             entry = self.journal.enter_prompt(caller, self.name, self.input)
         entry.kind, entry.input, entry.has_effects = self.kind, self.input, self.has_effects
+        entry.part = self.part or entry.part
+        entry.is_chosen = (self.by_model or self.goes_to_plan) and not (self.frame or entry.part)
         entry.definition = self.run_context.definitions.fingerprint(self.tool)
         entry.definition += CONFINED * self.is_confined
         if self.body is None:

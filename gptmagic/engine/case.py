@@ -23,11 +23,12 @@ class CaseCall:
     """A call of a tool, in the `turn` that counts from 1, and what came of the call.
 
     A call with a `part` belongs to a context or a filter, so no model has chosen to make it.
+    A call with no `result` has no effects of its own, as with a sub-agent, and is run in a test.
     """
 
     name: str
     arguments: Json = field(default_factory=dict)
-    result: str | ToolError = ""
+    result: str | ToolError | None = ""
     turn: int = 1
     part: CallKind | None = None
 
@@ -67,7 +68,9 @@ class Case:
         data: Json = {"turn": call.turn} if self.turns else {}
         data |= {"name": call.name, "arguments": call.arguments}
         result = call.result
-        if isinstance(result, ToolError):
+        if result is None:
+            data["runs"] = True
+        elif isinstance(result, ToolError):
             key = next(key for key, kind in FAILURES.items() if isinstance(result, kind))
             data[key] = str(result)
         else:

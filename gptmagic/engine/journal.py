@@ -107,6 +107,8 @@ class Entry:
     generation: int = 0  # of the run in which it last ran, or was reused by the user's choice
     changes: Changes | None = None  # to the workspace; for a run, what that held at the start
     has_effects: bool = False  # its tool has, so that a test case holds its result
+    is_chosen: bool = False  # a model or a plan began the call, so that a test case expects it
+    part: CallKind | None = None  # the context or filter that it is, or is within
     is_from_case: bool = False  # a test case gave its result, and its tool did not run
     has_outer_effect: bool = False  # which no fork can undo
     is_version_2: bool = False  # from a file that knows no `uses`, `past` or `changes`
@@ -143,7 +145,8 @@ class Entry:
             label, _, number = place.rpartition("/")[2].partition(".")
             self._namesakes = self._namesakes or Counter()
             self._namesakes[label] = int(number) + 1
-        self.children.append(entry := Entry(place, name, phase=self._phase_of_children))
+        entry = Entry(place, name, part=self.part, phase=self._phase_of_children)
+        self.children.append(entry)
         return entry
 
     def adopt(self, entry: "Entry", key: str) -> None:

@@ -15,6 +15,7 @@ from gptmagic.tools.bodies import body_of
 
 _MOST_SHOWN = 5
 _JSON_TYPES = {"integer", "number", "boolean", "array", "object"}
+_FREE_TEXT = {"input", "return"}  # a sub-agent's task, and the last words of a chat
 
 
 class StandIn:
@@ -33,15 +34,16 @@ class StandIn:
     def result(self, call: Invocation, entry: Entry) -> str | ToolError | None:
         """What the case has for `call`, or `None` if the call has no effects and is to run."""
         arguments = portable(arguments_of(str(entry.edited_input)), call.secrets)
-        made = CaseCall(entry.name, arguments, turn=self.turn, part=_part_of(call))
+        made = CaseCall(entry.name, arguments, turn=self.turn, part=entry.part)
         schema = call.tool.definition.args or {}
-        wanted = _comparable(arguments, schema)
         namesakes = [c for c in self._case.calls if (c.name, c.part) == (made.name, made.part)]
-        equal = [c for c in namesakes if _comparable(c.arguments, schema) == wanted]
+        if entry.has_effects or not entry.is_chosen:
+            namesakes = [c for c in namesakes if c.result is not None]
+        equal = [c for c in namesakes if _has_arguments(c, arguments, schema)]
         for position, known in enumerate(self._unused):
             if known.turn == self.turn and any(known is one for one in equal):
                 return self._unused.pop(position).result
-        if not entry.has_effects:
+        if not (entry.has_effects or entry.is_chosen):
             return None
         if made.part and equal:
             return self._latest(equal).result
@@ -51,7 +53,7 @@ class StandIn:
             return self._latest(namesakes).result
         if call.part is CallKind.FILTER and namesakes:
             return _unfiltered(call, made.name, namesakes)
-        self._lacking = self._lacking or self._describe_lacking(made, equal)
+        self._lacking = self._lacking or self._describe_lacking(made, equal, entry.has_effects)
         raise CaseError(self._lacking)
 
     @property
@@ -68,7 +70,7 @@ class StandIn:
     def _latest(self, calls: list[CaseCall]) -> CaseCall:
         return next((call for call in reversed(calls) if call.turn <= self.turn), calls[0])
 
-    def _describe_lacking(self, made: CaseCall, equal: list[CaseCall]) -> str:
+    def _describe_lacking(self, made: CaseCall, equal: list[CaseCall], has_effects: bool) -> str:
         if made.part:
             return (
                 f"The {made.part} {made} is not in the case, and was not run. Save the case "
@@ -76,6 +78,8 @@ class StandIn:
             )
         called = f"The agent called {self._listed([made])}"
         waiting = [call for call in self._unused if not call.part]
+        if has_effects and any(c.name == made.name and c.result is None for c in waiting):
+            return f"{called}, which may have effects, but the case has no result for it."
         if any(call.turn == self.turn for call in equal):
             called += " once more than the case does"
         likeliest = (
@@ -95,11 +99,6 @@ class StandIn:
         return ", ".join(shown[:_MOST_SHOWN]) + f" and {rest:,} more" * (rest > 0)
 
 
-def _part_of(call: Invocation) -> CallKind | None:
-    """Whether `call` is a context or a filter, or is within one."""
-    return call.part or (_part_of(call.parent) if call.parent else None)
-
-
 def _unfiltered(call: Invocation, name: str, known: list[CaseCall]) -> str:
     """A model words its text anew each time, and a filter that may have effects cannot run."""
     field = "output" if "output" in call.given else "input"
@@ -112,9 +111,15 @@ def _unfiltered(call: Invocation, name: str, known: list[CaseCall]) -> str:
     return str(call.arguments[field])
 
 
-def _comparable(arguments: Json, schema: Json) -> str:
-    """A text that is the same for all arguments that mean the same to a tool with this schema."""
-    return compact_json(_as_received(arguments, schema))
+def _has_arguments(known: CaseCall, arguments: Json, schema: Json) -> bool:
+    """Whether `arguments` mean the same as those of `known`, to a tool with this schema."""
+    both = [known.arguments, arguments]
+    if known.result is None:
+        if not known.arguments:
+            return True
+        both = [{n: v for n, v in fields.items() if n not in _FREE_TEXT} for fields in both]
+    one, other = (compact_json(_as_received(fields, schema)) for fields in both)
+    return one == other
 
 
 def _as_received(value: Any, schema: object) -> Any:
@@ -125,7 +130,8 @@ def _as_received(value: Any, schema: object) -> Any:
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
     if isinstance(value, list):
-        return [_as_received(item, schema.get("items")) for item in value]
+        items = [_as_received(item, schema.get("items")) for item in value]
+        return sorted(items, key=compact_json) if schema.get("uniqueItems") else items
     if isinstance(value, dict):
         return _without_defaults(value, schema)
     if kind == "string" and type(value) in (int, float):

@@ -22,7 +22,7 @@ from gptmagic.wording import suggestion
 
 VERSION = 1
 _CASE_FIELDS = ("version", "name", "turns", "calls", "answer", "attachments")
-_ENDINGS = ("result", *FAILURES)
+_ENDINGS = ("result", "runs", *FAILURES)
 _CALL_FIELDS = ("turn", "name", "arguments", "part", *_ENDINGS)
 _PARTS = (CallKind.CONTEXT, CallKind.FILTER)
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")  # files that were joined have a BOM between two records
@@ -153,10 +153,11 @@ def _call(call: object, turns: int) -> CaseCall:
     if (part := call.get("part")) not in (None, *_PARTS):
         raise ValueError(f'The "part" of the call of {name} must be "context" or "filter".')
     endings = [key for key in _ENDINGS if key in call]
-    if len(endings) != 1:
-        raise ValueError(f'The call of {name} needs just one of "result", "error" and "denied".')
+    if len(endings) != 1 or call.get("runs", True) is not True:
+        choices = '"result", "error", "denied" and "runs": true'
+        raise ValueError(f"The call of {name} needs just one of {choices}.")
     text = result_text(call[ending := endings[0]])
-    result = FAILURES[ending](text) if ending in FAILURES else text
+    result = FAILURES[ending](text) if ending in FAILURES else None if ending == "runs" else text
     arguments = _field(call, "arguments", {}, "an object")
     return CaseCall(name, arguments, result, int(turn), CallKind(part) if part else None)
 

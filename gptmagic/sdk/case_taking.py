@@ -14,8 +14,6 @@ from gptmagic.models.messages import Request, split_attachments
 from gptmagic.sdk.lifecycle import Lifecycle
 from gptmagic.tools.base import CallKind
 
-_PARTS = (CallKind.CONTEXT, CallKind.FILTER)
-
 
 def whole_case(lineage: Sequence[Lifecycle], name: str) -> Case:
     """The case of the run `lineage[0]`, which is a fork of the others."""
@@ -48,24 +46,28 @@ def conversation_so_far(lineage: Sequence[Lifecycle]) -> Case | None:
     said = [str(root.input), *run.task.later_messages]
     for message, turn in zip(said, root.children, strict=True):
         messages.append(_as_edited(message, turn))
-        calls += _without_repeats(list(_calls(turn, len(messages), None, parents)))
+        calls += _without_repeats(list(_calls(turn, len(messages), parents)))
     return Case(messages[0], tuple(messages[1:]), tuple(calls))
 
 
-def _calls(
-    entry: Entry, turn: int, part: CallKind | None, parents: Sequence[Entry]
-) -> Iterator[CaseCall]:
-    """The calls with effects. A sub-agent is under test itself, so only its own calls count."""
-    part = entry.kind if entry.kind in _PARTS else part
+def _calls(entry: Entry, turn: int, parents: Sequence[Entry]) -> Iterator[CaseCall]:
+    """Only a call with effects keeps its result. A sub-agent is under test itself."""
     children, result = entry.children, entry.output
+
+    def call(result: str | ToolError | None) -> CaseCall:
+        return CaseCall(entry.name, arguments_of(str(entry.edited_input)), result, turn, entry.part)
+
     if entry.has_effects or (isinstance(result, DeniedError) and not children):
         if isinstance(result, str | ToolError):  # a plan need not wait for a call
-            yield CaseCall(entry.name, arguments_of(str(entry.edited_input)), result, turn, part)
+            yield call(result)
         children = [child for child in children if child.kind is CallKind.FILTER]
-    elif entry.kind and entry.edit and entry.edit.output is not None:
-        children = _replaced_steps(entry, parents) or children
+    else:
+        if entry.is_chosen:
+            yield call(None)
+        if entry.kind and entry.edit and entry.edit.output is not None:
+            children = _replaced_steps(entry, parents) or children
     for child in children:
-        yield from _calls(child, turn, part, parents)
+        yield from _calls(child, turn, parents)
 
 
 def _replaced_steps(agent: Entry, parents: Sequence[Entry]) -> list[Entry]:

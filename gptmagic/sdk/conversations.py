@@ -16,6 +16,7 @@ from gptmagic.sdk.inputs import NO_FIELDS, Input, ParameterValues, Rows, paramet
 from gptmagic.wording import one_line
 
 _TURNS = "turns"
+_CASE_FIELDS = {"version", _TURNS, "calls"}
 _EXAMPLE = 'a list of the user\'s messages, such as ["Hello", "Where is my order?"]'
 
 
@@ -24,6 +25,11 @@ def inputs_of_rows(values: ParameterValues, entry: Tool, text: str, rows: Rows) 
     cases = [item for item in rows.items if isinstance(item, Case)]
     if cases and len(cases) == len(rows.items):
         return [_of_case(values, entry, case) for case in cases]
+    if any(fields_of_row(item).keys() >= _CASE_FIELDS for item in rows.items[:1]):
+        raise OptionError(
+            "These rows are test cases, and as plain rows they would run their tools. "
+            "Test them with gptmagic.compare(agent, FILE), or with --each FILE in a cell."
+        )
     declared, is_chat = parameters_of(entry), starting_point(entry)[0].tool.definition.chat
     takes_turns = not select({_TURNS: None}, declared)
     if is_chat and not (takes_turns and rows.items):

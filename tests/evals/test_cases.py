@@ -228,6 +228,94 @@ def test_a_sub_agent_is_tested_whatever_it_is_told(scripted, pay_refund, paid, i
     assert (len(asked.requests), paid) == (2, [7])
 
 
+ROUTER = """Chat: true
+Tools: billing, tech, look, sys.chat.finish
+
+Route.
+---
+Name: billing
+
+Bill.
+---
+Name: tech
+Chat: true
+
+Fix.
+---
+Name: look
+Param: order: its number
+
+#!sys.echo
+Order ${order}"""
+
+
+@pytest.mark.parametrize(
+    ("right", "made", "words"),
+    [
+        (("billing", "Pay"), [("billing", "Please pay")], None),
+        (("billing", "Pay"), [("tech", "Pay")], 'tech(input="Pay"), but the case has billing('),
+        (("billing", "Pay"), [], "did not call billing("),
+        (("look", {"order": "7"}), [("look", {"order": "8"})], 'the case has look(order="7")'),
+        (("chatFinish", {"return": "Bye"}), [("chatFinish", {"return": "So long"})], None),
+        (("chatFinish", {"return": "Bye"}), [], "did not call sys.chat.finish("),
+    ],
+)
+def test_a_call_without_effects_is_expected_too(scripted, right, made, words):
+    def routes(calls):
+        reply = rounds(calls) if calls else rounds()
+        scripted(lambda r: reply(r) if "Route." in r["messages"][0]["content"] else "Done.")
+
+    routes([right])
+    Agent(ROUTER).start("Hi").save_case(FILE)
+    routes(made)
+    mismatch = trial(Agent(ROUTER))[1]
+    assert words in mismatch if words else mismatch is None
+
+
+def test_a_hand_over_is_one_call_and_lets_no_function_of_its_name_run(scripted, paid):
+    def tech(input: str) -> None:
+        paid.append(input)
+
+    reply = rounds([("tech", {"input": "Fix"})])
+    scripted(lambda r: reply(r) if "Route." in r["messages"][0]["content"] else "Which one?")
+    Agent(ROUTER).start("Hi").next_chat("This one").save_case(FILE)
+    assert [(call["name"], call["runs"]) for call in records()[0]["calls"]] == [("tech", True)]
+    assert trial(Agent(ROUTER))[1] is None
+    assert "no result for it" in trial(Agent("Chat: true\nTools: tech\n\nRoute.", tech))[1]
+    assert not paid
+
+
+def test_the_calls_of_an_agent_that_is_a_filter_are_answered(scripted, pay_refund, paid):
+    scripted(lambda r: rounds([refund()])(r) if "Pay." in r["messages"][0]["content"] else "Hi.")
+    cashier = Agent("Tools: pay_refund\n\nPay.", pay_refund, name="cashier")
+    agent = Agent("Output Filter: cashier\n\nHelp.", cashier)
+    agent.start("Go").save_case(FILE)
+    assert (trial(agent)[1], paid) == (None, [7])
+
+
+def test_order_counts_in_a_list_but_not_in_a_set(scripted):
+    def ship(stops: list[str], tags: set[str]) -> None:
+        pass
+
+    def ships(stops, tags):
+        scripted(rounds([("ship", {"stops": list(stops), "tags": list(tags)})]))
+        return Agent("Tools: ship\n\nHelp.", ship)
+
+    ships("ab", "xy").start("Go").save_case(FILE)
+    assert trial(ships("ab", "yx"))[1] is None
+    assert 'stops=["b", "a"]' in trial(ships("ba", "xy"))[1]
+
+
+def test_cases_are_refused_as_plain_rows(scripted, clerk, paid, command):
+    scripted(rounds([refund()]))
+    clerk.start("Refund 7").save_case(FILE)
+    with pytest.raises(GPTScriptError, match="These rows are test cases"):
+        compare(clerk, records(), expect="answer")
+    Path("clerk.gpt").write_text("Help.")
+    status, _, said = command(["--each", FILE, "clerk.gpt"])
+    assert (status, "These rows are test cases" in said, paid) == (1, True, [7])
+
+
 def test_a_prompts_credential_context_and_filter_have_no_effect(scripted, pay_refund):
     seen = []
 
@@ -341,6 +429,12 @@ def test_a_row_a_plan_and_the_run_of_a_test_can_be_saved(scripted, client, clerk
         call_mismatch(*pair) for pair in zip(rows.items, clerk.each(rows).runs, strict=True)
     ] == [None] * 2
     assert paid == [7, 7]
+
+
+def test_a_plan_is_saved_with_its_sub_agent_and_without_its_planner(scripted, client):
+    scripted("Ask.\n```js\nconst result = await helper('Hi');\n```", "Hello.")
+    client.plan("Greet", [Agent("Help.", name="helper")], confirm=False).save_case(FILE)
+    assert [(call["name"], call["runs"]) for call in records()[0]["calls"]] == [("helper", True)]
 
 
 def test_stored_replies_pass_with_no_model(scripted, clerk):

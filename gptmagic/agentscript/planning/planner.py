@@ -53,6 +53,7 @@ class Planner:
         failed = []
         for name in ATTEMPTS:
             attempt = call.child(Link(Reference(name), author), message, frame=so_far)
+            attempt.entry.is_chosen = False  # it writes the plan, and is none of the plan's calls
             problem = self._take((await attempt.run()).text)
             if attempt.was_cut_short:
                 problem = "The reply was cut short. Write a shorter program."
