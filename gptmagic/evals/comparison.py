@@ -130,7 +130,7 @@ class Comparison(Measuring):
     def _trial(self, at: int, ending: Ending, scores: Mapping[str, Score]) -> Trial:
         run = self.started[at]
         answer, error = (None, str(run.error)) if run.error else (run.answer, None)
-        warnings = run.tool_errors + run.notices
+        warnings = [w for w in run.tool_errors + run.notices if not (error and w.endswith(error))]
         row, repeat = self._position(at)
         trial = Trial(
             row, repeat, ending, answer, error, scores, warnings, _expense(run), lambda: run
