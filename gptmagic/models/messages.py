@@ -15,6 +15,7 @@ from gptmagic.runtime.attachments import PDF, URL, Attachment
 from gptmagic.runtime.interning import interned
 
 Json = dict[str, Any]
+Scalar = str | bool | int | float | None
 Role = Literal["system", "user", "assistant", "tool"]
 T = TypeVar("T")
 
@@ -219,6 +220,15 @@ class Usage:
 
 
 @dataclass(frozen=True)
+class Probability:
+    """How likely a model found one `value` of the answer's `field`, or of the whole answer."""
+
+    field: str
+    value: Scalar
+    probability: float
+
+
+@dataclass(frozen=True)
 class Reply:
     """A model's whole answer to one request. `model` names the model that gave it.
 
@@ -243,6 +253,7 @@ class Reply:
     finish_detail: str = field(default="", repr=False)
     response_model: str = field(default="", repr=False)
     tier: Mapping[str, str] = field(default_factory=dict, repr=False)
+    probabilities: tuple[Probability, ...] = field(default=(), repr=False)
     original_cost: float | None = field(default=None, repr=False, compare=False)
     original_seconds: float | None = field(default=None, repr=False, compare=False)
 
