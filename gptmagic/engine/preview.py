@@ -64,7 +64,9 @@ def first_request(
     )
     route = choose_route(tool.definition.model_name, options)
     model = route.label or "<the server's only model>"
-    attempt = first_attempt(local.adapt(request) if route.is_local else request, route, model)
+    attempt = first_attempt(
+        local.first_request(request) if route.is_local else request, route, model
+    )
     # What Anthropic's and Google's clients would write is known only once they send it.
     body = (responses if route.protocol == "responses" else chat).body(attempt)
     return {name: value for name, value in body.items() if not name.startswith("stream")}

@@ -12,6 +12,7 @@ from gptmagic.language.reference import json_fields
 from gptmagic.language.sources import SCRIPT_SUFFIXES, public_url
 from gptmagic.models.endings import is_proper_end
 from gptmagic.models.messages import (
+    IN_SCHEMA,
     INTERNAL_PROMPT,
     Json,
     Message,
@@ -62,7 +63,7 @@ def build_request(
         parts.append(definition.instructions.removeprefix("!!"))
     if answer_format:
         schema = json.dumps(answer_format.schema, ensure_ascii=False)
-        parts.append(f"Answer with JSON alone, in this schema: {schema}")
+        parts.append(IN_SCHEMA + schema)
     elif definition.json_response and not _mentions_json(parts, history):
         parts.append("Answer in JSON.")
     system = "\n".join(parts)

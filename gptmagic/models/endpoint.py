@@ -17,7 +17,7 @@ from gptmagic.errors import GPTScriptError, ModelError, UnansweredError, Unavail
 from gptmagic.language.sources import public_url
 from gptmagic.models import network
 from gptmagic.models.failures import HTTPFailure, requested_wait
-from gptmagic.models.messages import Channel, Listener, Reply, Request
+from gptmagic.models.messages import Channel, Json, Listener, Reply, Request
 from gptmagic.models.negotiation import negotiate
 from gptmagic.models.protocols import chat, responses
 from gptmagic.models.protocols.base import (
@@ -95,6 +95,16 @@ class Endpoint:
         if reply.opaque or any(call.extra for call in reply.calls):
             reply = replace(reply, origin=origin_of(self._route, model))
         return reviewed(reply, request)
+
+    async def post(self, path: str, body: Json, options: Options) -> Json:
+        """The reply of one of the server's own routes, whose `path` starts at its root."""
+        url = str(httpx2.URL(self._route.base_url).join(path))
+        how: openai.RequestOptions = {"timeout": time_limits(options)}
+        with self._translated_errors(options.limit("timeout")), _http_failures():
+            response = await self._client.post(
+                url, cast_to=httpx2.Response, content=json.dumps(body).encode(), options=how
+            )
+            return dict(response.json())
 
     async def list_models(self, options: Options) -> list[str]:
         names, page = set[str](), {"has_more": True}

@@ -207,15 +207,11 @@ class Gateway:
     async def _ask(
         self, request: Request, route: Route, listener: Listener, permit: Permit | None
     ) -> Reply:
-        label, options = route.label, self._options
         sending = permit.to_send if permit else nullcontext
+        options, endpoint_for = self._options, self._connections.endpoint
         if not route.is_local:
-            endpoint = self._connections.endpoint(route)
-            return await endpoint.complete(request, label, listener, options, sending)
-        address = await local.serve(route.model, lambda text: listener.report(text, Channel.STATUS))
-        served = replace(route, base_url=address.base_url, api_key=address.api_key)
-        endpoint = self._connections.endpoint(served)
-        async with endpoint.turn:  # waiting in the server's own queue would count as silence
-            reply = await endpoint.complete(local.adapt(request), label, listener, options, sending)
-        # Its server may name the model by a path on this machine.
-        return local.adapt_reply(replace(reply, response_model=label), request)
+            endpoint = endpoint_for(route)
+            return await endpoint.complete(request, route.label, listener, options, sending)
+        from gptmagic.models import embedded  # which imports openai
+
+        return await embedded.complete(request, route, endpoint_for, listener, options, sending)

@@ -23,6 +23,7 @@ INTERNAL_PROMPT = (
     "Carry out the instructions below, using your tools where they help, and answer briefly. "
     "Where the instructions say ${name}, read the value of that name in the user's message."
 )
+IN_SCHEMA = "Answer with JSON alone, in this schema: "
 # The fields of a request or a reply that choose among a model's prices, with genai-prices' names.
 TIER_FIELDS = {"service_tier": "service_tier", "serviceTier": "service_tier", "speed": "speed"}
 _JSON_URL = re.compile(rf'(?<!\\)"{URL.pattern}"')

@@ -23,7 +23,9 @@ from gptmagic.models.cache import (
     sizes,
     with_names,
 )
+from gptmagic.models.choices import choices_in
 from gptmagic.models.endings import is_proper_end
+from gptmagic.models.local import is_installed
 from gptmagic.models.messages import Channel, Json, Listener, Reply, Request
 from gptmagic.models.protocols import chat
 from gptmagic.models.routing import Route
@@ -101,6 +103,8 @@ class StoredReplies:
         for store in filter(None, (self._recording, self._cache)):
             is_replayed = no_model or store is self._recording
             entry = store.get(key, _model_id(route))
+            if entry and store is self._cache and self._is_outdated(entry, key, route):
+                return None
             if entry and (is_replayed or is_proper_end(entry.reply.finish_reason)):
                 return key.remember(entry)
             if is_replayed:
@@ -114,6 +118,11 @@ class StoredReplies:
             entry = self.find(Key(key.request, self._places), route, no_model=True)
             return entry if entry and entry.version == 1 else None
         return None
+
+    def _is_outdated(self, entry: CacheEntry, key: Key, route: Route) -> bool:
+        """Whether a local model guessed at a choice, as it did before it weighed them."""
+        can_ask = self._is_general and not self._is_replay and route.is_local and is_installed()
+        return can_ask and not entry.reply.probabilities and bool(choices_in(key.request.schema))
 
     def add(self, key: Key, route: Route, sent: Json, reply: Reply, listener: Listener) -> None:
         if reply.is_cut_short and self._is_general:

@@ -7,12 +7,14 @@ Try any change on the tuning tasks of `benchmarks/beginner`.
 
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import PurePath
+from typing import Any, Self
 
 from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import (
+    IN_SCHEMA,
     INTERNAL_PROMPT,
     Content,
     File,
@@ -38,7 +40,7 @@ _TEXT_ONLY = (
     "The embedded model reads only text, so it got a note in place of each image and PDF. "
     "Choose a model that can see them with --model."
 )
-_PLACEHOLDER = re.compile(r"\$\{([^{}]+)\}")
+PLACEHOLDER = re.compile(r"\$\{([^{}]+)\}")
 _UNIT = (
     r"(?:(?:milli|centi|kilo)?(?:second|met(?:er|re)|gram|lit(?:er|re))s"
     r"|secs|minutes|mins|hours|days|weeks|cents|inches|feet|miles|ounces|bytes|ms|mm|cm|km|kg|ml)"
@@ -46,23 +48,51 @@ _UNIT = (
 _QUANTITY = re.compile(rf"\b(?:in|number of|how many) {_UNIT}\b|^{_UNIT}(?: to |$)", re.IGNORECASE)
 
 
-def adapt(request: Request) -> Request:
-    """The rewritten request. In a chat, each one starts with the one before."""
-    messages = [message.derived(_as_text) for message in request.messages]
-    instructions, rest = _take("system", messages)
-    given, history = _take("user", rest)
-    instructions = _set_apart(instructions.removeprefix(INTERNAL_PROMPT), request.context)
-    if request.is_chat and not (given or request.tools):
-        given = CHAT_OPENING
-    fields, newline, notes = given.partition("\n")  # notes on attachments follow the input
-    given, notes = (fields, newline + notes) if json_fields(fields) else (given, "")
-    task = _write_task(instructions, given) + notes
+@dataclass(frozen=True)
+class Parts:
+    """A request taken apart. `given` is its first input, and `history` all that follows that.
+
+    `notes` stand for the input's attachments, and `format` is the sentence that has the schema.
+    """
+
+    instructions: str
+    format: str
+    given: str
+    notes: str
+    history: Sequence[Message]
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        messages = [message.derived(_as_text) for message in request.messages]
+        system, rest = _take("system", messages)
+        given, history = _take("user", rest)
+        instructions, opening, schema = system.removeprefix(INTERNAL_PROMPT).rpartition(IN_SCHEMA)
+        instructions, format = (instructions, opening + schema) if opening else (schema, "")
+        if request.is_chat and not (given or request.tools):
+            given = CHAT_OPENING
+        fields, newline, notes = given.partition("\n")
+        given, notes = (fields, newline + notes) if json_fields(fields) else (given, "")
+        return cls(_set_apart(instructions, request.context), format, given, notes, history)
+
+
+def adapt(request: Request, schema: Mapping[str, Any] | None = None) -> Request:
+    """The rewritten request, perhaps for another `schema`. In a chat, each extends the last."""
+    parts = Parts.of(request)
+    # The server reuses what a prompt's start shares with the one before, so the input comes last.
+    has_input_within = PLACEHOLDER.search(parts.instructions)
+    order = (
+        (parts.format + "\n", parts.instructions)
+        if has_input_within
+        else (parts.instructions, parts.format)
+    )
+    task = fill_in("".join(order), parts.given) + parts.notes
     opening = Message("system", as_text(SYSTEM_PROMPT)), Message("user", as_text(task))
     return replace(
         request,
-        messages=(*opening, *history),
+        messages=(*opening, *parts.history),
         tools=tuple(map(_with_numbers, request.tools)),
         max_tokens=request.max_tokens or MAX_TOKENS,
+        schema=schema or request.schema,
     )
 
 
@@ -82,7 +112,7 @@ def adapt_reply(reply: Reply, request: Request) -> Reply:
 def _as_text(message: Message) -> Message:
     text = "\n".join(map(_describe, message.content))
     if result := message.result:
-        wrapped = _text({"result": json_fields(text) or text})
+        wrapped = as_words({"result": json_fields(text) or text})
         return Message("tool", (ToolResult(result.call_id, as_text(wrapped)),))
     return Message(message.role, (*as_text(text), *message.calls))
 
@@ -111,15 +141,15 @@ def _set_apart(instructions: str, context: Sequence[tuple[str, str]]) -> str:
     return instructions.replace(joined, "\n".join(paragraphs), 1) if paragraphs else instructions
 
 
-def _write_task(instructions: str, given: str) -> str:
+def fill_in(instructions: str, given: str) -> str:
     """The instructions with each `${name}` filled in, then what they leave of the input."""
     parameters = json_fields(given)
-    values = {name.lower(): _text(value) for name, value in parameters.items()}
-    named = {name.lower() for name in _PLACEHOLDER.findall(instructions)}
-    filled = _PLACEHOLDER.sub(lambda found: values.get(found[1].lower(), found[0]), instructions)
-    if named & values.keys():
+    values = {name.lower(): as_words(value) for name, value in parameters.items()}
+    named = {name.lower() for name in PLACEHOLDER.findall(instructions)}
+    filled = PLACEHOLDER.sub(lambda found: values.get(found[1].lower(), found[0]), instructions)
+    if named & values.keys() or given == "{}":
         unnamed = {name: value for name, value in parameters.items() if name.lower() not in named}
-        given = _text(unnamed) if unnamed else ""
+        given = as_words(unnamed) if unnamed else ""
     return "\n\n".join(filter(None, [filled.strip(), given]))
 
 
@@ -147,9 +177,11 @@ def _as_declared(call: ToolCall, request: Request) -> ToolCall:
     """The call with text again where `_with_numbers` asked for a number."""
     arguments = json_fields(call.arguments)
     names = (name for tool in request.tools if tool.name == call.name for name in _quantities(tool))
-    texts = {name: _text(arguments[name]).removesuffix(".0") for name in names if name in arguments}
-    return replace(call, arguments=_text(arguments | texts)) if texts else call
+    texts = {
+        name: as_words(arguments[name]).removesuffix(".0") for name in names if name in arguments
+    }
+    return replace(call, arguments=as_words(arguments | texts)) if texts else call
 
 
-def _text(value: object) -> str:
+def as_words(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,166 @@
+"""Writes the question with which a small model is asked for one of a fixed set of values.
+
+Try any change on the tuning sets of `benchmarks/labelling`, and on rows of other kinds.
+"""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gptmagic.language.reference import json_fields
+from gptmagic.models.choices import Choice, choices_in, resolved
+from gptmagic.models.local.adaptation import PLACEHOLDER, SYSTEM_PROMPT, Parts, as_words, fill_in
+from gptmagic.models.messages import Message, Request, Scalar, as_text
+
+
+class Cue(NamedTuple):
+    """The start of a reply, after which the model's odds for each label are read.
+
+    One that `spells` is followed by a whole label. After any other, each word of a label counts.
+    """
+
+    text: str
+    weight: float
+    spells: bool = False
+
+
+_SPELLED = Cue('The answer is "', 1, spells=True)
+# A small model seldom hits a label's first word, but it does know what a text is about.
+_FOR_LABELS = (Cue("In one word:", 2), Cue("Keywords:", 2), _SPELLED)
+_FOR_YES_OR_NO = (Cue("Answer:", 1), _SPELLED)
+_BLANKS = ("N/A", "", "...")
+_LONGEST_LIST = 600  # characters of labels that stand in for an input
+_YES_OR_NO = {"yes", "no", "true", "false"}
+_PLAIN_NAMES = {
+    "answer",
+    "category",
+    "class",
+    "grade",
+    "label",
+    "rating",
+    "result",
+    "score",
+    "verdict",
+}
+_VERB = re.compile(r"(is|are|was|has|have|does|can|should|needs|contains) ")
+_WORD_BREAK = re.compile(r"_+|(?<=[a-z])(?=[A-Z][a-z])")
+# A value on a line of its own, with or without a caption, or after the end of a sentence.
+_BARE_VALUE = re.compile(
+    rf"(?:^(?:[\w ]{{1,20}}:)?|(?<=[.?:]) )[ \"']*{PLACEHOLDER.pattern}[\"']*$", re.MULTILINE
+)
+
+Messages = tuple[Message, ...]
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the model reads before it gives the odds of `labels`, the words for a choice's values.
+
+    `blanks` are the same messages with no real input. They show what the model would say anyway.
+    """
+
+    choice: Choice
+    labels: tuple[str, ...]
+    cues: tuple[Cue, ...]
+    messages: Messages
+    blanks: tuple[Messages, ...] = ()
+
+
+def questions_for(request: Request) -> list[Question]:
+    """One for each part of the answer that is one of a fixed set."""
+    if not (request.schema and (choices := choices_in(request.schema))):
+        return []
+    parts = Parts.of(request)
+    is_alone = len(resolved(request.schema, request.schema).get("properties", ())) < 2
+    return [_question(choice, parts, is_alone=is_alone) for choice in choices]
+
+
+def _question(choice: Choice, parts: Parts, *, is_alone: bool) -> Question:
+    labels = _labels(choice.values)
+    is_yes_or_no = {label.lower() for label in labels} - {"none"} <= _YES_OR_NO
+    asked = "" if is_alone else _about_field(choice, is_yes_or_no)
+    instructions = _paragraphs(parts.instructions, "" if asked else choice.description)
+    if parts.history:  # earlier turns have shown the model what to say, so no blank can
+        listed = f"{SYSTEM_PROMPT} Possible answers: {', '.join(map(_quoted, labels))}."
+        opening = _messages(fill_in(instructions, parts.given) + parts.notes, listed)
+        closing = [Message("user", as_text(asked))] if asked else []
+        return Question(choice, labels, (_SPELLED,), (*opening, *parts.history, *closing))
+    values = {name: as_words(value) for name, value in json_fields(parts.given).items()}
+    if not (values or parts.given):  # the prompt holds its own input
+        instructions, values = "", {"": instructions}
+    values = values or {"": parts.given}
+    write: Callable[[str, Mapping[str, str]], str]
+    write = _input_first if is_yes_or_no and not asked else _input_in_place
+
+    def messages(values: Mapping[str, str]) -> Messages:
+        return _messages(_paragraphs(write(instructions, values) + parts.notes, asked))
+
+    # A list of all labels favours none, and is more like a real input than a blank is.
+    lists = (", ".join(order)[:_LONGEST_LIST] for order in (labels, labels[::-1]))
+    blanks = tuple(messages(dict.fromkeys(values, blank)) for blank in (*_BLANKS, *lists))
+    cues = _FOR_YES_OR_NO if is_yes_or_no else _FOR_LABELS
+    return Question(choice, labels, cues, messages(values), blanks)
+
+
+def _labels(values: Sequence[Scalar]) -> tuple[str, ...]:
+    """The values as ordinary words or, if two would then read alike, as JSON."""
+
+    def words(value: Scalar) -> str:
+        if value is None or isinstance(value, bool):
+            return {None: "none", True: "yes", False: "no"}[value]
+        return _WORD_BREAK.sub(" ", str(value)).strip()
+
+    labels = tuple(map(words, values))
+    return labels if len(set(labels)) == len(labels) else tuple(map(_quoted, values))
+
+
+def _about_field(choice: Choice, is_yes_or_no: bool) -> str:
+    """The question for one of a record's fields. The prompt itself asks for a plain `score`."""
+    name = _WORD_BREAK.sub(" ", choice.field).strip().lower()
+    if choice.description or name in _PLAIN_NAMES:
+        return choice.description
+    if not is_yes_or_no:
+        return f"What is the {name}?"
+    return f"{name.capitalize()}?" if _VERB.match(name) else f"Is it {name}?"
+
+
+def _input_in_place(instructions: str, values: Mapping[str, str]) -> str:
+    named = {name.lower() for name in PLACEHOLDER.findall(instructions)}
+    rest = {name: value for name, value in values.items() if name.lower() not in named}
+    filled = fill_in(instructions, json.dumps({n: v for n, v in values.items() if n not in rest}))
+    return _paragraphs(filled, _captioned(rest) if len(values) > 1 else "".join(rest.values()))
+
+
+def _input_first(instructions: str, values: Mapping[str, str]) -> str:
+    """Asked before the text, the model says yes to whatever sounds pleasant."""
+    if not instructions:
+        return _input_in_place(instructions, values)
+    known = {name.lower() for name in values}
+
+    def is_known(found: re.Match[str]) -> bool:
+        return found[1].lower() in known
+
+    text = _BARE_VALUE.sub(lambda found: "" if is_known(found) else found[0], instructions)
+    text = PLACEHOLDER.sub(lambda found: f"the {found[1]}" if is_known(found) else found[0], text)
+    paragraphs = [paragraph for paragraph in text.split("\n\n") if paragraph.strip()] or [""]
+    last = max(range(len(paragraphs)), key=lambda at: ("?" in paragraphs[at], at))
+    question = paragraphs.pop(last)
+    return _paragraphs(*paragraphs, _captioned(values), question)
+
+
+def _captioned(values: Mapping[str, str]) -> str:
+    return "\n".join(f'{name.capitalize() or "Text"}: "{value}"' for name, value in values.items())
+
+
+def _messages(task: str, system: str = SYSTEM_PROMPT) -> Messages:
+    return Message("system", as_text(system)), Message("user", as_text(task))
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, map(str.strip, texts)))
+
+
+def _quoted(value: Scalar) -> str:
+    return json.dumps(value, ensure_ascii=False)
