@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from gptmagic.language.reference import json_fields
+from gptmagic.models.local.schemas import with_enforceable_schemas
 from gptmagic.models.messages import (
     INTERNAL_PROMPT,
     Content,
@@ -58,6 +59,7 @@ def adapt(request: Request) -> Request:
     given, notes = (fields, newline + notes) if json_fields(fields) else (given, "")
     task = _write_task(instructions, given) + notes
     opening = Message("system", as_text(SYSTEM_PROMPT)), Message("user", as_text(task))
+    request = with_enforceable_schemas(request)
     return replace(
         request,
         messages=(*opening, *history),
