@@ -1,5 +1,6 @@
 """`%gptmagic doctor`: tries the sandbox, and the three kinds of request that cells make."""
 
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +15,7 @@ from gptmagic.language.document import ToolDef
 from gptmagic.models.messages import Channel
 from gptmagic.notebook.cell_run import owning
 from gptmagic.runtime.confinement import obstacle
+from gptmagic.runtime.progress import StatusLine
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.schema import Schema
 from gptmagic.sdk.task import Turn
@@ -53,17 +55,20 @@ def examine(session: "NotebookSession", options: dict[str, Any]) -> None:
 
 
 def _ask(session: "NotebookSession", options: dict[str, Any], turn: Turn) -> Run:
-    with owning(lambda: session.start(turn, options)) as run:
-        run.on(RunEventType.CALL_PROGRESS, _show_progress)
+    with (
+        StatusLine(sys.stdout, indent="  ") as status,
+        owning(lambda: session.start(turn, options)) as run,
+    ):
+        run.on(RunEventType.CALL_PROGRESS, partial(_show_progress, status))
         run.text()
     return run
 
 
-def _show_progress(event: Event) -> None:
+def _show_progress(status: StatusLine, event: Event) -> None:
     """Such as a download, a wait for a rate limit, or a setting that the server refused."""
     match event:
         case CallProgress(channel=Channel.STATUS | Channel.NOTICE) if event.text:
-            print(f"  {visible(event.text)}")
+            status.show(event.text)
 
 
 def _plain(ask: Ask) -> None:

@@ -166,7 +166,7 @@ def test_many_tasks_share_one_first_use_that_outlives_the_first_of_them(hub, fol
     assert contents(folder) == ["granite-4.0-350m-Q8_0.v1.gguf"]
     for fact in ["ibm-granite/granite-4.0-350m", "127.0.0.1", "0 MB", "Apache-2.0", str(folder)]:
         assert fact in statuses[0]
-    assert any(status.endswith("100% of model.safetensors") for status in statuses)
+    assert statuses[0].removesuffix("0%") + "100%" in statuses
     assert asyncio.run(serve("local", pytest.fail)) == address
 
     (server,) = children(folder)
@@ -275,3 +275,11 @@ def test_a_model_folder_that_cannot_be_made_is_named(folder):
     folder.write_text("a file")
     with pytest.raises(ModelError, match="GPTMAGIC_MODEL_DIR"):
         start()
+
+
+def test_a_first_download_is_one_line_in_a_pipe():
+    finished = subprocess.run(PREPARE, capture_output=True, text=True, check=True)
+    (line,) = finished.stderr.splitlines()
+
+    assert line.startswith("Downloading ")
+    assert " 100%. Converting " in line

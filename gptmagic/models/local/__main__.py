@@ -7,6 +7,7 @@ import sys
 from gptmagic.errors import ModelError
 from gptmagic.models.local.startup import prepare
 from gptmagic.models.local.weights import DEFAULT_NAME, locate
+from gptmagic.runtime.progress import StatusLine
 
 
 def main() -> None:
@@ -22,7 +23,8 @@ def main() -> None:
     )
     try:
         weights = locate(parser.parse_args().model)
-        asyncio.run(prepare(weights, lambda status: print(status, file=sys.stderr)))
+        with StatusLine(sys.stderr) as status:
+            asyncio.run(prepare(weights, status.show))
     except ModelError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

@@ -6,10 +6,11 @@ the model's path is always whole, however this process ends.
 
 import errno
 import glob
+import math
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -82,14 +83,18 @@ def _download(
     report: Report,
 ) -> None:
     repository = weights.repository
-    size = sum(_size(hub.hf_hub_url(repository, file, revision=revision)) for file in files)
+    sizes = [_size(hub.hf_hub_url(repository, file, revision=revision)) for file in files]
     headline = (
-        f"Downloading {repository} ({size / 1e6:.0f} MB, {licence}) "
+        f"Downloading {repository} ({sum(sizes) / 1e6:.0f} MB, {licence}) "
         f"from {_HOST} to {weights.path.parent}"
     )
-    report(headline)
-    for file in files:
-        bar = _progress_bar(headline, file, report)
+
+    def report_bytes(earlier: int, received: int) -> None:
+        report(f"{headline}: {min((earlier + received) / (sum(sizes) or math.inf), 1):.0%}")
+
+    report_bytes(0, 0)
+    for number, file in enumerate(files):
+        bar = _progress_bar(partial(report_bytes, sum(sizes[:number])))
         hub.hf_hub_download(repository, file, revision=revision, local_dir=scratch, tqdm_class=bar)
 
 
@@ -97,14 +102,13 @@ def _size(url: str) -> int:
     return hub.get_hf_file_metadata(url, timeout=hub_settings.HF_HUB_ETAG_TIMEOUT).size or 0
 
 
-def _progress_bar(headline: str, file: str, report: Report) -> type[tqdm]:
+def _progress_bar(report_bytes: Callable[[int], None]) -> type[tqdm]:
     class Bar(tqdm):  # type: ignore[misc]
         def __init__(self, **options: object) -> None:
             super().__init__(**options | {"mininterval": 0.25, "miniters": 1, "disable": False})
 
         def display(self, *_: object, **__: object) -> None:
-            if self.total:
-                report(f"{headline}: {self.n / self.total:.0%} of {file}")
+            report_bytes(self.n)
 
     return Bar
 
