@@ -1,6 +1,7 @@
 """A model that answers from a script, to test a program or check an exercise without a key."""
 
 import json
+import math
 import os
 import tempfile
 import threading
@@ -17,10 +18,11 @@ _Json = dict[str, Any]
 Reply = str | Mapping[str, Any]
 
 _REPLY_KEYS = frozenset(
-    {"text", "calls", "reasoning", "finish", "deltas", "delay", "pace"}
+    {"text", "calls", "reasoning", "finish", "deltas", "tokens", "delay", "pace"}
     | {"raw", "type", "status", "error", "headers"}
 )
 _USAGE = {"prompt_tokens": 11, "completion_tokens": 7, "total_tokens": 18}
+_UNMEASURED = -9999.0
 _TEXT_CHUNK = 5
 _ARGUMENTS_CHUNK = 64
 _POLL_SECONDS = 0.005
@@ -41,6 +43,8 @@ class ScriptedModel:
         finish            the finish reason, if not "stop" or "tool_calls"
         delay, pace       seconds before the answer, and between its chunks
         deltas            the stream's deltas, in place of text, reasoning and calls
+        tokens            the text as tokens, with their logprobs: each is a string, or a dict from
+                          the token and then its alternatives to their probabilities
         raw, type         the whole body of the response, and its content type
         status, error     an HTTP error, and its message or error object
         headers           further headers of the response
@@ -144,6 +148,15 @@ def _deltas(reply: _Json, number: int) -> Iterator[_Json]:
             yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
 
 
+def _logprobs(token: str | Mapping[str, float]) -> _Json:
+    chances = {token: 1.0} if isinstance(token, str) else token
+    listed = [
+        {"token": text, "bytes": list(text.encode()), "logprob": math.log(p) if p else _UNMEASURED}
+        for text, p in chances.items()
+    ]
+    return {**listed[0], "top_logprobs": listed}
+
+
 def _events(reply: _Json, number: int, model: str) -> Iterator[str]:
     """The server-sent events of one streamed reply."""
     head = {"id": f"chat_{number}", "object": "chat.completion.chunk", "created": 1, "model": model}
@@ -153,6 +166,9 @@ def _events(reply: _Json, number: int, model: str) -> Iterator[str]:
 
     for delta in reply.get("deltas", _deltas(reply, number)):
         yield event(choices=[{"index": 0, "delta": delta, "finish_reason": None}])
+    for token in map(_logprobs, reply.get("tokens", ())):
+        said = {"delta": {"content": token["token"]}, "logprobs": {"content": [token]}}
+        yield event(choices=[{"index": 0, **said, "finish_reason": None}])
     finish = reply.get("finish", "tool_calls" if reply.get("calls") else "stop")
     yield event(choices=[{"index": 0, "delta": {}, "finish_reason": finish}])
     yield event(choices=[], usage=_USAGE)

@@ -1,10 +1,10 @@
 """The parts of an answer that are one of a fixed set of values, as its schema declares them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gptmagic.models.messages import Scalar
+from gptmagic.models.messages import Probability, Scalar
 
 _BY_TYPE: dict[object, list[Scalar]] = {"boolean": [True, False], "null": [None]}
 
@@ -30,6 +30,14 @@ def choices_in(schema: Mapping[str, Any] | None) -> list[Choice]:
         for name, part in found
         if (values := _values(part, schema)) and len(values) > 1
     ]
+
+
+def by_field(probabilities: Iterable[Probability]) -> dict[str, list[Probability]]:
+    """The `probabilities` of each field, with the most likely first."""
+    fields: dict[str, list[Probability]] = {}
+    for each in probabilities:
+        fields.setdefault(each.field, []).append(each)
+    return {name: sorted(own, key=lambda each: -each.probability) for name, own in fields.items()}
 
 
 def resolved(node: Mapping[str, Any], root: Mapping[str, Any]) -> Mapping[str, Any]:

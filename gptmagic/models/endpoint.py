@@ -160,7 +160,8 @@ class Endpoint:
                 options={"timeout": time_limits(options)},
                 stream=True,
             )
-            return await read_reply(response, assembler(attempt.model, listener), options)
+            reader = assembler(attempt.model, listener, attempt.choices)
+            return await read_reply(response, reader, options)
 
     @cached_property
     def _bridge(self) -> "Bridge":

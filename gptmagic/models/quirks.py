@@ -12,6 +12,7 @@ from typing import Any
 
 from gptmagic.language.sources import public_url
 from gptmagic.models import local
+from gptmagic.models.choices import choices_in
 from gptmagic.models.messages import (
     Content,
     File,
@@ -56,9 +57,12 @@ def origin_of(route: Route, model: str) -> str:
 def first_attempt(request: Request, route: Route, model: str) -> Attempt:
     check_extra(request.extra)
     request = _prepared(request, origin_of(route, model))
+    choices = tuple(choices_in(request.schema))
     if not local.is_local(route.model):  # llama.cpp enforces any schema
         request = _with_enforceable_schema(request)
-    attempt = Attempt(request, model, route.protocol, route.takes_default_temperature)
+    attempt = Attempt(
+        request, model, route.protocol, route.takes_default_temperature, choices=choices
+    )
     if route.needs_user_message:
         attempt = _with_user_message(attempt)
     # pydantic-ai leaves out an empty message, which would end the history with the model's turn.

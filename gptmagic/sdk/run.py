@@ -26,6 +26,7 @@ from gptmagic.sdk.case_file import SavedCase, append_case
 from gptmagic.sdk.case_taking import conversation_so_far, whole_case
 from gptmagic.sdk.event_log import Handler
 from gptmagic.sdk.lifecycle import Lifecycle
+from gptmagic.sdk.probabilities import probabilities_of
 from gptmagic.sdk.steps import Fork, Step, steps_below
 from gptmagic.sdk.task import Plan, Task
 from gptmagic.wording import one_line
@@ -100,6 +101,16 @@ class Run:
         text = self.text()
         self._answers = self._answers or (self.lifecycle.task.value(text),)
         return self._answers[0]
+
+    @property
+    @waits_for_run
+    def probabilities(self) -> dict[Any, Any] | None:
+        """Wait for the end, and give how likely the model found each choice, the likeliest first.
+
+        A record with several such fields has a dict for each. It is `None` if the model gave none.
+        """
+        self.wait()
+        return probabilities_of(self.lifecycle)
 
     @property
     def notices(self) -> list[str]:

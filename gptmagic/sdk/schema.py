@@ -9,6 +9,7 @@ from gptmagic.errors import GPTScriptError, ModelError, OptionError
 from gptmagic.models.answers import find_json, is_json, sole_json, without_thought
 from gptmagic.models.messages import Json
 from gptmagic.sdk.decimals import Decimals
+from gptmagic.sdk.typed_fields import TypedField, typed_field
 from gptmagic.wording import one_line
 
 _JSON_TYPES: dict[type, set[str]] = {
@@ -63,6 +64,10 @@ class Schema:
             return self._adapter.dump_python(instance, mode="json", by_alias=True)
         except ValueError as error:
             raise GPTScriptError(f"A {self._name} cannot be written as JSON: {error}") from None
+
+    def field_of(self, key: str) -> TypedField:
+        """The record's field that JSON names `key`, or the whole answer if `key` is empty."""
+        return typed_field(self._adapter.core_schema, key)
 
     def json_in(self, answer: str) -> str:
         """The JSON in `answer`. A model that is asked for a string may leave out the quotes."""

@@ -75,6 +75,7 @@ class Task(ABC):
 
     frame: Frame | None = None
     plan: Plan | None = None
+    schema: "Schema | None" = None
     later_messages: tuple[str, ...] = ()  # which it has sent to a chat, after the run's input
 
     @property

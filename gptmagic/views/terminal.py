@@ -17,10 +17,12 @@ from gptmagic.engine.trace import CallRecord, Trace
 from gptmagic.language.reference import json_fields
 from gptmagic.models.messages import Channel, Reply, Usage
 from gptmagic.runtime.attachments import without_data
+from gptmagic.runtime.progress import StatusLine
 from gptmagic.sdk.answering import plan_text
 from gptmagic.sdk.follower import Ask, Follower
 from gptmagic.sdk.run import Run
 from gptmagic.tools.base import CallKind, Review
+from gptmagic.views import probabilities
 from gptmagic.wording import count, dollars, one_line, visible
 
 _MOST_PRINTED, _WIDEST_PRINTED = 20, 200
@@ -43,6 +45,7 @@ class TerminalView(Follower):
         self._said = ""
         self._has_shown_plan = False
         self._open_line: TextIO | None = None
+        self._status = StatusLine(log) if log else None
 
     def follow(self) -> None:
         try:
@@ -78,8 +81,12 @@ class TerminalView(Follower):
                 self._said = ""
             case CallProgress(channel=Channel.NOTICE):
                 self._line(f"! {event.text}")
-            case CallProgress(channel=Channel.STATUS):
-                self._line(event.text)
+            case CallProgress(channel=Channel.STATUS) if self._status:
+                self._write(self._open_line, "\n")
+                self._status.show(event.text)
+            case CallChat(reply=Reply() as reply):
+                for line in probabilities.lines(reply):
+                    self._line(f"{indent}  {line}")
             case CallConfirm(approval=Review()):
                 self._has_shown_plan = True
             case CallProgress(channel=Channel.LINE) if not self._has_shown_plan:
@@ -98,12 +105,18 @@ class TerminalView(Follower):
 
     def _write(self, stream: TextIO | None, text: str) -> None:
         if stream and text:
+            self._end_status()
             stream.write(visible(text) if self._stream or stream is self._log else text)
             stream.flush()
             self._open_line = None if text.endswith("\n") else stream
 
     def _end_line(self) -> None:
+        self._end_status()
         self._write(self._open_line, "\n")
+
+    def _end_status(self) -> None:
+        if self._status:
+            self._status.end()
 
 
 def ending(call: CallRecord) -> str:

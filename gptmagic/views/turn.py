@@ -12,7 +12,7 @@ from gptmagic.runtime.attachments import without_data
 from gptmagic.sdk.answering import plan_text
 from gptmagic.sdk.run import Run
 from gptmagic.tools.base import CallKind
-from gptmagic.views import calls, exchanges, forks, plans
+from gptmagic.views import calls, exchanges, forks, plans, probabilities
 from gptmagic.views.blocks import fold, note, text_block
 from gptmagic.views.calls import Span
 from gptmagic.views.markup import element, escape, markdown
@@ -205,7 +205,8 @@ class TurnView:
         key, line = exchanges.key(call, exchange), exchanges.summary(call, exchange, span)
         body = element("blockquote", "\n".join(exchanges.sections(call, exchange)), "gm-body")
         step = key if call.place and self.trace.run_id else ""
-        return fold(line, body, is_open=key in self.opened, step=step)
+        row = fold(line, body, is_open=key in self.opened, step=step)
+        return row + probabilities.bars(exchange.reply)
 
 
 def is_printout(trace: Trace) -> bool:
@@ -243,6 +244,7 @@ def _text_rows(call: CallRecord) -> Iterator[str]:
     for exchange in call.exchanges:
         if exchange.edited:
             yield f"{indent}  Request {exchange.number} [edited] → {exchanges.gist(exchange)}"
+        yield from (f"{indent}  {line}" for line in probabilities.lines(exchange.reply))
 
 
 def _is_json(text: str) -> bool:

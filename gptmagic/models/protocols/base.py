@@ -4,11 +4,12 @@ import io
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from gptmagic.errors import ContextOverflowError, ModelError, OptionError, UnansweredError
+from gptmagic.models.choices import Choice
 from gptmagic.models.endings import is_proper_end, usual_reason
 from gptmagic.models.failures import failure_within_a_reply
 from gptmagic.models.messages import (
@@ -16,12 +17,14 @@ from gptmagic.models.messages import (
     Channel,
     Json,
     Listener,
+    Probability,
     Reply,
     Request,
     ToolCall,
     Usage,
     tier_in,
 )
+from gptmagic.models.protocols.logprobs import probabilities_in
 from gptmagic.models.providers import ProtocolName
 from gptmagic.runtime.masking import start_of
 
@@ -41,7 +44,10 @@ decode_json = json.JSONDecoder().raw_decode
 
 @dataclass(frozen=True)
 class Attempt:
-    """A request as it goes to one model. `omitted` names fields that the server does not take."""
+    """A request as it goes to one model. `omitted` names fields that the server does not take.
+
+    `choices` are those of the answer, even if its schema cannot be sent.
+    """
 
     request: Request
     model: str
@@ -49,6 +55,7 @@ class Attempt:
     default_temperature: bool = False
     omitted: frozenset[str] = frozenset()
     notices: tuple[str, ...] = ()
+    choices: tuple[Choice, ...] = ()
 
 
 class ReplyFailure(UnansweredError):
@@ -161,8 +168,10 @@ def joined(pieces: list[str]) -> str:
 class Assembler(ABC):
     """Feed it a response's bytes as they come, then ask for the reply."""
 
-    def __init__(self, model: str, listener: Listener) -> None:
+    def __init__(self, model: str, listener: Listener, choices: Sequence[Choice] = ()) -> None:
         self._model = model
+        self._choices = choices
+        self._logprobs: list[Json] = []
         self._listener = listener
         self._unfinished_line = bytearray()
         self._other_lines = io.StringIO()
@@ -220,7 +229,15 @@ class Assembler(ABC):
             opaque=self._opaque(),
             response_model=self._response_model,
             tier=self._tier,
+            probabilities=() if calls else self._probabilities(text),
         )
+
+    def _probabilities(self, text: str) -> tuple[Probability, ...]:
+        return probabilities_in(self._logprobs, text, self._choices) if self._logprobs else ()
+
+    def _read_logprobs(self, entries: object) -> None:
+        if self._choices and isinstance(entries, list):
+            self._logprobs += entries
 
     @abstractmethod
     def _read_event(self, event: Json) -> None: ...

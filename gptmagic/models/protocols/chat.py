@@ -19,6 +19,7 @@ from gptmagic.models.messages import (
     as_text,
 )
 from gptmagic.models.protocols.base import Attempt, Encoded, with_extra
+from gptmagic.models.protocols.logprobs import with_alternatives
 from gptmagic.models.serialization import from_json, to_json
 
 PATH = "/chat/completions"
@@ -40,7 +41,7 @@ def body(attempt: Attempt) -> Json:
         del written["stream"]
     elif "stream_options" not in omitted:
         written["stream_options"] = {"include_usage": True}
-    return with_extra(written, request.extra)
+    return with_extra(written, with_alternatives(request.extra, attempt.choices))
 
 
 def canonical(request: Request) -> Json:

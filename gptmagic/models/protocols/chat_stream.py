@@ -1,9 +1,11 @@
 """Assembles a Chat Completions reply from its event stream, as servers really send it."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from gptmagic.models.choices import Choice
 from gptmagic.models.endings import usual_reason
 from gptmagic.models.messages import Json, Listener, ToolCall
 from gptmagic.models.protocols.base import Assembler, decode_json, joined, read_usage
@@ -21,8 +23,8 @@ class _PartialCall:
 
 
 class ChatAssembler(Assembler):
-    def __init__(self, model: str, listener: Listener) -> None:
-        super().__init__(model, listener)
+    def __init__(self, model: str, listener: Listener, choices: Sequence[Choice] = ()) -> None:
+        super().__init__(model, listener, choices)
         self._calls: list[_PartialCall] = []
         self._latest_at_index: dict[object, _PartialCall] = {}
         self._reasoning_field = ""
@@ -69,6 +71,8 @@ class ChatAssembler(Assembler):
             if self._finish_reason == "error":
                 cause = choice.get("native_finish_reason") or reason
                 self._read_error({"message": f"its reply ended with {cause!r}. Try again."})
+        if self._choices and isinstance(logprobs := choice.get("logprobs"), dict):
+            self._read_logprobs(logprobs.get("content"))
         delta = choice.get("delta") or choice.get("message") or {}
         if text := delta.get("content"):
             if isinstance(text, str):

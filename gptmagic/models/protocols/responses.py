@@ -1,8 +1,10 @@
 """OpenAI's Responses API, used without state on the server: each request has the whole history."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
+from gptmagic.models.choices import Choice
 from gptmagic.models.messages import (
     Content,
     File,
@@ -22,6 +24,7 @@ from gptmagic.models.protocols.base import (
     read_usage,
     with_extra,
 )
+from gptmagic.models.protocols.logprobs import with_alternatives
 
 PATH = "/responses"
 HISTORY = "input"
@@ -66,7 +69,13 @@ def body(attempt: Attempt) -> Json:
             written["include"] = ["reasoning.encrypted_content"]
     if reasoning:
         written["reasoning"] = reasoning
-    return with_extra(written, request.extra)
+    extra = dict(with_alternatives(request.extra, attempt.choices))
+    # This protocol has no field `logprobs`, and sends them only if `include` names them.
+    if (
+        extra.pop("logprobs", None) or extra.get("top_logprobs")
+    ) and "include" not in attempt.omitted:
+        written["include"] = [*written.get("include", ()), "message.output_text.logprobs"]
+    return with_extra(written, extra)
 
 
 def _items(message: Message) -> list[Json]:
@@ -111,8 +120,8 @@ def _part(part: Content) -> Json:
 
 
 class ResponsesAssembler(Assembler):
-    def __init__(self, model: str, listener: Listener) -> None:
-        super().__init__(model, listener)
+    def __init__(self, model: str, listener: Listener, choices: Sequence[Choice] = ()) -> None:
+        super().__init__(model, listener, choices)
         self._items: list[Json] = []
         self._calls: list[ToolCall] = []
         self._has_streamed = False
@@ -131,13 +140,16 @@ class ResponsesAssembler(Assembler):
         if reply.finish_reason == "stop" and not answers:
             detail = "It has no final answer. Try again."
             reply = replace(reply, finish_reason="commentary", finish_detail=detail)
-        return replace(reply, text="\n\n".join(answers))
+        text = "\n\n".join(answers)
+        return replace(reply, text=text, probabilities=self._probabilities(text))
 
     def _read_event(self, event: Json) -> None:
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
                 self._channel.append(str(event["delta"]))
                 self._has_streamed = True
+                if self._choices:
+                    self._read_logprobs(event.get("logprobs"))
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self._reasoning.append(str(event["delta"]))
             case "response.reasoning_summary_part.added" if self._reasoning:
@@ -185,6 +197,10 @@ class ResponsesAssembler(Assembler):
             case "message":
                 parts = item.get("content") or ()
                 self._is_refusal |= any(part.get("type") == "refusal" for part in parts)
+                if any(part.get("logprobs") for part in parts):
+                    self._logprobs.clear()  # unlike those of the deltas, these have `bytes`
+                    for part in parts:
+                        self._read_logprobs(part.get("logprobs"))
                 if not self._has_streamed:
                     self._begin_message(item)
                     self._channel.append(_text_of(item))

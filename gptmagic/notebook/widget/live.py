@@ -20,7 +20,7 @@ from gptmagic.sdk.answering import Answers, answer_from_input
 from gptmagic.sdk.follower import Follower
 from gptmagic.sdk.run import Run
 from gptmagic.tools.base import PromptField
-from gptmagic.views import calls, cards, controls, exchanges
+from gptmagic.views import calls, cards, controls, exchanges, probabilities
 from gptmagic.views.blocks import note
 from gptmagic.views.cards import Draft
 from gptmagic.views.controls import BODY, STATUS, place
@@ -203,7 +203,7 @@ class Tree:
             if isinstance(step, Exchange):
                 name, body = exchanges.key(call, step), partial(exchanges.sections, call, step)
                 line = surface.fold(key + name, exchanges.summary(call, step), body)
-                surface.put(f"{key}{call.id}/calls", name, line)
+                surface.put(f"{key}{call.id}/calls", name, line + probabilities.bars(step.reply))
                 continue
             line = surface.fold(key + call.id, calls.summary(call), partial(calls.sections, call))
             below = place(f"{key}{call.id}/calls", "gm-children")
