@@ -13,6 +13,7 @@ from pathlib import PurePath
 from typing import Any, Self
 
 from gptmagic.language.reference import json_fields
+from gptmagic.models.local.schemas import with_enforceable_schemas
 from gptmagic.models.messages import (
     IN_SCHEMA,
     INTERNAL_PROMPT,
@@ -87,6 +88,7 @@ def adapt(request: Request, schema: Mapping[str, Any] | None = None) -> Request:
     )
     task = fill_in("".join(order), parts.given) + parts.notes
     opening = Message("system", as_text(SYSTEM_PROMPT)), Message("user", as_text(task))
+    request = with_enforceable_schemas(request)
     return replace(
         request,
         messages=(*opening, *parts.history),
