@@ -7,10 +7,10 @@ Try any change on the tuning tasks of `benchmarks/beginner`.
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import Any, Self
+from typing import Self
 
 from gptmagic.language.reference import json_fields
 from gptmagic.models.local.schemas import with_enforceable_schemas
@@ -76,17 +76,14 @@ class Parts:
         return cls(_set_apart(instructions, request.context), format, given, notes, history)
 
 
-def adapt(request: Request, schema: Mapping[str, Any] | None = None) -> Request:
-    """The rewritten request, perhaps for another `schema`. In a chat, each extends the last."""
+def adapt(request: Request) -> Request:
+    """The rewritten request. In a chat, each one starts with the one before."""
     parts = Parts.of(request)
+    instructions = parts.instructions + parts.format
     # The server reuses what a prompt's start shares with the one before, so the input comes last.
-    has_input_within = PLACEHOLDER.search(parts.instructions)
-    order = (
-        (parts.format + "\n", parts.instructions)
-        if has_input_within
-        else (parts.instructions, parts.format)
-    )
-    task = fill_in("".join(order), parts.given) + parts.notes
+    if PLACEHOLDER.search(parts.instructions):
+        instructions = f"{parts.format}\n{parts.instructions}"
+    task = fill_in(instructions, parts.given) + parts.notes
     opening = Message("system", as_text(SYSTEM_PROMPT)), Message("user", as_text(task))
     request = with_enforceable_schemas(request)
     return replace(
@@ -94,7 +91,6 @@ def adapt(request: Request, schema: Mapping[str, Any] | None = None) -> Request:
         messages=(*opening, *parts.history),
         tools=tuple(map(_with_numbers, request.tools)),
         max_tokens=request.max_tokens or MAX_TOKENS,
-        schema=schema or request.schema,
     )
 
 

@@ -57,7 +57,7 @@ def request_for_the_rest(request: Request, chosen: Reply) -> Request | None:
     record.pop("$ref", None)
     record["properties"] = record["properties"] | {name: {"const": v} for name, v in fixed.items()}
     record["required"] = list(dict.fromkeys([*record.get("required", ()), *fixed]))
-    *earlier, last = (adapted := adapt(request, record)).messages
+    *earlier, last = (adapted := adapt(replace(request, schema=record))).messages
     told = Message(last.role, (*last.parts, Text(f"\nThis much is known: {chosen.text}")))
     return replace(adapted, messages=(*earlier, told if last.role == "user" else last))
 
