@@ -152,6 +152,7 @@ bench: $(READY)
 
 bench-model: $(READY)
 	$(BIN)/python -m benchmarks.beginner --model "$(MODEL)"
+	$(BIN)/python -m benchmarks.model_speed $(if $(AGAINST),--against "$(AGAINST)")
 
 pictures: model
 	$(BIN)/python -m docs.pictures

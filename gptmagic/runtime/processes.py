@@ -191,11 +191,13 @@ async def _start(
         raise ToolError(f"Cannot run {name}: {error}") from None
 
 
-def start_module(module: str, *arguments: str, log: IO[bytes]) -> subprocess.Popen[bytes]:
+def start_module(
+    module: str, *arguments: str, log: IO[bytes], variables: Mapping[str, str]
+) -> subprocess.Popen[bytes]:
     """Start one of our modules, with pipes. It ends with this process: see `wait_for_parent`."""
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],
-        env=os.environ | _helper_variables(),
+        env={**os.environ, **variables, **_helper_variables()},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=log,

@@ -17,6 +17,7 @@ from gptmagic.models.local import Address, adapt, is_installed, serve
 from gptmagic.models.local.weights import locate
 from gptmagic.models.messages import INTERNAL_PROMPT, Request
 from gptmagic.models.protocols.chat import canonical, read_message
+from gptmagic.runtime.machine import core_count
 from tests.support import eventually, require
 
 TIDE = {
@@ -92,6 +93,26 @@ def test_a_reply_does_not_depend_on_earlier_requests(address):
     assert again["choices"] == fresh["choices"]
 
 
+@pytest.mark.parametrize("reused", [1, 100, 270, 297, 299])
+def test_probabilities_do_not_depend_on_how_a_prompt_is_split(address, reused):
+    def next_tokens(prompt, **options):
+        response = httpx2.post(
+            f"{address.base_url.removesuffix('/v1')}/completion",
+            headers={"Authorization": f"Bearer {address.api_key}"},
+            json={"prompt": prompt, "n_predict": 1, "n_probs": 5, "temperature": 0} | options,
+            timeout=120,
+        )
+        return response.raise_for_status().json()
+
+    prompt = list(range(1000, 1300))
+    whole = next_tokens(prompt, cache_prompt=False)
+    next_tokens([*prompt[:reused], 5])
+    split = next_tokens(prompt)
+
+    assert split["timings"]["cache_n"] == reused
+    assert split["completion_probabilities"] == whole["completion_probabilities"]
+
+
 def test_the_server_is_on_loopback_and_needs_a_key_that_its_repr_hides(address):
     assert address.base_url.startswith("http://127.0.0.1:")
     assert httpx2.post(f"{address.base_url}/chat/completions", json={}).status_code == 401
@@ -133,23 +154,54 @@ def test_an_idle_server_gives_back_its_memory_and_wakes_for_a_request():
         server.kill()
 
 
+@pytest.mark.parametrize(
+    ("processors", "cores", "reading", "writing"),
+    [(1, 1, 1, 1), (2, 2, 2, 1), (8, 4, 4, 4), (64, 32, 8, 8), (64, 2, 2, 2)],
+)
+def test_threads_fit_the_cores(processors, cores, reading, writing, monkeypatch):
+    from gptmagic.models.local import server
+
+    monkeypatch.setattr(server, "processor_count", lambda: processors)
+    monkeypatch.setattr(server, "core_count", lambda: cores)
+    assert (server.reading_threads(), server.writing_threads()) == (reading, writing)
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(f"{text}\n")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs control groups")
 @pytest.mark.parametrize(
-    ("processors", "limit", "threads"),
+    ("membership", "files", "cores"),
     [
-        (1, "max 100000", 1),
-        (8, "max 100000", 4),
-        (64, "max 100000", 8),
-        (64, "250000 100000", 2),
-        (64, "50000 100000", 1),
+        ("0::/", {}, 16),
+        ("0::/", {"cpu.max": "max 100000"}, 16),
+        ("0::/", {"cpu.max": "250000 100000"}, 2),
+        ("0::/", {"cpu.max": "50000 100000"}, 1),
+        ("0::/hub/ada", {"hub/cpu.max": "300000 100000", "hub/ada/cpu.max": "500000 100000"}, 3),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100}, 16),
+        ("1:cpu,cpuacct:/pod", {"cpu/cpu.cfs_quota_us": 400, "cpu/cpu.cfs_period_us": 100}, 4),
     ],
 )
-def test_threads_fit_the_container(processors, limit, threads, tmp_path, monkeypatch):
-    from gptmagic.models.local.server import thread_count
+def test_cores_fit_the_container(membership, files, cores, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(16))
+    write_files(tmp_path, {"proc/self/cgroup": membership})
+    write_files(tmp_path / "sys/fs/cgroup", files)
+    assert core_count(tmp_path) == cores
 
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(processors))
-    (tmp_path / "cpu.max").write_text(limit)
-    assert thread_count(tmp_path / "cpu.max") == threads
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs processor affinity")
+@pytest.mark.parametrize(("allowed", "cores"), [({0, 1, 2, 3}, 2), ({0, 1}, 2), ({0, 2}, 1)])
+def test_hyperthreads_count_as_one_core(allowed, cores, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: allowed)
+    siblings = enumerate(["0,2", "1,3", "0,2", "1,3"])
+    write_files(
+        tmp_path / "sys/devices/system/cpu",
+        {f"cpu{number}/topology/thread_siblings_list": text for number, text in siblings},
+    )
+    assert core_count(tmp_path) == cores
 
 
 def test_a_schema_that_is_no_object_is_enforced():

@@ -19,13 +19,20 @@ from gptmagic.runtime.processes import start_module, wait_for_parent
 
 Report = Callable[[str], None]
 
+# llama.cpp's threads wait for each other hundreds of times for each token. By default they spin for
+# milliseconds, which starves the awaited thread when a core is busy. With these variables, which
+# OpenMP reads as it is loaded, they spin for microseconds and then sleep.
+_BRIEF_SPINNING = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "50"}
+
 
 class Child:
     """The parent's end of `python -m gptmagic.models.local.MODULE ARGUMENTS`."""
 
     def __init__(self, module: str, *arguments: str) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as the child)
-        self._process = start_module(f"{__package__}.{module}", *arguments, log=self._log)
+        self._process = start_module(
+            f"{__package__}.{module}", *arguments, log=self._log, variables=_BRIEF_SPINNING
+        )
 
     @property
     def is_alive(self) -> bool:

@@ -9,12 +9,13 @@ import xllamacpp  # type: ignore[import-untyped]
 
 from gptmagic.errors import ModelError
 from gptmagic.models.local.child import Report, work_for_parent
-from gptmagic.runtime.machine import processor_count
+from gptmagic.runtime.machine import core_count, processor_count
 
 CONTEXT_TOKENS = 8192
 MAX_THREADS = 8
-# The server notices an abandoned request only between batches.
-BATCH_TOKENS = 128
+# The server notices an abandoned request only between batches. A batch's attention scores also
+# take memory in proportion to its size.
+BATCH_TOKENS = 64
 # Each open notebook has a server. One that is idle gives back its memory until it is next asked.
 IDLE_SECONDS = 120
 
@@ -34,13 +35,17 @@ def start(path: Path, label: str, report: Report) -> list[str]:
     settings.verbosity = 0
     settings.n_ctx = CONTEXT_TOKENS
     settings.n_batch = settings.n_ubatch = BATCH_TOKENS
-    settings.cpuparams.n_threads = settings.cpuparams_batch.n_threads = thread_count()
+    settings.cpuparams_batch.n_threads = reading_threads()
+    settings.cpuparams.n_threads = writing_threads()
     settings.cache_ram_mib = 0
     settings.sleep_idle_seconds = IDLE_SECONDS
-    # With one request at a time and an 8-bit attention cache, llama.cpp rounds alike whether or
-    # not it reuses an earlier request's prefix. So a reply depends on its own request alone.
+    # With one request at a time and no flash attention, llama.cpp rounds alike however a prompt is
+    # split into batches. So a reply does not depend on which prefix an earlier request has left.
     settings.n_parallel = 1
-    settings.cache_type_k = settings.cache_type_v = xllamacpp.ggml_type.GGML_TYPE_Q8_0
+    settings.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
+    # Plain attention is fastest with 8-bit keys, and cannot use 8-bit values.
+    settings.cache_type_k = xllamacpp.ggml_type.GGML_TYPE_Q8_0
+    settings.cache_type_v = xllamacpp.ggml_type.GGML_TYPE_F16
     try:
         _running.append(server := xllamacpp.Server(settings))
     except RuntimeError as error:
@@ -51,17 +56,17 @@ def start(path: Path, label: str, report: Report) -> list[str]:
     return [f"{server.listening_address}/v1", key]
 
 
-def thread_count(cpu_limit: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
-    """Half of the processors, within a container's quota.
+def reading_threads() -> int:
+    """A thread for each core, since arithmetic limits how fast a prompt is read."""
+    return min(core_count(), MAX_THREADS)
 
-    llama.cpp's threads spin while they wait for each other, so one too many slows them all.
+
+def writing_threads() -> int:
+    """At most half of the processors.
+
+    One token's steps are so short that waiting for a thread on a busy core is a net loss.
     """
-    threads = min(processor_count() // 2, MAX_THREADS)
-    if cpu_limit.exists():
-        quota, period = cpu_limit.read_text("ascii").split()
-        if quota != "max":
-            threads = min(threads, int(quota) // int(period))
-    return max(threads, 1)
+    return max(min(reading_threads(), processor_count() // 2), 1)
 
 
 if __name__ == "__main__":
