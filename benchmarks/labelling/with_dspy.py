@@ -1,4 +1,9 @@
-"""DSPy's contestants. `peer.py` runs this module in DSPy's environment, for one lap at a time."""
+"""DSPy's contestants. `peer.py` runs this module in DSPy's environment, for one lap at a time.
+
+No contestant uses DSPy's default adapter, XML, which suits this model badly. Under `ChatAdapter`,
+`KNNFewShot` makes a third fewer errors, and `BootstrapFewShot` about as many. Without examples the
+model keeps to neither format, and DSPy asks again in JSON, so `Predict` starts with `JSONAdapter`.
+"""
 
 import json
 import os
@@ -21,7 +26,8 @@ MAX_TOKENS = 100
 
 
 def predict(task: Task) -> list[str | None]:
-    return _label(_program(task), task)
+    with dspy.context(adapter=dspy.JSONAdapter()):
+        return _label(_program(task), task)
 
 
 def bootstrap_few_shot(task: Task) -> list[str | None]:
@@ -60,7 +66,7 @@ def _label(program: dspy.Module, task: Task) -> list[str | None]:
     def label(text: str) -> str | None:
         try:
             return str(program(text=text).label)
-        except AdapterParseError:  # DSPy has by now asked a second time, for JSON
+        except AdapterParseError:
             return None
 
     return [label(text) for text in task.texts]
@@ -101,7 +107,7 @@ def main(way: str) -> None:
         max_tokens=MAX_TOKENS,
         cache=False,
     )
-    dspy.configure(lm=model)
+    dspy.configure(lm=model, adapter=dspy.ChatAdapter())
     with redirect_stdout(sys.stderr):
         lap = run_lap(CONTESTANTS[way], pickle.load(sys.stdin.buffer))
     print(json.dumps(lap))
