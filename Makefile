@@ -153,6 +153,9 @@ bench: $(READY)
 bench-model: $(READY)
 	$(BIN)/python -m benchmarks.beginner --model "$(MODEL)"
 	$(BIN)/python -m benchmarks.model_speed $(if $(AGAINST),--against "$(AGAINST)")
+	$(PYTHON) -m venv .venv-bench
+	$(BIN)/uv pip install --quiet --python .venv-bench/bin/python dspy==3.5.1 fastembed==0.10.1
+	$(BIN)/python -m benchmarks.labelling --peer .venv-bench/bin/python $(if $(WAYS),--ways $(WAYS))
 
 pictures: model
 	$(BIN)/python -m docs.pictures
