@@ -1,15 +1,16 @@
 """Asks a local model: starts its server, and shapes the request and the reply for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import Any
 
 from gptmagic.models import local
 from gptmagic.models.endpoint import Endpoint
 from gptmagic.models.local.choosing import choose, request_for_the_rest
 from gptmagic.models.local.questions import questions_for
-from gptmagic.models.local.reader import Memory, Reader
+from gptmagic.models.local.reader import Reader
 from gptmagic.models.messages import Channel, Listener, Reply, Request
 from gptmagic.models.protocols.base import check_extra, encode
 from gptmagic.models.protocols.chat import canonical
@@ -54,5 +55,5 @@ async def complete(
 
 
 @lru_cache(4)
-def _memory_of(address: local.Address) -> Memory:
-    return Memory()
+def _memory_of(address: local.Address) -> dict[Hashable, Any]:
+    return {}

@@ -115,7 +115,7 @@ def test_each_row_gets_its_label_in_one_step_that_is_cached_and_forked(local):
 
 
 def test_a_row_s_probabilities_do_not_depend_on_the_rows_before(local):
-    """The rows share their start and are long, which is when llama.cpp rounds differently."""
+    """The rows share their start and are long, where flash attention would round differently."""
     rows = ["Hello there, " * 8 + text + " Thank you." * 20 for text in list(TICKETS)[:2]]
     agent = local(ROUTE, Team, cache=False)
     forwards, backwards = (agent.each(order).runs for order in (rows, rows[::-1]))

@@ -11,7 +11,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
 from statistics import fmean
 
 from gptmagic.models.local.questions import Cue, Question
@@ -34,23 +33,17 @@ async def weigh(reader: Reader, question: Question) -> Weighed:
     scale = await reader.once(
         (question.labels, question.cues), partial(_Scale.of, reader, question)
     )
-    prompt = await reader.prompt(question.messages)
-    blanks = [await reader.once(b, partial(reader.prompt, b)) for b in question.blanks]
-    shared = _common_start(blanks) if blanks else ()
-
-    async def odds_after(prompt: Tokens, usual: Odds | None) -> Odds:
-        await reader.start_from(shared)
-        return await scale.read(reader, prompt, usual)
 
     async def usual_odds() -> Odds:
-        read = [await odds_after(blank, None) for blank in blanks]
+        read = [await scale.read(reader, await reader.prompt(b), None) for b in question.blanks]
         return {
             place: {token: fmean(odds[place][token] for odds in read) for token in tokens}
             for place, tokens in (read[0].items() if read else ())
         }
 
     usual = await reader.once((scale, question.blanks), usual_odds)
-    scores = scale.scores(await odds_after(prompt, usual), usual)
+    prompt = await reader.prompt(question.messages)
+    scores = scale.scores(await scale.read(reader, prompt, usual), usual)
     return Weighed(normalized(scores), len(prompt))
 
 
@@ -131,11 +124,6 @@ def _forks(spellings: Iterable[Tokens]) -> dict[Tokens, list[int]]:
         for at, token in enumerate(tokens):
             following[tokens[:at]].add(token)
     return {stem: sorted(tokens) for stem, tokens in sorted(following.items()) if len(tokens) > 1}
-
-
-def _common_start(prompts: Sequence[Tokens]) -> Tokens:
-    columns = takewhile(lambda column: len(set(column)) == 1, zip(*prompts, strict=False))
-    return tuple(column[0] for column in columns)
 
 
 def _log_sum(logs: Sequence[float]) -> float:
