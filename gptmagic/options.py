@@ -1,6 +1,7 @@
 """Every option, declared once for the cell, `%config`, the command line and the SDK."""
 
 import json
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -16,8 +17,10 @@ Environment = Mapping[str, str] | Iterable[str]
 
 QUESTION_OPTIONS = frozenset({"confirm", "prompt", "step", "break_at"})
 _OF_AN_ENDPOINT = {"api_key", "default_model", "default_model_provider", "logins", "request", "env"}
+_MAY_BE_ZERO = {"shots", "temperature"}
 _OF_ONE_RUN = {
     *("input", "chat_state", "sub_tool", "vars", "attach"),
+    *("examples", "shots", "votes", "temperature"),
     *("quiet", "resume", "save_state", "given"),
 }
 
@@ -77,6 +80,8 @@ class Options:
     save_state: Location | None = None
     vars: Mapping[str, object] = field(default_factory=dict)  # what `sys.python` starts with
     attach: Sequence[Any] = ()  # images and PDFs, which a `Session` turns into `data:` URLs
+    examples: Any = None  # a frame, a list or a file, which a `Session` turns into `ExampleRows`
+    leave_one_out: bool = False  # an example with the very same input is passed over
     sample: int = 0  # equal runs with different numbers do not share their stored replies
     given_variables: frozenset[str] = frozenset()  # no option: the names that `env` has added
     given: Given = field(default_factory=Given)  # no option: a fork or a next turn starts from it
@@ -97,6 +102,13 @@ class Options:
     reasoning: str | None = _option(
         None, str, "How hard models think: none, minimal, low, medium, high, xhigh or max.",
         "--reasoning", metavar="LEVEL")
+    temperature: float | None = _option(
+        None, float, "The first prompt's temperature, in place of its own.",
+        "--temperature", metavar="X")
+    votes: int = _option(
+        1, int, "Samples of the first prompt's answer; the most common wins.", "--votes")
+    shots: int = _option(
+        5, int, "How many of the nearest examples each request gets.", "--shots")
     request: Mapping[str, Any] | None = _option(
         None, dict, "Add a field, such as stop or seed, to each request to a model.",
         "--request", metavar="KEY=JSON")
@@ -365,8 +377,11 @@ def _convert(value: Any, spec: Spec, name: str) -> object:
             raise OptionError(f"{name} must be text, not {type(value).__name__}.")
         return value.strip() if isinstance(value, str) else fspath(value)
     try:
-        if (number := spec.kind(value)) > 0:
+        number = spec.kind(value)
+        if 0 <= number < math.inf if name in _MAY_BE_ZERO else number > 0:
             return number
     except (TypeError, ValueError, OverflowError):
         pass
-    raise OptionError(f"{name} must be a positive number, not {value!r}.")
+    raise OptionError(
+        f"{name} must be {'0 or ' * (name in _MAY_BE_ZERO)}a positive number, not {value!r}."
+    )

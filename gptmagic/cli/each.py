@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from gptmagic.cli.rows import find_warnings, read_rows
 from gptmagic.engine.events import Event
 from gptmagic.engine.trace import CallRecord
 from gptmagic.errors import OptionError
@@ -20,6 +19,7 @@ from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.flags import write_text
 from gptmagic.sdk.follower import Ask, Follower
 from gptmagic.sdk.inputs import Rows
+from gptmagic.sdk.row_file import find_warnings, read_rows
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.spec import AgentSpec

@@ -111,6 +111,11 @@ class Call(CallBase):
         message = self.input
         if not (self.frame and self.frame.sub_calls):
             message = await filter_input(self, message)
+            # A filter that rewrites or redacts the input must do so for the examples too.
+            self.examples = [
+                example._replace(input=await filter_input(self, example.input))
+                for example in self.examples
+            ]
         self.input = self._standing_input(message)
         return await tool_step(self, message, self._perform)
 
@@ -171,6 +176,7 @@ class Call(CallBase):
         else:
             raise self.mismatch()
         target.answer_format = self.answer_format
+        target.examples, target.is_first = self.examples, self.is_first
         outcome = await target.run()
         if outcome.frame:
             return self.paused(outcome.text, [SubCall("", link.label, outcome)])
@@ -194,7 +200,7 @@ class Call(CallBase):
         return await call.obtain()
 
     def _started(self) -> None:
-        is_silent = self.output_filters or self.part or self.kind is CallKind.PLAN
+        is_silent = self.output_filters or self.part or self.kind is CallKind.PLAN or self.votes > 1
         self.run_context.emit(
             CallStart(
                 self.id,
@@ -216,7 +222,9 @@ class Call(CallBase):
         is_edited = entry.edit or entry.identity in self.journal.instructions
         edited_input = str(entry.edited_input) if is_edited else None
         self.run_context.emit(
-            CallFinish(self.id, state, output, error, self.usage, entry.reused, edited_input)
+            CallFinish(
+                self.id, state, output, error, self.usage, entry.reused, edited_input, entry.share
+            )
         )
 
 

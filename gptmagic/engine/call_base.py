@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from gptmagic.engine import questions
 from gptmagic.engine.definitions import CONFINED
 from gptmagic.engine.events import CallConfirm, CallContinue, CallProgress, Prompt
+from gptmagic.engine.examples import Example
 from gptmagic.engine.journal import Entry, Journal, Past
 from gptmagic.engine.questions import FormValues, Verdict
 from gptmagic.engine.request import AnswerFormat
@@ -89,6 +90,8 @@ class CallBase(ABC):
         self.context: Sequence[str] = ()
         self.history: list[Message] = list(frame.messages) if frame else []
         self.answer_format: AnswerFormat | None = None
+        self.examples: Sequence[Example] = ()
+        self.is_first = False  # it gives the run's answer, so the run's votes and temperature hold
         self.depth: int = parent.depth + 1 if parent else run_context.depth
         self.colleagues: list[Link] = self._find_colleagues()
         self.output_filters = links_in_role(self.tool, Role.OUTPUT_FILTER)
@@ -150,6 +153,10 @@ class CallBase(ABC):
         if self.parent and isinstance(self.parent.body, Forward) and not self.part:
             return self.parent.may_fail
         return self.by_model or self.goes_to_plan
+
+    @property
+    def votes(self) -> int:
+        return self.options.votes if self.is_first else 1
 
     @property
     def ends_chats(self) -> bool:

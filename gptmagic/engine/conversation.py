@@ -8,7 +8,8 @@ from itertools import islice
 
 from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.events import CallContinue, CallFinish, CallStart, CallState, CallSubCalls
-from gptmagic.engine.journal import Entry, Past
+from gptmagic.engine.examples import as_turns, with_examples
+from gptmagic.engine.journal import Edit, Entry, Past
 from gptmagic.engine.request import (
     build_request,
     format_problems,
@@ -19,6 +20,7 @@ from gptmagic.engine.request import (
 from gptmagic.engine.shortening import Shortened, shortenings
 from gptmagic.engine.state import Outcome, SubCall
 from gptmagic.engine.steps import forget_replies, is_recorded, is_repeated, request_step
+from gptmagic.engine.voting import EQUAL_VOTES, Ballot, as_first_prompt, elect
 from gptmagic.errors import (
     ContextOverflowError,
     LimitError,
@@ -63,9 +65,14 @@ class Conversation:
         self._contexts = links_in_role(call.tool, Role.CONTEXT)
         self._tools = tool_specs(self._offered)
         self._definition = replace(call.tool.definition, instructions=call.entry.instructions)
+        if call.is_first:
+            self._definition = as_first_prompt(self._definition, call.options)
+        self._examples: Sequence[Message] = as_turns(call.examples)
         self._edited_system: tuple[Message, ...] | None = None
         self._task: Message | None = None  # the user's message that began the turn
         self._requests = 0
+        self._vote_number = 0
+        self._edit: Edit | None = None  # the user's, of the latest request
         self._refused: list[int] = []  # the number of each request whose answer met a `Retry`
 
     @cached_property
@@ -107,7 +114,7 @@ class Conversation:
             reply = await self._ask(self._tools)
             if not reply.calls:
                 try:
-                    text = await self._in_format(reply)
+                    text = await (self._vote(reply) if call.votes > 1 else self._in_format(reply))
                 except Retry as reason:
                     return await self.retry(reason)
                 return call.paused(text) if call.tool.definition.chat else Outcome(text)
@@ -130,14 +137,15 @@ class Conversation:
     async def _ask(self, tools: Sequence[ToolSpec]) -> Reply:
         """The model's next reply, which is added to the history."""
         call = self._call
-        await call.refresh_context()
+        if not self._vote_number:  # a context may have effects, which no vote repeats
+            await call.refresh_context()
         for text in call.context:
             check_sizes(text, call.options)
         entry = call.entry.request()
         self._requests += 1
         self._shorten_as_before(entry, tools)
         while True:
-            request = self._request(tools, self._history)
+            request = self._request(tools)
             try:
                 reply = await request_step(call, entry, request)
                 break
@@ -148,13 +156,20 @@ class Conversation:
             except ReplayError:
                 if not self._shorten_as_recorded(entry, tools):
                     raise
+        self._edit = entry.edit
         if entry.edit and isinstance(entry.edit.input, Request):
             self._keep_edit(request, entry.edit.input)
         reply = replace(reply, calls=tuple(map(self._with_unique_id, reply.calls)))
         self._history.append(reply.as_message())
         return reply
 
-    def _request(self, tools: Sequence[ToolSpec], history: Sequence[Message]) -> Request:
+    def _request(self, tools: Sequence[ToolSpec], shortened: Shortened | None = None) -> Request:
+        history = shortened.history if shortened else self._history
+        examples = shortened.examples if shortened else self._examples
+        request = with_examples(self._plain_request(tools, history), examples)
+        return replace(request, vote=self._vote_number) if self._vote_number else request
+
+    def _plain_request(self, tools: Sequence[ToolSpec], history: Sequence[Message]) -> Request:
         call = self._call
         request = build_request(
             self._definition,
@@ -175,7 +190,8 @@ class Conversation:
 
     def _keep_edit(self, request: Request, edited: Request) -> None:
         """What the user changed in one request holds for the rest of the turn."""
-        self._history[:] = [m for m in edited.messages if m.role != "system"]
+        self._examples = edited.messages[edited.example_span]
+        self._history[:] = [m for m in edited.messages if m.role != "system"][2 * edited.shots :]
         system = tuple(m for m in edited.messages if m.role == "system")
         # The attachments of contexts are now in the history, and must not be added again.
         has_attached = any(split_attachments(text)[1] for text in self._call.context)
@@ -183,10 +199,11 @@ class Conversation:
             self._edited_system = system
 
     def _shortenings(self) -> Iterator[Shortened]:
-        return shortenings(self._history, self._task if self._definition.chat else None)
+        task = self._task if self._definition.chat else None
+        return shortenings(self._history, task, self._examples if self._history else ())
 
     def _shorten(self, entry: Entry, steps: Sequence[Shortened]) -> None:
-        self._history[:] = steps[-1].history
+        self._history[:], self._examples = steps[-1].history, steps[-1].examples
         entry.shortenings += len(steps)
         for step in steps:
             self._call.report(step.notice, Channel.NOTICE)
@@ -195,7 +212,7 @@ class Conversation:
         """A request that an earlier run had to shorten can be reused only in that form."""
         earlier = self._call.journal.earlier.get(entry.place)
         steps = list(islice(self._shortenings(), earlier.shortenings)) if earlier else []
-        if steps and is_repeated(self._call, entry, self._request(tools, steps[-1].history)):
+        if steps and is_repeated(self._call, entry, self._request(tools, steps[-1])):
             self._shorten(entry, steps)
 
     def _shorten_as_recorded(self, entry: Entry, tools: Sequence[ToolSpec]) -> bool:
@@ -203,22 +220,70 @@ class Conversation:
         steps = []
         for step in self._shortenings():
             steps.append(step)
-            if is_recorded(self._call, self._request(tools, step.history)):
+            if is_recorded(self._call, self._request(tools, step)):
                 self._shorten(entry, steps)
                 return not entry.edit
         return False
 
     async def _in_format(self, reply: Reply) -> str:
         """The text of `reply` if it has the format, or else the model's one correction."""
-        expected = self._call.answer_format
-        if not (expected and (problems := format_problems(reply, expected))):
-            return reply.text
-        self._history.append(user_message(f"That does not fit the schema:\n{problems}\nTry again."))
-        reply = await self._ask(tools=())
-        if problems := format_problems(reply, expected):
+        text, problems = await self._corrected(reply)
+        if problems:
             forget_replies(self._call)
             raise ModelError(f"The model's answer did not fit the schema, twice:\n{problems}")
-        return reply.text
+        return text
+
+    async def _corrected(self, reply: Reply) -> tuple[str, str | None]:
+        """The answer after at most one correction, and what is still wrong with it."""
+        expected = self._call.answer_format
+        if not (expected and (problems := format_problems(reply, expected))):
+            return reply.text, None
+        self._history.append(user_message(f"That does not fit the schema:\n{problems}\nTry again."))
+        reply = await self._ask(tools=())
+        return reply.text, format_problems(reply, expected)
+
+    async def _vote(self, reply: Reply) -> str:
+        """The most common answer of `reply` and of further replies to the same request.
+
+        A sample that asks for a tool, or does not fit, counts for no answer. A reply that the user
+        wrote is the answer, and a request that the user changed starts the vote anew.
+        """
+        call, before = self._call, self._requests - 1
+        call.entry.share = None
+        asked, ballots = self._history[:-1], list[Ballot]()
+        while True:
+            if self._edit and not reply.calls:
+                asked, ballots = self._history[:-1], []
+            ballots.append(await self._ballot(reply, is_first=not ballots))
+            if is_written := bool(self._edit and self._edit.output and ballots[-1].is_valid):
+                ballots = ballots[-1:]
+            if is_written or len(ballots) == call.votes:
+                break
+            self._history[:] = asked
+            self._vote_number += 1
+            reply = await self._ask(self._tools)
+        self._vote_number = 0
+        winner, votes = elect(ballots, call.answer_format, is_json=self._definition.json_response)
+        if not winner.is_valid:
+            forget_replies(call, self._requests - before)
+            raise ModelError(f"No vote fitted the schema. The first:\n{winner.problems}")
+        if (call.options.request or {}).get("temperature", self._definition.temperature) == 0:
+            call.report(EQUAL_VOTES, Channel.NOTICE)
+        self._history[:] = winner.history
+        call.entry.share = None if is_written else votes / len(ballots)
+        return winner.text
+
+    async def _ballot(self, reply: Reply, *, is_first: bool) -> Ballot:
+        text, problems = reply.text, "It asks for a tool." if reply.calls else None
+        try:
+            if not problems:
+                text, problems = await self._corrected(reply)
+        except Retry as reason:
+            if is_first:  # the model hears the reason, and the vote is on its next answer
+                self._vote_number = 0
+                raise
+            problems = str(reason)
+        return Ballot(text, problems, list(self._history))
 
     async def _run_all(self, requests: Sequence[ToolCall]) -> list[SubCall]:
         call = self._call

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from gptmagic.engine.examples import with_messages
 from gptmagic.engine.journal import Edit, Entry, StepInput, StepOutput
 from gptmagic.errors import OptionError, ToolError
 from gptmagic.language.reference import compact_json, json_fields
@@ -93,7 +94,7 @@ def _request(request: Request, input: object) -> Request:
     unchanged = {_as_shown(canonical_message(message)): message for message in old}
     try:
         messages = (unchanged.get(_as_shown(one)) or _message(one) for one in written)
-        return replace(request, messages=tuple(messages))
+        return with_messages(request, list(messages))
     except (TypeError, ValueError):
         raise OptionError(
             "A request's input is the user's message as text, or a list of messages such as "

@@ -107,7 +107,8 @@ class CallStart(CallEvent):
 class CallChat(CallEvent):
     """The exact `request` as it goes to `model`. It comes again with the `reply`.
 
-    `script_model` is the tool's `Model:` line, which may name a provider.
+    `script_model` is the tool's `Model:` line, which may name a provider. The request starts with
+    `shots` examples. A `vote` above 0 numbers a further sample of the answer.
     """
 
     type = RunEventType.CALL_CHAT
@@ -118,6 +119,8 @@ class CallChat(CallEvent):
     reused: bool = field(default=False, repr=False)
     edited: bool = field(default=False, repr=False)
     script_model: str = field(default="", repr=False)
+    shots: int = field(default=0, repr=False)
+    vote: int = field(default=0, repr=False)
 
 
 @dataclass(frozen=True)
@@ -149,7 +152,10 @@ class CallContinue(CallEvent):
 @interning("output")
 @dataclass(frozen=True)
 class CallFinish(CallEvent):
-    """`usage` counts this call's own requests. One that the user edited has an `edited_input`."""
+    """`usage` counts this call's own requests. One that the user edited has an `edited_input`.
+
+    `share` is the part of the votes that its answer won, if there was a vote.
+    """
 
     type = RunEventType.CALL_FINISH
     state: CallState
@@ -158,6 +164,7 @@ class CallFinish(CallEvent):
     usage: Usage
     reused: bool = field(default=False, repr=False)
     edited_input: str | None = field(default=None, repr=False)
+    share: float | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,7 @@ class Entry:
     ended: float | None = None
     instructions: str = ""  # of a prompt
     shortenings: int = 0  # how often a request's history had to be shortened for it
+    share: float | None = None  # of the votes, which a prompt's answer won
     sent: Json | None = None  # the body of a request, masked
     frame: Frame | None = None  # the chat that a run continues
     notes: list[Json] = field(default_factory=list)  # what a plan needs to take the same course

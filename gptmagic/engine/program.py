@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from gptmagic.engine.call import Call
+from gptmagic.engine.examples import Example
 from gptmagic.engine.request import AnswerFormat
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Frame
@@ -117,6 +118,7 @@ def first_call(
     frame: Frame | None = None,
     answer_format: AnswerFormat | None = None,
     after: Call | None = None,
+    examples: Sequence[Example] = (),
 ) -> Call:
     """The call that takes one turn of the program, `after` any turn that this run has taken."""
     link, colleagues = starting_point(entry)
@@ -125,6 +127,7 @@ def first_call(
     call = Call(run_context, link, input, frame=frame, past=after.follows if after else None)
     call.colleagues = colleagues
     call.answer_format = answer_format
+    call.examples, call.is_first = examples, True
     if frame and not (frame.sub_calls or link.tool.definition.chat):
         raise call.mismatch()
     return call

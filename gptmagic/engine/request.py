@@ -40,6 +40,9 @@ class AnswerFormat(Protocol):
     def problems(self, answer: str) -> str | None:
         """What is wrong with `answer`, in words for the model."""
 
+    def instance(self, answer: str) -> object:
+        """`answer` as a Python value. One that has problems raises a `ModelError`."""
+
 
 def build_request(
     definition: ToolDef,

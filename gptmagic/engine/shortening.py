@@ -18,10 +18,20 @@ _LEFT_OUT = Text("[This result was left out to save room. Call the tool again if
 class Shortened(NamedTuple):
     history: list[Message]
     notice: str
+    examples: Sequence[Message] = ()
 
 
-def shortenings(history: Sequence[Message], task: Message | None) -> Iterator[Shortened]:
-    """Ever shorter histories. The turns before `task` go first, then results, then calls."""
+def shortenings(
+    history: Sequence[Message], task: Message | None, examples: Sequence[Message] = ()
+) -> Iterator[Shortened]:
+    """Ever shorter requests. Examples go first, then the turns before `task`, results and calls."""
+    while shots := len(examples) // 2:
+        dropped = shots - shots // 2
+        examples = examples[2 * dropped :]
+        which = f"the farthest {dropped} of {shots} examples" if examples else "the last example"
+        yield Shortened(
+            list(history), f"The request outgrew the model: left out {which}.", examples
+        )
     while step := (
         _without_oldest_turns(history, task)
         or _without_oldest_results(history)

@@ -230,9 +230,18 @@ class _Listener:
     def emit(self, model: str, reply: Reply | None = None) -> None:
         entry = self.entry
         sent, is_edited = entry.sent or {}, entry.edit is not None
-        call, script_model = self.call, _own_model(self.call)
+        call, request = self.call, cast(Request, entry.edited_input)
         call.run_context.emit(
             CallChat(
-                call.id, model, sent, reply, entry.place, entry.reused, is_edited, script_model
+                call.id,
+                model,
+                sent,
+                reply,
+                entry.place,
+                entry.reused,
+                is_edited,
+                _own_model(call),
+                request.shots,
+                request.vote,
             )
         )

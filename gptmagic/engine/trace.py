@@ -29,6 +29,8 @@ class Exchange:
     started: float = field(default=0.0, repr=False)
     seconds: float | None = field(default=None, repr=False)
     number: int = field(default=1, repr=False)  # among its call's requests
+    shots: int = field(default=0, repr=False)
+    vote: int = field(default=0, repr=False)
 
 
 @interning("input", "output")
@@ -54,6 +56,7 @@ class CallRecord:
     reused: bool = field(default=False, repr=False)
     edited: bool = field(default=False, repr=False)
     confined: bool = field(default=False, repr=False)
+    share: float | None = field(default=None, repr=False)  # of the votes, which its answer won
     status: str = field(default="", repr=False)
     plan: str = field(default="", repr=False)
     code: str = field(default="", repr=False)
@@ -198,7 +201,7 @@ class Trace:
                 call.state, call.output, call.error = event.state, event.output, event.error
                 call.seconds, call.status = event.time - call.started, ""
                 call.reused, call.edited = event.reused, event.edited_input is not None
-                call.input = event.edited_input or call.input
+                call.input, call.share = event.edited_input or call.input, event.share
                 self.questions = {k: q for k, q in self.questions.items() if q.call_id != call.id}
 
     def _exchange(self, call: CallRecord, event: ev.CallChat) -> None:
@@ -213,6 +216,7 @@ class Trace:
             call.timeline.remove(call.exchanges.pop())  # it was refused, and this is it mended
         exchange = Exchange(event.model, event.request, place=event.place, started=event.time)
         exchange.reused, exchange.edited = event.reused, event.edited
+        exchange.shots, exchange.vote = event.shots, event.vote
         call.exchanges.append(exchange)
         call.timeline.append(exchange)
         exchange.number = len(call.exchanges)

@@ -33,6 +33,7 @@ from gptmagic.runtime.masking import masked
 from gptmagic.sdk.agent import Agent
 from gptmagic.sdk.current import current_session
 from gptmagic.sdk.each_row import Group
+from gptmagic.sdk.example_rows import ExampleRows
 from gptmagic.sdk.inputs import Rows
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.spec import AgentSpec
@@ -91,12 +92,14 @@ def experiment_of(
     session: Session, specs: Mapping[str, AgentSpec], rows: object, design: Design
 ) -> Experiment:
     """The comparison of these agents. The design's options override their own."""
+    if "examples" in (options := dict(design.options)):  # which are read once, for all agents
+        given = options.pop("examples")
+        shared_examples = {"examples": ExampleRows.of(() if given is None else given)}
+        specs = {name: spec.updated(shared_examples) for name, spec in specs.items()}
     groups = {name: spec.group(session, Rows.of(())) for name, spec in specs.items()}
     labelled, criteria = _what_to_score(groups, rows, design)
     repeat = _checked_repeat(design.repeat)
-    candidates = _candidates(
-        groups, _checked_models(design.models), labelled, repeat, design.options
-    )
+    candidates = _candidates(groups, _checked_models(design.models), labelled, repeat, options)
     # A judge keeps its own model, but caches, asks and pays as the agents do.
     shared = _first_given([candidate.group.options for candidate in candidates], _FOR_A_JUDGE)
     criteria = [_with_judge(session, criterion, shared) for criterion in criteria]
@@ -191,7 +194,8 @@ def _candidates(
         shown = masked(" ".join(public_url(w) if "://" in w else w for w in model.split(" ")))
         name = agent if len(models) == 1 else shown if len(groups) == 1 else f"{agent} on {shown}"
         variables = {n: v for n, v in group.values.variables.items() if n.lower() not in hidden}
-        own = combine(group.options, options) | ({"default_model": model} if model else {})
+        own = combine(group.options, options, {"leave_one_out": True})
+        own |= {"default_model": model} if model else {}
         values = replace(group.values, variables=variables)
         repeated = _repeated(rows.shown, repeat, name if len(groups) * len(models) > 1 else "")
         candidates.append(Candidate(name, agent, shown, Group(group.turn, repeated, values, own)))

@@ -127,6 +127,7 @@ class Key:
             hash = memo.hash
         settings = {name: value for name, value in self.body.items() if name != "messages"}
         end = f"], {json.dumps(map_texts(settings, self.places.name))[1:]}{self.sample or ''}"
+        end += f" vote {self.request.vote}" if self.request.vote else ""
         hash = hash.copy()
         hash.update(end.encode())
         return hash.hexdigest()[:20]
@@ -143,9 +144,10 @@ class Key:
     def previous(self) -> "Key | None":
         """The request that the conversation's latest reply answered, as far as this one tells."""
         messages = self.request.messages
-        for count in range(len(messages) - 1, 0, -1):
+        last_example = max(self.request.example_span.stop - 1, 0)
+        for count in range(len(messages) - 1, last_example, -1):
             if messages[count].role == "assistant":
-                earlier = replace(self.request, messages=messages[:count])
+                earlier = replace(self.request, messages=messages[:count], vote=0)
                 return Key(earlier, self.places, self.sample)
         return None
 

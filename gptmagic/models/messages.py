@@ -178,6 +178,8 @@ class Request:
     The answer must fit `schema`, or be any JSON if `json_mode` is set. `extra` has fields that
     the user wants added to the body as they are. `context` has the name and text of each context
     in the system message. It and `is_chat` serve the embedded model, and identify no request.
+    Nor does `shots`, the number of user and assistant pairs that follow the system message as
+    examples. Requests that differ only in their `vote` are sent alike, but share no stored reply.
     """
 
     messages: tuple[Message, ...]
@@ -190,6 +192,15 @@ class Request:
     extra: Mapping[str, Any] = field(default_factory=dict)
     context: tuple[tuple[str, str], ...] = field(default=(), repr=False, compare=False)
     is_chat: bool = field(default=False, repr=False, compare=False)
+    shots: int = field(default=0, repr=False, compare=False)
+    vote: int = field(default=0, repr=False)
+
+    @property
+    def example_span(self) -> slice:
+        """Where the examples are among the messages."""
+        others = (at for at, message in enumerate(self.messages) if message.role != "system")
+        start = next(others, len(self.messages))
+        return slice(start, start + 2 * self.shots)
 
 
 @dataclass(frozen=True)

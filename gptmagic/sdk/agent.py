@@ -44,7 +44,8 @@ class Agent(ToolMaker):
     Args:
         source: The program, as for `GPTScript.evaluate`, or the `Path` of its file.
         functions: Functions and other agents that it names.
-        options: Those of a run, and `schema` for the type of its answer, and its `name`.
+        options: Those of a run, such as `examples` and `votes`, and `schema` for the type of its
+            answer, and its `name`.
     """
 
     def __init__(
@@ -60,7 +61,9 @@ class Agent(ToolMaker):
         spec = source.updated(options)
         if isinstance(variables := spec.options.get("vars"), dict) and not calling_tool():
             spec = spec.updated({"vars": AgentVariables(variables)})
-        self.__setstate__((spec, spec.first_tool(current_session()), None))
+        first = spec.first_tool(current_session())
+        spec.examples(first)  # which refuses those that do not fit
+        self.__setstate__((spec, first, None))
 
     def __repr__(self) -> str:
         return masked(f"<Agent {self.__name__}{self.__signature__}>")
@@ -86,7 +89,10 @@ class Agent(ToolMaker):
         named = {self._declared.get(name, name): value for name, value in arguments.items()}
         values = replace(self.spec.values, given={**self.spec.values.given, **named})
         session = current_session()
-        is_random = self._pickled_by not in {None, os.getpid()} and bool(self._first.temperature)
+        options = self.spec.options
+        temperature = options.get("temperature", self._first.temperature)
+        varies = "votes" in options if temperature is None else bool(float(temperature))
+        is_random = self._pickled_by not in {None, os.getpid()} and varies
         spec = replace(self._sampled(None, is_random=is_random), values=values)
         batch = spec.each(session, Rows.of(rows), self.__name__)
         session.watch(batch, values.answers)

@@ -29,6 +29,7 @@ from gptmagic.tools.scripts import Scripts, scripts_in
 
 _MODEL_OPTIONS = ("default_model", "default_model_provider", "base_url")
 _OTHER_OPTIONS = ("reasoning", "request", "sub_tool", "attach", "sample", "env", "vars")
+_ANSWER_OPTIONS = ("temperature", "votes", "shots")
 
 
 def parts_of(spec: AgentSpec) -> dict[str, object]:
@@ -46,11 +47,12 @@ def parts_of(spec: AgentSpec) -> dict[str, object]:
             program.parts["text"] = public_url(place)
     else:
         program.add_tools(spec.script, "text", Path.cwd())
-    own = {name: options.get(name) for name in _OTHER_OPTIONS}
+    own = {name: options.get(name) for name in (*_OTHER_OPTIONS, *_ANSWER_OPTIONS)}
     own |= {f"vars.{name}": value for name, value in dict(own.pop("vars") or {}).items()}
     own |= {
         "model": re.sub(r"https?://\S+", lambda url: public_url(url[0]), model),
         "schema": spec.schema and [spec.schema.schema, spec.schema.kind],
+        "examples": examples.digest if (examples := options.get("examples")) else None,
         "values": dict(spec.values.given),
     }
     return own | {f"tools.{n}" if n in own else n: part for n, part in program.parts.items()}

@@ -121,6 +121,7 @@ class EachRow(Task):
     async def load(self) -> None:
         for group, turn in self._turns.items():
             await turn.load(self._bases[group])
+            await turn.load_examples(self._bases[group])
 
     async def run_rows(self, run_context: RunContext) -> None:
         """All rows are checked before any is run. Those that a stop leaves out fail."""

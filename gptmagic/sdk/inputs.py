@@ -57,7 +57,7 @@ class Input:
 
     @classmethod
     def of(cls, value: object) -> "Input":
-        data, warnings, files = _as_data(value, "The input")
+        data, warnings, files = as_data(value, "The input")
         return cls(input_text(data), warnings, files)
 
     def adding(self, values: Mapping[str, object]) -> "Input":
@@ -69,7 +69,7 @@ class Input:
         replaced = {name.lower() for name in values}
         fields = {name: value for name, value in fields.items() if name.lower() not in replaced}
         for name, value in values.items():
-            fields[name], lost, named = _as_data(value, f"The parameter {name}")
+            fields[name], lost, named = as_data(value, f"The parameter {name}")
             warnings, files = warnings + lost, files + named
         return Input(input_text(fields), warnings, files)
 
@@ -82,7 +82,7 @@ class Input:
     def with_files(self, entry: Tool, options: Options) -> "Input":
         """This input with the content of its files, unless `entry` is code."""
         start, colleagues = starting_point(entry)
-        if not (self.files and _is_read_by_a_model(start.tool)):
+        if not (self.files and is_read_by_a_model(start.tool)):
             return self
         has_tools = bool(offered_tools(start.tool, colleagues)) or _passes_input(start.tool)
         text, warnings = attach_files(self.text, self.files, options, has_tools=has_tools)
@@ -294,7 +294,7 @@ def uses(definition: ToolDef, name: str) -> bool:
     return any(map(use.search, (definition.instructions, *passed)))
 
 
-def _as_data(value: object, what: str) -> tuple[object, tuple[str, ...], tuple[Path, ...]]:
+def as_data(value: object, what: str) -> tuple[object, tuple[str, ...], tuple[Path, ...]]:
     """`value` with its images as URLs, the warnings on it, and the files that it names."""
     if type(value) in (str, int):
         return value, (), ()
@@ -320,7 +320,7 @@ def _as_data(value: object, what: str) -> tuple[object, tuple[str, ...], tuple[P
     return data, tuple(f"{what}: {lost}" for lost in warnings), tuple(files)
 
 
-def _is_read_by_a_model(tool: Tool) -> bool:
+def is_read_by_a_model(tool: Tool) -> bool:
     """Whether its input goes to a prompt, at once or through `#!sys.call`."""
     if isinstance(body_of(tool), Forward):
         return all(link.tool.is_prompt for link in tool.links["tools"])

@@ -1,4 +1,4 @@
-"""How likely a model found the choices of a run's answer."""
+"""How likely a model found the choices of a run's answer, and how sure it was of that answer."""
 
 import json
 import math
@@ -41,6 +41,18 @@ def probability_of_answer(run: Lifecycle) -> float | None:
     return math.prod(factors)
 
 
+def confidence_of(run: Lifecycle) -> float | None:
+    """`Run.confidence`."""
+    trace = Trace(run.log.events)
+    if run.error or not trace.roots:
+        return None
+    chain = _answering_calls(trace.roots[-1])
+    filters = (c for call in chain for c in call.children if c.kind is CallKind.FILTER)
+    if any(call.edited and "output" in call.arguments for call in filters):
+        return None
+    return probability_of_answer(run) if chain[-1].share is None else chain[-1].share
+
+
 def _fields(run: Lifecycle, reply: Reply) -> dict[str, list[Probability]]:
     """Every field that is a choice, even one of which the reply tells nothing."""
     choices = choices_in(run.task.schema.schema if run.task.schema else None)
@@ -52,16 +64,18 @@ def _answering_reply(run: Lifecycle) -> Reply | None:
     trace = Trace(run.log.events)
     if run.error or not (trace.finish and trace.roots):
         return None
-    reply = _last_reply(trace.roots[-1])
-    return reply if reply and reply.probabilities and reply.text == trace.finish.output else None
+    call = _answering_calls(trace.roots[-1])[-1]
+    # Any sample of a vote may have won. The first that is no further sample began the vote.
+    first = max((at for at, each in enumerate(call.exchanges) if not each.vote), default=0)
+    candidates = call.exchanges[-1:] if call.share is None else call.exchanges[first:]
+    replies = (each.reply for each in candidates if each.reply and each.reply.probabilities)
+    return next((reply for reply in replies if reply.text == trace.finish.output), None)
 
 
-def _last_reply(call: CallRecord) -> Reply | None:
+def _answering_calls(call: CallRecord) -> list[CallRecord]:
     """`sys.call` passes on the answer of the tool that it calls."""
     steps = (s for s in call.timeline if isinstance(s, Exchange) or s.kind is not CallKind.FILTER)
     match list(steps):
-        case [*_, Exchange(reply=reply)]:
-            return reply
         case [*_, CallRecord() as target] if call.kind is CallKind.BUILTIN:
-            return _last_reply(target)
-    return None
+            return [call, *_answering_calls(target)]
+    return [call]

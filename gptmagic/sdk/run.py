@@ -26,7 +26,7 @@ from gptmagic.sdk.case_file import SavedCase, append_case
 from gptmagic.sdk.case_taking import conversation_so_far, whole_case
 from gptmagic.sdk.event_log import Handler
 from gptmagic.sdk.lifecycle import Lifecycle
-from gptmagic.sdk.probabilities import probabilities_of
+from gptmagic.sdk.probabilities import confidence_of, probabilities_of
 from gptmagic.sdk.steps import Fork, Step, steps_below
 from gptmagic.sdk.task import Plan, Task
 from gptmagic.wording import one_line
@@ -111,6 +111,16 @@ class Run:
         """
         self.wait()
         return probabilities_of(self.lifecycle)
+
+    @property
+    @waits_for_run
+    def confidence(self) -> float | None:
+        """Wait for the end, and give the answer's share of the votes, or else its probability.
+
+        It is `None` if there is neither, if the run failed, or if the user wrote the answer.
+        """
+        self.wait()
+        return confidence_of(self.lifecycle)
 
     @property
     def notices(self) -> list[str]:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from gptmagic.engine.edits import plain_input
 from gptmagic.engine.events import CallChat, CallFinish, CallProgress, CallStart, CallState
 from gptmagic.engine.journal import Entry, Journal
 from gptmagic.engine.journal_format import read_journal
@@ -10,6 +9,7 @@ from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.errors import DeniedError, GPTScriptError, OptionError, ToolError
 from gptmagic.models.messages import Channel, Reply, Usage
+from gptmagic.models.protocols.chat import canonical
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.task import Task
@@ -75,15 +75,20 @@ def _play_call(context: RunContext, entry: Entry, kind: CallKind, parent_id: str
         state = CallState.STOPPED if output is None else CallState.FINISHED
     text, edited = output if isinstance(output, str) else "", input if entry.edit else None
     ended = entry.ended or entry.started
-    context.emit(CallFinish(call_id, state, text, error, Usage(), entry.reused, edited, time=ended))
+    context.emit(
+        CallFinish(
+            call_id, state, text, error, Usage(), entry.reused, edited, entry.share, time=ended
+        )
+    )
 
 
 def _play_request(context: RunContext, entry: Entry, call_id: str) -> None:
-    reply, sent = entry.output, plain_input(entry.edited_input)
-    assert not isinstance(sent, str)
+    reply, request = entry.output, entry.edited_input
+    assert not isinstance(request, str)
     model = reply.model if isinstance(reply, Reply) else entry.definition
     is_edited = entry.edit is not None
-    asked = CallChat(call_id, model, sent, None, entry.place, entry.reused, is_edited)
+    asked = CallChat(call_id, model, canonical(request), None, entry.place, entry.reused, is_edited)
+    asked = replace(asked, shots=request.shots, vote=request.vote)
     context.emit(replace(asked, time=entry.started))
     if isinstance(reply, Reply):
         context.emit(replace(asked, reply=reply, time=entry.ended or entry.started))

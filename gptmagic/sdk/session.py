@@ -38,6 +38,7 @@ from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.runtime.masking import Secrets
 from gptmagic.sdk.answering import Answers, answer_as_last_resort
 from gptmagic.sdk.attaching import attachment_urls, with_urls
+from gptmagic.sdk.example_rows import ExampleRows
 from gptmagic.sdk.lifecycle import Lifecycle
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Task
@@ -191,6 +192,8 @@ class Session:
     def _read(self, given: Given) -> Options:
         """Files and figures are read now, on the user's thread, and not again by a fork or row."""
         options = self._alone(given)
+        if not isinstance(options.examples, ExampleRows | None):
+            options = options.changed(examples=ExampleRows.of(options.examples, options))
         if options.attach is Options.attach and isinstance(options.input, str):
             return options
         urls = tuple(attachment_urls(options.attach, options))

@@ -14,6 +14,8 @@ from gptmagic.language.sources import InlineSource
 from gptmagic.options import combine
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.each_row import EachRow, Group
+from gptmagic.sdk.example_rows import ExampleRows
+from gptmagic.sdk.examples import Examples
 from gptmagic.sdk.inputs import ParameterValues, Rows
 from gptmagic.sdk.portable import without_keys
 from gptmagic.sdk.session import Session
@@ -35,8 +37,11 @@ class AgentSpec:
     values: ParameterValues = field(default_factory=ParameterValues)
 
     def updated(self, options: Mapping[str, Any]) -> Self:
-        """With more options, which may include `name` and `schema`."""
+        """With more options, which may include `name` and `schema`. `examples` are read now."""
         options, schema = dict(options), self.schema
+        if "examples" in options:
+            given = options["examples"]
+            options["examples"] = ExampleRows.of(() if given is None else given)
         if "schema" in options:
             from gptmagic.sdk.schema import Schema  # pydantic is slow to import
 
@@ -46,6 +51,24 @@ class AgentSpec:
         for per_call in {"input", "chat_state"} & options.keys():
             raise OptionError(f"An agent takes no {per_call}. Give its input when you call it.")
         return replace(self, name=name, schema=schema, options=combine(self.options, options))
+
+    def examples(self, first: ToolDef) -> Examples | None:
+        """Its examples, checked, where `first` is its `first_tool`."""
+        rows = self.options.get("examples")
+        return Examples.of(rows, first, self.schema) if rows else None
+
+    def nearest_answers(self, session: Session, rows: Rows) -> list[object]:
+        """For each row, the nearest example's answer as a typed value. No model is asked.
+
+        As in `compare`, a row is never its own example. With no other, its answer is `None`.
+        """
+        group, options = self.group(session, rows), session.options(self.options)
+        entry = session.wait_for(group.turn.load(options))
+        if not (examples := group.turn.examples(options)):
+            return [None] * len(rows.items)
+        inputs = (input.with_files(entry, options).text for input in group.inputs(entry, ""))
+        found = (examples.nearest_answer(text, leave_one_out=True) for text in inputs)
+        return [None if answer is None else group.turn.value(answer) for answer in found]
 
     def turn(self, session: Session, **how: Any) -> Turn:
         """A turn that may also name the session's tools, as they are now."""

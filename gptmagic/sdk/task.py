@@ -1,5 +1,6 @@
 """What a run does."""
 
+import asyncio
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gptmagic.engine.call import Call
+from gptmagic.engine.examples import Example
 from gptmagic.engine.program import (
     KnownTools,
     ask_user,
@@ -29,7 +31,8 @@ from gptmagic.models.answers import parse_answer, without_thought
 from gptmagic.options import Options
 from gptmagic.runtime.masking import MASK, Secrets
 from gptmagic.sdk.attaching import attach
-from gptmagic.sdk.inputs import Input, ParameterValues
+from gptmagic.sdk.examples import Examples
+from gptmagic.sdk.inputs import Input, ParameterValues, is_read_by_a_model
 from gptmagic.tools.base import PromptField
 from gptmagic.tools.builtins.python import Python
 from gptmagic.wording import one_line
@@ -150,6 +153,7 @@ class Turn(Task):
             run_context.spans.name_agent(self.name)
         entry = await self.load(run_context.options)
         note_files(run_context, entry)
+        examples = await self.load_examples(run_context.options)
         if self.frame and self.only_reopens:
             return Outcome(self.frame.last_said, self.frame)
         if run_context.options.vars and not any(map(_runs_python, entry.reachable())):
@@ -158,7 +162,7 @@ class Turn(Task):
         if (workspace := run_context.workspace).is_known:
             input, self.frame = workspace.relocate((input, self.frame))
         run_context.journal.record(run_context.entry, input=input, frame=self.frame)
-        call, outcome = await self._converse(run_context, entry, input)
+        call, outcome = await self._converse(run_context, entry, input, examples)
         try:
             if self.is_typed or (self.definition.json_response and not self.schema):
                 self.value(outcome.text)
@@ -175,6 +179,22 @@ class Turn(Task):
             # The run must not keep all of a notebook's variables alive.
             self.known_tools = self.known_tools.used_by(self.entry)
         return self.entry
+
+    def examples(self, options: Options) -> Examples | None:
+        """Those of `options`, as the loaded program reads them."""
+        assert self.entry
+        if not options.examples:
+            return None
+        if not is_read_by_a_model(starting_point(self.entry)[0].tool):
+            raise OptionError("Examples are for a prompt, but the program starts with code.")
+        return Examples.of(options.examples, self.definition, self.schema)
+
+    async def load_examples(self, options: Options) -> Examples | None:
+        """Like `examples`, and ready to be searched. Other runs go on while they are indexed."""
+        examples = self.examples(options)
+        if examples and options.shots and not examples.is_indexed:
+            await asyncio.to_thread(examples.build_index)
+        return examples if options.shots else None
 
     def value(self, answer: str) -> object:
         if self.schema:
@@ -205,13 +225,17 @@ class Turn(Task):
         return replace(self, known_tools=now, entry=self.entry if is_same else None)
 
     async def _converse(
-        self, run_context: RunContext, entry: Tool, input: str
+        self, run_context: RunContext, entry: Tool, input: str, examples: Examples | None
     ) -> tuple[Call, Outcome]:
         """Send `input` and the opening's later messages. Give the last turn's call and outcome."""
         opening, self.later_messages = self.opening or Input(), ()
         if opening.case:
             run_context.stand_in = StandIn(opening.case)
-        call = first_call(run_context, entry, input, self.frame, self.schema)
+
+        def shots(text: str) -> list[Example]:
+            return examples.shots(text, entry, run_context.options) if examples else []
+
+        call = first_call(run_context, entry, input, self.frame, self.schema, None, shots(input))
         outcome = await call.run()
         for taken, message in enumerate(opening.later, 1):
             if not outcome.frame:
@@ -225,7 +249,9 @@ class Turn(Task):
             if opening.case and run_context.stand_in:
                 run_context.stand_in.turn += 1
             self.later_messages += (text := message.deliver(run_context, entry),)
-            call = first_call(run_context, entry, text, outcome.frame, self.schema, after=call)
+            call = first_call(
+                run_context, entry, text, outcome.frame, self.schema, call, shots(text)
+            )
             outcome = await call.run()
         return call, outcome
 

@@ -1,4 +1,4 @@
-"""Reads the rows of `--each` from CSV or JSON Lines. What could be misread is refused."""
+"""Reads rows from a file of CSV or JSON Lines. What could be misread is refused."""
 
 import csv
 import io
@@ -28,7 +28,7 @@ class _BadLine(Exception):
         super().__init__(f"line {number}: {reason}")
 
 
-def read_rows(name: str, delimiter: str | None, options: Options) -> list[Json]:
+def read_rows(name: str, delimiter: str | None, options: Options | None = None) -> list[Json]:
     """The rows of the file `name`, or of standard input for `-`."""
     label = "Standard input" if name == "-" else name
     if name == "-" and isinstance(sys.stdin, io.TextIOWrapper):
