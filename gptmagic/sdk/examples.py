@@ -19,11 +19,11 @@ from gptmagic.models.answers import is_json
 from gptmagic.options import Options
 from gptmagic.runtime.attachments import URL, check_sizes
 from gptmagic.runtime.masking import masked
+from gptmagic.runtime.similarity import TextIndex
 from gptmagic.sdk.cell_values import JsonType, is_blank
 from gptmagic.sdk.example_columns import Columns, input_names
 from gptmagic.sdk.example_rows import ANSWER, INPUT, ExampleRow, ExampleRows
 from gptmagic.sdk.inputs import Input, select
-from gptmagic.sdk.similarity import TextIndex
 from gptmagic.wording import count, one_line
 
 if TYPE_CHECKING:

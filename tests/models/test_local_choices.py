@@ -88,7 +88,7 @@ def test_which_schemas_have_choices(kind, found):
 )
 def test_what_the_model_reads(instructions, given, kind, read):
     questions = questions_for(request(instructions, given, kind))
-    assert [question.messages[-1].text for question in questions] == read
+    assert [question.prompts[0].messages[-1].text for question in questions] == read
 
 
 def test_labels_that_would_read_alike_stay_apart():

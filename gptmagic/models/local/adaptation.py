@@ -54,10 +54,12 @@ class Parts:
     """A request taken apart. `given` is its first input, and `history` all that follows that.
 
     `notes` stand for the input's attachments, and `format` is the sentence that has the schema.
+    `examples` has the input and the answer of each, the nearest last.
     """
 
     instructions: str
     format: str
+    examples: Sequence[tuple[str, str]]
     given: str
     notes: str
     history: Sequence[Message]
@@ -65,15 +67,18 @@ class Parts:
     @classmethod
     def of(cls, request: Request) -> Self:
         messages = [message.derived(_as_text) for message in request.messages]
+        turns = [message.text for message in messages[request.example_span]]
+        del messages[request.example_span]
         system, rest = _take("system", messages)
         given, history = _take("user", rest)
         instructions, opening, schema = system.removeprefix(INTERNAL_PROMPT).rpartition(IN_SCHEMA)
         instructions, format = (instructions, opening + schema) if opening else (schema, "")
         if request.is_chat and not (given or request.tools):
             given = CHAT_OPENING
-        fields, newline, notes = given.partition("\n")
-        given, notes = (fields, newline + notes) if json_fields(fields) else (given, "")
-        return cls(_set_apart(instructions, request.context), format, given, notes, history)
+        pairs = zip(turns[::2], turns[1::2], strict=True)
+        examples = [(_without_notes(input)[0], answer) for input, answer in pairs]
+        instructions = _set_apart(instructions, request.context)
+        return cls(instructions, format, examples, *_without_notes(given), history)
 
 
 def adapt(request: Request) -> Request:
@@ -83,8 +88,10 @@ def adapt(request: Request) -> Request:
     # The server reuses what a prompt's start shares with the one before, so the input comes last.
     if PLACEHOLDER.search(parts.instructions):
         instructions = f"{parts.format}\n{parts.instructions}"
-    task = fill_in(instructions, parts.given) + parts.notes
-    opening = Message("system", as_text(SYSTEM_PROMPT)), Message("user", as_text(task))
+    first, *later = (*(input for input, _ in parts.examples), parts.given)
+    tasks = [fill_in(instructions, first), *(fill_in(reminder(instructions), i) for i in later)]
+    tasks[-1] += parts.notes
+    opening = conversation(tasks, [answer for _, answer in parts.examples])
     request = with_enforceable_schemas(request)
     return replace(
         request,
@@ -92,6 +99,21 @@ def adapt(request: Request) -> Request:
         tools=tuple(map(_with_numbers, request.tools)),
         max_tokens=request.max_tokens or MAX_TOKENS,
     )
+
+
+def conversation(
+    tasks: Sequence[str], answers: Sequence[str] = (), system: str = SYSTEM_PROMPT
+) -> tuple[Message, ...]:
+    """The user's `tasks` in turn with the `answers`, of which the last task has none."""
+    messages = [Message("system", as_text(system)), Message("user", as_text(tasks[0]))]
+    for answer, task in zip(answers, tasks[1:], strict=True):
+        messages += Message("assistant", as_text(answer)), Message("user", as_text(task))
+    return tuple(messages)
+
+
+def reminder(instructions: str) -> str:
+    """The lines that name a parameter. Of examples, only the first needs the other lines too."""
+    return "\n".join(filter(PLACEHOLDER.search, instructions.split("\n")))
 
 
 def adapt_reply(reply: Reply, request: Request) -> Reply:
@@ -126,6 +148,12 @@ def _take(role: str, messages: Sequence[Message]) -> tuple[str, Sequence[Message
     if messages and messages[0].role == role:
         return messages[0].text, messages[1:]
     return "", messages
+
+
+def _without_notes(given: str) -> tuple[str, str]:
+    """An input, and the notes on attachments that follow its fields."""
+    fields, newline, notes = given.partition("\n")
+    return (fields, newline + notes) if json_fields(fields) else (given, "")
 
 
 def _set_apart(instructions: str, context: Sequence[tuple[str, str]]) -> str:

@@ -18,13 +18,15 @@ def first_request(request: Request) -> Request:
     """What a local model reads first, as a trace or a dry run shows it."""
     if not (questions := questions_for(request)):
         return adapt(request)
+    shown = questions[0].prompts[-1].messages
     weighed = [
-        {"labels": list(question.labels), "after": [cue.text for cue in question.cues]}
-        | ({"field": question.choice.field} if question.choice.field else {})
-        | ({"prompt": question.messages[-1].text} if number else {})
-        for number, question in enumerate(questions)
+        ({"field": question.choice.field} if question.choice.field else {})
+        | {"labels": list(question.labels), "after": [cue.text for cue in prompt.cues]}
+        | ({} if prompt.messages is shown else {"prompt": prompt.messages[-1].text})
+        for question in questions
+        for prompt in question.prompts
     ]
-    return Request(questions[0].messages, temperature=request.temperature, extra={"weigh": weighed})
+    return Request(shown, temperature=request.temperature, extra={"weigh": weighed})
 
 
 async def choose(

@@ -5,14 +5,25 @@ Try any change on the tuning sets of `benchmarks/labelling`, and on rows of othe
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gptmagic.language.reference import json_fields
 from gptmagic.models.choices import Choice, choices_in, resolved
-from gptmagic.models.local.adaptation import PLACEHOLDER, SYSTEM_PROMPT, Parts, as_words, fill_in
+from gptmagic.models.local.adaptation import (
+    PLACEHOLDER,
+    SYSTEM_PROMPT,
+    Parts,
+    as_words,
+    conversation,
+    fill_in,
+    reminder,
+)
 from gptmagic.models.messages import Message, Request, Scalar, as_text
+from gptmagic.runtime.similarity import likeness
 
 
 class Cue(NamedTuple):
@@ -26,10 +37,12 @@ class Cue(NamedTuple):
     spells: bool = False
 
 
-_SPELLED = Cue('The answer is "', 1, spells=True)
+_SPELLED = (Cue('The answer is "', 1, spells=True),)
 # A small model seldom hits a label's first word, but it does know what a text is about.
-_FOR_LABELS = (Cue("In one word:", 2), Cue("Keywords:", 2), _SPELLED)
-_FOR_YES_OR_NO = (Cue("Answer:", 1), _SPELLED)
+_FOR_LABELS = (Cue("In one word:", 2), Cue("Keywords:", 2), *_SPELLED)
+_FOR_YES_OR_NO = (Cue("Answer:", 1), *_SPELLED)
+# Each of these three is wrong on other rows, so together they make far fewer errors than any alone.
+_AFTER_EXAMPLES, _WITHOUT_EXAMPLES, _OF_THE_NEAREST = 0.3, 0.6, 5.0
 _BLANKS = ("N/A", "", "...")
 _LONGEST_LIST = 600  # characters of labels that stand in for an input
 _YES_OR_NO = {"yes", "no", "true", "false"}
@@ -54,18 +67,29 @@ _BARE_VALUE = re.compile(
 Messages = tuple[Message, ...]
 
 
-@dataclass(frozen=True)
-class Question:
-    """What the model reads before it gives the odds of `labels`, the words for a choice's values.
+class Prompt(NamedTuple):
+    """What the model reads before the `cues`, and the `weight` of what it then says.
 
     `blanks` are the same messages with no real input. They show what the model would say anyway.
     """
 
+    messages: Messages
+    cues: tuple[Cue, ...]
+    blanks: tuple[Messages, ...] = ()
+    weight: float = 1
+
+
+@dataclass(frozen=True)
+class Question:
+    """The `prompts` after which the odds of `labels`, the words for a choice's values, are read.
+
+    `support` is added to the log odds of a label, for the examples near the input that have it.
+    """
+
     choice: Choice
     labels: tuple[str, ...]
-    cues: tuple[Cue, ...]
-    messages: Messages
-    blanks: tuple[Messages, ...] = ()
+    prompts: tuple[Prompt, ...]
+    support: Mapping[str, float] = field(default_factory=dict)
 
 
 def questions_for(request: Request) -> list[Question]:
@@ -84,24 +108,58 @@ def _question(choice: Choice, parts: Parts, *, is_alone: bool) -> Question:
     instructions = _paragraphs(parts.instructions, "" if asked else choice.description)
     if parts.history:  # earlier turns have shown the model what to say, so no blank can
         listed = f"{SYSTEM_PROMPT} Possible answers: {', '.join(map(_quoted, labels))}."
-        opening = _messages(fill_in(instructions, parts.given) + parts.notes, listed)
+        opening = conversation([fill_in(instructions, parts.given) + parts.notes], system=listed)
         closing = [Message("user", as_text(asked))] if asked else []
-        return Question(choice, labels, (_SPELLED,), (*opening, *parts.history, *closing))
-    values = {name: as_words(value) for name, value in json_fields(parts.given).items()}
-    if not (values or parts.given):  # the prompt holds its own input
-        instructions, values = "", {"": instructions}
-    values = values or {"": parts.given}
-    write: Callable[[str, Mapping[str, str]], str]
+        return Question(choice, labels, (Prompt((*opening, *parts.history, *closing), _SPELLED),))
+    if not parts.given:  # the prompt holds its own input
+        instructions, parts = "", replace(parts, given=instructions)
     write = _input_first if is_yes_or_no and not asked else _input_in_place
 
-    def messages(values: Mapping[str, str]) -> Messages:
-        return _messages(_paragraphs(write(instructions, values) + parts.notes, asked))
+    def task(values: Mapping[str, str], instructions: str = instructions) -> str:
+        return _paragraphs(write(instructions, values) + parts.notes, asked)
 
+    values = _values(parts.given)
     # A list of all labels favours none, and is more like a real input than a blank is.
     lists = (", ".join(order)[:_LONGEST_LIST] for order in (labels, labels[::-1]))
-    blanks = tuple(messages(dict.fromkeys(values, blank)) for blank in (*_BLANKS, *lists))
+    blanks = (conversation([task(dict.fromkeys(values, blank))]) for blank in (*_BLANKS, *lists))
     cues = _FOR_YES_OR_NO if is_yes_or_no else _FOR_LABELS
-    return Question(choice, labels, cues, messages(values), blanks)
+    alone = Prompt(conversation([task(values)]), cues, tuple(blanks))
+    if not (examples := list(_labelled(parts.examples, choice, labels))):
+        return Question(choice, labels, (alone,))
+    first, *later = (*(input for input, _ in examples), values)
+    again = _closing_question(instructions) if write is _input_first else reminder(instructions)
+    tasks = [task(first), *(task(input, again) for input in later)]
+    answers = [f"The answer is {_quoted(label)}." for _, label in examples]
+    after_examples = Prompt(conversation(tasks, answers), _SPELLED, weight=_AFTER_EXAMPLES)
+    prompts = alone._replace(weight=_WITHOUT_EXAMPLES), after_examples
+    return Question(choice, labels, prompts, _support(values, examples))
+
+
+def _values(input: str) -> dict[str, str]:
+    """An input's fields, or its plain text under no name."""
+    return {name: as_words(value) for name, value in json_fields(input).items()} or {"": input}
+
+
+def _labelled(
+    examples: Iterable[tuple[str, str]], choice: Choice, labels: Sequence[str]
+) -> Iterator[tuple[dict[str, str], str]]:
+    """The input and the label of each example that has a value for `choice`."""
+    by_json = dict(zip(map(_quoted, choice.values), labels, strict=True))
+    for input, answer in examples:
+        with suppress(ValueError, LookupError, TypeError):  # a fork may have rewritten the answer
+            value = json.loads(answer)
+            yield _values(input), by_json[_quoted(value[choice.field] if choice.field else value)]
+
+
+def _support(
+    values: Mapping[str, str], examples: Sequence[tuple[Mapping[str, str], str]]
+) -> dict[str, float]:
+    """The nearest example counts most, and one that is unlike the input hardly counts."""
+    support: defaultdict[str, float] = defaultdict(float)
+    for rank, (input, label) in enumerate(reversed(examples), 1):
+        texts = " ".join(values.values()), " ".join(input.values())
+        support[label] += _OF_THE_NEAREST * likeness(*texts) / rank
+    return support
 
 
 def _labels(values: Sequence[Scalar]) -> tuple[str, ...]:
@@ -144,18 +202,18 @@ def _input_first(instructions: str, values: Mapping[str, str]) -> str:
 
     text = _BARE_VALUE.sub(lambda found: "" if is_known(found) else found[0], instructions)
     text = PLACEHOLDER.sub(lambda found: f"the {found[1]}" if is_known(found) else found[0], text)
-    paragraphs = [paragraph for paragraph in text.split("\n\n") if paragraph.strip()] or [""]
-    last = max(range(len(paragraphs)), key=lambda at: ("?" in paragraphs[at], at))
-    question = paragraphs.pop(last)
-    return _paragraphs(*paragraphs, _captioned(values), question)
+    question = _closing_question(text)
+    return _paragraphs(text.replace(question, "", 1), _captioned(values), question)
+
+
+def _closing_question(instructions: str) -> str:
+    """The last paragraph that asks something, or else the last one."""
+    paragraphs = [paragraph for paragraph in instructions.split("\n\n") if paragraph.strip()]
+    return max(reversed(paragraphs), key=lambda paragraph: "?" in paragraph, default="")
 
 
 def _captioned(values: Mapping[str, str]) -> str:
     return "\n".join(f'{name.capitalize() or "Text"}: "{value}"' for name, value in values.items())
-
-
-def _messages(task: str, system: str = SYSTEM_PROMPT) -> Messages:
-    return Message("system", as_text(system)), Message("user", as_text(task))
 
 
 def _paragraphs(*texts: str) -> str:

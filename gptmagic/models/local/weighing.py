@@ -11,9 +11,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import add
 from statistics import fmean
 
-from gptmagic.models.local.questions import Cue, Question
+from gptmagic.models.local.questions import Cue, Prompt, Question
 from gptmagic.models.local.reader import Reader, Tokens
 
 Word = frozenset[int]  # the tokens with which it may begin
@@ -30,21 +31,16 @@ class Weighed:
 
 
 async def weigh(reader: Reader, question: Question) -> Weighed:
-    scale = await reader.once(
-        (question.labels, question.cues), partial(_Scale.of, reader, question)
-    )
-
-    async def usual_odds() -> Odds:
-        read = [await scale.read(reader, await reader.prompt(b), None) for b in question.blanks]
-        return {
-            place: {token: fmean(odds[place][token] for odds in read) for token in tokens}
-            for place, tokens in (read[0].items() if read else ())
-        }
-
-    usual = await reader.once((scale, question.blanks), usual_odds)
-    prompt = await reader.prompt(question.messages)
-    scores = scale.scores(await scale.read(reader, prompt, usual), usual)
-    return Weighed(normalized(scores), len(prompt))
+    labels = question.labels
+    totals, length = [question.support.get(label, 0.0) for label in labels], 0
+    for prompt in question.prompts:
+        scale = await reader.once((labels, prompt.cues), partial(_Scale.of, reader, labels, prompt))
+        usual = await reader.once((scale, prompt.blanks), partial(scale.usual, reader, prompt))
+        tokens = await reader.prompt(prompt.messages)
+        scores = scale.scores(await scale.read(reader, tokens, usual, totals), usual)
+        totals = [total + prompt.weight * own for total, own in zip(totals, scores, strict=True)]
+        length += len(tokens)
+    return Weighed(normalized(totals), length)
 
 
 def normalized(scores: Sequence[float]) -> list[float]:
@@ -62,12 +58,11 @@ class _Scale:
     spellings: Sequence[Tokens]
 
     @classmethod
-    async def of(cls, reader: Reader, question: Question) -> "_Scale":
+    async def of(cls, reader: Reader, labels: Sequence[str], prompt: Prompt) -> "_Scale":
         async def starts(word: str) -> Word:
             forms = {word, word.lower(), word.capitalize()}
             return frozenset([(await reader.tokens(f" {form}"))[0] for form in forms])
 
-        labels = question.labels
         words = [frozenset([await starts(w) for w in _WORD.findall(label)]) for label in labels]
         # The closing quote tells a label from a longer one that starts with it.
         texts = (f"{json.dumps(label, ensure_ascii=False)[1:]}." for label in labels)
@@ -75,12 +70,26 @@ class _Scale:
         tell_apart = (
             all(words) and len(set(words)) > len(words) / 2
         )  # unlike those of "A" or "no. 1"
-        cues = [cue for cue in question.cues if cue.spells or tell_apart]
+        cues = [cue for cue in prompt.cues if cue.spells or tell_apart]
         users = Counter(word for own in words for word in own)
         return cls(cues, [{word: 1 / users[word] for word in own} for own in words], spellings)
 
-    async def read(self, reader: Reader, prompt: Tokens, usual: Odds | None) -> Odds:
-        """All odds that the scores need. Given the `usual` ones, only likely labels are spelled."""
+    async def usual(self, reader: Reader, prompt: Prompt) -> Odds:
+        """The mean of the odds after the prompt's blanks."""
+        read = [await self.read(reader, await reader.prompt(blank)) for blank in prompt.blanks]
+        return {
+            place: {token: fmean(odds[place][token] for odds in read) for token in tokens}
+            for place, tokens in (read[0].items() if read else ())
+        }
+
+    async def read(
+        self,
+        reader: Reader,
+        prompt: Tokens,
+        usual: Odds | None = None,
+        so_far: Sequence[float] = (),
+    ) -> Odds:
+        """All odds that the scores need. Of a real input, only the likeliest labels are spelled."""
         odds: Odds = {}
         for cue in self.cues:
             start = prompt + await reader.tokens(cue.text)
@@ -89,8 +98,8 @@ class _Scale:
                 odds[cue.text, ()] = await reader.odds(start, sorted(wanted))
                 continue
             likely = self.spellings
-            if usual is not None and odds:
-                ranked = zip(self.scores(odds, usual), self.spellings, strict=True)
+            if usual is not None and (odds or any(so_far)):
+                ranked = zip(map(add, so_far, self.scores(odds, usual)), likely, strict=True)
                 likely = [tokens for _, tokens in sorted(ranked, reverse=True)[:_MOST_SPELLED]]
             for stem, branches in _forks(self.spellings).items():
                 if any(tokens[: len(stem)] == stem for tokens in likely):

@@ -74,6 +74,12 @@ class TextIndex:
         return matches
 
 
+def likeness(text: str, other: str) -> float:
+    """The share of their n-grams that two texts have in common, as a cosine."""
+    one, two = ({gram for word in _words(t) for gram in _grams(word)} for t in (text, other))
+    return len(one & two) / math.sqrt(len(one) * len(two) or 1)
+
+
 def _words(text: str) -> list[str]:
     """Each word once. Where a script has no spaces, each character and each pair is a word."""
     if text.isascii():
