@@ -126,6 +126,7 @@ def test_a_row_s_probabilities_do_not_depend_on_the_rows_before(local):
     ("source", "kind", "text", "answer"),
     [
         ("这句话是关于什么动物的?", Animal, "我的狗喜欢骨头", Animal.DOG),
+        ("Which emoji fits?", Literal["😀", "😢", "🦩", "🦚"], "I am so sad", "😢"),
         ("What is the capital of Italy?", Literal["Paris", "Rome"] | None, "", "Rome"),
         ("Is the customer unhappy?", bool, "Awful, it broke in a day", True),
         ("Is the customer unhappy?", bool, "Lovely, it works very well", False),
