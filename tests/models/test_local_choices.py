@@ -39,6 +39,10 @@ class Ticket(BaseModel):
     is_urgent: bool = False
 
 
+class Mail(BaseModel):
+    is_spam: bool
+
+
 @pytest.fixture
 def local():
     require(
@@ -83,6 +87,8 @@ def test_which_schemas_have_choices(kind, found):
             bool,
             ['Be fair.\n\nT: "it"\n\nIs the t late?'],
         ),
+        ("Look.", "it", Mail, ['Look.\n\nText: "it"\n\nIs spam?']),
+        ("Is it junk?", "it", Mail, ['Text: "it"\n\nIs it junk?']),
         ("Sort.", "it", Ticket, ["Sort.\n\nit\n\nWhat is the team?", "Sort.\n\nit\n\nIs urgent?"]),
     ],
 )

@@ -82,6 +82,10 @@ def _question(choice: Choice, parts: Parts, *, is_alone: bool) -> Question:
     is_yes_or_no = {label.lower() for label in labels} - {"none"} <= _YES_OR_NO
     asked = "" if is_alone else _about_field(choice, is_yes_or_no)
     instructions = _paragraphs(parts.instructions, "" if asked else choice.description)
+    if is_alone and is_yes_or_no and choice.field and not choice.description:
+        # Unless the prompt asks a question, only the field's name says what "yes" means.
+        implied = "" if "?" in instructions else _about_field(choice, is_yes_or_no)
+        instructions = _paragraphs(instructions, implied)
     if parts.history:  # earlier turns have shown the model what to say, so no blank can
         listed = f"{SYSTEM_PROMPT} Possible answers: {', '.join(map(_quoted, labels))}."
         opening = _messages(fill_in(instructions, parts.given) + parts.notes, listed)
