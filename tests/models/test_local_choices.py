@@ -39,6 +39,10 @@ class Ticket(BaseModel):
     is_urgent: bool = False
 
 
+class Mail(BaseModel):
+    is_spam: bool
+
+
 @pytest.fixture
 def local():
     require(
@@ -83,6 +87,8 @@ def test_which_schemas_have_choices(kind, found):
             bool,
             ['Be fair.\n\nT: "it"\n\nIs the t late?'],
         ),
+        ("Look.", "it", Mail, ['Look.\n\nText: "it"\n\nIs spam?']),
+        ("Is it junk?", "it", Mail, ['Text: "it"\n\nIs it junk?']),
         ("Sort.", "it", Ticket, ["Sort.\n\nit\n\nWhat is the team?", "Sort.\n\nit\n\nIs urgent?"]),
     ],
 )
@@ -126,6 +132,7 @@ def test_a_row_s_probabilities_do_not_depend_on_the_rows_before(local):
     ("source", "kind", "text", "answer"),
     [
         ("这句话是关于什么动物的?", Animal, "我的狗喜欢骨头", Animal.DOG),
+        ("Which emoji fits?", Literal["😀", "😢", "🦩", "🦚"], "I am so sad", "😢"),
         ("What is the capital of Italy?", Literal["Paris", "Rome"] | None, "", "Rome"),
         ("Is the customer unhappy?", bool, "Awful, it broke in a day", True),
         ("Is the customer unhappy?", bool, "Lovely, it works very well", False),
