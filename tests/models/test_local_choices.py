@@ -149,6 +149,27 @@ def test_labels_of_every_kind(local, source, kind, text, answer):
     assert local(source, kind)(text) == answer
 
 
+def test_a_judge_tells_a_match_from_a_mismatch(local):
+    judge = local("Param: answer: it\nParam: expected: it\n\nIs the answer correct?", bool)
+    pairs = [("It is Paris.", "Paris"), ("Rome", "Paris"), ("12", "12"), ("It is 15.", "12")]
+    assert [judge(*pair) for pair in pairs] == [True, False, True, False]
+
+
+def test_examples_teach_labels_that_mean_nothing_to_the_model(local):
+    examples = [("my parcel is late", "Q7"), ("the parcel never came", "Q7")]
+    examples += [("I was charged twice", "Z2"), ("why was I charged a fee", "Z2")]
+    agent = local(ROUTE, Literal["Q7", "Z2"], examples=examples)
+    assert agent.each(["where is my parcel", "you charged me too much"]).answers == ["Q7", "Z2"]
+
+
+def test_only_the_first_example_has_all_the_instructions():
+    said = ["Be brief.\nTranslate ${t} now.", '{"t": "one"}', "un", '{"t": "two"}']
+    roles = ["system", "user", "assistant", "user"]
+    adapted = adapt(Request(tuple(map(Message, roles, map(as_text, said))), shots=1))
+    texts = [message.text for message in adapted.messages[1:]]
+    assert texts == ["Be brief.\nTranslate one now.", "un", "Translate two now."]
+
+
 def test_the_rest_of_a_record_is_written_around_its_choices(local):
     run = local("Sort the ticket.", Ticket).start("I was charged twice on my invoice")
     assert (run.answer.team, len(run.steps)) == ("billing", 1)

@@ -11,7 +11,7 @@ from gptmagic.models.local.adaptation import adapt
 from gptmagic.models.local.questions import Question, questions_for
 from gptmagic.models.local.reader import Reader
 from gptmagic.models.local.weighing import normalized, weigh
-from gptmagic.models.messages import Message, Probability, Reply, Request, Scalar, Text, Usage
+from gptmagic.models.messages import Probability, Reply, Request, Scalar, Usage
 
 
 def first_request(request: Request) -> Request:
@@ -57,11 +57,11 @@ def request_for_the_rest(request: Request, chosen: Reply) -> Request | None:
     if "properties" not in record or record["properties"].keys() == fixed.keys():
         return None
     record.pop("$ref", None)
-    record["properties"] = record["properties"] | {name: {"const": v} for name, v in fixed.items()}
-    record["required"] = list(dict.fromkeys([*record.get("required", ()), *fixed]))
-    *earlier, last = (adapted := adapt(replace(request, schema=record))).messages
-    told = Message(last.role, (*last.parts, Text(f"\nThis much is known: {chosen.text}")))
-    return replace(adapted, messages=(*earlier, told if last.role == "user" else last))
+    # They come first, so that the model has read them when it writes the rest.
+    known = {name: {"const": value} for name, value in fixed.items()}
+    record["properties"] = known | record["properties"] | known
+    record["required"] = list(dict.fromkeys([*fixed, *record.get("required", ())]))
+    return adapt(replace(request, schema=record))
 
 
 def _pick(

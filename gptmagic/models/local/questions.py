@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import cycle
 from typing import NamedTuple
 
 from gptmagic.language.reference import json_fields
@@ -44,6 +45,7 @@ _FOR_YES_OR_NO = (Cue("Answer:", 1), *_SPELLED)
 # Each of these three is wrong on other rows, so together they make far fewer errors than any alone.
 _AFTER_EXAMPLES, _WITHOUT_EXAMPLES, _OF_THE_NEAREST = 0.3, 0.6, 5.0
 _BLANKS = ("N/A", "", "...")
+_NOUNS = ("apple", "chair", "river")
 _LONGEST_LIST = 600  # characters of labels that stand in for an input
 _YES_OR_NO = {"yes", "no", "true", "false"}
 _PLAIN_NAMES = {
@@ -64,6 +66,7 @@ _BARE_VALUE = re.compile(
     rf"(?:^(?:[\w ]{{1,20}}:)?|(?<=[.?:]) )[ \"']*{PLACEHOLDER.pattern}[\"']*$", re.MULTILINE
 )
 
+Values = Mapping[str, str]  # an input's fields
 Messages = tuple[Message, ...]
 
 
@@ -101,6 +104,31 @@ def questions_for(request: Request) -> list[Question]:
     return [_question(choice, parts, is_alone=is_alone) for choice in choices]
 
 
+@dataclass(frozen=True)
+class _Wording:
+    """How an input is put to the model: with the `instructions`, and then the `closing` words."""
+
+    instructions: str
+    closing: str
+    is_input_first: bool
+
+    def task(self, values: Values) -> str:
+        write = _input_first if self.is_input_first else _input_in_place
+        return _paragraphs(write(self.instructions, values), self.closing)
+
+    def prompt(self, values: Values, cues: tuple[Cue, ...], blanks: Iterable[Values]) -> Prompt:
+        messages, *blank = (conversation([self.task(each)]) for each in (values, *blanks))
+        return Prompt(messages, cues, tuple(blank))
+
+    def after(self, examples: Sequence[tuple[Values, str]], values: Values) -> Prompt:
+        shorten = _closing_question if self.is_input_first else reminder
+        briefly = replace(self, instructions=shorten(self.instructions))
+        first, *later = (*(input for input, _ in examples), values)
+        tasks = [self.task(first), *map(briefly.task, later)]
+        answers = [f"The answer is {_quoted(label)}." for _, label in examples]
+        return Prompt(conversation(tasks, answers), _SPELLED, weight=_AFTER_EXAMPLES)
+
+
 def _question(choice: Choice, parts: Parts, *, is_alone: bool) -> Question:
     labels = _labels(choice.values)
     is_yes_or_no = {label.lower() for label in labels} - {"none"} <= _YES_OR_NO
@@ -115,28 +143,30 @@ def _question(choice: Choice, parts: Parts, *, is_alone: bool) -> Question:
         opening = conversation([fill_in(instructions, parts.given) + parts.notes], system=listed)
         closing = [Message("user", as_text(asked))] if asked else []
         return Question(choice, labels, (Prompt((*opening, *parts.history, *closing), _SPELLED),))
-    if not parts.given:  # the prompt holds its own input
-        instructions, parts = "", replace(parts, given=instructions)
-    write = _input_first if is_yes_or_no and not asked else _input_in_place
+    # A prompt with no input holds its own.
+    instructions, given = (instructions, parts.given) if parts.given else ("", instructions)
+    wording = _Wording(instructions, _paragraphs(parts.notes, asked), is_yes_or_no and not asked)
+    values = _values(given)
+    prompts = _without_examples(wording, values, labels, is_yes_or_no=is_yes_or_no)
+    if not (examples := list(_labelled(parts.examples, choice, labels))):
+        return Question(choice, labels, prompts)
+    prompts = tuple(each._replace(weight=each.weight * _WITHOUT_EXAMPLES) for each in prompts)
+    prompts += (wording.after(examples, values),)
+    return Question(choice, labels, prompts, _support(values, examples))
 
-    def task(values: Mapping[str, str], instructions: str = instructions) -> str:
-        return _paragraphs(write(instructions, values) + parts.notes, asked)
 
-    values = _values(parts.given)
+def _without_examples(
+    wording: _Wording, values: Values, labels: Sequence[str], *, is_yes_or_no: bool
+) -> tuple[Prompt, ...]:
+    if wording.is_input_first and len(values) > 1:
+        # A judge compares its inputs, so its blanks are one match and one mismatch.
+        pair = dict.fromkeys(values, _NOUNS[0]), dict(zip(values, cycle(_NOUNS), strict=False))
+        orders = wording, replace(wording, is_input_first=False)
+        return tuple(each.prompt(values, _SPELLED, pair)._replace(weight=0.5) for each in orders)
     # A list of all labels favours none, and is more like a real input than a blank is.
     lists = (", ".join(order)[:_LONGEST_LIST] for order in (labels, labels[::-1]))
-    blanks = (conversation([task(dict.fromkeys(values, blank))]) for blank in (*_BLANKS, *lists))
-    cues = _FOR_YES_OR_NO if is_yes_or_no else _FOR_LABELS
-    alone = Prompt(conversation([task(values)]), cues, tuple(blanks))
-    if not (examples := list(_labelled(parts.examples, choice, labels))):
-        return Question(choice, labels, (alone,))
-    first, *later = (*(input for input, _ in examples), values)
-    again = _closing_question(instructions) if write is _input_first else reminder(instructions)
-    tasks = [task(first), *(task(input, again) for input in later)]
-    answers = [f"The answer is {_quoted(label)}." for _, label in examples]
-    after_examples = Prompt(conversation(tasks, answers), _SPELLED, weight=_AFTER_EXAMPLES)
-    prompts = alone._replace(weight=_WITHOUT_EXAMPLES), after_examples
-    return Question(choice, labels, prompts, _support(values, examples))
+    blanks = (dict.fromkeys(values, blank) for blank in (*_BLANKS, *lists))
+    return (wording.prompt(values, _FOR_YES_OR_NO if is_yes_or_no else _FOR_LABELS, blanks),)
 
 
 def _values(input: str) -> dict[str, str]:
@@ -155,9 +185,7 @@ def _labelled(
             yield _values(input), by_json[_quoted(value[choice.field] if choice.field else value)]
 
 
-def _support(
-    values: Mapping[str, str], examples: Sequence[tuple[Mapping[str, str], str]]
-) -> dict[str, float]:
+def _support(values: Values, examples: Sequence[tuple[Values, str]]) -> dict[str, float]:
     """The nearest example counts most, and one that is unlike the input hardly counts."""
     support: defaultdict[str, float] = defaultdict(float)
     for rank, (input, label) in enumerate(reversed(examples), 1):
@@ -188,14 +216,14 @@ def _about_field(choice: Choice, is_yes_or_no: bool) -> str:
     return f"{name.capitalize()}?" if _VERB.match(name) else f"Is it {name}?"
 
 
-def _input_in_place(instructions: str, values: Mapping[str, str]) -> str:
+def _input_in_place(instructions: str, values: Values) -> str:
     named = {name.lower() for name in PLACEHOLDER.findall(instructions)}
     rest = {name: value for name, value in values.items() if name.lower() not in named}
     filled = fill_in(instructions, json.dumps({n: v for n, v in values.items() if n not in rest}))
     return _paragraphs(filled, _captioned(rest) if len(values) > 1 else "".join(rest.values()))
 
 
-def _input_first(instructions: str, values: Mapping[str, str]) -> str:
+def _input_first(instructions: str, values: Values) -> str:
     """Asked before the text, the model says yes to whatever sounds pleasant."""
     if not instructions:
         return _input_in_place(instructions, values)
@@ -216,7 +244,7 @@ def _closing_question(instructions: str) -> str:
     return max(reversed(paragraphs), key=lambda paragraph: "?" in paragraph, default="")
 
 
-def _captioned(values: Mapping[str, str]) -> str:
+def _captioned(values: Values) -> str:
     return "\n".join(f'{name.capitalize() or "Text"}: "{value}"' for name, value in values.items())
 
 
