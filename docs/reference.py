@@ -23,6 +23,8 @@ EXPLAINED = {
     "debugging.md#saving-a-run": "--save-state --resume",
     "debugging.md#step-and-break": "--step --break",
     "images-and-pdfs.md": "--attach",
+    "labelling.md#examples": "--examples --shots",
+    "labelling.md#votes": "--votes --temperature",
     "models.md": "--default-model --default-model-provider --openai-base-url --openai-api-key",
     "models.md#cost": "--price",
     "models.md#the-cache": "--disable-cache --cache-dir",
@@ -34,7 +36,10 @@ EXPLAINED = {
     "widgets.md#saving-a-chat": "--chat-state --save-chat-state-file",
 }
 _LINKS = {flag: page for page, flags in EXPLAINED.items() for flag in flags.split()}
-_LIMITS = {name: spec for name, spec in SPECS.items() if spec.kind in {int, float}}
+_NO_LIMITS = {"temperature", "votes", "shots"}
+_LIMITS = {
+    n: spec for n, spec in SPECS.items() if spec.kind in {int, float} and n not in _NO_LIMITS
+}
 _MAGICS = [magics.gptscript(), magics.gptchat(), magics.agentscript()]
 _BLOCK = re.compile(r"(<!-- make reference: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 

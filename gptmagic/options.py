@@ -378,7 +378,8 @@ def _convert(value: Any, spec: Spec, name: str) -> object:
         return value.strip() if isinstance(value, str) else fspath(value)
     try:
         number = spec.kind(value)
-        if 0 <= number < math.inf if name in _MAY_BE_ZERO else number > 0:
+        is_cut = name in {"shots", "votes"} and number != float(value)
+        if not is_cut and (0 <= number < math.inf if name in _MAY_BE_ZERO else number > 0):
             return number
     except (TypeError, ValueError, OverflowError):
         pass

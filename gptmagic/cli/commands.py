@@ -25,6 +25,7 @@ from gptmagic.runtime.masking import masked
 from gptmagic.sdk import flags as shared
 from gptmagic.sdk.answering import read_line
 from gptmagic.sdk.chat_file import check_chat_file, read_chat, save_chat
+from gptmagic.sdk.example_rows import ExampleRows
 from gptmagic.sdk.flags import check_writable, read_text, write_text
 from gptmagic.sdk.follower import Ask
 from gptmagic.sdk.inputs import ParameterValues
@@ -95,6 +96,8 @@ def _run(flags: argparse.Namespace, session: Session) -> int:
     limits = session.options(options)
     script = InlineSource(read_text("-", limits), Path.cwd()) if location == "-" else location
     options["input"] = read_text(flags.input, limits) if flags.input else " ".join(words)
+    if flags.examples:
+        options["examples"] = ExampleRows.of(flags.examples, limits)
     frame = read_chat(flags, limits)
     check_writable(_answer_file(flags))
     check_chat_file(_state_file(flags))
@@ -112,8 +115,20 @@ def _run(flags: argparse.Namespace, session: Session) -> int:
 
 
 def _check_flags(flags: argparse.Namespace) -> None:
-    if [flags.words[0], flags.input, flags.each].count("-") > 1:
-        raise OptionError("Only one of the program, -f and --each can be standard input.")
+    if [flags.words[0], flags.input, flags.each, flags.examples].count("-") > 1:
+        raise OptionError(
+            "Only one of the program, -f, --each and --examples can be standard input."
+        )
+    if flags.dry_run and not flags.each:
+        raise OptionError("--dry-run goes with --each. To only load a program, use gptmagic check.")
+    if (
+        flags.examples
+        and flags.output
+        and Path(flags.output).resolve() == Path(flags.examples).resolve()
+    ):
+        raise OptionError(
+            f"The output would replace the examples in {flags.output}. Name another file."
+        )
     if flags.each and (flags.chat_state or flags.save_chat_state_file):
         raise OptionError("A chat cannot run for each row. Remove --each, or the chat's flags.")
     if not flags.each and (flags.param or flags.delimiter):

@@ -42,7 +42,11 @@ def run_each(spec: AgentSpec, flags: argparse.Namespace, session: Session, ask: 
     rows = read_rows(flags.each, _delimiter(flags.delimiter), session.options(spec.options))
     for warning in find_warnings(rows):
         print(f"Warning: {warning}", file=sys.stderr)
-    batch = spec.each(session, Rows(rows, range(1, len(rows) + 1)))
+    numbered = Rows(rows, range(1, len(rows) + 1))
+    if flags.dry_run:
+        print(visible(str(spec.estimate(session, numbered))))
+        return 0
+    batch = spec.each(session, numbered)
     writer = _Writer(batch, spec, rows, ask, None if file else sys.stdout)
     try:
         writer.follow()

@@ -8,7 +8,7 @@ from gptmagic.models.messages import Message, Request, Text, Usage
 
 CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_MESSAGE = 8
-_TOKENS_PER_ATTACHMENT = 1_000
+TOKENS_PER_ATTACHMENT = 1_000
 _LONG_REPLY_TOKENS = 32_000
 _DECAY = 0.1  # the share by which a forecast moves toward a cheaper reply
 
@@ -47,8 +47,7 @@ class Quote:
             dollars = price(Usage(prompt, reply, prompt + reply, cost=None))
             return Cost(prompt + reply, if_unpriced if dollars is None else dollars)
 
-        tokens = sum(map(_tokens, request.messages))
-        tokens += len(str(request.tools)) // CHARACTERS_PER_TOKEN
+        tokens = prompt_tokens(request)
         longest = request.max_tokens or _LONG_REPLY_TOKENS
         return cls(
             model,
@@ -84,13 +83,24 @@ class Forecast:
         return Cost(max(cost.tokens, 0), max(cost.dollars, 0))
 
 
+def prompt_tokens(request: Request) -> int:
+    """A rough count that needs no tokenizer."""
+    return sum(map(_tokens, request.messages)) + text_tokens(str(request.tools))
+
+
+def text_tokens(text: str) -> int:
+    """Bytes are counted, since a character outside ASCII takes a larger part of a token."""
+    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return size // CHARACTERS_PER_TOKEN
+
+
 def _follow(old: float, new: float) -> float:
     """Rise at once, and fall slowly."""
     return max(new, old + _DECAY * (new - old))
 
 
 def _tokens(message: Message) -> int:
-    characters = len(message.text) + sum(len(call.arguments) for call in message.calls)
+    text = "".join([message.text, *(call.arguments for call in message.calls)])
     attachments = sum(not isinstance(part, Text) for part in message.content)
-    fixed = _TOKENS_PER_MESSAGE + attachments * _TOKENS_PER_ATTACHMENT
-    return fixed + characters // CHARACTERS_PER_TOKEN
+    fixed = _TOKENS_PER_MESSAGE + attachments * TOKENS_PER_ATTACHMENT
+    return fixed + text_tokens(text)

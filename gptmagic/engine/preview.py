@@ -1,15 +1,17 @@
 """What can be known of a program without running any of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from gptmagic.engine.examples import Example, as_turns, with_examples
 from gptmagic.engine.program import starting_point
 from gptmagic.engine.request import AnswerFormat, build_request, tool_specs, user_message
+from gptmagic.engine.voting import as_first_prompt
 from gptmagic.language.naming import offered_tools
 from gptmagic.language.program import Link, Tool
 from gptmagic.language.sharing import Role, links_in_role, sources
 from gptmagic.models import local
-from gptmagic.models.messages import Json
+from gptmagic.models.messages import Json, Request
 from gptmagic.models.protocols import chat, responses
 from gptmagic.models.quirks import first_attempt
 from gptmagic.models.routing import choose_route
@@ -40,9 +42,13 @@ class Edge:
     link: Link
 
 
-def first_request(
-    entry: Tool, input: str, options: Options, answer_format: AnswerFormat | None = None
-) -> Json | None:
+def known_request(
+    entry: Tool,
+    input: str,
+    options: Options,
+    answer_format: AnswerFormat | None = None,
+    examples: Sequence[Example] = (),
+) -> Request | None:
     """The entry's first request, with a note for each part that only a run could supply.
 
     An entry that is not a prompt makes none.
@@ -51,10 +57,10 @@ def first_request(
     tool = start.tool
     if not tool.is_prompt:
         return None
-    for link in links_in_role(tool, Role.INPUT_FILTER):
-        input = f"<what the filter {link.label} makes of: {input}>"
+    input = _filtered(tool, input)
+    examples = [example._replace(input=_filtered(tool, example.input)) for example in examples]
     request = build_request(
-        tool.definition,
+        as_first_prompt(tool.definition, options),
         [(link, _known_output(link)) for link in links_in_role(tool, Role.CONTEXT)],
         [] if input in {"", "{}"} else [user_message(input)],
         tool_specs(offered_tools(tool, colleagues)),
@@ -62,7 +68,12 @@ def first_request(
         options,
         answer_format,
     )
-    route = choose_route(tool.definition.model_name, options)
+    return with_examples(request, as_turns(examples))
+
+
+def as_sent(request: Request, entry: Tool, options: Options) -> Json:
+    """The body that the entry's model would get for `request`."""
+    route = choose_route(starting_point(entry)[0].tool.definition.model_name, options)
     model = route.label or "<the server's only model>"
     attempt = first_attempt(
         local.first_request(request) if route.is_local else request, route, model
@@ -75,6 +86,15 @@ def first_request(
 def unasked_servers(entry: Tool) -> list[Tool]:
     """The MCP servers whose tools and instructions the first request lacks until they are asked."""
     return [tool for tool in sources(starting_point(entry)[0].tool) if tool.discovers_tools]
+
+
+def unknown_parts(entry: Tool) -> Iterator[str]:
+    """The contexts and filters whose text the first request lacks until they have run."""
+    tool = starting_point(entry)[0].tool
+    for link in links_in_role(tool, Role.CONTEXT):
+        if link.tool.has_body and not isinstance(body_of(link.tool), Text):
+            yield f"the context {link.label}"
+    yield from (f"the filter {link.label}" for link in links_in_role(tool, Role.INPUT_FILTER))
 
 
 def edges(entry: Tool) -> Iterator[Edge]:
@@ -91,6 +111,12 @@ def kind_of(tool: Tool) -> str:
         return "bundle"
     body = body_of(tool)
     return body.kind if body else "chat" if tool.definition.chat else "prompt"
+
+
+def _filtered(tool: Tool, input: str) -> str:
+    for link in links_in_role(tool, Role.INPUT_FILTER):
+        input = f"<what the filter {link.label} makes of: {input}>"
+    return input
 
 
 def _known_output(link: Link) -> str:

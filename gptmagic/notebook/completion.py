@@ -37,6 +37,7 @@ def _is_rows(value: object) -> bool:
 # The flags that name a variable, and which values are worth offering for each.
 _VARIABLE_FLAGS: dict[str, Callable[[object], bool]] = {
     "--each": _is_rows,
+    "--examples": _is_rows,
     "--score": callable,
     "--schema": _is_type,
     "--vars": lambda value: not isinstance(value, ModuleType),

@@ -10,6 +10,7 @@ from gptmagic.runtime.shell import split_words
 from gptmagic.sdk.flags import FlagParser, add_chat_flags, add_run_flags, add_state_flags
 
 CASES_SUFFIX = ".jsonl"
+_NOT_FOR_A_PLAN = {"sub_tool", "shots", "votes", "temperature"}
 COMMANDS = ("models", "tools", "login", "doctor", "cache", "clear", "credentials", "forget")
 COMMAND_FORMS = (
     "models, tools, login [PROVIDER or URL], doctor [MODEL], cache [clear], credentials, "
@@ -44,6 +45,7 @@ def gptscript() -> FlagParser:
     add("-p", "--param", action="append", metavar="NAME=VALUE", help="A parameter's value.")
     add("--vars", action="append", metavar="X,Y", help="The variables that sys.python starts with.")
     add("--schema", metavar="TYPE", help="Ask for an instance of this model or other type.")
+    add("--examples", metavar="ROWS_OR_FILE", help="Show the model the nearest of these rows.")
     add("--as", dest="agent", type=_variable, metavar="NAME", help="Bind an Agent; run nothing.")
     add("--each", metavar="ROWS", help="Run for each row of a variable, or case of a .jsonl file.")
     add("--expect", action="append", metavar="A,B", help="With --each: score by these columns.")
@@ -72,7 +74,7 @@ def gptchat() -> FlagParser:
 
 @cache
 def agentscript() -> FlagParser:
-    parser = _running("%%agentscript", "%%%%agentscript [options]", without={"sub_tool"})
+    parser = _running("%%agentscript", "%%%%agentscript [options]", without=_NOT_FOR_A_PLAN)
     add = parser.add_argument
     add("--tools", action="append", metavar="A,B", help="The tools that the plan may call.")
     add("--vars", action="append", metavar="X,Y", help="The variables that the plan may read.")

@@ -22,9 +22,11 @@ from gptmagic.notebook.saving import save
 from gptmagic.notebook.variables import look_up, look_up_type
 from gptmagic.options import variables
 from gptmagic.runtime.attachments import without_data
-from gptmagic.sdk.attaching import attach, attachment_urls
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.chat_file import read_chat
+from gptmagic.sdk.each_row import Group
+from gptmagic.sdk.estimate import estimate_group
+from gptmagic.sdk.example_rows import ExampleRows
 from gptmagic.sdk.inputs import Input, ParameterValues, Rows
 from gptmagic.sdk.spec import AgentSpec
 from gptmagic.wording import count, visible
@@ -60,6 +62,8 @@ class ScriptCell:
             self._comparing.append("each")
         given = session.given(flags) | {"input": flags.input}
         self._options = session.options(given)
+        if "examples" in given:
+            given["examples"] = ExampleRows.of(given["examples"], self._options)
         session.frontend.check_attended(self._options)
         self._chat = read_chat(flags, self._options)
         self._spec = AgentSpec(
@@ -136,26 +140,30 @@ class ScriptCell:
         self._namespace[flags.agent] = Agent(spec)
 
     def _preview(self) -> None:
-        from gptmagic.engine.preview import first_request, unasked_servers
+        from gptmagic.engine.preview import as_sent, known_request, unasked_servers
         from gptmagic.views import picture
 
-        session, spec = self._session, self._spec
-        entry, text = spec.load(session), self._flags.input or ""
-        if self._flags.each:
-            groups = [c.group for c in self._comparison().candidates] if self._comparing else []
-            group = groups[0] if groups else spec.group(session, self._rows())
-            inputs = group.inputs(entry, text)
-        else:
-            inputs = [spec.values.input(entry, text)]
-        first = next(iter(inputs), Input(text)).with_files(entry, self._options)
-        input = attach(first.text, attachment_urls(self._options.attach, self._options))
-        request = first_request(entry, input, self._options, spec.schema)
+        session, spec, text = self._session, self._spec, self._flags.input or ""
+        groups = self._groups() if self._flags.each else []
+        turn = groups[0].turn if groups else spec.turn(session)
+        options = session.read_options(groups[0].options if groups else spec.options)
+        entry = session.wait_for(turn.load(options))
+        inputs = groups[0].inputs(entry, text) if groups else [spec.values.input(entry, text)]
+        first = next(iter(inputs), Input(text))
+        input, shots = turn.first_message(first, options)
+        request = known_request(entry, input, options, spec.schema, shots)
         drawn = {"image/svg+xml": picture.as_svg(entry), "text/plain": picture.as_text(entry)}
         display(drawn, raw=True)  # type: ignore[no-untyped-call]
         if self._flags.each:
             each = f" on each of {len(groups)} models" if len(groups) > 1 else ""
             print(f"It would run {count(len(inputs), 'row')}{each}.")
-        for warning in dict.fromkeys(w for each in (first, *inputs) for w in each.warnings):
+            for group in groups:
+                print(visible(str(estimate_group(session, group))))
+        warnings = [
+            w for each in (first.with_files(entry, options), *inputs) for w in each.warnings
+        ]
+        warnings += examples.take_warnings() if (examples := turn.examples(options)) else ()
+        for warning in dict.fromkeys(warnings):
             print(visible(f"! {warning}"))
         if request is None:
             print("The program starts with code, not a prompt, so it has no first request.")
@@ -163,7 +171,7 @@ class ScriptCell:
             for server in unasked_servers(entry):
                 note = "was not started, so the request lacks its tools and instructions."
                 print(visible(f"! The MCP server {server.name} {note}"))
-            shown = session.secrets.hide(request)
+            shown = session.secrets.hide(as_sent(request, entry, options))
             print("The first request, as far as it is known:")
             print(visible(without_data(json.dumps(shown, indent=2, ensure_ascii=False))))
 
@@ -190,6 +198,11 @@ class ScriptCell:
         from gptmagic.notebook.comparing import experiment  # which imports all of `Agent`
 
         return experiment(self._session, self._spec, self._flags)
+
+    def _groups(self) -> list[Group]:
+        if self._comparing:
+            return [candidate.group for candidate in self._comparison().candidates]
+        return [self._spec.group(self._session, self._rows())]
 
     def _rows(self) -> Rows:
         return Rows.of(look_up(self._flags.each, self._namespace), self._flags.each)

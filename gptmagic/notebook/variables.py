@@ -28,12 +28,17 @@ def object_options(flags: Namespace, namespace: Mapping[str, object]) -> dict[st
             raise OptionError(f"{paths[name]} and {path} would both be {name}. Rename one.")
     found = {
         "vars": {name: look_up(path, namespace) for name, path in paths.items()},
-        "attach": [_attached(name, namespace) for name in getattr(flags, "attach", None) or ()],
+        "attach": [
+            _variable_or_file(name, namespace) for name in getattr(flags, "attach", None) or ()
+        ],
     }
-    return {option: value for option, value in found.items() if value}
+    options: dict[str, object] = {option: value for option, value in found.items() if value}
+    if examples := getattr(flags, "examples", None):
+        options["examples"] = _variable_or_file(examples, namespace)
+    return options
 
 
-def _attached(name: str, namespace: Mapping[str, object]) -> object:
+def _variable_or_file(name: str, namespace: Mapping[str, object]) -> object:
     """`photo.png` is a file, even beside a variable `photo`, unless that has such an attribute."""
     try:
         return look_up(name, namespace)

@@ -12,6 +12,7 @@ from typing import Any, Self, cast
 
 from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.program import KnownTools
+from gptmagic.engine.voting import as_first_prompt
 from gptmagic.errors import OptionError, ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
@@ -23,7 +24,8 @@ from gptmagic.sdk.agent_parts import parts_of
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.client import Program, script_of
 from gptmagic.sdk.current import current_session
-from gptmagic.sdk.inputs import Input, Rows
+from gptmagic.sdk.estimate import Estimate
+from gptmagic.sdk.inputs import Input, ParameterValues, Rows
 from gptmagic.sdk.partitions import first_sample
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.session import calling_tool
@@ -62,7 +64,7 @@ class Agent(ToolMaker):
         if isinstance(variables := spec.options.get("vars"), dict) and not calling_tool():
             spec = spec.updated({"vars": AgentVariables(variables)})
         first = spec.first_tool(current_session())
-        spec.examples(first)  # which refuses those that do not fit
+        spec.check_examples(first)
         self.__setstate__((spec, first, None))
 
     def __repr__(self) -> str:
@@ -86,18 +88,20 @@ class Agent(ToolMaker):
     @starts_runs
     def each(self, rows: object, /, **arguments: object) -> Batch:
         """Start a call for each row of a frame, or each item. All share the `arguments`."""
-        named = {self._declared.get(name, name): value for name, value in arguments.items()}
-        values = replace(self.spec.values, given={**self.spec.values.given, **named})
-        session = current_session()
-        options = self.spec.options
-        temperature = options.get("temperature", self._first.temperature)
-        varies = "votes" in options if temperature is None else bool(float(temperature))
-        is_random = self._pickled_by not in {None, os.getpid()} and varies
+        values, session = self._values(arguments), current_session()
+        is_random = self._pickled_by not in {None, os.getpid()} and bool(
+            as_first_prompt(self._first, session.options(self.spec.options)).temperature
+        )
         spec = replace(self._sampled(None, is_random=is_random), values=values)
         batch = spec.each(session, Rows.of(rows), self.__name__)
         session.watch(batch, values.answers)
         batch.wait_until_read()
         return batch
+
+    def estimate(self, rows: object, /, **arguments: object) -> Estimate:
+        """The requests, tokens and cost that `each` would probably take. Nothing is run."""
+        spec = replace(self.spec, values=self._values(arguments))
+        return spec.estimate(current_session(), Rows.of(rows))
 
     def using(self, **options: Any) -> "Agent":
         """A copy with other options."""
@@ -129,6 +133,11 @@ class Agent(ToolMaker):
         self.__name__ = self.__qualname__ = spec.name or first.name or _UNNAMED
         self.__signature__ = _signature(spec, first)
         self.__doc__ = _docstring(first)
+
+    def _values(self, arguments: Mapping[str, object]) -> ParameterValues:
+        """Its own, and the `arguments` that all rows share."""
+        named = {self._declared.get(name, name): value for name, value in arguments.items()}
+        return replace(self.spec.values, given={**self.spec.values.given, **named})
 
     def _sampled(self, input: str | None, *, is_random: bool) -> AgentSpec:
         """The description for a call with `input`, or for a batch, as a part of a larger job."""

@@ -2,16 +2,14 @@
 
 import json
 import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gptmagic.engine.examples import Example
 from gptmagic.engine.program import input_text
-from gptmagic.errors import GPTScriptError, OptionError, warn
+from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
 from gptmagic.language.reference import json_fields
@@ -30,7 +28,6 @@ if TYPE_CHECKING:
     from gptmagic.sdk.schema import Schema
 
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
-_WHOLE_FLOAT = re.compile(r"(?<=\d)\.0$")
 
 
 class _Known(NamedTuple):
@@ -59,30 +56,27 @@ class Examples:
         if not self._known:
             raise OptionError("Every example has a blank input or answer. Fill some in.")
         self._names = list(dict.fromkeys(name for known in self._known for name in known.values))
-        self.warnings = list(dict.fromkeys(self._warnings(blank)))
+        self._untold = list(dict.fromkeys(map(masked, self._warnings(blank))))
+        self._index = TextIndex(" ".join(_texts(known.values)) for known in self._known)
+        # Any start of this order covers the rows evenly, which are often sorted by their answers.
+        self._spread = sorted(range(len(self._known)), key=lambda at: at * _GOLDEN_RATIO % 1)
+        self._by_input: dict[tuple[str, ...], dict[tuple[str, ...], list[int]]] = {}
 
     @classmethod
     def of(cls, rows: ExampleRows, prompt: ToolDef, schema: "Schema | None") -> "Examples":
-        """Programs that differ only in their words or their model share the work."""
-        key = (*prompt.parameters, prompt.chat, prompt.json_response, schema)
-        if key not in rows.readings:
-            rows.readings[key] = examples = cls(rows, prompt, schema)
-            for warning in examples.warnings:
-                warn(masked(warning))
-        found: Examples = rows.readings[key]
-        return found
+        """Like the constructor, but the work is done once for all programs of one kind."""
+        if (examples := cls.if_read(rows, prompt, schema)) is None:
+            examples = rows.readings[_kind(prompt, schema)] = cls(rows, prompt, schema)
+        return examples
 
-    @property
-    def answers(self) -> list[str]:
-        return [known.answer for known in self._known]
+    @staticmethod
+    def if_read(rows: ExampleRows, prompt: ToolDef, schema: "Schema | None") -> "Examples | None":
+        return rows.readings.get(_kind(prompt, schema))
 
-    @property
-    def is_indexed(self) -> bool:
-        return "_index" in vars(self)
-
-    def build_index(self) -> None:
-        """Do the slow part of the first search ahead of it."""
-        _ = self._positions, self._spread, self._index
+    def take_warnings(self) -> list[str]:
+        """What was left out or lost. Only the first to ask is told."""
+        warnings, self._untold = self._untold, []
+        return warnings
 
     def shots(self, input: str, entry: Tool, options: Options) -> list[Example]:
         """The examples for a call of `entry` on `input`, the nearest last."""
@@ -99,32 +93,15 @@ class Examples:
         """The text of the nearest example's answer."""
         return next((known.answer for known in self._nearest(input, 1, leave_one_out)), None)
 
-    @cached_property
-    def _index(self) -> TextIndex:
-        return TextIndex(" ".join(_texts(known.values)) for known in self._known)
-
-    @cached_property
-    def _positions(self) -> dict[tuple[str, ...], list[int]]:
-        """The examples with each input."""
-        positions: dict[tuple[str, ...], list[int]] = {}
-        for position, known in enumerate(self._known):
-            positions.setdefault(self._key(known.values), []).append(position)
-        return positions
-
-    @cached_property
-    def _spread(self) -> list[int]:
-        """An order whose start covers all rows evenly, since rows are often sorted by answer."""
-        return sorted(range(len(self._known)), key=lambda at: at * _GOLDEN_RATIO % 1)
-
     def _nearest(self, input: str, number: int, leave_one_out: bool) -> list[_Known]:
         """The nearest first. If too few share anything with `input`, others make up the number."""
         values = self._values_in(input)
-        same = self._positions.get(self._key(values), [])
+        same = self._with_input(values)
         similar = self._index.nearest(" ".join(_texts(values)), number + len(same))
-        taken = {*same, *similar}
+        equal, taken = set(same), {*same, *similar}
         ranked = chain(
             () if leave_one_out else reversed(same),  # a later row may correct an earlier one
-            sorted(set(similar).difference(same), key=similar.index),
+            (position for position in similar if position not in equal),
             (position for position in self._spread if position not in taken),
         )
         return [self._known[position] for position in islice(ranked, number)]
@@ -137,11 +114,14 @@ class Examples:
         whole = next(iter(fields.values())) if len(fields) == 1 else fields or input
         return {self._names[0] if len(self._names) == 1 else INPUT: whole}
 
-    def _key(self, values: Mapping[str, Any]) -> tuple[str, ...]:
-        """Equal inputs stay equal on their way through a CSV file."""
-        cells = (values.get(name) for name in self._names)
-        texts = ("" if cell is None else input_text(cell) for cell in cells)
-        return tuple(_WHOLE_FLOAT.sub("", " ".join(text.split())) for text in texts)
+    def _with_input(self, values: Mapping[str, Any]) -> list[int]:
+        """The examples that have these `values`, whatever else they have."""
+        if (names := tuple(values)) not in self._by_input:
+            positions: dict[tuple[str, ...], list[int]] = {}
+            for position, known in enumerate(self._known):
+                positions.setdefault(_key(known.values, names), []).append(position)
+            self._by_input[names] = positions
+        return self._by_input[names].get(_key(values, names), [])
 
     def _like(self, input: str, known: _Known) -> str:
         """The example's input in the form of the real one: as plain text, or as fields in order."""
@@ -149,9 +129,10 @@ class Examples:
         if not fields and (len(values) == 1 or INPUT in values):
             return input_text(values.get(INPUT, next(iter(values.values()))))
         shared = select(values, fields)
-        if not (shared or self._prompt.parameters) and len(fields) == len(values) == 1:
-            shared = dict(zip(fields, values.values(), strict=True))
-        return input_text(shared or values)
+        if shared or self._prompt.parameters or len(values) > 1:
+            return input_text(shared or values)
+        [value] = values.values()
+        return input_text(dict.fromkeys(fields, value) if len(fields) == 1 else value)
 
     def _as_written(self, answer: str) -> str:
         """With the defaults and the order of the schema, unless its validators change values."""
@@ -166,16 +147,17 @@ class Examples:
         """It is `None` for a row that is left blank."""
         inputs, answer = self._columns.inputs, self._columns.answer_in(row)
         values = {name: row.cells[column] for name, column in inputs.items() if column in row.cells}
-        if self._rows.are_pairs:
-            values = self._values_of_pair(row)
+        if self._rows.are_pairs or ([*values] == [INPUT] and not self._prompt.parameters):
+            values = self._named(values[INPUT], row)
         is_null = self._rows.are_pairs and self._type and "null" in self._type.names
         if all(map(is_blank, values.values())) or (answer is None and not is_null):
             return None
         files = tuple(path for column in inputs.values() for path in row.files.get(column, ()))
         return _Known(values, files, self._answer_text(answer, row))
 
-    def _values_of_pair(self, row: ExampleRow) -> dict[str, Any]:
-        input, names = row.cells[INPUT], input_names(self._prompt)
+    def _named(self, input: Any, row: ExampleRow) -> dict[str, Any]:
+        """An `input` that was given as one value, by the names that the program has for it."""
+        names = input_names(self._prompt)
         fields = input if isinstance(input, dict) else {}
         if values := select(fields, names) if self._prompt.parameters else fields:
             return values
@@ -219,6 +201,17 @@ class Examples:
         for row in self._rows.rows:
             for column in row.warnings.keys() & self._columns.inputs.values():
                 yield from row.warnings[column]
+
+
+def _kind(prompt: ToolDef, schema: "Schema | None") -> Hashable:
+    """All of a program that decides how it reads examples."""
+    return tuple(prompt.parameters), prompt.chat, prompt.json_response, schema
+
+
+def _key(values: Mapping[str, Any], names: Sequence[str]) -> tuple[str, ...]:
+    """Equal inputs stay equal on their way through a CSV file."""
+    texts = ("" if values.get(name) is None else input_text(values[name]) for name in names)
+    return tuple(" ".join(text.split()).removesuffix(".0") for text in texts)
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -139,7 +139,8 @@ def _delimiter(text: str) -> str:
     found = [delimiter for delimiter in _DELIMITERS if delimiter in unquoted]
     if len(found) > 1:
         choices = " and ".join(map(repr, found))
-        raise _BadLine(number, f"The header has {choices}. Choose one with --delimiter.")
+        advice = "Choose one with --delimiter, or put the columns' names in quotes."
+        raise _BadLine(number, f"The header has {choices}. {advice}")
     return found[0] if found else ","
 
 

@@ -95,6 +95,10 @@ class Session:
         """The options of a run by itself. The secrets in them are masked from now on."""
         return self._alone(Given(self.defaults, given))
 
+    def read_options(self, given: Mapping[str, Any]) -> Options:
+        """Like `options`, with the files and figures in them read as for a run."""
+        return self._read(Given(self.defaults, given))
+
     @starts_runs
     def start(self, task: Task, given: Mapping[str, Any], label: object = "") -> Run:
         return Run(self, task, self.prepare(given), label)

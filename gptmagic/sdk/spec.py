@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from gptmagic.engine.program import KnownTools, starting_point
-from gptmagic.errors import OptionError
+from gptmagic.errors import OptionError, warn
 from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.parser import parse
@@ -14,6 +14,7 @@ from gptmagic.language.sources import InlineSource
 from gptmagic.options import combine
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.each_row import EachRow, Group
+from gptmagic.sdk.estimate import Estimate, estimate_group
 from gptmagic.sdk.example_rows import ExampleRows
 from gptmagic.sdk.examples import Examples
 from gptmagic.sdk.inputs import ParameterValues, Rows
@@ -52,10 +53,14 @@ class AgentSpec:
             raise OptionError(f"An agent takes no {per_call}. Give its input when you call it.")
         return replace(self, name=name, schema=schema, options=combine(self.options, options))
 
-    def examples(self, first: ToolDef) -> Examples | None:
-        """Its examples, checked, where `first` is its `first_tool`."""
-        rows = self.options.get("examples")
-        return Examples.of(rows, first, self.schema) if rows else None
+    def check_examples(self, first: ToolDef) -> None:
+        """Refuse those that do not fit, and warn of those left out. `first` is its `first_tool`."""
+        if rows := self.options.get("examples"):
+            for warning in Examples.of(rows, first, self.schema).take_warnings():
+                warn(warning)
+
+    def estimate(self, session: Session, rows: Rows) -> Estimate:
+        return estimate_group(session, self.group(session, rows))
 
     def nearest_answers(self, session: Session, rows: Rows) -> list[object]:
         """For each row, the nearest example's answer as a typed value. No model is asked.
@@ -66,7 +71,7 @@ class AgentSpec:
         entry = session.wait_for(group.turn.load(options))
         if not (examples := group.turn.examples(options)):
             return [None] * len(rows.items)
-        inputs = (input.with_files(entry, options).text for input in group.inputs(entry, ""))
+        inputs = (input.text for input in group.inputs(entry, ""))
         found = (examples.nearest_answer(text, leave_one_out=True) for text in inputs)
         return [None if answer is None else group.turn.value(answer) for answer in found]
 

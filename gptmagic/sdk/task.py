@@ -153,7 +153,8 @@ class Turn(Task):
             run_context.spans.name_agent(self.name)
         entry = await self.load(run_context.options)
         note_files(run_context, entry)
-        examples = await self.load_examples(run_context.options)
+        if examples := await self.load_examples(run_context.options):
+            run_context.notices += examples.take_warnings()
         if self.frame and self.only_reopens:
             return Outcome(self.frame.last_said, self.frame)
         if run_context.options.vars and not any(map(_runs_python, entry.reachable())):
@@ -162,7 +163,7 @@ class Turn(Task):
         if (workspace := run_context.workspace).is_known:
             input, self.frame = workspace.relocate((input, self.frame))
         run_context.journal.record(run_context.entry, input=input, frame=self.frame)
-        call, outcome = await self._converse(run_context, entry, input, examples)
+        call, outcome = await self._converse(run_context, entry, input)
         try:
             if self.is_typed or (self.definition.json_response and not self.schema):
                 self.value(outcome.text)
@@ -190,11 +191,24 @@ class Turn(Task):
         return Examples.of(options.examples, self.definition, self.schema)
 
     async def load_examples(self, options: Options) -> Examples | None:
-        """Like `examples`, and ready to be searched. Other runs go on while they are indexed."""
-        examples = self.examples(options)
-        if examples and options.shots and not examples.is_indexed:
-            await asyncio.to_thread(examples.build_index)
-        return examples if options.shots else None
+        """Like `examples`, but other runs go on while many are checked and indexed."""
+        if options.examples and not Examples.if_read(
+            options.examples, self.definition, self.schema
+        ):
+            return await asyncio.to_thread(self.examples, options)
+        return self.examples(options)
+
+    def shots(self, message: str, options: Options) -> list[Example]:
+        """The examples for `message`, which is as it was given, without its files."""
+        assert self.entry
+        examples = self.examples(options) if options.shots else None
+        return examples.shots(message, self.entry, options) if examples else []
+
+    def first_message(self, input: Input, options: Options) -> tuple[str, list[Example]]:
+        """The text and the examples that a run would start with, for those who run nothing."""
+        assert self.entry
+        text = input.with_files(self.entry, options).text
+        return attach(text, options.attach), self.shots(input.text, options)
 
     def value(self, answer: str) -> object:
         if self.schema:
@@ -225,17 +239,16 @@ class Turn(Task):
         return replace(self, known_tools=now, entry=self.entry if is_same else None)
 
     async def _converse(
-        self, run_context: RunContext, entry: Tool, input: str, examples: Examples | None
+        self, run_context: RunContext, entry: Tool, input: str
     ) -> tuple[Call, Outcome]:
         """Send `input` and the opening's later messages. Give the last turn's call and outcome."""
         opening, self.later_messages = self.opening or Input(), ()
         if opening.case:
             run_context.stand_in = StandIn(opening.case)
-
-        def shots(text: str) -> list[Example]:
-            return examples.shots(text, entry, run_context.options) if examples else []
-
-        call = first_call(run_context, entry, input, self.frame, self.schema, None, shots(input))
+        options = run_context.options
+        is_opening = opening.text and not (self.frame or options.input)
+        shots = self.shots(opening.text if is_opening else input, options)
+        call = first_call(run_context, entry, input, self.frame, self.schema, examples=shots)
         outcome = await call.run()
         for taken, message in enumerate(opening.later, 1):
             if not outcome.frame:
@@ -249,9 +262,8 @@ class Turn(Task):
             if opening.case and run_context.stand_in:
                 run_context.stand_in.turn += 1
             self.later_messages += (text := message.deliver(run_context, entry),)
-            call = first_call(
-                run_context, entry, text, outcome.frame, self.schema, call, shots(text)
-            )
+            shots = self.shots(message.text, options)
+            call = first_call(run_context, entry, text, outcome.frame, self.schema, call, shots)
             outcome = await call.run()
         return call, outcome
 

@@ -39,6 +39,10 @@ def summary(call: CallRecord, exchange: Exchange, span: Span | None = None) -> s
         facts += spent(reply.usage)
     if reply and reply.cached:
         facts.append("cached")
+    if exchange.shots:
+        facts.append(count(exchange.shots, "example"))
+    if exchange.vote:
+        facts.append(f"vote {exchange.vote + 1}")
     unanswered = call.state if call.has_ended else CallState.RUNNING
     state = CallState.FINISHED if reply else unanswered
     title = element("b", f"Request {exchange.number}", "gm-request")
@@ -56,7 +60,7 @@ def gist(exchange: Exchange) -> str:
 def sections(call: CallRecord, exchange: Exchange) -> list[str]:
     request = outline(exchange.request)
     earlier = outline(call.exchanges[exchange.number - 2].request if exchange.number > 1 else {})
-    found = [_shares(request), *_changes(request, earlier)]
+    found = [_shares(request), *_changes(request, earlier, exchange.shots)]
     if reply := exchange.reply:
         if reply.reasoning and not call.speaks:
             found.append(fold("Reasoning", text_block(reply.reasoning)))
@@ -97,11 +101,11 @@ def _shares(request: Outline) -> str:
     return element("div", element("div", "".join(bar)) + legend, "gm-shares")
 
 
-def _changes(request: Outline, earlier: Outline) -> Iterator[str]:
+def _changes(request: Outline, earlier: Outline, shots: int) -> Iterator[str]:
     if earlier.messages:
         yield from _messages(request.messages, earlier.messages)
     else:
-        yield from _first_messages(request.messages)
+        yield from _first_messages(request.messages, shots)
     if request.tools != earlier.tools:
         yield from map(_tool, request.tools) if request.tools else [note("No tools.")]
     elif request.tools:
@@ -110,15 +114,18 @@ def _changes(request: Outline, earlier: Outline) -> Iterator[str]:
         yield labelled("Settings", _json(request.settings))
 
 
-def _first_messages(messages: list[Json]) -> Iterator[str]:
+def _first_messages(messages: list[Json], shots: int) -> Iterator[str]:
     """A call that starts with replies goes on with a chat, whose earlier turns showed them."""
     roles = list(map(role, messages))
     end = max((n + 1 for n, role in enumerate(roles) if role == "assistant"), default=0)
-    start = int(roles[:1] == ["system"])
-    if end:
-        yield from map(_message, messages[:start])
-        yield note(f"{count(end - start, 'message')} of earlier turns.")
-    yield from map(_message, messages[end:])
+    start = int(roles[:1] in (["system"], ["developer"]))
+    history = min(start + 2 * shots, max(end, start))
+    yield from map(_message, messages[:start])
+    for at, message in enumerate(messages[start:history]):
+        yield _message(message, f"Example {at // 2 + 1}")
+    if end > history:
+        yield note(f"{count(end - history, 'message')} of earlier turns.")
+    yield from map(_message, messages[max(end, history) :])
 
 
 def _messages(messages: list[Json], earlier: list[Json]) -> Iterator[str]:
@@ -132,8 +139,8 @@ def _messages(messages: list[Json], earlier: list[Json]) -> Iterator[str]:
             yield from (_message(messages[index]) for index in indexes)
 
 
-def _message(message: Json) -> str:
-    label = " · ".join(filter(None, [role(message), answered_call(message)]))
+def _message(message: Json, title: str = "") -> str:
+    label = " · ".join(filter(None, [title, role(message), answered_call(message)]))
     return labelled(label, "".join(map(_piece, pieces(message))) or note("Empty."))
 
 

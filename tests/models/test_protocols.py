@@ -84,6 +84,17 @@ def test_the_cache_gives_the_same_run_and_the_view_shows_its_requests(client, ve
 
 
 @under_each_protocol
+def test_examples_are_earlier_turns_of_each_round(client, vendors, model):
+    vendors.replies = [ASKS, Says("At noon.")]
+    examples = [(f"Oslo\n{PICTURE.url}", "At dawn.")]
+    assert client.evaluate(TIDE, input="Bergen", examples=examples, model=model).text()
+    for request in vendors.requests:
+        _, asked, answered, real, *_ = outline(request).messages
+        assert list(pieces(asked)) == [Text("Oslo"), PICTURE]
+        assert [*pieces(answered), *pieces(real)] == [Text("At dawn."), Text("Bergen")]
+
+
+@under_each_protocol
 def test_a_chat_moves_on_and_only_the_signer_gets_its_signature(client, vendors, model):
     vendors.replies = [ASKS, Says("At noon.")]
     first = client.evaluate(f"Chat: true\n{TIDE}", input="Hello", model=model)
