@@ -69,7 +69,8 @@ QUICK_TESTS ?= views agentscript/test_parser.py sdk/test_batch.py sdk/test_task_
 	models/test_local_download.py::test_many_tasks_share_one_first_use_that_outlives_the_first_of_them \
 	sdk/test_attachments.py tools/functions tools/test_builtins.py tools/test_credentials.py \
 	tools/test_openapi_documents.py notebook/test_kernel.py::test_a_form_can_be_cancelled[7]
-EXTRAS_TESTS ?= models/test_protocols.py notebook/browser/test_highlighting.py \
+EXTRAS_TESTS ?= evals/test_improving.py::test_the_teacher_draws_on_the_budget_and_its_failure_is_raised \
+	models/test_protocols.py notebook/browser/test_highlighting.py \
 	tools/test_sandbox.py::test_a_runaway_ends_its_step_alone \
 	tools/test_mcp.py::test_a_real_server_gives_tools_instructions_text_images_and_errors \
 	cli/test_record.py::test_it_asks_afresh_saves_outputs_and_prunes_only_entries
@@ -83,7 +84,7 @@ test-colab: model
 test-lowest: model
 	$(call environment,lowest,3.11,local keyring,$(BOUNDS) core local keyring)
 	$(VENV)-lowest/$(PYTEST) $(QUICK_TESTS:%=tests/%)
-	$(call environment,lowest-extras,3.11,providers mcp lab sandbox,$(BOUNDS) providers mcp lab sandbox)
+	$(call environment,lowest-extras,3.11,providers mcp lab sandbox improve,$(BOUNDS) providers mcp lab sandbox improve)
 	$(VENV)-lowest-extras/$(PYTEST) $(EXTRAS_TESTS:%=tests/%)
 
 test-hub: model

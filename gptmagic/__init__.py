@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from gptmagic.engine.events import RunEventType, RunState
     from gptmagic.errors import GPTScriptError, GPTScriptWarning, Retry
     from gptmagic.evals.compare import compare
+    from gptmagic.evals.improving.improve import improve
+    from gptmagic.evals.improving.improvement import Improvement
     from gptmagic.evals.report import Report
     from gptmagic.evals.saved import load_run
     from gptmagic.language.document import ToolDef
@@ -30,6 +32,7 @@ __all__ = [
     "GPTScript",
     "GPTScriptError",
     "GPTScriptWarning",
+    "Improvement",
     "Report",
     "Retry",
     "Run",
@@ -38,6 +41,7 @@ __all__ = [
     "ToolDef",
     "compare",
     "has_sandbox",
+    "improve",
     "load_ipython_extension",
     "load_run",
     "setup",
@@ -51,6 +55,7 @@ _HOMES = {
     "GPTScript": "sdk.client",
     "GPTScriptError": "errors",
     "GPTScriptWarning": "errors",
+    "Improvement": "evals.improving.improvement",
     "Retry": "errors",
     "Report": "evals.report",
     "Run": "sdk.run",
@@ -59,6 +64,7 @@ _HOMES = {
     "ToolDef": "language.document",
     "compare": "evals.compare",
     "has_sandbox": "runtime.confinement",
+    "improve": "evals.improving.improve",
     "load_run": "evals.saved",
     "setup": "sdk.task_runner",
     "tool": "tools.functions",

@@ -55,6 +55,11 @@ class Budget:
         self._record(reply.usage)
         return reply
 
+    @property
+    def refusal(self) -> str:
+        """Why a request has been refused for want of tokens or money, if one has."""
+        return next((account.refusal for account in self._accounts if account.refusal), "")
+
     def has_raised(self, error: Exception | None) -> bool:
         """Whether `error` says that this budget, and no row's own, is spent."""
         return isinstance(error, LimitError) and any(

@@ -35,7 +35,8 @@ def with_baseline(today: Findings, earlier: Findings) -> Findings:
         notes.append(f"Left out of the baseline, as they are not here: {count(gone, 'row')}.")
     notes += (f"The baseline has no score {m.name!r}." for m in today.measures if m not in shared)
     known = {m.name: Labels(today.rows, c) if (c := m.label_column) else None for m in shared}
-    variants = [_moved(v, positions, known) for v in earlier.variants if not v.is_baseline]
+    own = (v for v in earlier.variants if not (v.is_baseline or v.is_reference))
+    variants = [_moved(variant, positions, known) for variant in own]
     return replace(today, variants=variants, notes=notes)
 
 

@@ -99,7 +99,7 @@ def experiment_of(
     groups = {name: spec.group(session, Rows.of(())) for name, spec in specs.items()}
     labelled, criteria = _what_to_score(groups, rows, design)
     repeat = _checked_repeat(design.repeat)
-    candidates = _candidates(groups, _checked_models(design.models), labelled, repeat, options)
+    candidates = candidates_of(groups, _checked_models(design.models), labelled, repeat, options)
     # A judge keeps its own model, but caches, asks and pays as the agents do.
     shared = _first_given([candidate.group.options for candidate in candidates], _FOR_A_JUDGE)
     criteria = [_with_judge(session, criterion, shared) for criterion in criteria]
@@ -111,7 +111,7 @@ def experiment_of(
 
 
 def start(session: Session, experiment: Experiment) -> Report:
-    whole = _of_the_whole(session, [each.group.options for each in experiment.candidates])
+    whole = options_of_the_whole(session, [each.group.options for each in experiment.candidates])
     return Report(session, Comparison(experiment), session.prepare(whole), "compare")
 
 
@@ -180,7 +180,7 @@ def _checked_models(models: str | Iterable[str] | None) -> list[str]:
     return names
 
 
-def _candidates(
+def candidates_of(
     groups: Mapping[str, Group],
     models: Sequence[str],
     rows: Labelled,
@@ -214,7 +214,7 @@ def _repeated(rows: Rows, repeat: int, variant: str) -> Rows:
     return Rows(items, labels, beside=[fields for fields in rows.beside for _ in range(repeat)])
 
 
-def _of_the_whole(session: Session, own: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def options_of_the_whole(session: Session, own: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The options that cannot differ between variants. Of their limits, the lowest holds."""
     shared = _first_given(own, _SHARED)
     resolved = [session.options(options) for options in own]

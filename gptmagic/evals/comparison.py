@@ -34,6 +34,7 @@ class Candidate:
     agent: str
     model: str  # empty where the agent keeps its own
     group: Group
+    is_reference: bool = False
 
 
 @dataclass(frozen=True)
@@ -191,7 +192,9 @@ class Comparison(Measuring):
 def _variant(candidate: Candidate, trials: Sequence[Trial]) -> Variant:
     events = (event for trial in trials for event in trial.open_run().events())
     model = candidate.model or next((e.model for e in events if isinstance(e, CallChat)), "")
-    return Variant(candidate.name, candidate.agent, model, trials)
+    return Variant(
+        candidate.name, candidate.agent, model, trials, is_reference=candidate.is_reference
+    )
 
 
 def _expense(run: Run) -> Expense:

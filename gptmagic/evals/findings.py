@@ -122,13 +122,17 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    """One agent on one model, with its `trials` by row and then by repeat."""
+    """One agent on one model, with its `trials` by row and then by repeat.
+
+    One that `is_reference` asks no model. Its score only shows what the others are worth.
+    """
 
     name: str
     agent: str
     model: str
     trials: Sequence[Trial]
     is_baseline: bool = False
+    is_reference: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from gptmagic.engine.journal import digest
 from gptmagic.errors import OptionError
@@ -20,6 +20,7 @@ from gptmagic.sdk.summary import named_rows
 from gptmagic.tools.functions.pictures import data_url
 from gptmagic.wording import count, one_line, suggestion
 
+T = TypeVar("T")
 CASE_ANSWER = "answer"  # the column that a test case's answer counts as
 _NUMBER_OF_A_TWIN = re.compile(r"\.\d+$")
 _TUPLE_INDEX = "Index"  # what `itertuples` calls an index of any name
@@ -70,6 +71,17 @@ class Labelled:
     def of_cases(cls, rows: Rows) -> "Labelled":
         cases = [case for case in rows.items if isinstance(case, Case)]
         return cls(rows, [c.as_row() for c in cases], [{CASE_ANSWER: c.answer} for c in cases])
+
+    def at(self, positions: Sequence[int]) -> "Labelled":
+        """Only the rows at these `positions`."""
+
+        def taken(values: Sequence[T]) -> list[T]:
+            return [values[at] for at in positions] if values else []
+
+        shown = Rows(
+            taken(self.shown.items), taken(self.shown.labels), None, taken(self.shown.beside)
+        )
+        return Labelled(shown, taken(self.whole), taken(self.expected), self.hidden)
 
     def scored_rows(self) -> list[ScoredRow]:
         shown = self.shown

@@ -70,7 +70,7 @@ class Report(Batch):
         findings = self.findings
         has_baseline = any(variant.is_baseline for variant in findings.variants)
         check_required(score, no_worse=no_worse, has_baseline=has_baseline)
-        today = [result for result in self.results if not result.variant.is_baseline]
+        today = [r for r in self.results if not (r.variant.is_baseline or r.variant.is_reference)]
         lines = [line for result in today for line in _shortfalls(result, score)]
         if no_worse:
             pairs = [pair for pair in self.pairs if pair.has_baseline]
@@ -94,7 +94,8 @@ class Report(Batch):
 
     @cached_property
     def pairs(self) -> Sequence[Difference]:
-        by_measure = ([r for r in self.results if r.measure is m] for m in self.findings.measures)
+        tested = [result for result in self.results if not result.variant.is_reference]
+        by_measure = ([r for r in tested if r.measure is m] for m in self.findings.measures)
         return [pair for results in by_measure for pair in differences(results)]
 
     @cached_property
@@ -102,7 +103,11 @@ class Report(Batch):
         """All pairs or, of many, those with the baseline or with a measure's best variant."""
         if len(self.pairs) <= _MOST_PAIRS:
             return self.pairs
-        today = (r for r in self.results if r.rows and not r.variant.is_baseline)
+        today = (
+            r
+            for r in self.results
+            if r.rows and not (r.variant.is_baseline or r.variant.is_reference)
+        )
         ranked = sorted(today, key=lambda result: -result.score.mean)
         best = {result.measure: result for result in reversed(ranked)}
         return [

@@ -36,6 +36,7 @@ class _Variant:
     model: str
     is_baseline: bool
     trials: int
+    is_reference: bool = False
 
 
 @dataclass
@@ -110,7 +111,8 @@ def parse_findings(text: str) -> Findings:
 
 def _lines(findings: Findings) -> Iterator[Json]:
     variants = [
-        _Variant(v.name, v.agent, v.model, v.is_baseline, len(v.trials)) for v in findings.variants
+        _Variant(v.name, v.agent, v.model, v.is_baseline, len(v.trials), v.is_reference)
+        for v in findings.variants
     ]
     header = _Header(
         list(findings.measures),
@@ -144,7 +146,11 @@ def _findings(header: _Header, lines: Iterator[object]) -> Findings:
     variants = []
     for saved in header.variants:
         trials = [_trial(from_json(_Trial, next(lines)), rows) for _ in range(saved.trials)]
-        variants.append(Variant(saved.name, saved.agent, saved.model, trials, saved.is_baseline))
+        variants.append(
+            Variant(
+                saved.name, saved.agent, saved.model, trials, saved.is_baseline, saved.is_reference
+            )
+        )
     return Findings(
         header.measures, rows, header.repeat, variants, header.judging, header.notes, header.error
     )

@@ -20,6 +20,7 @@ from gptmagic.notebook.frontend import Frontend
 from gptmagic.notebook.kernel import handling_events
 from gptmagic.notebook.variables import look_up, object_options
 from gptmagic.options import Logins, approvals
+from gptmagic.runtime.terminal import is_in_a_kernel
 from gptmagic.sdk.answering import Answers
 from gptmagic.sdk.flags import run_options
 from gptmagic.sdk.run import Run
@@ -62,6 +63,10 @@ class NotebookSession(Session):
     @property
     def known_tools(self) -> KnownTools:
         return KnownTools(self.definitions.tools, self.shell.user_ns)
+
+    @property
+    def draws_progress(self) -> bool:
+        return is_in_a_kernel()
 
     @property
     def defaults(self) -> dict[str, Any]:

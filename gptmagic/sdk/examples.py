@@ -5,6 +5,7 @@ import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from statistics import mode
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gptmagic.engine.examples import Example
@@ -88,6 +89,9 @@ class Examples:
             check_sizes(text, options)
             shots.append(Example(text, self._as_written(known.answer)))
         return shots[::-1]
+
+    def commonest_answer(self) -> str:
+        return mode(known.answer for known in self._known)
 
     def nearest_answer(self, input: str, *, leave_one_out: bool = False) -> str | None:
         """The text of the nearest example's answer."""

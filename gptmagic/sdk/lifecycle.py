@@ -38,7 +38,7 @@ class Lifecycle:
         self.log = EventLog(context.user_thread, self.abort, self._handler_failed)
         self.file = _file_to_keep(context, self.stop)
         self.files_left: Changes | None = None
-        self._stop_reason: GPTScriptError | None = None
+        self.stop_reason: GPTScriptError | None = None
         self._working: asyncio.Task[Any] | None = None
         self._running: set[Lifecycle] = set()
         context.publish = self._publish
@@ -58,7 +58,7 @@ class Lifecycle:
     async def drive(self, refusal: GPTScriptError | None = None) -> None:
         """Run it to its end, as a part of its parent's work. With a `refusal` it fails at once."""
         if refusal:
-            self._stop_reason = refusal
+            self.stop_reason = refusal
             await self._execute()
             return
         # With a task of its own it can be stopped alone, and a cached one lets others run.
@@ -66,15 +66,15 @@ class Lifecycle:
             await asyncio.create_task(self._execute())
         finally:
             if not self.log.has_ended():  # its task was cancelled before it began
-                self._stop_reason = self._stop_reason or AbortError("The run was stopped.")
+                self.stop_reason = self.stop_reason or AbortError("The run was stopped.")
                 await self._execute()
         if (caller := asyncio.current_task()) and caller.cancelling():
             raise asyncio.CancelledError  # the run has ended on it, and did not pass it on
 
     def stop(self, reason: GPTScriptError) -> None:
-        if self._stop_reason or self.log.has_ended() or self.context.user_thread.is_inherited:
+        if self.stop_reason or self.log.has_ended() or self.context.user_thread.is_inherited:
             return
-        self._stop_reason = reason
+        self.stop_reason = reason
         if self.context.is_driven:  # stopping the inbox would stop the parent too
             engine_loop().call_soon_threadsafe(lambda: self._working and self._working.cancel())
         else:
@@ -104,14 +104,14 @@ class Lifecycle:
         context, self.state = self.context, RunState.RUNNING
         try:
             self._restore_workspace()
-            if self._stop_reason:
-                raise self._stop_reason
+            if self.stop_reason:
+                raise self.stop_reason
             self._working, work = asyncio.current_task(), self._work()
             self.outcome = await (
                 work if context.is_driven else context.user_thread.until_stopped(work)
             )
         except (Exception, asyncio.CancelledError) as error:
-            self.error = context.secrets.hide_in_error(self._stop_reason or _explained(error))
+            self.error = context.secrets.hide_in_error(self.stop_reason or _explained(error))
             self.outcome = Outcome("", self.task.frame)
         self._working = None
         self._finish()

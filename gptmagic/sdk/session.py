@@ -87,6 +87,11 @@ class Session:
         return KnownTools()
 
     @property
+    def draws_progress(self) -> bool:
+        """Whether a run that it watches has a view, so that no lines need tell of its progress."""
+        return False
+
+    @property
     def defaults(self) -> dict[str, Any]:
         """The options of a run that neither sets them nor has a parent to take them from."""
         return {"confirm": approvals(), "prompt": True}

@@ -28,7 +28,7 @@ def comparison(parent: Trace, fork: Trace) -> str:
     old, new = list(_lines(parent.roots)), list(_lines(fork.roots))
     pairs = zip(old, new, strict=False)
     shared = sum(1 for _ in takewhile(lambda pair: pair[0][:2] == pair[1][:2], pairs))
-    before, after = _answers(answer(parent), answer(fork))
+    before, after = marked_differences(answer(parent), answer(fork))
     heading = note(f"They share {count(shared, 'step')}, and then:" if shared else "")
     if shared == len(old) == len(new):
         heading = note("Every step is the same.")
@@ -73,7 +73,7 @@ def answer(trace: Trace) -> str:
     return f"✗ {error}" if error else trace.answer or "(empty)"
 
 
-def _answers(before: str, after: str) -> tuple[str, str]:
+def marked_differences(before: str, after: str) -> tuple[str, str]:
     """Both texts, with the words marked that the other lacks."""
     old, new = (re.findall(r"\w+|\s+|.", text) for text in (before, after))
     if max(len(old), len(new)) > _MOST_WORDS_COMPARED:

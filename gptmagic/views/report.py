@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -38,14 +39,15 @@ def render(report: Report, trace_of: TraceOf, *, repeatable: bool) -> tuple[str,
     if repeatable:
         problems = list(map(Scrubber(), problems))
     closing = _closing(report, repeatable)
+    agents = [variant for variant in report.findings.variants if not variant.is_reference]
     parts = [
         _scores(report.results, repeatable),
         note(closing),
         *map(_difference, pairs),
         note(report.other_pairs),
         element("p", escape("\n".join(problems)), "gm-callout"),
-        _Grid(report.findings, trace_of).html(),
-        confusion.matrices(report.results),
+        _Grid(replace(report.findings, variants=agents), trace_of).html(),
+        confusion.matrices([result for result in report.results if result.variant in agents]),
     ]
     lines = [f"{result}: {', '.join(_totals(result, repeatable))}." for result in report.results]
     lines += [*(f"{pair.verdict} {pair.evidence}" for pair in pairs), *problems, closing]

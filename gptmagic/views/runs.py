@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 from gptmagic.engine.events import CallChat, CallState
 from gptmagic.errors import AbortError
+from gptmagic.evals.improving.improvement import Improvement
 from gptmagic.evals.report import Report
 from gptmagic.models.messages import Reply
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.summary import summary
-from gptmagic.views import report
+from gptmagic.views import improvement, report
 from gptmagic.views.blocks import fold, note
 from gptmagic.views.calls import SIGNS
 from gptmagic.views.markup import element, escape
@@ -67,6 +68,10 @@ def turn_view(run: Run, *, repeatable: bool = False) -> TurnView:
 
 def render(run: Run, *, repeatable: bool) -> tuple[str, str]:
     """A run or a batch, as HTML and as text."""
+    if isinstance(run, Improvement) and run.done:
+        tested = render(run.report, repeatable=repeatable)[0] if run.report else ""
+        closing = _footer(_replies(run), repeatable)
+        return improvement.render(run, tested, closing), _lines(str(run), closing)
     if isinstance(run, Report) and run.done:
         return report.render(run, _Traces(repeatable, _MOST_IN_A_REPORT), repeatable=repeatable)
     if isinstance(run, Batch):
@@ -93,8 +98,8 @@ class CallTable:
         """As HTML and as text. A run that is still going is left out from now on."""
         self.runs = [run for run in self.runs if run.done]
         self._drop_surplus()
-        calls = [run for run in self.runs if not isinstance(run, Batch)]
-        whole = [run for run in self.runs if isinstance(run, Batch) or calls == [run]]
+        calls = [run for run in self.runs if not isinstance(run, Batch | Improvement)]
+        whole = [run for run in self.runs if run not in calls or calls == [run]]
         parts = [render(run, repeatable=repeatable) for run in whole]
         if len(calls) > 1 or self._dropped:
             parts.append(self._render_calls(calls if len(calls) > 1 else [], repeatable))

@@ -7,7 +7,9 @@ from contextvars import copy_context
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from gptmagic.evals.improving.improvement import Improvement
 from gptmagic.notebook.kernel import Kernel
+from gptmagic.notebook.widget.improving import LiveImprovement
 from gptmagic.notebook.widget.live import LiveRun, LiveTurn, ends_at_once
 from gptmagic.notebook.widget.output import CellOutput, Saved
 from gptmagic.runtime.interrupts import uninterrupted
@@ -124,6 +126,8 @@ class CallsView:
                 live: LiveRun
                 if isinstance(run, Batch):
                     live = LiveBatch(run, answers, surface, kernel)
+                elif isinstance(run, Improvement):
+                    live = LiveImprovement(run, answers, surface, kernel)
                 else:
                     live = LiveTurn(run, answers, surface, kernel, quiet=quiet)
                 self._running.append(live)
