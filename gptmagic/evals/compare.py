@@ -36,6 +36,7 @@ from gptmagic.sdk.each_row import Group
 from gptmagic.sdk.example_rows import ExampleRows
 from gptmagic.sdk.inputs import Rows
 from gptmagic.sdk.session import Session
+from gptmagic.sdk.sheet import read_sheet_rows
 from gptmagic.sdk.spec import AgentSpec
 
 _SHARED = ("quiet", "step", "force_sequential", "workspace", "resume", "save_state")
@@ -70,7 +71,7 @@ def compare(
 
     Args:
         agents: One agent, or several by name.
-        rows: A frame or a list, as for `Agent.each`, or the file that `Run.save_case` wrote.
+        rows: A frame or a list, as for `Agent.each`, a file of rows, or a file of test cases.
         expect: The column with the right answers, or several columns. No agent sees them.
         score: A function or an agent that takes any of `answer`, `expected`, `row` and `run`, and
             gives a bool or a number from 0 to 1, or a dict of several by name. Without one, an
@@ -120,9 +121,10 @@ def _what_to_score(
 ) -> tuple[Labelled, list[Criterion]]:
     columns = columns_of(design.expect)
     if isinstance(source, str | os.PathLike):
-        if columns:
-            raise OptionError("A file of test cases has its own answers. Leave out expect.")
-        return Labelled.of_cases(read_cases(source)), case_criteria(design.score)
+        name = os.fspath(source)
+        if not (columns or name.lower().endswith((".csv", ".tsv"))):
+            return Labelled.of_cases(read_cases(name)), case_criteria(design.score)
+        source = read_sheet_rows(name)
     rows, criteria = Rows.of(source, "rows"), criteria_of(columns, design.score)
     if not rows.items:
         raise OptionError("There are no rows to compare on.")

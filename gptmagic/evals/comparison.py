@@ -22,6 +22,7 @@ from gptmagic.evals.labelled import Labelled
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.each_row import EachRow, Group, Row
 from gptmagic.sdk.inputs import Input, uses
+from gptmagic.sdk.probabilities import confidence_of
 from gptmagic.sdk.run import Run
 from gptmagic.wording import count, one_line
 
@@ -132,9 +133,8 @@ class Comparison(Measuring):
         answer, error = (None, str(run.error)) if run.error else (run.answer, None)
         warnings = [w for w in run.tool_errors + run.notices if not (error and w.endswith(error))]
         row, repeat = self._position(at)
-        trial = Trial(
-            row, repeat, ending, answer, error, scores, warnings, _expense(run), lambda: run
-        )
+        facts = scores, warnings, _expense(run), confidence_of(run.lifecycle)
+        trial = Trial(row, repeat, ending, answer, error, *facts, lambda: run)
         return trial.unpaid() if at in self.kept else trial
 
     def _check(self, candidate: Candidate) -> None:

@@ -105,6 +105,7 @@ class Trial:
     scores: Mapping[str, Score]
     warnings: Sequence[str]
     expense: Expense
+    confidence: float | None
     open_run: Callable[[], Run] = field(repr=False)  # a saved run is read only when it is wanted
 
     @property

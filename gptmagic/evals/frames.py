@@ -9,7 +9,7 @@ from gptmagic.errors import OptionError
 from gptmagic.evals.confusion import Confusion
 from gptmagic.evals.findings import Findings
 from gptmagic.evals.results import Difference, Result
-from gptmagic.sdk.batch import data_frame
+from gptmagic.sdk.answer_frame import data_frame
 
 Line = Mapping[str, object]
 _DIFFERENCES = ("first", "second", "n", "difference", "low", "high", "p", "ahead", "behind")
@@ -91,6 +91,7 @@ def trials(findings: Findings) -> Any:
             | {"repeat": trial.repeat, "answer": trial.answer}
             | named("expected", {c: findings.rows[trial.row].expected.get(c) for c in columns})
             | named("score", _floats({m.name: trial.score(m).value for m in measures}))
+            | _floats({"confidence": trial.confidence})
             | {"error": trial.error}
             | named("score_error", {m.name: trial.score(m).error for m in measures})
             | _floats(vars(trial.expense))

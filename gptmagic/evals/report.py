@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from os import fspath
-from typing import Any
+from typing import Any, NoReturn
 
 from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.evals import frames
@@ -57,6 +57,9 @@ class Report(Batch):
     def to_frame(self) -> Any:
         """A pandas frame with a line for each of `runs`."""
         return frames.trials(self.findings)
+
+    def review(self, file: Location) -> NoReturn:
+        raise OptionError("A report's rows have their labels. Review a batch from agent.each.")
 
     def save(self, file: Location) -> None:
         """Write the report with its traces to `file`, for `load_run` and as a `baseline`."""

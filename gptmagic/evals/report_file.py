@@ -67,6 +67,7 @@ class _Trial:
     scores: dict[str, Score]
     warnings: list[str]
     expense: Expense
+    confidence: float | None
     steps: list[Json]
 
 

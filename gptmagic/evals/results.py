@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from statistics import fmean
 
 from gptmagic.evals import statistics
 from gptmagic.evals.baseline import SUFFIX
@@ -53,6 +54,23 @@ class Result:
     def confusion(self) -> Confusion | None:
         """`None` unless the answers are labels."""
         return Confusion.of(self.trials, self.findings.rows, self.measure)
+
+    def without_least_sure(self, share: float) -> tuple[float, float]:
+        """The score once that `share` of the runs is left out, and the least confidence kept.
+
+        Of runs that are equally sure, no one goes before another, so each counts in part.
+        """
+        scores = defaultdict[float, list[float]](list)
+        for trial in self.trials:
+            if (value := trial.score(self.measure).value) is not None:
+                scores[trial.confidence or 0.0].append(value)
+        kept = room = max(round((1 - share) * sum(map(len, scores.values()))), 1)
+        total = lowest = 0.0
+        for confidence in sorted(scores, reverse=True):
+            if taken := min(room, len(scores[confidence])):
+                total += taken * fmean(scores[confidence])
+                room, lowest = room - taken, confidence
+        return total / kept, lowest
 
     def named(self, rows: Iterable[int]) -> str:
         labels = [self.findings.rows[row].label for row in dict.fromkeys(rows)]

@@ -28,6 +28,7 @@ from gptmagic.sdk.answering import (
 )
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.follower import Follower
+from gptmagic.sdk.review import Review
 from gptmagic.sdk.run import Run
 from gptmagic.views import page
 from gptmagic.views.runs import render
@@ -55,6 +56,7 @@ class Frontend:
         self._calls: CallsView | None = None  # of the cell that is running
         self._busy_calls: list[CallsView] = []
         self._debuggers: dict[CellOutput, Debugger] = {}
+        self._tables: list[CellOutput] = []  # those of reviews
         self._shown_here: WeakSet[Run] = WeakSet()
         self._listening = ExitStack()
         self._lock = threading.RLock()
@@ -136,6 +138,21 @@ class Frontend:
         output = self._new_output()
         output.save(*render(run, repeatable=False))
         self._debug(output, [run])
+
+    def show_review(self, review: Review) -> None:
+        """Show the table of `review`, in place of any that this cell showed when it last ran."""
+        from gptmagic.notebook.widget.review import show_table
+        from gptmagic.views.review import as_lines
+
+        if not self._has_page:
+            self.display("", as_lines(review))
+            return
+        output = self._new_output()
+        for earlier in [table for table in self._tables if output.origin.reruns(table.origin)]:
+            self._tables.remove(earlier)
+            earlier.close()
+        show_table(review, output)
+        self._tables.append(output)
 
     def check_attended(self, options: Options) -> None:
         """Refuse to pause where nobody could go on."""

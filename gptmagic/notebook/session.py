@@ -22,6 +22,7 @@ from gptmagic.notebook.variables import look_up, object_options
 from gptmagic.options import Logins, approvals
 from gptmagic.sdk.answering import Answers
 from gptmagic.sdk.flags import run_options
+from gptmagic.sdk.review import Review
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.task import Task
@@ -98,6 +99,9 @@ class NotebookSession(Session):
         self._cell_settings[fork] = settings
         with owning(lambda: fork):
             self.frontend.show(self.cell_run(fork, settings))
+
+    def show_review(self, review: Review) -> None:
+        self.frontend.show_review(review)
 
     def run_cell(self, task: Task, given: Mapping[str, Any], settings: CellSettings) -> None:
         """Run `task` in the current cell, to its end."""

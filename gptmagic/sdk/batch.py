@@ -1,16 +1,19 @@
 """Many runs as one, as their user holds them."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from importlib import import_module
+from os import fspath
 from typing import Any, NamedTuple, Self
 
 from gptmagic.engine.run_context import RunContext
 from gptmagic.errors import (
     OptionError,
 )
+from gptmagic.options import Location
 from gptmagic.runtime.aborting import starts_runs, waits_for_run
+from gptmagic.sdk.answer_frame import answer_frame
 from gptmagic.sdk.each_row import EachRow
+from gptmagic.sdk.review import Decision, Review
 from gptmagic.sdk.run import Owner, Run
 from gptmagic.sdk.summary import summary
 from gptmagic.wording import count
@@ -32,6 +35,7 @@ class Batch(Run):
     ) -> None:
         self._task = task
         self._retry: Batch | None = None
+        self._review: Review | None = None
         task.prepare(session, context.options)
         super().__init__(session, task, context, label, parent)
 
@@ -39,7 +43,9 @@ class Batch(Run):
     @waits_for_run
     def answers(self) -> Any:
         """Wait for the answers: a list, or a Series on the rows' index. A failed row has `None`."""
-        return self.answer
+        if self._review is None:
+            return self.answer
+        return self._task.groups[0].rows.alike([each.answer for each in self._decisions()])
 
     @property
     @waits_for_run
@@ -86,6 +92,7 @@ class Batch(Run):
         new = self._session.prepare({**same_file, **options}, after=old)
         new.use_journal(latest._context.journal.retried(latest._context.entry))
         latest._retry = retry = type(self)(self._session, task, new, self.label)
+        retry._review = self._review
         return retry
 
     def wait_until_read(self) -> None:
@@ -93,21 +100,34 @@ class Batch(Run):
         self._log.wait(lambda: self._task.rows is not None or self.done)
 
     @waits_for_run
+    def review(self, file: Location) -> None:
+        """Show a table in which to accept or correct the answers, the least sure first.
+
+        Each decision goes to the CSV `file` at once. From now on, the decisions in that file
+        replace the model's in `answers` and `to_frame()`.
+        """
+        runs, task = self.runs, self._task
+        if task.rows is None:
+            raise self.error or OptionError("The batch has no rows to review.")
+        group, inputs = task.groups[0], [row.input for row in task.rows]
+        shared = {name.lower() for name in group.values.given}
+        self._review = Review(fspath(file), group.turn, runs, inputs, shared)
+        self._session.show_review(self._review)
+
+    @waits_for_run
     def to_frame(self) -> Any:
         """Wait for the end, and give a pandas frame with a line for each row, in order."""
-        runs = self.runs
-        index = self._task.groups[0].rows.index if runs else None
-        return _pandas().DataFrame(
-            {
-                "state": [str(run.state) for run in runs],
-                "answer": [None if run.error else run.answer for run in runs],
-                "error": [run.error and str(run.error) for run in runs],
-                "notices": [run.notices for run in runs],
-                "tool_errors": [run.tool_errors for run in runs],
-            },
-            index=[run.label for run in runs] if index is None else index,
-            dtype=object,
-        )
+        runs, group = self.runs, self._task.groups[0]
+        index = group.rows.index if runs else None
+        labels = [run.label for run in runs] if index is None else index
+        return answer_frame(runs, self._decisions(), group.turn.schema, labels)
+
+    def _decisions(self) -> list[Decision]:
+        decided = self._review.corrections.read()[0] if self._review else {}
+        return [
+            Decision.of(run, decided[at]) if at in decided else Decision.of(run)
+            for at, run in enumerate(self.runs)
+        ]
 
 
 class Progress(NamedTuple):
@@ -138,17 +158,3 @@ class _ByLabel(Mapping[Any, Run]):
 
     def __repr__(self) -> str:
         return f"<{count(len(self), 'row')} by label>"
-
-
-def data_frame(columns: Mapping[str, Sequence[object]], as_they_are: Collection[str] = ()) -> Any:
-    """A pandas frame. Pandas converts the values of no column that is named in `as_they_are`."""
-    pandas = _pandas()
-    kept = {name: pandas.Series(columns[name], dtype=object) for name in as_they_are}
-    return pandas.DataFrame({**columns, **kept})
-
-
-def _pandas() -> Any:
-    try:
-        return import_module("pandas")
-    except ImportError:
-        raise OptionError("A frame needs pandas. Install it, or read `runs`.") from None

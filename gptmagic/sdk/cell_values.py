@@ -89,7 +89,7 @@ class JsonType:
             yield schema
 
 
-def _choices(schema: Json) -> list[object]:
+def _choices(schema: Json) -> list[Any]:
     return [schema["const"]] if "const" in schema else list(schema.get("enum", ()))
 
 

@@ -14,7 +14,7 @@ from gptmagic.options import Options
 from gptmagic.runtime.tables import is_instance, is_table
 from gptmagic.runtime.values import fields_of_row
 from gptmagic.sdk.inputs import Rows, as_data
-from gptmagic.sdk.row_file import read_rows
+from gptmagic.sdk.sheet import read_sheet_rows
 from gptmagic.wording import one_line
 
 INPUT, ANSWER = "input", "answer"
@@ -52,7 +52,7 @@ class ExampleRows:
             return source
         if isinstance(source, str | os.PathLike):
             name = os.fspath(source)
-            records = read_rows(os.path.expanduser(name), None, options)  # noqa: PTH111
+            records = read_sheet_rows(os.path.expanduser(name), options)  # noqa: PTH111
             return cls(tuple(_row(n, record) for n, record in enumerate(records, 1)), origin=name)
         if isinstance(source, Mapping | bytes) or not (
             isinstance(source, Rows | Iterable) or is_table(source)

@@ -46,6 +46,14 @@ def read_rows(name: str, delimiter: str | None, options: Options | None = None) 
     return rows
 
 
+def delimiter_in(text: str) -> str:
+    """That of a CSV file, or a comma if its header is in doubt."""
+    try:
+        return _delimiter(text)
+    except _BadLine:
+        return ","
+
+
 def find_warnings(rows: list[Json]) -> Iterator[str]:
     """Spreadsheets have lines that are not data, but only their user can be sure of which."""
     first, *others = rows
@@ -91,9 +99,9 @@ def _refuse(constant: str) -> NoReturn:
 
 
 def _records(text: str, delimiter: str | None) -> Iterator[Json]:
-    if hint := _EXCEL_HINT.match(text):  # its line stays, so that the others keep their numbers
-        text, delimiter = text[hint.end() :], delimiter or hint[2]
-    lines = _lines(text, delimiter or _delimiter(text))
+    delimiter = delimiter or _delimiter(text)
+    # The hint's line stays, so that the others keep their numbers.
+    lines = _lines(_EXCEL_HINT.sub("", text, count=1), delimiter)
     first, header = next(lines, (1, []))
     _check_header(first, header)
     for number, cells in lines:
@@ -133,7 +141,9 @@ def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _delimiter(text: str) -> str:
-    """The one that the header has outside quotes."""
+    """The one that Excel's hint names, or that the header has outside quotes."""
+    if hint := _EXCEL_HINT.match(text):
+        return hint[2]
     number, header = next(((n, x) for n, x in enumerate(text.split("\n"), 1) if x.strip()), (1, ""))
     unquoted = "".join(header.split('"')[::2])
     found = [delimiter for delimiter in _DELIMITERS if delimiter in unquoted]

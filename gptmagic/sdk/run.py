@@ -48,6 +48,8 @@ class Owner(Protocol):
 
     def show_fork(self, fork: "Run") -> None: ...
 
+    def show_review(self, review: Any) -> None: ...
+
 
 class Run:
     """One run of a program, one turn of a chat, one call of an agent, or one row of a batch.

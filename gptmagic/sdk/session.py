@@ -40,6 +40,7 @@ from gptmagic.sdk.answering import Answers, answer_as_last_resort
 from gptmagic.sdk.attaching import attachment_urls, with_urls
 from gptmagic.sdk.example_rows import ExampleRows
 from gptmagic.sdk.lifecycle import Lifecycle
+from gptmagic.sdk.review import Review
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Task
 from gptmagic.tools.functions.output import CallOutput
@@ -159,6 +160,9 @@ class Session:
 
     def show_fork(self, fork: Run) -> None:
         self.watch(fork, {})
+
+    def show_review(self, review: Review) -> None:
+        """Only a notebook has a table to work in. Here, the file's decisions just apply."""
 
     def models(self, given: Mapping[str, Any]) -> Gateway:
         """A gateway for questions about models, outside any run."""

@@ -20,7 +20,7 @@ def bars(reply: Reply | None) -> str:
         for each in shown:
             fill = f'<span style="width:{each.probability:.0%}">{_blocks(each)}</span>'
             label = element("span", escape(_label(each)), "gm-choice")
-            share = element("small", escape(_percent(each.probability)))
+            share = element("small", escape(percent(each.probability)))
             rows.append(f"{label} {element('span', fill, 'gm-chance')} {share}")
         rows.append(element("small", escape(rest)))
     return element("div", "".join(element("div", row) for row in rows), "gm-chances")
@@ -30,7 +30,7 @@ def lines(reply: Reply | None) -> Iterator[str]:
     for field, shown, rest in _groups(reply):
         for each in shown:
             name = f"{field}: " if field else ""
-            yield f"{_blocks(each)} {_percent(each.probability):>4} {name}{_label(each)}"
+            yield f"{_blocks(each)} {percent(each.probability):>4} {name}{_label(each)}"
         if rest:
             yield rest
 
@@ -39,7 +39,7 @@ def _groups(reply: Reply | None) -> Iterator[tuple[str, list[Probability], str]]
     """Each field's name, its likeliest choices, and a few words on the others."""
     for field, listed in by_field(reply.probabilities if reply else ()).items():
         shown, others = listed[:_MOST_SHOWN], listed[_MOST_SHOWN:]
-        share = _percent(sum(each.probability for each in others))
+        share = percent(sum(each.probability for each in others))
         rest = f"{count(len(others), 'other choice')}: {share}" if others else ""
         yield one_line(field, 40), shown, rest
 
@@ -53,7 +53,7 @@ def _blocks(choice: Probability) -> str:
     return ("█" * round(choice.probability * _BLOCKS)).ljust(_BLOCKS, "░")
 
 
-def _percent(probability: float) -> str:
+def percent(probability: float) -> str:
     """Rounding must not turn a doubt into a certainty."""
     if 0 < probability < 0.01:
         return "<1%"

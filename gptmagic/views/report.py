@@ -13,7 +13,7 @@ from gptmagic.evals.report import Report
 from gptmagic.evals.results import Difference, Result
 from gptmagic.evals.scoring import compared_part
 from gptmagic.sdk.run import Run
-from gptmagic.views import confusion
+from gptmagic.views import confusion, doubt
 from gptmagic.views.blocks import note
 from gptmagic.views.calls import duration
 from gptmagic.views.controls import tag
@@ -46,6 +46,7 @@ def render(report: Report, trace_of: TraceOf, *, repeatable: bool) -> tuple[str,
         element("p", escape("\n".join(problems)), "gm-callout"),
         _Grid(report.findings, trace_of).html(),
         confusion.matrices(report.results),
+        doubt.tables(report.results),
     ]
     lines = [f"{result}: {', '.join(_totals(result, repeatable))}." for result in report.results]
     lines += [*(f"{pair.verdict} {pair.evidence}" for pair in pairs), *problems, closing]

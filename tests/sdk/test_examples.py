@@ -8,6 +8,7 @@ from typing import Literal
 
 import pandas as pd
 import pytest
+from gptmagic.sdk.similarity import TextIndex
 from PIL import Image
 
 import gptmagic
@@ -15,7 +16,6 @@ from gptmagic import Agent
 from gptmagic.errors import GPTScriptWarning, OptionError
 from gptmagic.sdk.current import current_session
 from gptmagic.sdk.inputs import Rows
-from gptmagic.sdk.similarity import TextIndex
 from gptmagic.views.exchanges import sections
 from tests.support import calling
 

@@ -127,8 +127,8 @@ class CellOutput:
             surface.on(piece.id, partial(self._on_check, piece))
             surface.put(controls.BODY, piece.id, controls.form(piece.id, html, "gm-copy"))
 
-    def show_widget_below(self) -> None:
-        self._second.show(*self.surface.output(""))
+    def show_widget_below(self, fallback: str = "") -> None:
+        self._second.show(*self.surface.output(fallback))
 
     def retire(self) -> None:
         """Close the widget, unless it may be all that a reloaded page has."""

@@ -61,6 +61,8 @@ class View {
   offered = new Map();
   isFollowing = false;
   wantsFocus = false;
+  /** @type {{id: string, item: Element} | undefined} */
+  lastOfPage;
 
   /** @param {Model} model @param {Map<string, Map<string, string>>} places @param {Element} host */
   constructor(model, places, host) {
@@ -115,6 +117,10 @@ class View {
     if (hadFocus && !root.contains(document.activeElement)) {
       const next = [".gm-editor", ".gm-card", "textarea"].flatMap((kind) => all(root, kind));
       (next[0] ?? root).focus({ preventScroll: true });
+    }
+    if (handled && handled === this.lastOfPage?.id) {
+      const items = all(root, ".gm-item");
+      (items.find((item) => item === this.lastOfPage?.item) ?? items[0])?.focus();
     }
     if (this.wantsFocus && handled) {
       this.wantsFocus = false;
@@ -242,6 +248,7 @@ class View {
   onKey(event) {
     if (event.key !== "Escape") event.stopPropagation(); // the notebook's own shortcuts
     const field = /** @type {HTMLElement} */ (event.target);
+    if (field.matches(".gm-item")) return this.onItemKey(event, field);
     if (event.key !== "Enter" || event.isComposing) return;
     if (event.repeat) event.preventDefault();
     else if (field.dataset.enter && !event.shiftKey) {
@@ -250,6 +257,26 @@ class View {
       const button = field.closest("[data-target]")?.querySelector(selector);
       if (button instanceof HTMLButtonElement) this.press(button);
     }
+  }
+
+  /**
+   * In a list, the arrows move between items, and a button's own key presses it.
+   * @param {KeyboardEvent} event
+   * @param {HTMLElement} item
+   */
+  onItemKey(event, item) {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    const button = all(item, "button").find((each) => each.ariaKeyShortcuts === event.key);
+    if (step || button) event.preventDefault();
+    if (step) this.neighbour(item, step)?.focus();
+    else if (button instanceof HTMLButtonElement && !event.repeat) this.press(button);
+  }
+
+  /** @param {HTMLElement} item @param {number} step */
+  neighbour(item, step) {
+    const items = all(this.root, ".gm-item");
+    return items[items.indexOf(item) + step];
   }
 
   /** @param {Event} event */
@@ -266,6 +293,12 @@ class View {
     const fields = /** @type {HTMLInputElement[]} */ (all(form, "input, select, textarea"));
     const values = Object.fromEntries(fields.map((field) => [field.name, field.value]));
     const id = this.send(button.value, form.dataset.target, values);
+    if (form.matches(".gm-item")) {
+      // After a page's last item no key counts, until the kernel has said what comes next.
+      const next = this.neighbour(form, 1);
+      this.lastOfPage = next ? undefined : { id, item: form };
+      (next ?? this.root).focus({ preventScroll: !next });
+    }
     // A message leaves its box at once, and shows as queued even while the kernel cannot listen.
     const echo = form.querySelector("template")?.content.firstElementChild?.cloneNode(true);
     if (echo instanceof Element && fields[0].value.trim()) {
