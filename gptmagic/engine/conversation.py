@@ -1,19 +1,18 @@
 """A prompt tool's loop: ask the model, run the calls that it asks for, and ask again."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 
 from gptmagic.engine.call_base import CallBase
-from gptmagic.engine.events import CallContinue, CallFinish, CallStart, CallState, CallSubCalls
+from gptmagic.engine.dispatcher import Dispatcher
+from gptmagic.engine.events import CallContinue
 from gptmagic.engine.examples import as_turns, with_examples
-from gptmagic.engine.journal import Edit, Entry, Past
+from gptmagic.engine.journal import Edit, Entry
 from gptmagic.engine.request import (
     build_request,
     format_problems,
-    tool_input,
     tool_specs,
     user_message,
 )
@@ -27,10 +26,8 @@ from gptmagic.errors import (
     ModelError,
     ReplayError,
     Retry,
-    ToolError,
 )
-from gptmagic.language.naming import find_offered, offered_tools
-from gptmagic.language.program import Link
+from gptmagic.language.naming import offered_tools
 from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models.messages import (
     Channel,
@@ -40,14 +37,12 @@ from gptmagic.models.messages import (
     ToolCall,
     ToolResult,
     ToolSpec,
-    Usage,
     as_content,
     split_attachments,
 )
 from gptmagic.models.routing import named_place
 from gptmagic.runtime.attachments import check_sizes
-from gptmagic.tools.base import Approval, CallKind, ChatFinished, provenance
-from gptmagic.tools.capture import shorten
+from gptmagic.tools.base import Approval, provenance
 
 _TOO_LONG = (
     "The request is longer than the model can read. Shorten the input or context, lower "
@@ -61,9 +56,10 @@ class Conversation:
     def __init__(self, call: CallBase) -> None:
         self._call = call
         self._history = call.history
-        self._offered = offered_tools(call.tool, call.colleagues)
+        offered = offered_tools(call.tool, call.colleagues)
+        self._dispatcher = Dispatcher(call, offered)
         self._contexts = links_in_role(call.tool, Role.CONTEXT)
-        self._tools = tool_specs(self._offered)
+        self._tools = tool_specs(offered)
         self._definition = replace(call.tool.definition, instructions=call.entry.instructions)
         if call.is_first:
             self._definition = as_first_prompt(self._definition, call.options)
@@ -84,7 +80,7 @@ class Conversation:
         await self._approve_endpoint()
         sub_calls: Sequence[SubCall] = ()
         if call.frame and call.frame.sub_calls:
-            sub_calls = await self._pass_on(message, call.frame.sub_calls)
+            sub_calls = await self._dispatcher.pass_on(message, call.frame.sub_calls)
         elif call.frame or message not in {"", "{}"}:
             check_sizes(message, call.options)
             self._history.append(user_message(message))
@@ -122,7 +118,7 @@ class Conversation:
             if rounds > call.options.max_rounds:
                 limit = call.options.limit("max_rounds")
                 raise LimitError(f"{call.name} keeps calling tools and does not answer. {limit}")
-            sub_calls = await self._run_all(reply.calls)
+            sub_calls = await self._dispatcher.run_all(reply.calls)
         return call.paused(chat.outcome.text, sub_calls)
 
     async def _approve_endpoint(self) -> None:
@@ -284,90 +280,6 @@ class Conversation:
                 raise
             problems = str(reason)
         return Ballot(text, problems, list(self._history))
-
-    async def _run_all(self, requests: Sequence[ToolCall]) -> list[SubCall]:
-        call = self._call
-        call.run_context.emit(CallSubCalls(call.id, tuple(requests)))
-        if call.options.force_sequential or len(requests) == 1:
-            results = [await self._run(request) for request in requests]
-        else:
-            tasks, past = [], call.follows
-            try:
-                async with asyncio.TaskGroup() as group:
-                    for request in requests:
-                        tasks.append(group.create_task(self._run(request, past)))
-                        await asyncio.sleep(0)  # or a runaway would branch far past its limit
-            except ExceptionGroup as failures:
-                raise failures.exceptions[0] from None
-            results = [task.result() for task in tasks]
-        # The chat ends only now, so that a last write beside the goodbye is not cut off.
-        for result in results:
-            if isinstance(result, ChatFinished):
-                raise result
-        return [result for result in results if isinstance(result, SubCall)]
-
-    async def _run(self, request: ToolCall, past: Past | None = None) -> SubCall | ChatFinished:
-        try:
-            child = self._call.child(*self._check(request), by_model=True, past=past)
-            try:
-                outcome = await child.run()
-            finally:
-                if child.entry.edit and child.entry.edit.input is not None:
-                    self._rewrite_call(request.id, str(child.entry.edited_input))
-        except ToolError as error:
-            outcome = self._failure(error)
-        except ChatFinished as finish:
-            return finish
-        return SubCall(request.id, request.name, outcome)
-
-    def _rewrite_call(self, call_id: str, arguments: str) -> None:
-        """The model must read a result beside the arguments that really gave it."""
-        said = self._history[-1]
-        parts = (
-            replace(part, arguments=arguments)
-            if isinstance(part, ToolCall) and part.id == call_id
-            else part
-            for part in said.parts
-        )
-        self._history[-1] = replace(said, parts=tuple(parts))
-
-    async def _pass_on(self, message: str, sub_calls: Sequence[SubCall]) -> list[SubCall]:
-        """Give the user's message to the first sub-chat that is still going."""
-        chat = next(sub_call for sub_call in sub_calls if sub_call.outcome.frame)
-        assert chat.outcome.frame
-        # A saved chat may have been offered under a name that is now spelled otherwise.
-        link = find_offered(chat.name, self._offered) or find_offered(
-            chat.outcome.frame.tool, self._offered
-        )
-        if link is None:
-            raise self._call.mismatch()
-        try:
-            child = self._call.child(link, message, frame=chat.outcome.frame, by_model=True)
-            outcome = await child.run()
-        except ToolError as error:
-            outcome = self._failure(error)
-        return [replace(c, outcome=outcome) if c is chat else c for c in sub_calls]
-
-    def _check(self, request: ToolCall) -> tuple[Link, str]:
-        """The tool that `request` asks for, and its input."""
-        link = find_offered(request.name, self._offered)
-        if link is None:
-            known = ", ".join(self._offered) or "none"
-            problem = f"There is no tool {request.name!r}. The tools are: {known}."
-        elif (input := tool_input(request.arguments, link.tool)) is None:
-            problem = f"The arguments for {request.name} are not a valid JSON object. Try again."
-        else:
-            return link, input
-        # The trace shows even a call that could not start.
-        run_context = self._call.run_context
-        call_id = run_context.new_call_id()
-        start = CallStart(call_id, self._call.id, request.name, CallKind.INVALID, request.arguments)
-        run_context.emit(start)
-        run_context.emit(CallFinish(call_id, CallState.FAILED, "", problem, Usage()))
-        raise ToolError(problem)
-
-    def _failure(self, error: ToolError) -> Outcome:
-        return Outcome(shorten(f"ERROR: {error}", self._call.options))
 
     def _add_results(self, sub_calls: Sequence[SubCall]) -> None:
         if sub_calls:

@@ -55,9 +55,10 @@ class Columns:
 
     def answer_in(self, row: ExampleRow) -> Any:
         """The answer's cell or cells, or `None` if it is blank."""
+        given = {**row.cells, **row.aliased}
         if self.whole is not None:
-            return None if is_blank(cell := row.cells.get(self.whole)) else cell
-        cells = {key: row.cells[name] for key, name in self.fields.items() if name in row.cells}
+            return None if is_blank(cell := given.get(self.whole)) else cell
+        cells = {key: given[name] for key, name in self.fields.items() if name in given}
         own = (cell for key, cell in cells.items() if self.fields[key] not in self.inputs.values())
         return None if all(map(is_blank, own)) else cells
 

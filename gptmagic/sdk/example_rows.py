@@ -24,12 +24,14 @@ class ExampleRow(NamedTuple):
     """`cells` are data that JSON can hold. A pair has the two cells `INPUT` and `ANSWER`.
 
     `files` has the paths that each cell names, and `warnings` what each cell lost as data.
+    `aliased` has the cells that hold pydantic models, with the names that an answer has for fields.
     """
 
     label: str
     cells: Mapping[str, Any]
     files: Mapping[str, tuple[Path, ...]]
     warnings: Mapping[str, tuple[str, ...]]
+    aliased: Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,10 +98,7 @@ def _is_pair(item: object) -> bool:
 
 def _cells(label: object, item: Any, are_pairs: bool) -> Mapping[Any, object]:
     if are_pairs and _is_pair(item):
-        input, answer = item
-        if is_instance(answer, "pydantic", "BaseModel"):  # a model writes the fields' aliases
-            answer = answer.model_dump(mode="json", by_alias=True)
-        return {INPUT: input, ANSWER: answer}
+        return {INPUT: item[0], ANSWER: item[1]}
     if not are_pairs and (fields := fields_of_row(item)):
         return fields
     raise OptionError(
@@ -109,11 +108,21 @@ def _cells(label: object, item: Any, are_pairs: bool) -> Mapping[Any, object]:
 
 
 def _row(label: object, fields: Mapping[Any, object]) -> ExampleRow:
-    cells, files, warnings = {}, {}, {}
+    cells, files, warnings, aliased = {}, {}, {}, {}
     for name, value in zip(map(str, fields), fields.values(), strict=True):
         cells[name], lost, named = as_data(value, f"The examples' column {name}")
         if named:
             files[name] = named
         if lost:
             warnings[name] = lost
-    return ExampleRow(str(label), cells, files, warnings)
+        if (dumped := _by_alias(value)) is not None:
+            aliased[name] = as_data(dumped, name)[0]
+    return ExampleRow(str(label), cells, files, warnings, aliased)
+
+
+def _by_alias(value: Any) -> object:
+    """A pydantic model, or a list of them, as data. It is `None` for anything else."""
+    if isinstance(value, list) and None not in (items := list(map(_by_alias, value))):
+        return items
+    is_model = not isinstance(value, str) and is_instance(value, "pydantic", "BaseModel")
+    return value.model_dump(by_alias=True) if is_model else None

@@ -9,11 +9,15 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from operator import mul
 
 _GRAM_SIZES = (3, 4, 5)
+# Beyond this many words, the rarer ones match only whole or by their stem, which is far quicker.
+_COMMON_WORDS = 5_000
+_STEM = 5
+_MOST_WITH_A_STEM = 50
 # Each step of a search takes the most telling matches first, and ends after this many.
 _MOST_WORDS = 4_000
 _MOST_TEXTS = 15_000
@@ -33,17 +37,13 @@ class TextIndex:
             for word in words:
                 self._texts_with[word].append(position)
         self._words_with: dict[str, list[str]] = defaultdict(list)
-        frequencies: dict[str, int] = defaultdict(int)
-        grams = {word: _grams(word) for word in self._texts_with}
-        for word, positions in self._texts_with.items():
-            for gram in grams[word]:
-                self._words_with[gram].append(word)
-                frequencies[gram] += len(positions)
-        total = len(documents)
-        # The square of each n-gram's inverse document frequency, which is what a match adds.
-        self._weights = {g: math.log(1 + total / n) ** 2 for g, n in frequencies.items()}
-        squares = {word: sum(map(self._weights.__getitem__, grams[word])) for word in grams}
-        lengths = (math.sqrt(sum(map(squares.__getitem__, words))) for words in documents)
+        self._weights: dict[str, float] = {}  # of each n-gram of the common words
+        self._rare_words_with: dict[str, list[str]] = defaultdict(list)  # by their stems
+        self._rare_weights: dict[str, float] = {}  # of each n-gram of a rare word, by that word
+        words = sorted(self._texts_with, key=lambda word: -len(self._texts_with[word]))
+        squares = self._add_common(words[:_COMMON_WORDS], len(documents))
+        squares |= self._add_rare(words[_COMMON_WORDS:], len(documents))
+        lengths = (math.sqrt(sum(map(squares.__getitem__, each))) for each in documents)
         self._scales = [1 / length if length else 0.0 for length in lengths]
 
     def nearest(self, query: str, number: int) -> list[int]:
@@ -60,10 +60,33 @@ class TextIndex:
         best = heapq.nlargest(number, range(len(scores)), key=scores.__getitem__)
         return [position for position in best if scores[position]]
 
+    def _add_common(self, words: Sequence[str], total: int) -> dict[str, float]:
+        """Index `words` by their n-grams, and give the squared length of each one's vector."""
+        grams, frequencies = {word: _grams(word) for word in words}, defaultdict[str, int](int)
+        for word in words:
+            for gram in grams[word]:
+                self._words_with[gram].append(word)
+                frequencies[gram] += len(self._texts_with[word])
+        self._weights = {gram: _weight(number, total) for gram, number in frequencies.items()}
+        return {word: sum(map(self._weights.__getitem__, grams[word])) for word in words}
+
+    def _add_rare(self, words: Sequence[str], total: int) -> dict[str, float]:
+        """Like `_add_common`, but each n-gram is taken to be as rare as its word."""
+        for word in words:
+            self._rare_weights[word] = _weight(len(self._texts_with[word]), total)
+            if len(word) >= _STEM:
+                self._rare_words_with[word[:_STEM]].append(word)
+        return {word: self._rare_weights[word] * _gram_count(word) for word in words}
+
     def _matching_words(self, query: str) -> dict[str, float]:
         """The product of the query's vector with that of each word."""
-        grams = [gram for word in _words(query) for gram in _grams(word) if gram in self._weights]
-        matches: dict[str, float] = defaultdict(float)
+        own, matches = _words(query), defaultdict[str, float](float)
+        for word in own:
+            for other in self._rare_words_with.get(word[:_STEM], [])[:_MOST_WITH_A_STEM]:
+                matches[other] = self._rare_weights[other] * _gram_count(word[: _STEM - 1])
+        for word in filter(self._rare_weights.__contains__, own):
+            matches[word] = self._rare_weights[word] * _gram_count(word)
+        grams = [gram for word in own for gram in _grams(word) if gram in self._weights]
         visited = 0
         for gram in sorted(grams, key=self._weights.__getitem__, reverse=True):
             weight, words = self._weights[gram], self._words_with[gram]
@@ -91,6 +114,16 @@ def _spaced(character: str) -> str:
     """Unlike `\\w`, this keeps the vowel signs of Indic scripts, and takes an emoji for a word."""
     category = unicodedata.category(character)
     return character if category[0] in "LMN" else f" {character} " if category == "So" else " "
+
+
+def _weight(frequency: int, total: int) -> float:
+    """What a shared n-gram adds to a product: the square of its inverse document frequency."""
+    return math.log(1 + total / frequency) ** 2
+
+
+def _gram_count(word: str) -> int:
+    """The length of `_grams(word)`."""
+    return 1 if _UNSPACED_RUN.match(word) else max(3 * len(word) - 3, 1)
 
 
 def _grams(word: str) -> list[str]:

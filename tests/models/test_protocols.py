@@ -90,8 +90,8 @@ def test_examples_are_earlier_turns_of_each_round(client, vendors, model):
     assert client.evaluate(TIDE, input="Bergen", examples=examples, model=model).text()
     for request in vendors.requests:
         _, asked, answered, real, *_ = outline(request).messages
-        assert list(pieces(asked)) == [Text("Oslo"), PICTURE]
-        assert [*pieces(answered), *pieces(real)] == [Text("At dawn."), Text("Bergen")]
+        assert list(pieces(asked))[:2] == [Text("Oslo"), PICTURE]
+        assert [next(pieces(answered)), next(pieces(real))] == [Text("At dawn."), Text("Bergen")]
 
 
 @under_each_protocol

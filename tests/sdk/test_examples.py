@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import pandas as pd
+import pydantic
 import pytest
 from PIL import Image
 
@@ -73,6 +74,12 @@ def test_similarity_works_in_any_script(texts, query):
     assert TextIndex(texts).nearest(query, 1) == [1]
 
 
+def test_a_rare_word_of_a_large_vocabulary_is_found_whole_and_by_its_stem():
+    index = TextIndex([*(f"order {number}" for number in range(6_000)), "order harbours"])
+    found = [index.nearest(query, 1) for query in ("order 5999", "order harbour", "order 17")]
+    assert found == [[5_999], [6_000], [17]]
+
+
 @pytest.mark.parametrize(
     "examples",
     [
@@ -110,6 +117,17 @@ def test_text_is_read_as_the_types_of_a_record(scripted):
     coder(schema=Review, examples="r.csv")("x")
     written = {"stars": 3, "is_spam": False, "tags": ["a", "b"], "note": None}
     assert json.loads(turns(model.requests[0])[1]) == written
+
+
+class Aliased(pydantic.BaseModel):
+    theme: Theme = pydantic.Field(alias="Main theme")
+
+
+@pytest.mark.parametrize("cells", [{"answer": Aliased(**{"Main theme": "pay"})}, {"theme": "pay"}])
+def test_a_field_is_written_by_its_alias(scripted, cells):
+    model = scripted('{"Main theme": "boss"}')
+    coder(schema=Aliased, examples=[{"text": "wages", **cells}])("x")
+    assert turns(model.requests[0])[1] == '{"Main theme": "pay"}'
 
 
 @pytest.mark.parametrize(
