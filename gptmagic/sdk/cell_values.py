@@ -51,7 +51,7 @@ class JsonType:
     def read(self, cell: Any) -> Any:
         """`cell` in this type where its meaning is plain, and otherwise as it is."""
         if isinstance(cell, str) and not (self.takes_any_text or cell in self.choices):
-            cell = cell.strip() if cell.strip() in self.choices else _parsed(cell.strip())
+            cell = self._choice(cell.strip()) or _parsed(cell.strip())
         if isinstance(cell, float) and cell.is_integer() and "number" not in self.names:
             cell = int(cell)
         if isinstance(cell, int | float) and self.names - {"null"} == {"string"}:
@@ -62,6 +62,11 @@ class JsonType:
             return dict(self._read_fields(cell))
         is_lone_field = len(self.fields) == 1 and self.names <= {"object", "null"}
         return dict(self._read_fields(dict.fromkeys(self.fields, cell))) if is_lone_field else cell
+
+    def _choice(self, text: str) -> str | None:
+        """The choice that `text` spells. A spreadsheet may have given it a capital letter."""
+        alike = [c for c in self.choices if isinstance(c, str) and c.casefold() == text.casefold()]
+        return text if text in alike else alike[0] if len(alike) == 1 else None
 
     def _read_fields(self, cells: Json) -> Iterator[tuple[str, object]]:
         """A blank cell is null if its field may be, and otherwise empty text or the default."""

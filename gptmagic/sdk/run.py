@@ -48,7 +48,8 @@ class Owner(Protocol):
 
     def show_fork(self, fork: "Run") -> None: ...
 
-    def show_review(self, review: Any) -> None: ...
+    def show_review(self, review: Any) -> None:
+        """It takes a `Review`, which is made of runs."""
 
 
 class Run:

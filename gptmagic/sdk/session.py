@@ -19,7 +19,7 @@ from gptmagic.engine.journal_format import read_journal
 from gptmagic.engine.program import KnownTools
 from gptmagic.engine.run_context import Parent, RunContext
 from gptmagic.engine.workspace import Workspace
-from gptmagic.errors import GPTScriptError, OptionError
+from gptmagic.errors import GPTScriptError, OptionError, warn
 from gptmagic.models.gateway import Connections, Gateway
 from gptmagic.models.routing import api_keys
 from gptmagic.options import (
@@ -45,6 +45,7 @@ from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Task
 from gptmagic.tools.functions.output import CallOutput
 from gptmagic.tools.services import Services
+from gptmagic.wording import count
 
 T = TypeVar("T")
 _QUESTIONS = {
@@ -163,6 +164,9 @@ class Session:
 
     def show_review(self, review: Review) -> None:
         """Only a notebook has a table to work in. Here, the file's decisions just apply."""
+        if review.elsewhere and self.warns:
+            decisions = count(review.elsewhere, "decision")
+            warn(f"{review.corrections.name} holds {decisions} on rows that this batch lacks.")
 
     def models(self, given: Mapping[str, Any]) -> Gateway:
         """A gateway for questions about models, outside any run."""

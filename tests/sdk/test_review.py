@@ -15,7 +15,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from gptmagic import Agent, GPTScriptError, compare
+from gptmagic import Agent, GPTScriptError, GPTScriptWarning, compare
 from gptmagic.sdk.sheet import as_cell, as_text, unguarded
 from gptmagic.views.runs import render
 from tests.evals.test_compare import asked
@@ -86,7 +86,8 @@ def test_the_least_sure_come_first_and_decisions_outlast_the_prompt_and_the_orde
     assert batch.answers == list(frame.answer) == ["pay", "hours", "boss"]
     assert list(frame.source) == ["model", "user", "user"]
     assert frame.confidence.fillna(-1).tolist() == [1, -1, 2 / 3]
-    later, review = reviewed(Agent("Param: words: it\n\nCode it.", schema=Theme), ["b", "a"])
+    with pytest.warns(GPTScriptWarning, match="1 decision on rows"):
+        later, review = reviewed(Agent("Param: words: it\n\nCode it.", schema=Theme), ["b", "a"])
     assert (later.answers, review.order, review.elsewhere) == (["hours", "pay"], [1, 0], 1)
 
 
@@ -121,13 +122,14 @@ def test_any_text_comes_back_from_its_cell(text):
 
 def test_what_a_spreadsheet_saved_is_read_and_kept(scripted):
     scripted(lambda _: '{"theme": "pay", "remark": null}')
-    saved = "Text;THEME;remark;notes\r\n007 ;boss;;=B2\r\nother;hours;late;\r\nc;pay;;\r\n;;;\r\n"
+    saved = "Text;THEME;remark;notes\r\n007 ;Boss;;=B2\r\nother;hours;late;\r\nc;pay;;\r\n;;;\r\n"
     FILE.write_bytes(saved.encode())
-    batch, review = reviewed(Agent(CODE, schema=Note), ["007", "b"])
+    with pytest.warns(GPTScriptWarning, match="2 decisions on rows that this batch lacks"):
+        batch, review = reviewed(Agent(CODE, schema=Note), ["007", "b"])
     review.decide(1, {"remark": "+1"})
     assert batch.answers == [Note("boss", None), Note("pay", "+1")]
     assert FILE.read_text("utf-8-sig").splitlines() == [
-        *("Text;theme;remark;notes", "007;boss;;=B2", "other;hours;late;", "c;pay;;", "b;pay;'+1;")
+        *("Text;theme;remark;notes", "007;Boss;;=B2", "other;hours;late;", "c;pay;;", "b;pay;'+1;")
     ]
 
 
