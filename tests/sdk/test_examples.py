@@ -9,12 +9,12 @@ from typing import Literal
 import pandas as pd
 import pydantic
 import pytest
-from gptmagic.sdk.similarity import TextIndex
 from PIL import Image
 
 import gptmagic
 from gptmagic import Agent
 from gptmagic.errors import GPTScriptWarning, OptionError
+from gptmagic.runtime.similarity import TextIndex
 from gptmagic.sdk.current import current_session
 from gptmagic.sdk.inputs import Rows
 from gptmagic.views.exchanges import sections
