@@ -68,6 +68,7 @@ class _Trial:
     scores: dict[str, Score]
     warnings: list[str]
     expense: Expense
+    confidence: float | None
     steps: list[Json]
 
 

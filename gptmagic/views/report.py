@@ -14,7 +14,7 @@ from gptmagic.evals.report import Report
 from gptmagic.evals.results import Difference, Result
 from gptmagic.evals.scoring import compared_part
 from gptmagic.sdk.run import Run
-from gptmagic.views import confusion
+from gptmagic.views import confusion, doubt
 from gptmagic.views.blocks import note
 from gptmagic.views.calls import duration
 from gptmagic.views.controls import tag
@@ -40,6 +40,7 @@ def render(report: Report, trace_of: TraceOf, *, repeatable: bool) -> tuple[str,
         problems = list(map(Scrubber(), problems))
     closing = _closing(report, repeatable)
     agents = [variant for variant in report.findings.variants if not variant.is_reference]
+    of_agents = [result for result in report.results if result.variant in agents]
     parts = [
         _scores(report.results, repeatable),
         note(closing),
@@ -47,7 +48,8 @@ def render(report: Report, trace_of: TraceOf, *, repeatable: bool) -> tuple[str,
         note(report.other_pairs),
         element("p", escape("\n".join(problems)), "gm-callout"),
         _Grid(replace(report.findings, variants=agents), trace_of).html(),
-        confusion.matrices([result for result in report.results if result.variant in agents]),
+        confusion.matrices(of_agents),
+        doubt.tables(of_agents),
     ]
     lines = [f"{result}: {', '.join(_totals(result, repeatable))}." for result in report.results]
     lines += [*(f"{pair.verdict} {pair.evidence}" for pair in pairs), *problems, closing]

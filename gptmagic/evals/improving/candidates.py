@@ -63,6 +63,7 @@ class Candidates:
             self.challengers = self._challengers(pairs_of(rows, loaded).rows)
         except OptionError as error:
             self.refusal = error
+            self.notes.append(f"No examples were tried. {error}")
 
     def _original(self) -> Version:
         allowed = self._own_without(self.split.test)

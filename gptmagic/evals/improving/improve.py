@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack
 from importlib.util import find_spec
 from typing import Any
 
@@ -17,7 +17,6 @@ from gptmagic.evals.improving.teacher import teacher_of
 from gptmagic.evals.improving.texts import Wording
 from gptmagic.evals.improving.trials import Trials
 from gptmagic.options import checked_options
-from gptmagic.runtime.aborting import starts_runs
 from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.runtime.progress import StatusLine
 from gptmagic.sdk.agent import Agent
@@ -31,7 +30,6 @@ _OF_THE_AGENT = frozenset(
 )
 
 
-@starts_runs
 def improve(
     agent: Agent,
     rows: object,
@@ -80,12 +78,14 @@ def improve(
     plan = forecast(session, whole, candidates, teaching)
     context = session.prepare(options_of_the_whole(session, [group.options]))
     is_silent = context.options.quiet or context.parent is not None or session.draws_progress
-    improvement = Improvement(session, context, agent, plan)
-    improvement.notes += [*whole.rows.notes, *candidates.notes]
-    if candidates.refusal:
-        improvement.notes.append(f"No examples were tried. {candidates.refusal}")
-    session.watch(improvement, spec.values.answers)
-    with nullcontext() if is_silent else StatusLine(sys.stderr) as status:
+    # Unlike `starts_runs`, this stops the run without raising an interrupt that was caught.
+    with ExitStack() as stack:
+        with uninterrupted():
+            improvement = Improvement(session, context, agent, plan)
+            stack.callback(improvement.abort)
+        improvement.notes += [*whole.rows.notes, *candidates.notes]
+        session.watch(improvement, spec.values.answers)
+        status = None if is_silent else stack.enter_context(StatusLine(sys.stderr))
         trials = Trials(session, improvement, whole, options, status)
         trials.tell("\n".join([plan, *improvement.notes]))
         is_complete = _see_through(Search(trials, candidates, group.turn, teaching, seed))
@@ -107,8 +107,8 @@ def _see_through(search: Search) -> bool:
             if not improvement.verdict:
                 search.stopped(str(stop) if isinstance(stop, LimitError) else "")
         return False
-    except BaseException as error:
-        improvement.abort(error if isinstance(error, GPTScriptError) else None)
+    except GPTScriptError as error:
+        improvement.abort(error)
         raise
     return True
 

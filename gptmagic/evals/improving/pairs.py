@@ -61,7 +61,9 @@ def own_pairs(examples: ExampleRows | None, turn: Turn) -> list[ExampleRow]:
         input = {name: row.cells[c] for name, c in columns.inputs.items() if c in row.cells}
         files = tuple(path for c in columns.inputs.values() for path in row.files.get(c, ()))
         if (answer := columns.answer_in(row)) is not None:
-            pairs.append(ExampleRow(row.label, {INPUT: input, ANSWER: answer}, {INPUT: files}, {}))
+            pairs.append(
+                ExampleRow(row.label, {INPUT: input, ANSWER: answer}, {INPUT: files}, {}, {})
+            )
     return pairs
 
 

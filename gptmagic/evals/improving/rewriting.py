@@ -117,7 +117,7 @@ class Rewriting:
     def _version(self, texts: Texts) -> Version:
         if (key := tuple(texts.values())) not in self._versions:
             name = f"rewrite {len(self._versions)}"
-            name += f" with {self.base.name}" * (self.base is not self.candidates.original)
+            name += f" and {self.base.name}" * (self.base is not self.candidates.original)
             spec = self.wording.applied(self.base.spec, texts)
             self._versions[key] = replace(self.base, name=name, spec=spec, texts=dict(texts))
         return self._versions[key]

@@ -140,7 +140,7 @@ class _Cell:
                 return list(map(with_paths, data))
             return files.get(data, data) if isinstance(data, str) else data
 
-        input, answer = with_paths(pair.cells[INPUT]), pair.cells[ANSWER]
+        input, answer = with_paths(pair.cells[INPUT]), {**pair.cells, **pair.aliased}[ANSWER]
         return f"({self.value(input, INPUT)}, {self.value(answer, ANSWER)})"
 
     def _type(self, kind: object, name: str) -> str | None:
