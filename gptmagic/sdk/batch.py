@@ -107,7 +107,7 @@ class Batch(Run):
         replace the model's in `answers` and `to_frame()`.
         """
         runs, task = self.runs, self._task
-        if task.rows is None:
+        if not task.rows:
             raise self.error or OptionError("The batch has no rows to review.")
         group, inputs = task.groups[0], [row.input for row in task.rows]
         shared = {name.lower() for name in group.values.given}

@@ -13,6 +13,7 @@ from typing import Any
 from gptmagic.models.messages import Json
 
 _WORDS = {"true": True, "false": False}
+NULL, EMPTY_TEXT = "null", '""'  # how a cell says what a blank would leave in doubt
 
 
 def is_blank(cell: object) -> bool:
@@ -50,6 +51,10 @@ class JsonType:
 
     def read(self, cell: Any) -> Any:
         """`cell` in this type where its meaning is plain, and otherwise as it is."""
+        if cell == NULL and "null" in self.names and NULL not in self.choices:
+            return None
+        if cell == EMPTY_TEXT and self.takes_any_text:
+            return ""
         if isinstance(cell, str) and not (self.takes_any_text or cell in self.choices):
             cell = self._choice(cell.strip()) or _parsed(cell.strip())
         if isinstance(cell, float) and cell.is_integer() and "number" not in self.names:

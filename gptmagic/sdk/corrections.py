@@ -1,7 +1,6 @@
 """A CSV file of the answers that a user has decided on, each beside its row's input."""
 
 import json
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -9,10 +8,10 @@ from gptmagic.engine.edits import refuse_mask
 from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.models.messages import Json
 from gptmagic.runtime.masking import masked
-from gptmagic.sdk.cell_values import JsonType, is_blank
+from gptmagic.sdk.cell_values import EMPTY_TEXT, NULL, JsonType, is_blank
 from gptmagic.sdk.example_rows import ANSWER
 from gptmagic.sdk.flags import check_writable
-from gptmagic.sdk.sheet import Sheet, as_cell, as_text, unguarded
+from gptmagic.sdk.sheet import Sheet, as_cell, as_text, row_key, unguarded
 from gptmagic.sdk.task import Turn
 from gptmagic.wording import one_line
 
@@ -21,42 +20,52 @@ Cells = Mapping[str, object]
 
 
 class AnswerColumns:
-    """How the answers of `turn` lie in columns: one for each field of a record, or else one."""
+    """How the answers of `turn` lie in columns: one for each field of a record, or else one.
+
+    A field's column has its name in Python, as in a frame. `keys` has its name in JSON.
+    """
 
     def __init__(self, turn: Turn, inputs: Iterable[str]) -> None:
-        self._turn = turn
-        self._type = JsonType.of(turn.schema.schema) if turn.schema else None
+        self._turn, schema = turn, turn.schema
+        self._type = JsonType.of(schema.schema) if schema else None
         taken = {name.lower() for name in inputs}
         fields = self._type.fields if self._type and self._type.names == {"object"} else {}
-        self._is_record = bool(fields) and taken.isdisjoint(map(str.lower, fields))
-        whole = {"label" if ANSWER in taken else ANSWER: self._type}
-        self.types: Mapping[str, JsonType | None] = fields if self._is_record else whole
+        keys = {schema.field_of(key).name: key for key in fields} if schema else {}
+        self._is_record = bool(keys) and taken.isdisjoint(map(str.lower, [*keys, *fields]))
+        whole = "label" if ANSWER in taken else ANSWER
+        self.keys = keys if self._is_record else {whole: whole}
+        self.types = {n: fields[k] if self._is_record else self._type for n, k in self.keys.items()}
 
     def cells(self, answer: object) -> dict[str, object]:
-        """The answer's data by column."""
+        """The answer's data by column. A cell is blank only where a blank is read as its value."""
         data = self._turn.schema.as_data(answer) if self._turn.schema else answer
-        values = (
-            data if self._is_record and isinstance(data, dict) else dict.fromkeys(self.types, data)
-        )
-        return {name: _cell(values.get(name), kind) for name, kind in self.types.items()}
+        if not (self._type and self._is_record and isinstance(data, dict)):
+            return dict.fromkeys(self.keys, _spelled(data))
+        is_blank_row = all(map(is_blank, data.values()))
+        blanks = {} if is_blank_row else self._type.read(dict.fromkeys(data, ""))
+        cells = {}
+        for name, key in self.keys.items():
+            is_text = (kind := self.types[name]) is not None and kind.takes_any_text
+            is_implied = key not in data or (is_text and key in blanks and blanks[key] == data[key])
+            cells[name] = None if is_implied else _spelled(data[key])
+        return cells
 
     def answer(self, cells: Cells) -> object:
         """The typed answer that `cells` spell. Raises `OptionError` if they do not fit."""
-        own = {name: cells.get(name) for name in self.types}
+        own = {key: cells.get(name) for name, key in self.keys.items()}
         whole = own if self._is_record else next(iter(own.values()))
-        is_null = self._type and "null" in self._type.names and is_blank(whole)
-        text = self._type.json_of(None if is_null else whole) if self._type else as_text(whole)
+        if self._type:
+            is_null = "null" in self._type.names and is_blank(whole)
+            text = self._type.json_of(None if is_null else whole)
+        else:
+            text = "" if whole == EMPTY_TEXT else as_text(whole)
         try:
             return self._turn.value(text)
         except GPTScriptError as error:
             raise OptionError(str(error)) from None
 
     def is_undecided(self, cells: Cells) -> bool:
-        """Whether the cells are blank, and a blank cannot stand for `None`."""
-        return all(
-            is_blank(cells.get(name)) and not _is_optional_text(kind)
-            for name, kind in self.types.items()
-        )
+        return all(is_blank(cells.get(name)) for name in self.keys)
 
 
 class Corrections:
@@ -66,9 +75,10 @@ class Corrections:
     """
 
     def __init__(self, name: str, turn: Turn, inputs: Sequence[Json]) -> None:
-        check_writable(name)
+        path = Path(name).expanduser()
+        check_writable(str(path))
         self.name = name
-        self._path = Path(name).absolute()
+        self._path = path.absolute()
         self._inputs = inputs
         self._names = list(dict.fromkeys(column for input in inputs for column in input))
         self.columns = AnswerColumns(turn, self._names)
@@ -77,24 +87,31 @@ class Corrections:
     def read(self) -> tuple[dict[int, object], int]:
         """The decided answers by their row's position, and how many are for no row of these."""
         sheet, shared = self._sheet()
-        decided = {}
-        for number, row in enumerate(map(unguarded, sheet.rows), 1):
-            if not self.columns.is_undecided(row):
-                try:
-                    decided[_key(row, shared.values())] = self.columns.answer(row)
-                except OptionError as error:
-                    raise OptionError(
-                        f"{self.name}, row {number} below the header: {error}"
-                    ) from None
         keys = self._keys_by(shared)
+        wanted, decided, numbers = set(keys), dict[Key, object](), dict[Key, int]()
+        for number, row in enumerate(map(unguarded, sheet.rows), 1):
+            if self.columns.is_undecided(row):
+                continue
+            key = row_key(row, shared.values())
+            place = f"{self.name}, row {number} below the header"
+            try:
+                answer = self.columns.answer(row)
+            except OptionError as error:
+                raise OptionError(f"{place}: {error}") from None
+            if key in wanted and decided.get(key, answer) != answer:
+                raise OptionError(
+                    f"{place}: Row {numbers[key]} has another answer for the same input. "
+                    "Remove one of the two."
+                )
+            decided[key], numbers[key] = answer, number
         answers = {at: decided[key] for at, key in enumerate(keys) if key in decided}
-        return answers, len(decided.keys() - set(keys))
+        return answers, len(decided.keys() - wanted)
 
     def write(self, position: int, answer: object) -> None:
         sheet, shared = self._sheet()
         key, cells = self._keys_by(shared)[position], self.columns.cells(answer)
         refuse_mask(masked(json.dumps(cells, ensure_ascii=False)))
-        own = [row for row in sheet.rows if _key(unguarded(row), shared.values()) == key]
+        own = [row for row in sheet.rows if row_key(unguarded(row), shared.values()) == key]
         if not own:
             input = self._inputs[position]
             own = [{column: as_cell(input.get(name)) for name, column in shared.items()}]
@@ -108,7 +125,7 @@ class Corrections:
         answers = list(self.columns.types)
         sheet = Sheet.read(self._path)
         sheet.header = sheet.header or [*self._names, *answers]
-        sheet.spell(answers)
+        sheet.spell(self.columns.keys)
         if missing := [name for name in answers if name not in sheet.header]:
             raise OptionError(
                 f"{self.name} has no column {missing[0]!r} for the answers, only "
@@ -122,8 +139,8 @@ class Corrections:
 
     def _keys_by(self, shared: Mapping[str, str]) -> list[Key]:
         if (names := tuple(shared)) not in self._keys:
-            keys = [_key(input, names) for input in self._inputs]
-            if not names or len(set(keys)) < len({_key(i, self._names) for i in self._inputs}):
+            keys = [row_key(input, names) for input in self._inputs]
+            if not names or len(set(keys)) < len({row_key(i, self._names) for i in self._inputs}):
                 lacking = ", ".join(name for name in self._names if name not in shared)
                 raise OptionError(
                     f"{self.name} has no column for {lacking}, so it cannot tell these rows apart. "
@@ -133,19 +150,5 @@ class Corrections:
         return self._keys[names]
 
 
-def _key(cells: Cells, names: Iterable[str]) -> Key:
-    """A spreadsheet may change spaces, the case of TRUE, and the zeros at a number's end."""
-
-    def plain(cell: object) -> str:
-        text = " ".join(unicodedata.normalize("NFC", as_text(cell)).split())
-        return text.lower() if text.lower() in {"true", "false"} else text.removesuffix(".0")
-
-    return tuple(plain(cells.get(name)) for name in names)
-
-
-def _cell(value: object, kind: JsonType | None) -> object:
-    return "null" if value is None and not _is_optional_text(kind) else value
-
-
-def _is_optional_text(kind: JsonType | None) -> bool:
-    return bool(kind and kind.takes_any_text and "null" in kind.names)
+def _spelled(value: object) -> object:
+    return NULL if value is None else EMPTY_TEXT if is_blank(value) else value

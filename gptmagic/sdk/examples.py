@@ -22,6 +22,7 @@ from gptmagic.sdk.cell_values import JsonType, is_blank
 from gptmagic.sdk.example_columns import Columns, input_names
 from gptmagic.sdk.example_rows import ANSWER, INPUT, ExampleRow, ExampleRows
 from gptmagic.sdk.inputs import Input, select
+from gptmagic.sdk.sheet import row_key
 from gptmagic.wording import count, one_line
 
 if TYPE_CHECKING:
@@ -97,6 +98,11 @@ class Examples:
         """The nearest first. If too few share anything with `input`, others make up the number."""
         values = self._values_in(input)
         same = self._with_input(values)
+        if leave_one_out and len(values) == 1:
+            # An example may be just the text of a row that has further columns, such as an id.
+            [(name, whole)] = values.items()
+            parts = whole.values() if isinstance(whole, Mapping) else ()
+            same = [*same, *(at for part in parts for at in self._with_input({name: part}))]
         similar = self._index.nearest(" ".join(_texts(values)), number + len(same))
         equal, taken = set(same), {*same, *similar}
         ranked = chain(
@@ -119,9 +125,9 @@ class Examples:
         if (names := tuple(values)) not in self._by_input:
             positions: dict[tuple[str, ...], list[int]] = {}
             for position, known in enumerate(self._known):
-                positions.setdefault(_key(known.values, names), []).append(position)
+                positions.setdefault(row_key(known.values, names), []).append(position)
             self._by_input[names] = positions
-        return self._by_input[names].get(_key(values, names), [])
+        return self._by_input[names].get(row_key(values, names), [])
 
     def _like(self, input: str, known: _Known) -> str:
         """The example's input in the form of the real one: as plain text, or as fields in order."""
@@ -206,12 +212,6 @@ class Examples:
 def _kind(prompt: ToolDef, schema: "Schema | None") -> Hashable:
     """All of a program that decides how it reads examples."""
     return tuple(prompt.parameters), prompt.chat, prompt.json_response, schema
-
-
-def _key(values: Mapping[str, Any], names: Sequence[str]) -> tuple[str, ...]:
-    """Equal inputs stay equal on their way through a CSV file."""
-    texts = ("" if values.get(name) is None else input_text(values[name]) for name in names)
-    return tuple(" ".join(text.split()).removesuffix(".0") for text in texts)
 
 
 def _texts(value: object) -> Iterator[str]:

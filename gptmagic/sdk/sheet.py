@@ -8,7 +8,8 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -24,6 +25,7 @@ _NO_TEXT = re.compile(
     rf"'*\s*(?:[-=+@#].*|true|false|(?=.*\d)(?:[\d\s.,:/%$€£()e+-]|{_MONTH}|[ap]m)+)",
     re.IGNORECASE | re.DOTALL,
 )
+_WHOLE_FLOAT = re.compile(r"-?\d+\.0")
 
 
 @dataclass
@@ -43,13 +45,15 @@ class Sheet:
         if not text:
             return cls(path, [], [], "\t" if path.suffix.lower() == ".tsv" else ",")
         delimiter = delimiter_in(text)
-        rows = read_rows(str(path), None) if "\n" in text else []
-        header = rows[0] if rows else next(csv.reader([text], delimiter=delimiter))
+        is_empty = not text.partition("\n")[2].replace(delimiter, "").strip()
+        rows = [] if is_empty else read_rows(str(path), None)
+        header = rows[0] if rows else next(csv.reader(io.StringIO(text), delimiter=delimiter))
         return cls(path, list(header), rows, delimiter)
 
-    def spell(self, names: Iterable[str]) -> None:
-        """Give the columns that differ from `names` only in case that spelling."""
-        spelled = {name.lower(): name for name in names}
+    def spell(self, names: Mapping[str, str]) -> None:
+        """Give each of `names` to the column that has it, or else its alias, in any case."""
+        present = {name.lower() for name in self.header}
+        spelled = {(n if n.lower() in present else alias).lower(): n for n, alias in names.items()}
         self.header = [spelled.get(name.lower(), name) for name in self.header]
         self.rows = [dict(zip(self.header, row.values(), strict=True)) for row in self.rows]
 
@@ -75,6 +79,18 @@ def unguarded(row: Json) -> Json:
         )
 
     return {name: text(cell) for name, cell in row.items()}
+
+
+def row_key(cells: Mapping[str, object], names: Iterable[str]) -> tuple[str, ...]:
+    """What equal rows share, though a spreadsheet or pandas may change spaces, TRUE and 3.0."""
+
+    def plain(cell: object) -> str:
+        text = " ".join(unicodedata.normalize("NFC", as_text(cell)).split())
+        if _WHOLE_FLOAT.fullmatch(text):
+            return text.removesuffix(".0")
+        return text.lower() if text.lower() in {"true", "false"} else text
+
+    return tuple(plain(cells.get(name)) for name in names)
 
 
 def as_cell(value: object) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from gptmagic.runtime.masking import masked
-from gptmagic.sdk.cell_values import JsonType
+from gptmagic.sdk.cell_values import NULL, JsonType
 from gptmagic.sdk.review import Review
 from gptmagic.sdk.sheet import as_text
 from gptmagic.views import controls
@@ -105,7 +105,7 @@ def _choices(kind: JsonType | None) -> list[object]:
     if kind is None or kind.takes_any_text or not (kind.choices or "boolean" in kind.names):
         return []
     others = [True, False] * ("boolean" in kind.names and not kind.choices)
-    return list(dict.fromkeys([*kind.choices, *others, *["null"] * ("null" in kind.names)]))
+    return list(dict.fromkeys([*kind.choices, *others, *[NULL] * ("null" in kind.names)]))
 
 
 def _input(review: Review, position: int) -> str:

@@ -14,6 +14,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
 
 from gptmagic import Agent, GPTScriptError, GPTScriptWarning, compare
 from gptmagic.sdk.sheet import as_cell, as_text, unguarded
@@ -44,6 +45,16 @@ class Coded(BaseModel):
 class Note:
     theme: Theme
     remark: str | None
+
+
+class Aliased(BaseModel):
+    years: int = Field(alias="Years In")
+    remark: str = "none"
+
+
+class Partial(TypedDict, total=False):
+    years: int | None
+    remark: str
 
 
 def reviewed(agent, rows):
@@ -137,6 +148,7 @@ def test_what_a_spreadsheet_saved_is_read_and_kept(scripted):
     ("text", "message"),
     [
         ("text,answer\na,money\n", "row 1 below the header"),
+        ("text,answer\na,boss\nb,pay\na,pay\n", "row 3 .* Row 1 has another answer"),
         ("name,age\nAda,3\n", "no column 'answer'"),
         ("a line of notes", "no column 'answer'"),
         ("one,two,answer\nx,y,pay\n", "no column for text"),
@@ -148,6 +160,65 @@ def test_a_file_that_does_not_fit_is_refused_and_left_alone(scripted, text, mess
     with pytest.raises(GPTScriptError, match=message):
         reviewed(Agent(CODE, schema=Theme), ["a"])
     assert FILE.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("schema", "data"),
+    [
+        (str, ""),
+        (date | None, None),
+        (Aliased, {"Years In": 3, "remark": ""}),
+        (Partial, {"years": 3}),
+        (Partial, {"years": None}),
+    ],
+)
+def test_an_accepted_answer_is_unchanged_and_serves_as_an_example(scripted, schema, data):
+    model = scripted(lambda _: json.dumps(data))
+    batch, review = reviewed(agent := Agent(CODE, schema=schema), ["a"])
+    review.decide(0, {})
+    assert review.decided == {0: batch.runs[0].answer}
+    agent.using(examples=FILE)("b")
+    assert json.loads(model.requests[-1]["messages"][2]["content"]) == data
+
+
+@pytest.mark.parametrize(
+    ("schema", "reply", "text"),
+    [
+        (Note, '{"theme": "pay", "remark": "x"}', "text,theme,remark\na,,\n"),
+        (str | None, '"x"', "text,answer\na,\n"),
+        (Theme, '"pay"', "text;answer\n;\n;\n"),
+    ],
+)
+def test_a_blank_row_decides_nothing(scripted, schema, reply, text):
+    scripted(lambda _: reply)
+    FILE.write_text(text)
+    assert reviewed(Agent(CODE, schema=schema), ["a"])[1].decided == {}
+
+
+def test_a_field_is_found_by_its_alias_and_saved_by_the_name_that_compare_takes(scripted):
+    scripted(lambda _: '{"Years In": 3}')
+    FILE.write_text("text,years in,remark\na,4,\n")
+    batch, review = reviewed(agent := Agent(CODE, schema=Aliased), ["a", "b"])
+    review.decide(1, {})
+    assert list(batch.to_frame().years) == [4, 3]
+    assert compare(agent, FILE, ["years", "remark"]).results[0].without_least_sure(0)[0] == 0.5
+
+
+def test_only_a_number_is_the_same_without_its_last_zero(scripted):
+    scripted(lambda _: '"pay"')
+    FILE.write_text("text,answer\nWeb 2.0,boss\n3.0,hours\n")
+    batch, _ = reviewed(Agent(CODE, schema=Theme), ["Web 2.0", "Web 2", 3])
+    assert batch.answers == ["boss", "pay", "hours"]
+
+
+def test_a_row_is_not_its_own_example_in_another_form(scripted):
+    model = scripted(lambda _: '"pay"')
+    FILE.write_text("text,new,answer\na,True,boss\nb,True,pay\n")
+    rows = [{"text": "a", "new": True, "answer": "boss"}]
+    compare(Agent(f"Param: new: if so\n{CODE}", schema=Theme, examples=FILE), rows, "answer")
+    compare(Agent("Code it.", schema=Theme, examples=[("a", "boss"), ("b", "pay")]), rows, "answer")
+    shown = [[m["content"] for m in request["messages"][2::2]] for request in model.requests]
+    assert shown == [['"pay"']] * 2
 
 
 def test_a_failed_row_can_be_answered_and_no_secret_is_written(scripted, monkeypatch):
