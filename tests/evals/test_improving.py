@@ -4,8 +4,9 @@ import signal
 import sys
 import threading
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Literal
 
 import pandas as pd
@@ -13,7 +14,11 @@ import pytest
 
 from gptmagic import Agent, GPTScriptError, GPTScriptWarning, ToolDef, improve, load_run, tool
 from gptmagic.errors import OptionError
+from gptmagic.evals.findings import Expense, Score, Trial, Variant
 from gptmagic.evals.improving.split import split
+from gptmagic.evals.improving.teacher import text_in
+from gptmagic.evals.improving.trials import Trials
+from gptmagic.evals.results import Result, differences
 
 TEAMS = ("billing", "bug", "account")
 WORDS = ("invoice", "crash", "password")
@@ -119,21 +124,70 @@ def test_an_agent_is_never_scored_with_a_row_set_aside_among_its_own_examples(sc
     assert requests_of(model, pasted(result.source)) == requests_of(model, original)
 
 
-def test_where_nothing_helps_a_gain_is_seldom_claimed(scripted):
-    """Each request is right by the toss of a coin, so the search's winner is only lucky."""
+def test_where_nothing_helps_a_gain_is_seldom_claimed(scripted, monkeypatch):
+    """The split, the choice and the test are real. Only the runs give way to a coin."""
 
-    def guess(request):
-        is_right = random.Random(json.dumps(request, sort_keys=True)).random() < 0.5
-        return truth(request) if is_right else "none"
+    def tossed(trials, experiment, label):
+        [measure] = experiment.known.measures
+        variants = []
+        for candidate in (each for each in experiment.candidates if not each.is_reference):
+            examples = candidate.group.options.get("examples")
+            version = [row.label for row in examples.rows] if examples else []
+            runs = []
+            for at, row in enumerate(experiment.known.rows):
+                is_right = random.Random(f"{seed} {version} {row.label}").random() < 0.5
+                scores = {measure.name: Score(float(is_right))}
+                runs.append(Trial(at, 0, "answered", "", None, scores, (), Expense(), None, None))
+            variants.append(Variant(candidate.name, candidate.agent, "", runs))
+        findings = replace(experiment.known, variants=variants)
+        pairs = differences([Result(findings, variant, measure) for variant in variants])
+        return SimpleNamespace(findings=findings, pairs=pairs)
 
-    scripted(guess)
-    agent, rows = Agent(SORT, cache=False, quiet=True), tickets(20)
-    rows = [row | {"team": json.dumps(row["team"])} for row in rows]
-    results = [improve(agent, rows, "team", seed=n, model=f"m{n}") for n in range(20)]
+    scripted()
+    monkeypatch.setattr(Trials, "compare", tossed)
+    monkeypatch.setattr("gptmagic.evals.improving.improve.forecast", lambda *_: "")
+    agent, rows, results = Agent(SORT, quiet=True), tickets(50), []
+    for seed in range(200):
+        results.append(improve(agent, rows, "team", seed=seed))
 
-    assert sum(result.is_better for result in results) <= 1
+    assert 0 < sum(result.is_better for result in results) <= 0.05 * len(results)
     assert all(result.agent is agent for result in results if not result.is_better)
-    assert sum(max(r.attempts, key=lambda a: a.score).name != "the original" for r in results) > 5
+    assert sum(max(r.attempts, key=lambda a: a.score).name != "the original" for r in results) > 80
+
+
+def test_rows_whose_fields_have_swapped_values_are_no_copies(scripted):
+    scripted(lambda request: "yes")
+    rows = [{"a": a, "b": b, "more": "yes" if a > b else "no"} for a in range(4) for b in range(3)]
+    result = improve(Agent("Param: a: x\nParam: b: y\n\nIs ${a} more than ${b}?"), rows, "more")
+    assert (result.notes, len(result.report.findings.rows)) == ([], 7)
+
+
+def test_an_id_does_not_disguise_a_row_set_aside_among_the_examples(scripted):
+    scripted(learner)
+    rows = tickets(10)
+    pairs = [({"id": n, "text": row["text"]}, row["team"]) for n, row in enumerate(rows)]
+    original = sorter(
+        examples=pairs, request={"headers": {"Authorization": "Bearer hunter2hunter"}}
+    )
+    result = improve(original, rows, "team", seed=pd.Series([1])[0])
+
+    assert "scored without 6 of its examples" in str(result)
+    assert result.source.startswith("# A secret is masked")
+    assert "hunter2" not in result.source
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        'Say "a".\nStop.',
+        '```Say "a".\nStop.```',
+        json.dumps('Say "a".\nStop.'),
+        json.dumps({"reason": "The model never stopped.", "instructions": 'Say "a".\nStop.'}),
+        "Here:\n```json\n" + json.dumps({"new": 'Say "a".\nStop.'}) + "\n```",
+    ],
+)
+def test_a_rewrite_is_taken_out_of_its_wrapping(reply):
+    assert text_in(reply) == 'Say "a".\nStop.'
 
 
 def test_the_split_is_seeded_and_by_label_and_counts_equal_inputs_once():
@@ -226,16 +280,19 @@ def test_an_interrupt_keeps_the_best(scripted):
 @needs_gepa
 def test_a_teacher_rewrites_the_instructions_and_its_text_stays_text(scripted):
     good = f'Tools: sys.exec\n{RULE}: "${{text}}"\n---\nName: x\n#!sh\nC:\\new """'
-    replies = "#!/bin/sh\necho ${text}", RULE, f"Here:\n```text\n{good}\n```\nGood luck."
+    replies = "#!/bin/sh\necho ${text}", "Guess.", f"Here:\n```text\n{good}\n```\nGood luck."
     model = scripted(taught(*replies))
     Path("prompts").mkdir()
     Path("prompts/facts.txt").write_text("Some facts.")
     Path("prompts/sort.gpt").write_text(f"Context: facts.txt\n{SORT}")
-    result = improve(sorter(program=Path("prompts/sort.gpt")), tickets(), "team", teacher="teacher")
+    result = improve(
+        sorter(program=Path("prompts/sort.gpt")), tickets(15), "team", teacher="teacher"
+    )
 
     assert result.is_better
     assert [change.after for change in result.changes] == [good.replace("---", "***")]
-    assert ["code" in result.notes[0], "lacks ${text}" in result.notes[1]] == [True, True]
+    assert ["starts as code" in note for note in result.notes] == [True]
+    assert "Guess.\\ntext: ${text}" in str(model.requests)
     assert f"+ {RULE}" in str(result)
     lessons = str([request for request in model.requests if request["model"] == "teacher"])
     assert "invoice no" in lessons
@@ -270,7 +327,7 @@ def test_a_teacher_rewrites_a_description_and_leaves_the_tool_as_it_was(scripted
         kind == "prompt"
     )
     original = sorter(*functions.get(kind, []), program=program)
-    result = improve(original, tickets(), "team", teacher=Agent("Teach.", model="teacher"))
+    result = improve(original, tickets(15), "team", teacher=Agent("Teach.", model="teacher"))
 
     assert result.is_better
     old, new = requests_of(model, original), requests_of(model, result.agent)
@@ -306,7 +363,7 @@ def test_a_notebook_saves_the_same_view_each_time(scripted, start_kernel):
     scripted(learner)
     kernel = start_kernel()
     kernel.run(f"%load_ext gptmagic\nimport gptmagic\ncoder = gptmagic.Agent({SORT!r})")
-    code = f"result = gptmagic.improve(coder, {tickets()!r}, expect='team')"
+    code = f"result = gptmagic.improve(coder, {tickets(15)!r}, expect='team')"
     first, second = kernel.run(code), kernel.run(code)
 
     assert first.error is None

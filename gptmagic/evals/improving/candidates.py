@@ -9,7 +9,9 @@ from gptmagic.evals.improving.split import covering, split
 from gptmagic.evals.improving.texts import Texts
 from gptmagic.evals.labelled import Labelled
 from gptmagic.options import Options
+from gptmagic.runtime.values import fields_of_row
 from gptmagic.sdk.example_rows import INPUT, ExampleRow, ExampleRows
+from gptmagic.sdk.inputs import select
 from gptmagic.sdk.spec import AgentSpec
 from gptmagic.sdk.task import Turn
 from gptmagic.wording import count
@@ -41,7 +43,7 @@ class Candidates:
     """
 
     def __init__(self, spec: AgentSpec, loaded: Turn, rows: Labelled, seed: int) -> None:
-        self._spec = spec
+        self._spec, self._parameters = spec, loaded.definition.parameters
         self._inputs = list(map(likeness, inputs_of(rows, loaded.definition)))
         self._labels = [likeness(list(expected.values())) for expected in rows.expected]
         self.split = split(self._inputs, self._labels, seed)
@@ -100,4 +102,9 @@ class Candidates:
 
     def _own_without(self, positions: Sequence[int]) -> list[ExampleRow]:
         inputs = {self._inputs[at] for at in positions}
-        return [pair for pair in self._own if likeness(pair.cells[INPUT]) not in inputs]
+        return [pair for pair in self._own if self._likeness(pair) not in inputs]
+
+    def _likeness(self, pair: ExampleRow) -> str:
+        """As in a row, a field such as an id does not reach the program."""
+        input = pair.cells[INPUT]
+        return likeness(select(fields_of_row(input), self._parameters) or input)

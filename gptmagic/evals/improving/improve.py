@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from importlib.util import find_spec
+from numbers import Integral
 from typing import Any
 
 from gptmagic.errors import AbortError, GPTScriptError, LimitError, OptionError, warn
@@ -56,9 +57,9 @@ def improve(
     """
     if not isinstance(agent, Agent):
         raise OptionError(f"improve takes an Agent, not a {type(agent).__name__}.")
-    if not isinstance(seed, int):
+    if not isinstance(seed, Integral):
         raise OptionError(f"seed must be a whole number, not {seed!r}.")
-    session = current_session()
+    session, seed = current_session(), int(seed)
     spec = agent.spec.updated({n: v for n, v in options.items() if n in _OF_THE_AGENT})
     options = checked_options({n: v for n, v in options.items() if n not in _OF_THE_AGENT})
     design = Design(expect, score, options=options)

@@ -33,7 +33,7 @@ def inputs_of(rows: Labelled, prompt: ToolDef) -> list[object]:
 
 
 def likeness(value: object) -> str:
-    """Values have the same likeness if they differ only in case, spacing or their fields' names."""
+    """Values have the same likeness if they differ only in case, spacing or a lone field's name."""
     return digest(json.dumps(sorted(_texts(as_data(value, "A row")[0]))))
 
 
@@ -83,8 +83,9 @@ def _answer(expected: Mapping[str, object], row: object, turn: Turn) -> object:
 
 def _texts(data: object) -> Iterator[str]:
     if isinstance(data, dict):
-        for value in data.values():
-            yield from _texts(value)
+        fields = {name: texts for name, value in data.items() if (texts := sorted(_texts(value)))}
+        for name, texts in fields.items():
+            yield from [json.dumps([str(name).casefold(), texts])] if len(fields) > 1 else texts
     elif isinstance(data, list):
         yield json.dumps([sorted(_texts(item)) for item in data])
     elif data is not None:

@@ -36,6 +36,8 @@ def source_of(agent: Agent, original: Agent) -> str:
         cell.imports.add("import contextlib")
         folder = f"with contextlib.chdir({str(script.directory)!r}):  # where its paths start"
         statement = f"{folder}\n    {statement}"
+    if masked(statement) != statement:
+        cell.remarks.append("A secret is masked below. Put it back before you run the cell.")
     remarks = [f"# {remark}\n" for remark in dict.fromkeys(cell.remarks)]
     imports = sorted(cell.imports, key=lambda line: (line.startswith("from"), line))
     return masked("".join(remarks) + "\n".join(imports) + f"\n\n{statement}\n")

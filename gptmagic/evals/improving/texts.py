@@ -57,10 +57,10 @@ class Wording:
         if text.startswith(("#!", _AS_PROMPT)):
             raise ValueError("it starts as code or a directive does")
         used = _used(replace(self._first.definition, instructions=text))
-        if differing := sorted({*used} ^ {*self.parameters}):
-            change = "adds" if differing[0] in used else "lacks"
-            raise ValueError(f"it {change} ${{{differing[0]}}}")
-        return text
+        if added := [parameter for parameter in used if parameter not in self.parameters]:
+            raise ValueError(f"it adds ${{{added[0]}}}")
+        lost = (parameter for parameter in self.parameters if parameter not in used)
+        return "\n".join([text, *(f"{parameter}: ${{{parameter}}}" for parameter in lost)])
 
     def applied(self, spec: AgentSpec, texts: Texts) -> AgentSpec:
         """`spec` with these `texts`. The user's functions and agents stay as they are."""
