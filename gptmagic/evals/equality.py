@@ -33,7 +33,7 @@ _PLAIN = frozenset({str, int, bool, list, dict, type(None)})
 _SEQUENCES = (tuple, range, deque, KeysView, ValuesView)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d.*)?", re.IGNORECASE)
 _TRUTHS = {"true": True, "false": False}
-_NULLS = {"nan", "nat"}  # as a Decimal and a NumPy time are written in JSON
+_NULLS = {"null", "nan", "nat"}  # as None, a Decimal and a NumPy time are written in JSON
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -190,7 +190,7 @@ def _spells(text: str, value: Any) -> bool:
     if value is None:
         return text.casefold() in _NULLS
     if isinstance(value, str):
-        if _folded(text) == _folded(value):
+        if _folded(text) == _folded(value) or {text, value.strip()} == {'""', ""}:
             return True
         one, other = _iso_moment(text), _iso_moment(value.strip())
         return one is not None and other is not None and _is_same_moment(one, other)

@@ -242,3 +242,11 @@ def test_a_report_shows_its_score_without_the_least_sure_rows(scripted):
     figures = [result.without_least_sure(share) for share in (0, 0.2, 0.4)]
     assert figures == [(0.8, 2 / 3), (7 / 8, 2 / 3), (1, 1)]
     assert "without its least sure rows" in render(report, repeatable=True)[0]
+
+
+@pytest.mark.parametrize(("schema", "reply"), [(Theme | None, "null"), (str | None, '""')])
+def test_an_accepted_none_or_empty_text_is_the_right_answer_in_compare(scripted, schema, reply):
+    scripted(lambda _: reply)
+    agent = Agent(CODE, schema=schema)
+    reviewed(agent, ["a"])[1].decide(0, {})
+    compare(agent, FILE, expect="answer").require(1)
