@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from gptmagic.cli.rows import find_warnings, read_rows
 from gptmagic.engine.events import Event
 from gptmagic.engine.trace import CallRecord
 from gptmagic.errors import OptionError
@@ -20,6 +19,7 @@ from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.flags import write_text
 from gptmagic.sdk.follower import Ask, Follower
 from gptmagic.sdk.inputs import Rows
+from gptmagic.sdk.row_file import find_warnings, read_rows
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.spec import AgentSpec
@@ -42,7 +42,11 @@ def run_each(spec: AgentSpec, flags: argparse.Namespace, session: Session, ask: 
     rows = read_rows(flags.each, _delimiter(flags.delimiter), session.options(spec.options))
     for warning in find_warnings(rows):
         print(f"Warning: {warning}", file=sys.stderr)
-    batch = spec.each(session, Rows(rows, range(1, len(rows) + 1)))
+    numbered = Rows(rows, range(1, len(rows) + 1))
+    if flags.dry_run:
+        print(visible(str(spec.estimate(session, numbered))))
+        return 0
+    batch = spec.each(session, numbered)
     writer = _Writer(batch, spec, rows, ask, None if file else sys.stdout)
     try:
         writer.follow()

@@ -1,34 +1,33 @@
 """A prompt tool's loop: ask the model, run the calls that it asks for, and ask again."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 
 from gptmagic.engine.call_base import CallBase
-from gptmagic.engine.events import CallContinue, CallFinish, CallStart, CallState, CallSubCalls
-from gptmagic.engine.journal import Entry, Past
+from gptmagic.engine.dispatcher import Dispatcher
+from gptmagic.engine.events import CallContinue
+from gptmagic.engine.examples import as_turns, with_examples
+from gptmagic.engine.journal import Edit, Entry
 from gptmagic.engine.request import (
     build_request,
     format_problems,
-    tool_input,
     tool_specs,
     user_message,
 )
 from gptmagic.engine.shortening import Shortened, shortenings
 from gptmagic.engine.state import Outcome, SubCall
 from gptmagic.engine.steps import forget_replies, is_recorded, is_repeated, request_step
+from gptmagic.engine.voting import EQUAL_VOTES, Ballot, as_first_prompt, elect
 from gptmagic.errors import (
     ContextOverflowError,
     LimitError,
     ModelError,
     ReplayError,
     Retry,
-    ToolError,
 )
-from gptmagic.language.naming import find_offered, offered_tools
-from gptmagic.language.program import Link
+from gptmagic.language.naming import offered_tools
 from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models.messages import (
     Channel,
@@ -38,14 +37,12 @@ from gptmagic.models.messages import (
     ToolCall,
     ToolResult,
     ToolSpec,
-    Usage,
     as_content,
     split_attachments,
 )
 from gptmagic.models.routing import named_place
 from gptmagic.runtime.attachments import check_sizes
-from gptmagic.tools.base import Approval, CallKind, ChatFinished, provenance
-from gptmagic.tools.capture import shorten
+from gptmagic.tools.base import Approval, provenance
 
 _TOO_LONG = (
     "The request is longer than the model can read. Shorten the input or context, lower "
@@ -59,13 +56,19 @@ class Conversation:
     def __init__(self, call: CallBase) -> None:
         self._call = call
         self._history = call.history
-        self._offered = offered_tools(call.tool, call.colleagues)
+        offered = offered_tools(call.tool, call.colleagues)
+        self._dispatcher = Dispatcher(call, offered)
         self._contexts = links_in_role(call.tool, Role.CONTEXT)
-        self._tools = tool_specs(self._offered)
+        self._tools = tool_specs(offered)
         self._definition = replace(call.tool.definition, instructions=call.entry.instructions)
+        if call.is_first:
+            self._definition = as_first_prompt(self._definition, call.options)
+        self._examples: Sequence[Message] = as_turns(call.examples)
         self._edited_system: tuple[Message, ...] | None = None
         self._task: Message | None = None  # the user's message that began the turn
         self._requests = 0
+        self._vote_number = 0
+        self._edit: Edit | None = None  # the user's, of the latest request
         self._refused: list[int] = []  # the number of each request whose answer met a `Retry`
 
     @cached_property
@@ -77,7 +80,7 @@ class Conversation:
         await self._approve_endpoint()
         sub_calls: Sequence[SubCall] = ()
         if call.frame and call.frame.sub_calls:
-            sub_calls = await self._pass_on(message, call.frame.sub_calls)
+            sub_calls = await self._dispatcher.pass_on(message, call.frame.sub_calls)
         elif call.frame or message not in {"", "{}"}:
             check_sizes(message, call.options)
             self._history.append(user_message(message))
@@ -107,7 +110,7 @@ class Conversation:
             reply = await self._ask(self._tools)
             if not reply.calls:
                 try:
-                    text = await self._in_format(reply)
+                    text = await (self._vote(reply) if call.votes > 1 else self._in_format(reply))
                 except Retry as reason:
                     return await self.retry(reason)
                 return call.paused(text) if call.tool.definition.chat else Outcome(text)
@@ -115,7 +118,7 @@ class Conversation:
             if rounds > call.options.max_rounds:
                 limit = call.options.limit("max_rounds")
                 raise LimitError(f"{call.name} keeps calling tools and does not answer. {limit}")
-            sub_calls = await self._run_all(reply.calls)
+            sub_calls = await self._dispatcher.run_all(reply.calls)
         return call.paused(chat.outcome.text, sub_calls)
 
     async def _approve_endpoint(self) -> None:
@@ -130,14 +133,15 @@ class Conversation:
     async def _ask(self, tools: Sequence[ToolSpec]) -> Reply:
         """The model's next reply, which is added to the history."""
         call = self._call
-        await call.refresh_context()
+        if not self._vote_number:  # a context may have effects, which no vote repeats
+            await call.refresh_context()
         for text in call.context:
             check_sizes(text, call.options)
         entry = call.entry.request()
         self._requests += 1
         self._shorten_as_before(entry, tools)
         while True:
-            request = self._request(tools, self._history)
+            request = self._request(tools)
             try:
                 reply = await request_step(call, entry, request)
                 break
@@ -148,13 +152,20 @@ class Conversation:
             except ReplayError:
                 if not self._shorten_as_recorded(entry, tools):
                     raise
+        self._edit = entry.edit
         if entry.edit and isinstance(entry.edit.input, Request):
             self._keep_edit(request, entry.edit.input)
         reply = replace(reply, calls=tuple(map(self._with_unique_id, reply.calls)))
         self._history.append(reply.as_message())
         return reply
 
-    def _request(self, tools: Sequence[ToolSpec], history: Sequence[Message]) -> Request:
+    def _request(self, tools: Sequence[ToolSpec], shortened: Shortened | None = None) -> Request:
+        history = shortened.history if shortened else self._history
+        examples = shortened.examples if shortened else self._examples
+        request = with_examples(self._plain_request(tools, history), examples)
+        return replace(request, vote=self._vote_number) if self._vote_number else request
+
+    def _plain_request(self, tools: Sequence[ToolSpec], history: Sequence[Message]) -> Request:
         call = self._call
         request = build_request(
             self._definition,
@@ -175,7 +186,8 @@ class Conversation:
 
     def _keep_edit(self, request: Request, edited: Request) -> None:
         """What the user changed in one request holds for the rest of the turn."""
-        self._history[:] = [m for m in edited.messages if m.role != "system"]
+        self._examples = edited.messages[edited.example_span]
+        self._history[:] = [m for m in edited.messages if m.role != "system"][2 * edited.shots :]
         system = tuple(m for m in edited.messages if m.role == "system")
         # The attachments of contexts are now in the history, and must not be added again.
         has_attached = any(split_attachments(text)[1] for text in self._call.context)
@@ -183,10 +195,11 @@ class Conversation:
             self._edited_system = system
 
     def _shortenings(self) -> Iterator[Shortened]:
-        return shortenings(self._history, self._task if self._definition.chat else None)
+        task = self._task if self._definition.chat else None
+        return shortenings(self._history, task, self._examples if self._history else ())
 
     def _shorten(self, entry: Entry, steps: Sequence[Shortened]) -> None:
-        self._history[:] = steps[-1].history
+        self._history[:], self._examples = steps[-1].history, steps[-1].examples
         entry.shortenings += len(steps)
         for step in steps:
             self._call.report(step.notice, Channel.NOTICE)
@@ -195,7 +208,7 @@ class Conversation:
         """A request that an earlier run had to shorten can be reused only in that form."""
         earlier = self._call.journal.earlier.get(entry.place)
         steps = list(islice(self._shortenings(), earlier.shortenings)) if earlier else []
-        if steps and is_repeated(self._call, entry, self._request(tools, steps[-1].history)):
+        if steps and is_repeated(self._call, entry, self._request(tools, steps[-1])):
             self._shorten(entry, steps)
 
     def _shorten_as_recorded(self, entry: Entry, tools: Sequence[ToolSpec]) -> bool:
@@ -203,106 +216,70 @@ class Conversation:
         steps = []
         for step in self._shortenings():
             steps.append(step)
-            if is_recorded(self._call, self._request(tools, step.history)):
+            if is_recorded(self._call, self._request(tools, step)):
                 self._shorten(entry, steps)
                 return not entry.edit
         return False
 
     async def _in_format(self, reply: Reply) -> str:
         """The text of `reply` if it has the format, or else the model's one correction."""
-        expected = self._call.answer_format
-        if not (expected and (problems := format_problems(reply, expected))):
-            return reply.text
-        self._history.append(user_message(f"That does not fit the schema:\n{problems}\nTry again."))
-        reply = await self._ask(tools=())
-        if problems := format_problems(reply, expected):
+        text, problems = await self._corrected(reply)
+        if problems:
             forget_replies(self._call)
             raise ModelError(f"The model's answer did not fit the schema, twice:\n{problems}")
-        return reply.text
+        return text
 
-    async def _run_all(self, requests: Sequence[ToolCall]) -> list[SubCall]:
-        call = self._call
-        call.run_context.emit(CallSubCalls(call.id, tuple(requests)))
-        if call.options.force_sequential or len(requests) == 1:
-            results = [await self._run(request) for request in requests]
-        else:
-            tasks, past = [], call.follows
-            try:
-                async with asyncio.TaskGroup() as group:
-                    for request in requests:
-                        tasks.append(group.create_task(self._run(request, past)))
-                        await asyncio.sleep(0)  # or a runaway would branch far past its limit
-            except ExceptionGroup as failures:
-                raise failures.exceptions[0] from None
-            results = [task.result() for task in tasks]
-        # The chat ends only now, so that a last write beside the goodbye is not cut off.
-        for result in results:
-            if isinstance(result, ChatFinished):
-                raise result
-        return [result for result in results if isinstance(result, SubCall)]
+    async def _corrected(self, reply: Reply) -> tuple[str, str | None]:
+        """The answer after at most one correction, and what is still wrong with it."""
+        expected = self._call.answer_format
+        if not (expected and (problems := format_problems(reply, expected))):
+            return reply.text, None
+        self._history.append(user_message(f"That does not fit the schema:\n{problems}\nTry again."))
+        reply = await self._ask(tools=())
+        return reply.text, format_problems(reply, expected)
 
-    async def _run(self, request: ToolCall, past: Past | None = None) -> SubCall | ChatFinished:
+    async def _vote(self, reply: Reply) -> str:
+        """The most common answer of `reply` and of further replies to the same request.
+
+        A sample that asks for a tool, or does not fit, counts for no answer. A reply that the user
+        wrote is the answer, and a request that the user changed starts the vote anew.
+        """
+        call, before = self._call, self._requests - 1
+        call.entry.share = None
+        asked, ballots = self._history[:-1], list[Ballot]()
+        while True:
+            if self._edit and not reply.calls:
+                asked, ballots = self._history[:-1], []
+            ballots.append(await self._ballot(reply, is_first=not ballots))
+            if is_written := bool(self._edit and self._edit.output and ballots[-1].is_valid):
+                ballots = ballots[-1:]
+            if is_written or len(ballots) == call.votes:
+                break
+            self._history[:] = asked
+            self._vote_number += 1
+            reply = await self._ask(self._tools)
+        self._vote_number = 0
+        winner, votes = elect(ballots, call.answer_format, is_json=self._definition.json_response)
+        if not winner.is_valid:
+            forget_replies(call, self._requests - before)
+            raise ModelError(f"No vote fitted the schema. The first:\n{winner.problems}")
+        if (call.options.request or {}).get("temperature", self._definition.temperature) == 0:
+            call.report(EQUAL_VOTES, Channel.NOTICE)
+        self._history[:] = winner.history
+        call.entry.share = None if is_written else votes / len(ballots)
+        return winner.text
+
+    async def _ballot(self, reply: Reply, *, is_first: bool) -> Ballot:
+        text, problems = reply.text, "It asks for a tool." if reply.calls else None
         try:
-            child = self._call.child(*self._check(request), by_model=True, past=past)
-            try:
-                outcome = await child.run()
-            finally:
-                if child.entry.edit and child.entry.edit.input is not None:
-                    self._rewrite_call(request.id, str(child.entry.edited_input))
-        except ToolError as error:
-            outcome = self._failure(error)
-        except ChatFinished as finish:
-            return finish
-        return SubCall(request.id, request.name, outcome)
-
-    def _rewrite_call(self, call_id: str, arguments: str) -> None:
-        """The model must read a result beside the arguments that really gave it."""
-        said = self._history[-1]
-        parts = (
-            replace(part, arguments=arguments)
-            if isinstance(part, ToolCall) and part.id == call_id
-            else part
-            for part in said.parts
-        )
-        self._history[-1] = replace(said, parts=tuple(parts))
-
-    async def _pass_on(self, message: str, sub_calls: Sequence[SubCall]) -> list[SubCall]:
-        """Give the user's message to the first sub-chat that is still going."""
-        chat = next(sub_call for sub_call in sub_calls if sub_call.outcome.frame)
-        assert chat.outcome.frame
-        # A saved chat may have been offered under a name that is now spelled otherwise.
-        link = find_offered(chat.name, self._offered) or find_offered(
-            chat.outcome.frame.tool, self._offered
-        )
-        if link is None:
-            raise self._call.mismatch()
-        try:
-            child = self._call.child(link, message, frame=chat.outcome.frame, by_model=True)
-            outcome = await child.run()
-        except ToolError as error:
-            outcome = self._failure(error)
-        return [replace(c, outcome=outcome) if c is chat else c for c in sub_calls]
-
-    def _check(self, request: ToolCall) -> tuple[Link, str]:
-        """The tool that `request` asks for, and its input."""
-        link = find_offered(request.name, self._offered)
-        if link is None:
-            known = ", ".join(self._offered) or "none"
-            problem = f"There is no tool {request.name!r}. The tools are: {known}."
-        elif (input := tool_input(request.arguments, link.tool)) is None:
-            problem = f"The arguments for {request.name} are not a valid JSON object. Try again."
-        else:
-            return link, input
-        # The trace shows even a call that could not start.
-        run_context = self._call.run_context
-        call_id = run_context.new_call_id()
-        start = CallStart(call_id, self._call.id, request.name, CallKind.INVALID, request.arguments)
-        run_context.emit(start)
-        run_context.emit(CallFinish(call_id, CallState.FAILED, "", problem, Usage()))
-        raise ToolError(problem)
-
-    def _failure(self, error: ToolError) -> Outcome:
-        return Outcome(shorten(f"ERROR: {error}", self._call.options))
+            if not problems:
+                text, problems = await self._corrected(reply)
+        except Retry as reason:
+            if is_first:  # the model hears the reason, and the vote is on its next answer
+                self._vote_number = 0
+                raise
+            problems = str(reason)
+        return Ballot(text, problems, list(self._history))
 
     def _add_results(self, sub_calls: Sequence[SubCall]) -> None:
         if sub_calls:

@@ -33,8 +33,10 @@ from gptmagic.runtime.masking import masked
 from gptmagic.sdk.agent import Agent
 from gptmagic.sdk.current import current_session
 from gptmagic.sdk.each_row import Group
+from gptmagic.sdk.example_rows import ExampleRows
 from gptmagic.sdk.inputs import Rows
 from gptmagic.sdk.session import Session
+from gptmagic.sdk.sheet import read_sheet_rows
 from gptmagic.sdk.spec import AgentSpec
 
 _SHARED = ("quiet", "step", "force_sequential", "workspace", "resume", "save_state")
@@ -69,7 +71,7 @@ def compare(
 
     Args:
         agents: One agent, or several by name.
-        rows: A frame or a list, as for `Agent.each`, or the file that `Run.save_case` wrote.
+        rows: A frame or a list, as for `Agent.each`, a file of rows, or a file of test cases.
         expect: The column with the right answers, or several columns. No agent sees them.
         score: A function or an agent that takes any of `answer`, `expected`, `row` and `run`, and
             gives a bool or a number from 0 to 1, or a dict of several by name. Without one, an
@@ -91,12 +93,14 @@ def experiment_of(
     session: Session, specs: Mapping[str, AgentSpec], rows: object, design: Design
 ) -> Experiment:
     """The comparison of these agents. The design's options override their own."""
+    if "examples" in (options := dict(design.options)):  # which are read once, for all agents
+        given = options.pop("examples")
+        shared_examples = {"examples": ExampleRows.of(() if given is None else given)}
+        specs = {name: spec.updated(shared_examples) for name, spec in specs.items()}
     groups = {name: spec.group(session, Rows.of(())) for name, spec in specs.items()}
     labelled, criteria = _what_to_score(groups, rows, design)
     repeat = _checked_repeat(design.repeat)
-    candidates = _candidates(
-        groups, _checked_models(design.models), labelled, repeat, design.options
-    )
+    candidates = candidates_of(groups, _checked_models(design.models), labelled, repeat, options)
     # A judge keeps its own model, but caches, asks and pays as the agents do.
     shared = _first_given([candidate.group.options for candidate in candidates], _FOR_A_JUDGE)
     criteria = [_with_judge(session, criterion, shared) for criterion in criteria]
@@ -108,7 +112,7 @@ def experiment_of(
 
 
 def start(session: Session, experiment: Experiment) -> Report:
-    whole = _of_the_whole(session, [each.group.options for each in experiment.candidates])
+    whole = options_of_the_whole(session, [each.group.options for each in experiment.candidates])
     return Report(session, Comparison(experiment), session.prepare(whole), "compare")
 
 
@@ -117,9 +121,10 @@ def _what_to_score(
 ) -> tuple[Labelled, list[Criterion]]:
     columns = columns_of(design.expect)
     if isinstance(source, str | os.PathLike):
-        if columns:
-            raise OptionError("A file of test cases has its own answers. Leave out expect.")
-        return Labelled.of_cases(read_cases(source)), case_criteria(design.score)
+        name = os.fspath(source)
+        if not (columns or name.lower().endswith((".csv", ".tsv"))):
+            return Labelled.of_cases(read_cases(name)), case_criteria(design.score)
+        source = read_sheet_rows(name)
     rows, criteria = Rows.of(source, "rows"), criteria_of(columns, design.score)
     if not rows.items:
         raise OptionError("There are no rows to compare on.")
@@ -177,7 +182,7 @@ def _checked_models(models: str | Iterable[str] | None) -> list[str]:
     return names
 
 
-def _candidates(
+def candidates_of(
     groups: Mapping[str, Group],
     models: Sequence[str],
     rows: Labelled,
@@ -191,7 +196,8 @@ def _candidates(
         shown = masked(" ".join(public_url(w) if "://" in w else w for w in model.split(" ")))
         name = agent if len(models) == 1 else shown if len(groups) == 1 else f"{agent} on {shown}"
         variables = {n: v for n, v in group.values.variables.items() if n.lower() not in hidden}
-        own = combine(group.options, options) | ({"default_model": model} if model else {})
+        own = combine(group.options, options, {"leave_one_out": True})
+        own |= {"default_model": model} if model else {}
         values = replace(group.values, variables=variables)
         repeated = _repeated(rows.shown, repeat, name if len(groups) * len(models) > 1 else "")
         candidates.append(Candidate(name, agent, shown, Group(group.turn, repeated, values, own)))
@@ -210,7 +216,7 @@ def _repeated(rows: Rows, repeat: int, variant: str) -> Rows:
     return Rows(items, labels, beside=[fields for fields in rows.beside for _ in range(repeat)])
 
 
-def _of_the_whole(session: Session, own: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def options_of_the_whole(session: Session, own: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The options that cannot differ between variants. Of their limits, the lowest holds."""
     shared = _first_given(own, _SHARED)
     resolved = [session.options(options) for options in own]

@@ -105,6 +105,7 @@ class Trial:
     scores: Mapping[str, Score]
     warnings: Sequence[str]
     expense: Expense
+    confidence: float | None
     open_run: Callable[[], Run] = field(repr=False)  # a saved run is read only when it is wanted
 
     @property
@@ -122,13 +123,17 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    """One agent on one model, with its `trials` by row and then by repeat."""
+    """One agent on one model, with its `trials` by row and then by repeat.
+
+    One that `is_reference` asks no model. Its score only shows what the others are worth.
+    """
 
     name: str
     agent: str
     model: str
     trials: Sequence[Trial]
     is_baseline: bool = False
+    is_reference: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from os import fspath
-from typing import Any
+from typing import Any, NoReturn
 
 from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.evals import frames
@@ -58,6 +58,9 @@ class Report(Batch):
         """A pandas frame with a line for each of `runs`."""
         return frames.trials(self.findings)
 
+    def review(self, file: Location) -> NoReturn:
+        raise OptionError("A report's rows have their labels. Review a batch from agent.each.")
+
     def save(self, file: Location) -> None:
         """Write the report with its traces to `file`, for `load_run` and as a `baseline`."""
         write_findings(fspath(file), self.findings)
@@ -70,7 +73,7 @@ class Report(Batch):
         findings = self.findings
         has_baseline = any(variant.is_baseline for variant in findings.variants)
         check_required(score, no_worse=no_worse, has_baseline=has_baseline)
-        today = [result for result in self.results if not result.variant.is_baseline]
+        today = [r for r in self.results if not (r.variant.is_baseline or r.variant.is_reference)]
         lines = [line for result in today for line in _shortfalls(result, score)]
         if no_worse:
             pairs = [pair for pair in self.pairs if pair.has_baseline]
@@ -94,7 +97,8 @@ class Report(Batch):
 
     @cached_property
     def pairs(self) -> Sequence[Difference]:
-        by_measure = ([r for r in self.results if r.measure is m] for m in self.findings.measures)
+        tested = [result for result in self.results if not result.variant.is_reference]
+        by_measure = ([r for r in tested if r.measure is m] for m in self.findings.measures)
         return [pair for results in by_measure for pair in differences(results)]
 
     @cached_property
@@ -102,7 +106,11 @@ class Report(Batch):
         """All pairs or, of many, those with the baseline or with a measure's best variant."""
         if len(self.pairs) <= _MOST_PAIRS:
             return self.pairs
-        today = (r for r in self.results if r.rows and not r.variant.is_baseline)
+        today = (
+            r
+            for r in self.results
+            if r.rows and not (r.variant.is_baseline or r.variant.is_reference)
+        )
         ranked = sorted(today, key=lambda result: -result.score.mean)
         best = {result.measure: result for result in reversed(ranked)}
         return [

@@ -20,8 +20,10 @@ from gptmagic.notebook.frontend import Frontend
 from gptmagic.notebook.kernel import handling_events
 from gptmagic.notebook.variables import look_up, object_options
 from gptmagic.options import Logins, approvals
+from gptmagic.runtime.terminal import is_in_a_kernel
 from gptmagic.sdk.answering import Answers
 from gptmagic.sdk.flags import run_options
+from gptmagic.sdk.review import Review
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.task import Task
@@ -64,6 +66,10 @@ class NotebookSession(Session):
         return KnownTools(self.definitions.tools, self.shell.user_ns)
 
     @property
+    def draws_progress(self) -> bool:
+        return is_in_a_kernel()
+
+    @property
     def defaults(self) -> dict[str, Any]:
         confirm = approvals(yes=self.config.yes, confirm=self.config.confirm)
         return {**super().defaults, **self.config.defaults, "confirm": confirm}
@@ -98,6 +104,9 @@ class NotebookSession(Session):
         self._cell_settings[fork] = settings
         with owning(lambda: fork):
             self.frontend.show(self.cell_run(fork, settings))
+
+    def show_review(self, review: Review) -> None:
+        self.frontend.show_review(review)
 
     def run_cell(self, task: Task, given: Mapping[str, Any], settings: CellSettings) -> None:
         """Run `task` in the current cell, to its end."""

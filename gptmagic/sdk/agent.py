@@ -12,6 +12,7 @@ from typing import Any, Self, cast
 
 from gptmagic.engine.call_base import CallBase
 from gptmagic.engine.program import KnownTools
+from gptmagic.engine.voting import as_first_prompt
 from gptmagic.errors import OptionError, ToolError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
@@ -23,7 +24,8 @@ from gptmagic.sdk.agent_parts import parts_of
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.client import Program, script_of
 from gptmagic.sdk.current import current_session
-from gptmagic.sdk.inputs import Input, Rows
+from gptmagic.sdk.estimate import Estimate
+from gptmagic.sdk.inputs import Input, ParameterValues, Rows
 from gptmagic.sdk.partitions import first_sample
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.session import calling_tool
@@ -44,7 +46,8 @@ class Agent(ToolMaker):
     Args:
         source: The program, as for `GPTScript.evaluate`, or the `Path` of its file.
         functions: Functions and other agents that it names.
-        options: Those of a run, and `schema` for the type of its answer, and its `name`.
+        options: Those of a run, such as `examples` and `votes`, and `schema` for the type of its
+            answer, and its `name`.
     """
 
     def __init__(
@@ -60,7 +63,9 @@ class Agent(ToolMaker):
         spec = source.updated(options)
         if isinstance(variables := spec.options.get("vars"), dict) and not calling_tool():
             spec = spec.updated({"vars": AgentVariables(variables)})
-        self.__setstate__((spec, spec.first_tool(current_session()), None))
+        first = spec.first_tool(current_session())
+        spec.check_examples(first)
+        self.__setstate__((spec, first, None))
 
     def __repr__(self) -> str:
         return masked(f"<Agent {self.__name__}{self.__signature__}>")
@@ -83,15 +88,20 @@ class Agent(ToolMaker):
     @starts_runs
     def each(self, rows: object, /, **arguments: object) -> Batch:
         """Start a call for each row of a frame, or each item. All share the `arguments`."""
-        named = {self._declared.get(name, name): value for name, value in arguments.items()}
-        values = replace(self.spec.values, given={**self.spec.values.given, **named})
-        session = current_session()
-        is_random = self._pickled_by not in {None, os.getpid()} and bool(self._first.temperature)
+        values, session = self._values(arguments), current_session()
+        is_random = self._pickled_by not in {None, os.getpid()} and bool(
+            as_first_prompt(self._first, session.options(self.spec.options)).temperature
+        )
         spec = replace(self._sampled(None, is_random=is_random), values=values)
         batch = spec.each(session, Rows.of(rows), self.__name__)
         session.watch(batch, values.answers)
         batch.wait_until_read()
         return batch
+
+    def estimate(self, rows: object, /, **arguments: object) -> Estimate:
+        """The requests, tokens and cost that `each` would probably take. Nothing is run."""
+        spec = replace(self.spec, values=self._values(arguments))
+        return spec.estimate(current_session(), Rows.of(rows))
 
     def using(self, **options: Any) -> "Agent":
         """A copy with other options."""
@@ -123,6 +133,11 @@ class Agent(ToolMaker):
         self.__name__ = self.__qualname__ = spec.name or first.name or _UNNAMED
         self.__signature__ = _signature(spec, first)
         self.__doc__ = _docstring(first)
+
+    def _values(self, arguments: Mapping[str, object]) -> ParameterValues:
+        """Its own, and the `arguments` that all rows share."""
+        named = {self._declared.get(name, name): value for name, value in arguments.items()}
+        return replace(self.spec.values, given={**self.spec.values.given, **named})
 
     def _sampled(self, input: str | None, *, is_random: bool) -> AgentSpec:
         """The description for a call with `input`, or for a batch, as a part of a larger job."""

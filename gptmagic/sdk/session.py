@@ -19,7 +19,7 @@ from gptmagic.engine.journal_format import read_journal
 from gptmagic.engine.program import KnownTools
 from gptmagic.engine.run_context import Parent, RunContext
 from gptmagic.engine.workspace import Workspace
-from gptmagic.errors import GPTScriptError, OptionError
+from gptmagic.errors import GPTScriptError, OptionError, warn
 from gptmagic.models.gateway import Connections, Gateway
 from gptmagic.models.routing import api_keys
 from gptmagic.options import (
@@ -38,11 +38,14 @@ from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.runtime.masking import Secrets
 from gptmagic.sdk.answering import Answers, answer_as_last_resort
 from gptmagic.sdk.attaching import attachment_urls, with_urls
+from gptmagic.sdk.example_rows import ExampleRows
 from gptmagic.sdk.lifecycle import Lifecycle
+from gptmagic.sdk.review import Review
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Task
 from gptmagic.tools.functions.output import CallOutput
 from gptmagic.tools.services import Services
+from gptmagic.wording import count
 
 T = TypeVar("T")
 _QUESTIONS = {
@@ -86,6 +89,11 @@ class Session:
         return KnownTools()
 
     @property
+    def draws_progress(self) -> bool:
+        """Whether a run that it watches has a view, so that no lines need tell of its progress."""
+        return False
+
+    @property
     def defaults(self) -> dict[str, Any]:
         """The options of a run that neither sets them nor has a parent to take them from."""
         return {"confirm": approvals(), "prompt": True}
@@ -93,6 +101,10 @@ class Session:
     def options(self, given: Mapping[str, Any]) -> Options:
         """The options of a run by itself. The secrets in them are masked from now on."""
         return self._alone(Given(self.defaults, given))
+
+    def read_options(self, given: Mapping[str, Any]) -> Options:
+        """Like `options`, with the files and figures in them read as for a run."""
+        return self._read(Given(self.defaults, given))
 
     @starts_runs
     def start(self, task: Task, given: Mapping[str, Any], label: object = "") -> Run:
@@ -155,6 +167,12 @@ class Session:
     def show_fork(self, fork: Run) -> None:
         self.watch(fork, {})
 
+    def show_review(self, review: Review) -> None:
+        """Only a notebook has a table to work in. Here, the file's decisions just apply."""
+        if review.elsewhere and self.warns:
+            decisions = count(review.elsewhere, "decision")
+            warn(f"{review.corrections.name} holds {decisions} on rows that this batch lacks.")
+
     def models(self, given: Mapping[str, Any]) -> Gateway:
         """A gateway for questions about models, outside any run."""
         options = self.options(given)
@@ -191,6 +209,8 @@ class Session:
     def _read(self, given: Given) -> Options:
         """Files and figures are read now, on the user's thread, and not again by a fork or row."""
         options = self._alone(given)
+        if not isinstance(options.examples, ExampleRows | None):
+            options = options.changed(examples=ExampleRows.of(options.examples, options))
         if options.attach is Options.attach and isinstance(options.input, str):
             return options
         urls = tuple(attachment_urls(options.attach, options))

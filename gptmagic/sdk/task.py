@@ -1,5 +1,6 @@
 """What a run does."""
 
+import asyncio
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gptmagic.engine.call import Call
+from gptmagic.engine.examples import Example
 from gptmagic.engine.program import (
     KnownTools,
     ask_user,
@@ -29,7 +31,8 @@ from gptmagic.models.answers import parse_answer, without_thought
 from gptmagic.options import Options
 from gptmagic.runtime.masking import MASK, Secrets
 from gptmagic.sdk.attaching import attach
-from gptmagic.sdk.inputs import Input, ParameterValues
+from gptmagic.sdk.examples import Examples
+from gptmagic.sdk.inputs import Input, ParameterValues, is_read_by_a_model
 from gptmagic.tools.base import PromptField
 from gptmagic.tools.builtins.python import Python
 from gptmagic.wording import one_line
@@ -150,6 +153,8 @@ class Turn(Task):
             run_context.spans.name_agent(self.name)
         entry = await self.load(run_context.options)
         note_files(run_context, entry)
+        if examples := await self.load_examples(run_context.options):
+            run_context.notices += examples.take_warnings()
         if self.frame and self.only_reopens:
             return Outcome(self.frame.last_said, self.frame)
         if run_context.options.vars and not any(map(_runs_python, entry.reachable())):
@@ -175,6 +180,35 @@ class Turn(Task):
             # The run must not keep all of a notebook's variables alive.
             self.known_tools = self.known_tools.used_by(self.entry)
         return self.entry
+
+    def examples(self, options: Options) -> Examples | None:
+        """Those of `options`, as the loaded program reads them."""
+        assert self.entry
+        if not options.examples:
+            return None
+        if not is_read_by_a_model(starting_point(self.entry)[0].tool):
+            raise OptionError("Examples are for a prompt, but the program starts with code.")
+        return Examples.of(options.examples, self.definition, self.schema)
+
+    async def load_examples(self, options: Options) -> Examples | None:
+        """Like `examples`, but other runs go on while many are checked and indexed."""
+        if options.examples and not Examples.if_read(
+            options.examples, self.definition, self.schema
+        ):
+            return await asyncio.to_thread(self.examples, options)
+        return self.examples(options)
+
+    def shots(self, message: str, options: Options) -> list[Example]:
+        """The examples for `message`, which is as it was given, without its files."""
+        assert self.entry
+        examples = self.examples(options) if options.shots else None
+        return examples.shots(message, self.entry, options) if examples else []
+
+    def first_message(self, input: Input, options: Options) -> tuple[str, list[Example]]:
+        """The text and the examples that a run would start with, for those who run nothing."""
+        assert self.entry
+        text = input.with_files(self.entry, options).text
+        return attach(text, options.attach), self.shots(input.text, options)
 
     def value(self, answer: str) -> object:
         if self.schema:
@@ -211,7 +245,10 @@ class Turn(Task):
         opening, self.later_messages = self.opening or Input(), ()
         if opening.case:
             run_context.stand_in = StandIn(opening.case)
-        call = first_call(run_context, entry, input, self.frame, self.schema)
+        options = run_context.options
+        is_opening = opening.text and not (self.frame or options.input)
+        shots = self.shots(opening.text if is_opening else input, options)
+        call = first_call(run_context, entry, input, self.frame, self.schema, examples=shots)
         outcome = await call.run()
         for taken, message in enumerate(opening.later, 1):
             if not outcome.frame:
@@ -225,7 +262,8 @@ class Turn(Task):
             if opening.case and run_context.stand_in:
                 run_context.stand_in.turn += 1
             self.later_messages += (text := message.deliver(run_context, entry),)
-            call = first_call(run_context, entry, text, outcome.frame, self.schema, after=call)
+            shots = self.shots(message.text, options)
+            call = first_call(run_context, entry, text, outcome.frame, self.schema, call, shots)
             outcome = await call.run()
         return call, outcome
 

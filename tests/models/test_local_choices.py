@@ -39,6 +39,10 @@ class Ticket(BaseModel):
     is_urgent: bool = False
 
 
+class Mail(BaseModel):
+    is_spam: bool
+
+
 @pytest.fixture
 def local():
     require(
@@ -83,12 +87,14 @@ def test_which_schemas_have_choices(kind, found):
             bool,
             ['Be fair.\n\nT: "it"\n\nIs the t late?'],
         ),
+        ("Look.", "it", Mail, ['Look.\n\nText: "it"\n\nIs spam?']),
+        ("Is it junk?", "it", Mail, ['Text: "it"\n\nIs it junk?']),
         ("Sort.", "it", Ticket, ["Sort.\n\nit\n\nWhat is the team?", "Sort.\n\nit\n\nIs urgent?"]),
     ],
 )
 def test_what_the_model_reads(instructions, given, kind, read):
     questions = questions_for(request(instructions, given, kind))
-    assert [question.messages[-1].text for question in questions] == read
+    assert [question.prompts[0].messages[-1].text for question in questions] == read
 
 
 def test_labels_that_would_read_alike_stay_apart():
@@ -115,7 +121,7 @@ def test_each_row_gets_its_label_in_one_step_that_is_cached_and_forked(local):
 
 
 def test_a_row_s_probabilities_do_not_depend_on_the_rows_before(local):
-    """The rows share their start and are long, which is when llama.cpp rounds differently."""
+    """The rows share their start and are long, where flash attention would round differently."""
     rows = ["Hello there, " * 8 + text + " Thank you." * 20 for text in list(TICKETS)[:2]]
     agent = local(ROUTE, Team, cache=False)
     forwards, backwards = (agent.each(order).runs for order in (rows, rows[::-1]))
@@ -126,6 +132,7 @@ def test_a_row_s_probabilities_do_not_depend_on_the_rows_before(local):
     ("source", "kind", "text", "answer"),
     [
         ("这句话是关于什么动物的?", Animal, "我的狗喜欢骨头", Animal.DOG),
+        ("Which emoji fits?", Literal["😀", "😢", "🦩", "🦚"], "I am so sad", "😢"),
         ("What is the capital of Italy?", Literal["Paris", "Rome"] | None, "", "Rome"),
         ("Is the customer unhappy?", bool, "Awful, it broke in a day", True),
         ("Is the customer unhappy?", bool, "Lovely, it works very well", False),
@@ -140,6 +147,27 @@ def test_a_row_s_probabilities_do_not_depend_on_the_rows_before(local):
 )
 def test_labels_of_every_kind(local, source, kind, text, answer):
     assert local(source, kind)(text) == answer
+
+
+def test_a_judge_tells_a_match_from_a_mismatch(local):
+    judge = local("Param: answer: it\nParam: expected: it\n\nIs the answer correct?", bool)
+    pairs = [("It is Paris.", "Paris"), ("Rome", "Paris"), ("12", "12"), ("It is 15.", "12")]
+    assert [judge(*pair) for pair in pairs] == [True, False, True, False]
+
+
+def test_examples_teach_labels_that_mean_nothing_to_the_model(local):
+    examples = [("my parcel is late", "Q7"), ("the parcel never came", "Q7")]
+    examples += [("I was charged twice", "Z2"), ("why was I charged a fee", "Z2")]
+    agent = local(ROUTE, Literal["Q7", "Z2"], examples=examples)
+    assert agent.each(["where is my parcel", "you charged me too much"]).answers == ["Q7", "Z2"]
+
+
+def test_only_the_first_example_has_all_the_instructions():
+    said = ["Be brief.\nTranslate ${t} now.", '{"t": "one"}', "un", '{"t": "two"}']
+    roles = ["system", "user", "assistant", "user"]
+    adapted = adapt(Request(tuple(map(Message, roles, map(as_text, said))), shots=1))
+    texts = [message.text for message in adapted.messages[1:]]
+    assert texts == ["Be brief.\nTranslate one now.", "un", "Translate two now."]
 
 
 def test_the_rest_of_a_record_is_written_around_its_choices(local):

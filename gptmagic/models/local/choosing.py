@@ -11,20 +11,22 @@ from gptmagic.models.local.adaptation import adapt
 from gptmagic.models.local.questions import Question, questions_for
 from gptmagic.models.local.reader import Reader
 from gptmagic.models.local.weighing import normalized, weigh
-from gptmagic.models.messages import Message, Probability, Reply, Request, Scalar, Text, Usage
+from gptmagic.models.messages import Probability, Reply, Request, Scalar, Usage
 
 
 def first_request(request: Request) -> Request:
     """What a local model reads first, as a trace or a dry run shows it."""
     if not (questions := questions_for(request)):
         return adapt(request)
+    shown = questions[0].prompts[-1].messages
     weighed = [
-        {"labels": list(question.labels), "after": [cue.text for cue in question.cues]}
-        | ({"field": question.choice.field} if question.choice.field else {})
-        | ({"prompt": question.messages[-1].text} if number else {})
-        for number, question in enumerate(questions)
+        ({"field": question.choice.field} if question.choice.field else {})
+        | {"labels": list(question.labels), "after": [cue.text for cue in prompt.cues]}
+        | ({} if prompt.messages is shown else {"prompt": prompt.messages[-1].text})
+        for question in questions
+        for prompt in question.prompts
     ]
-    return Request(questions[0].messages, temperature=request.temperature, extra={"weigh": weighed})
+    return Request(shown, temperature=request.temperature, extra={"weigh": weighed})
 
 
 async def choose(
@@ -55,11 +57,11 @@ def request_for_the_rest(request: Request, chosen: Reply) -> Request | None:
     if "properties" not in record or record["properties"].keys() == fixed.keys():
         return None
     record.pop("$ref", None)
-    record["properties"] = record["properties"] | {name: {"const": v} for name, v in fixed.items()}
-    record["required"] = list(dict.fromkeys([*record.get("required", ()), *fixed]))
-    *earlier, last = (adapted := adapt(replace(request, schema=record))).messages
-    told = Message(last.role, (*last.parts, Text(f"\nThis much is known: {chosen.text}")))
-    return replace(adapted, messages=(*earlier, told if last.role == "user" else last))
+    # They come first, so that the model has read them when it writes the rest.
+    known = {name: {"const": value} for name, value in fixed.items()}
+    record["properties"] = known | record["properties"] | known
+    record["required"] = list(dict.fromkeys([*fixed, *record.get("required", ())]))
+    return adapt(replace(request, schema=record))
 
 
 def _pick(

@@ -5,14 +5,26 @@ Try any change on the tuning sets of `benchmarks/labelling`, and on rows of othe
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import cycle
 from typing import NamedTuple
 
 from gptmagic.language.reference import json_fields
 from gptmagic.models.choices import Choice, choices_in, resolved
-from gptmagic.models.local.adaptation import PLACEHOLDER, SYSTEM_PROMPT, Parts, as_words, fill_in
+from gptmagic.models.local.adaptation import (
+    PLACEHOLDER,
+    SYSTEM_PROMPT,
+    Parts,
+    as_words,
+    conversation,
+    fill_in,
+    reminder,
+)
 from gptmagic.models.messages import Message, Request, Scalar, as_text
+from gptmagic.runtime.similarity import likeness
 
 
 class Cue(NamedTuple):
@@ -26,11 +38,14 @@ class Cue(NamedTuple):
     spells: bool = False
 
 
-_SPELLED = Cue('The answer is "', 1, spells=True)
+_SPELLED = (Cue('The answer is "', 1, spells=True),)
 # A small model seldom hits a label's first word, but it does know what a text is about.
-_FOR_LABELS = (Cue("In one word:", 2), Cue("Keywords:", 2), _SPELLED)
-_FOR_YES_OR_NO = (Cue("Answer:", 1), _SPELLED)
+_FOR_LABELS = (Cue("In one word:", 2), Cue("Keywords:", 2), *_SPELLED)
+_FOR_YES_OR_NO = (Cue("Answer:", 1), *_SPELLED)
+# Each of these three is wrong on other rows, so together they make far fewer errors than any alone.
+_AFTER_EXAMPLES, _WITHOUT_EXAMPLES, _OF_THE_NEAREST = 0.3, 0.6, 5.0
 _BLANKS = ("N/A", "", "...")
+_NOUNS = ("apple", "chair", "river")
 _LONGEST_LIST = 600  # characters of labels that stand in for an input
 _YES_OR_NO = {"yes", "no", "true", "false"}
 _PLAIN_NAMES = {
@@ -51,21 +66,33 @@ _BARE_VALUE = re.compile(
     rf"(?:^(?:[\w ]{{1,20}}:)?|(?<=[.?:]) )[ \"']*{PLACEHOLDER.pattern}[\"']*$", re.MULTILINE
 )
 
+Values = Mapping[str, str]  # an input's fields
 Messages = tuple[Message, ...]
 
 
-@dataclass(frozen=True)
-class Question:
-    """What the model reads before it gives the odds of `labels`, the words for a choice's values.
+class Prompt(NamedTuple):
+    """What the model reads before the `cues`, and the `weight` of what it then says.
 
     `blanks` are the same messages with no real input. They show what the model would say anyway.
     """
 
+    messages: Messages
+    cues: tuple[Cue, ...]
+    blanks: tuple[Messages, ...] = ()
+    weight: float = 1
+
+
+@dataclass(frozen=True)
+class Question:
+    """The `prompts` after which the odds of `labels`, the words for a choice's values, are read.
+
+    `support` is added to the log odds of a label, for the examples near the input that have it.
+    """
+
     choice: Choice
     labels: tuple[str, ...]
-    cues: tuple[Cue, ...]
-    messages: Messages
-    blanks: tuple[Messages, ...] = ()
+    prompts: tuple[Prompt, ...]
+    support: Mapping[str, float] = field(default_factory=dict)
 
 
 def questions_for(request: Request) -> list[Question]:
@@ -77,31 +104,94 @@ def questions_for(request: Request) -> list[Question]:
     return [_question(choice, parts, is_alone=is_alone) for choice in choices]
 
 
+@dataclass(frozen=True)
+class _Wording:
+    """How an input is put to the model: with the `instructions`, and then the `closing` words."""
+
+    instructions: str
+    closing: str
+    is_input_first: bool
+
+    def task(self, values: Values) -> str:
+        write = _input_first if self.is_input_first else _input_in_place
+        return _paragraphs(write(self.instructions, values), self.closing)
+
+    def prompt(self, values: Values, cues: tuple[Cue, ...], blanks: Iterable[Values]) -> Prompt:
+        messages, *blank = (conversation([self.task(each)]) for each in (values, *blanks))
+        return Prompt(messages, cues, tuple(blank))
+
+    def after(self, examples: Sequence[tuple[Values, str]], values: Values) -> Prompt:
+        shorten = _closing_question if self.is_input_first else reminder
+        briefly = replace(self, instructions=shorten(self.instructions))
+        first, *later = (*(input for input, _ in examples), values)
+        tasks = [self.task(first), *map(briefly.task, later)]
+        answers = [f"The answer is {_quoted(label)}." for _, label in examples]
+        return Prompt(conversation(tasks, answers), _SPELLED, weight=_AFTER_EXAMPLES)
+
+
 def _question(choice: Choice, parts: Parts, *, is_alone: bool) -> Question:
     labels = _labels(choice.values)
     is_yes_or_no = {label.lower() for label in labels} - {"none"} <= _YES_OR_NO
     asked = "" if is_alone else _about_field(choice, is_yes_or_no)
     instructions = _paragraphs(parts.instructions, "" if asked else choice.description)
+    if is_alone and is_yes_or_no and choice.field and not choice.description:
+        # Unless the prompt asks a question, only the field's name says what "yes" means.
+        implied = "" if "?" in instructions else _about_field(choice, is_yes_or_no)
+        instructions = _paragraphs(instructions, implied)
     if parts.history:  # earlier turns have shown the model what to say, so no blank can
         listed = f"{SYSTEM_PROMPT} Possible answers: {', '.join(map(_quoted, labels))}."
-        opening = _messages(fill_in(instructions, parts.given) + parts.notes, listed)
+        opening = conversation([fill_in(instructions, parts.given) + parts.notes], system=listed)
         closing = [Message("user", as_text(asked))] if asked else []
-        return Question(choice, labels, (_SPELLED,), (*opening, *parts.history, *closing))
-    values = {name: as_words(value) for name, value in json_fields(parts.given).items()}
-    if not (values or parts.given):  # the prompt holds its own input
-        instructions, values = "", {"": instructions}
-    values = values or {"": parts.given}
-    write: Callable[[str, Mapping[str, str]], str]
-    write = _input_first if is_yes_or_no and not asked else _input_in_place
+        return Question(choice, labels, (Prompt((*opening, *parts.history, *closing), _SPELLED),))
+    # A prompt with no input holds its own.
+    instructions, given = (instructions, parts.given) if parts.given else ("", instructions)
+    wording = _Wording(instructions, _paragraphs(parts.notes, asked), is_yes_or_no and not asked)
+    values = _values(given)
+    prompts = _without_examples(wording, values, labels, is_yes_or_no=is_yes_or_no)
+    if not (examples := list(_labelled(parts.examples, choice, labels))):
+        return Question(choice, labels, prompts)
+    prompts = tuple(each._replace(weight=each.weight * _WITHOUT_EXAMPLES) for each in prompts)
+    prompts += (wording.after(examples, values),)
+    return Question(choice, labels, prompts, _support(values, examples))
 
-    def messages(values: Mapping[str, str]) -> Messages:
-        return _messages(_paragraphs(write(instructions, values) + parts.notes, asked))
 
+def _without_examples(
+    wording: _Wording, values: Values, labels: Sequence[str], *, is_yes_or_no: bool
+) -> tuple[Prompt, ...]:
+    if wording.is_input_first and len(values) > 1:
+        # A judge compares its inputs, so its blanks are one match and one mismatch.
+        pair = dict.fromkeys(values, _NOUNS[0]), dict(zip(values, cycle(_NOUNS), strict=False))
+        orders = wording, replace(wording, is_input_first=False)
+        return tuple(each.prompt(values, _SPELLED, pair)._replace(weight=0.5) for each in orders)
     # A list of all labels favours none, and is more like a real input than a blank is.
     lists = (", ".join(order)[:_LONGEST_LIST] for order in (labels, labels[::-1]))
-    blanks = tuple(messages(dict.fromkeys(values, blank)) for blank in (*_BLANKS, *lists))
-    cues = _FOR_YES_OR_NO if is_yes_or_no else _FOR_LABELS
-    return Question(choice, labels, cues, messages(values), blanks)
+    blanks = (dict.fromkeys(values, blank) for blank in (*_BLANKS, *lists))
+    return (wording.prompt(values, _FOR_YES_OR_NO if is_yes_or_no else _FOR_LABELS, blanks),)
+
+
+def _values(input: str) -> dict[str, str]:
+    """An input's fields, or its plain text under no name."""
+    return {name: as_words(value) for name, value in json_fields(input).items()} or {"": input}
+
+
+def _labelled(
+    examples: Iterable[tuple[str, str]], choice: Choice, labels: Sequence[str]
+) -> Iterator[tuple[dict[str, str], str]]:
+    """The input and the label of each example that has a value for `choice`."""
+    by_json = dict(zip(map(_quoted, choice.values), labels, strict=True))
+    for input, answer in examples:
+        with suppress(ValueError, LookupError, TypeError):  # a fork may have rewritten the answer
+            value = json.loads(answer)
+            yield _values(input), by_json[_quoted(value[choice.field] if choice.field else value)]
+
+
+def _support(values: Values, examples: Sequence[tuple[Values, str]]) -> dict[str, float]:
+    """The nearest example counts most, and one that is unlike the input hardly counts."""
+    support: defaultdict[str, float] = defaultdict(float)
+    for rank, (input, label) in enumerate(reversed(examples), 1):
+        texts = " ".join(values.values()), " ".join(input.values())
+        support[label] += _OF_THE_NEAREST * likeness(*texts) / rank
+    return support
 
 
 def _labels(values: Sequence[Scalar]) -> tuple[str, ...]:
@@ -126,14 +216,14 @@ def _about_field(choice: Choice, is_yes_or_no: bool) -> str:
     return f"{name.capitalize()}?" if _VERB.match(name) else f"Is it {name}?"
 
 
-def _input_in_place(instructions: str, values: Mapping[str, str]) -> str:
+def _input_in_place(instructions: str, values: Values) -> str:
     named = {name.lower() for name in PLACEHOLDER.findall(instructions)}
     rest = {name: value for name, value in values.items() if name.lower() not in named}
     filled = fill_in(instructions, json.dumps({n: v for n, v in values.items() if n not in rest}))
     return _paragraphs(filled, _captioned(rest) if len(values) > 1 else "".join(rest.values()))
 
 
-def _input_first(instructions: str, values: Mapping[str, str]) -> str:
+def _input_first(instructions: str, values: Values) -> str:
     """Asked before the text, the model says yes to whatever sounds pleasant."""
     if not instructions:
         return _input_in_place(instructions, values)
@@ -144,18 +234,18 @@ def _input_first(instructions: str, values: Mapping[str, str]) -> str:
 
     text = _BARE_VALUE.sub(lambda found: "" if is_known(found) else found[0], instructions)
     text = PLACEHOLDER.sub(lambda found: f"the {found[1]}" if is_known(found) else found[0], text)
-    paragraphs = [paragraph for paragraph in text.split("\n\n") if paragraph.strip()] or [""]
-    last = max(range(len(paragraphs)), key=lambda at: ("?" in paragraphs[at], at))
-    question = paragraphs.pop(last)
-    return _paragraphs(*paragraphs, _captioned(values), question)
+    question = _closing_question(text)
+    return _paragraphs(text.replace(question, "", 1), _captioned(values), question)
 
 
-def _captioned(values: Mapping[str, str]) -> str:
+def _closing_question(instructions: str) -> str:
+    """The last paragraph that asks something, or else the last one."""
+    paragraphs = [paragraph for paragraph in instructions.split("\n\n") if paragraph.strip()]
+    return max(reversed(paragraphs), key=lambda paragraph: "?" in paragraph, default="")
+
+
+def _captioned(values: Values) -> str:
     return "\n".join(f'{name.capitalize() or "Text"}: "{value}"' for name, value in values.items())
-
-
-def _messages(task: str, system: str = SYSTEM_PROMPT) -> Messages:
-    return Message("system", as_text(system)), Message("user", as_text(task))
 
 
 def _paragraphs(*texts: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from gptmagic.engine.events import RunEventType
 from gptmagic.engine.trace import Trace
 from gptmagic.errors import OptionError
+from gptmagic.evals.improving.improvement import Improvement
 from gptmagic.notebook.kernel import Kernel
 from gptmagic.notebook.widget.keeper import Keeper
 from gptmagic.notebook.widget.live import LiveRun, LiveTurn
@@ -72,7 +73,7 @@ class Debugger:
     def offer(self, runs: Iterable[Run]) -> None:
         """The output shows these runs, or rows of these batches."""
         for run in runs:
-            self._runs.append(run)
+            self._runs.append((run.report or run) if isinstance(run, Improvement) else run)
             if isinstance(run, Batch):
                 self._offer_retry(run)
             elif run.parent:

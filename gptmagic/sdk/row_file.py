@@ -1,4 +1,4 @@
-"""Reads the rows of `--each` from CSV or JSON Lines. What could be misread is refused."""
+"""Reads rows from a file of CSV or JSON Lines. What could be misread is refused."""
 
 import csv
 import io
@@ -28,7 +28,7 @@ class _BadLine(Exception):
         super().__init__(f"line {number}: {reason}")
 
 
-def read_rows(name: str, delimiter: str | None, options: Options) -> list[Json]:
+def read_rows(name: str, delimiter: str | None, options: Options | None = None) -> list[Json]:
     """The rows of the file `name`, or of standard input for `-`."""
     label = "Standard input" if name == "-" else name
     if name == "-" and isinstance(sys.stdin, io.TextIOWrapper):
@@ -44,6 +44,14 @@ def read_rows(name: str, delimiter: str | None, options: Options) -> list[Json]:
     if not rows:
         raise OptionError(f"{label} has no rows{'' if is_json else ' below a header'}.")
     return rows
+
+
+def delimiter_in(text: str) -> str:
+    """That of a CSV file, or a comma if its header is in doubt."""
+    try:
+        return _delimiter(text)
+    except _BadLine:
+        return ","
 
 
 def find_warnings(rows: list[Json]) -> Iterator[str]:
@@ -91,9 +99,9 @@ def _refuse(constant: str) -> NoReturn:
 
 
 def _records(text: str, delimiter: str | None) -> Iterator[Json]:
-    if hint := _EXCEL_HINT.match(text):  # its line stays, so that the others keep their numbers
-        text, delimiter = text[hint.end() :], delimiter or hint[2]
-    lines = _lines(text, delimiter or _delimiter(text))
+    delimiter = delimiter or _delimiter(text)
+    # The hint's line stays, so that the others keep their numbers.
+    lines = _lines(_EXCEL_HINT.sub("", text, count=1), delimiter)
     first, header = next(lines, (1, []))
     _check_header(first, header)
     for number, cells in lines:
@@ -133,13 +141,16 @@ def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _delimiter(text: str) -> str:
-    """The one that the header has outside quotes."""
+    """The one that Excel's hint names, or that the header has outside quotes."""
+    if hint := _EXCEL_HINT.match(text):
+        return hint[2]
     number, header = next(((n, x) for n, x in enumerate(text.split("\n"), 1) if x.strip()), (1, ""))
     unquoted = "".join(header.split('"')[::2])
     found = [delimiter for delimiter in _DELIMITERS if delimiter in unquoted]
     if len(found) > 1:
         choices = " and ".join(map(repr, found))
-        raise _BadLine(number, f"The header has {choices}. Choose one with --delimiter.")
+        advice = "Choose one with --delimiter, or put the columns' names in quotes."
+        raise _BadLine(number, f"The header has {choices}. {advice}")
     return found[0] if found else ","
 
 
