@@ -37,14 +37,13 @@ class Result(NamedTuple):
 
 
 def print_results(task: str, results: Mapping[str, Result]) -> None:
-    """The line of each DSPy way has gptmagic's best way as a share of that line's figures."""
-    ours = [result for way, result in results.items() if way in CONTESTANTS]
-    best = min(ours, key=lambda result: result.errors, default=None)
+    """The line of each DSPy way has gptmagic's like way as a share of that line's figures."""
     for way, (rows, errors, unlabelled, seconds) in results.items():
         name = f"gptmagic {way}" if way in CONTESTANTS else f"DSPy {way}"
         line = f"{task:11}{name:23}{1 - errors / rows:6.2f}{errors:8}{unlabelled:10}{seconds:9.1f}"
-        if best and way not in CONTESTANTS:
-            line += f"{_ratio(best.errors, errors):>14}{_ratio(best.seconds, seconds):>12}"
+        ours = results.get("plain" if way == "Predict" else "examples")
+        if ours and way not in CONTESTANTS:
+            line += f"{_ratio(ours.errors, errors):>14}{_ratio(ours.seconds, seconds):>12}"
         print(line, flush=True)
 
 
@@ -61,10 +60,10 @@ def parse_flags() -> argparse.Namespace:
         "--ways",
         nargs="+",
         choices=[*CONTESTANTS, *peer.WAYS],
-        help="the default is plain, and with --peer also Predict",
+        help="the default is gptmagic's, and with --peer also DSPy's",
     )
     flags = parser.parse_args()
-    flags.ways = flags.ways or (["plain", "Predict"] if flags.peer else ["plain"])
+    flags.ways = flags.ways or [*CONTESTANTS, *(peer.WAYS if flags.peer else ())]
     if not flags.peer and set(flags.ways) & set(peer.WAYS):
         parser.error("DSPy's ways need --peer, with a Python that has dspy and fastembed")
     if flags.peer and not flags.peer.is_file():
@@ -88,7 +87,7 @@ def main() -> None:
         for way in flags.ways
     }
     print(f"{local.label(MODEL)} on model-labelled rows. A row with no label counts as an error.")
-    print("A ratio is the figure of gptmagic's most accurate way, divided by DSPy's.")
+    print("A ratio is gptmagic's figure divided by DSPy's, both with examples or both without.")
     if "KNNFewShot" in ways:
         print(f"KNNFewShot finds neighbours with {peer.EMBEDDER}.")
     print(f"\n{HEADER}", flush=True)

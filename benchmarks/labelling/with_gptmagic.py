@@ -12,6 +12,10 @@ def plain(task: Task) -> Sequence[str | None]:
     return _label(task)
 
 
+def examples(task: Task) -> Sequence[str | None]:
+    return _label(task, examples=[(row.text, row.label) for row in task.train])
+
+
 def _label(task: Task, **options: object) -> Sequence[str | None]:
     program = f"Param: text: {task.input}\n\n{task.question}"
     agent = Agent(program, schema=task.schema, model=MODEL, cache=False, **options)
@@ -19,4 +23,4 @@ def _label(task: Task, **options: object) -> Sequence[str | None]:
     return answers
 
 
-CONTESTANTS: dict[str, Contestant] = {"plain": plain}
+CONTESTANTS: dict[str, Contestant] = {"plain": plain, "examples": examples}
