@@ -1,7 +1,7 @@
 """The SDK and the command ask what a cell asks, and never wait for an answer that cannot come."""
 
 import os
-import select
+import selectors
 import socket
 import subprocess
 import sys
@@ -52,8 +52,10 @@ class Terminal:
 
     def wait_for(self, text):
         def is_shown():
-            with suppress(OSError):  # the process has closed its end
-                if select.select([self._screen], [], [], 0)[0]:
+            # OSError means that the process has closed its end.
+            with suppress(OSError), selectors.DefaultSelector() as selector:
+                selector.register(self._screen, selectors.EVENT_READ)
+                if selector.select(0):
                     self.shown += os.read(self._screen, 65536).decode(errors="replace")
             return text in self.shown
 
