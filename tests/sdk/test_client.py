@@ -17,9 +17,9 @@ SLEEPER = "#!/bin/sh\nsleep 600 & echo $!; wait"
 def test_the_public_names():
     assert gptmagic.__all__ == [
         *("Agent", "Batch", "GPTScript", "GPTScriptError", "GPTScriptWarning"),
-        *("Report", "Retry", "Run"),
+        *("Improvement", "Report", "Retry", "Run"),
         *("RunEventType", "RunState", "ToolDef", "compare", "has_sandbox"),
-        "load_ipython_extension",
+        *("improve", "load_ipython_extension"),
         *("load_run", "setup", "tool", "unload_ipython_extension"),
     ]
     assert all(getattr(gptmagic, name) for name in gptmagic.__all__)
