@@ -1,4 +1,4 @@
-"""The widget. It knows nothing of runs, and `surface.js` is its other half."""
+"""The widget. It knows nothing of runs, and `browser/` holds its other half."""
 
 import json
 import threading
@@ -15,6 +15,7 @@ import anywidget
 import traitlets
 
 from gptmagic.notebook.kernel import WIDGET_PREFIX
+from gptmagic.notebook.widget.bundling import bundle
 from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.views import page
 from gptmagic.views.blocks import fold
@@ -33,7 +34,7 @@ _FLOATING = (
 
 
 class _Widget(anywidget.AnyWidget):
-    _esm = Path(__file__).with_name("surface.js").read_text("utf-8")
+    _esm = bundle(Path(__file__).with_name("browser"))
     _css = page.STYLES + Path(__file__).with_name("surface.css").read_text("utf-8")
     # Pieces and what is typed travel as messages, so that saved widget state holds neither.
     comm_id = traitlets.Unicode().tag(sync=True)

@@ -1,0 +1,50 @@
+// The buttons that the page adds to saved traces, while a kernel can act on them.
+
+/** @import { Send } from "./view.js" */
+import { all, outputsAround } from "./dom.js";
+
+export class Offers {
+  /** @type {Map<Element, Element[]>} */
+  offered = new Map();
+
+  /** @param {HTMLElement} root @param {Send} send */
+  constructor(root, send) {
+    this.root = root;
+    this.send = send;
+    this.offerList = root.getElementsByClassName("gm-offer");
+  }
+
+  place() {
+    for (const offer of this.offerList) this.placeOffer(/** @type {HTMLTemplateElement} */ (offer));
+  }
+
+  /**
+   * Adds the offer's button to each step in the saved traces of its runs.
+   * Saved HTML has no buttons of its own, since none would work without a kernel.
+   * @param {HTMLTemplateElement} offer
+   */
+  placeOffer({ content, dataset }) {
+    const outputs = outputsAround(this.root);
+    for (const trace of this.offered.keys()) if (!trace.isConnected) this.offered.delete(trace);
+    for (const trace of all(outputs, "[data-run]")) {
+      const { run = "" } = trace.dataset;
+      if (this.offered.has(trace) || !dataset.runs?.includes(run)) continue;
+      const buttons = all(trace, "[data-step]:not(:has(> summary > button))").map((row) => {
+        const button = /** @type {Element} */ (content.firstElementChild?.cloneNode(true));
+        button.addEventListener("keydown", (event) => event.stopPropagation());
+        button.addEventListener("click", (event) => {
+          event.preventDefault();
+          this.send("edit", dataset.target, { run, step: row.dataset.step ?? "" });
+        });
+        row.firstElementChild?.append(button);
+        return button;
+      });
+      this.offered.set(trace, buttons);
+    }
+  }
+
+  withdraw() {
+    for (const button of [...this.offered.values()].flat()) button.remove();
+    this.offered.clear();
+  }
+}
