@@ -10,13 +10,16 @@ from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from gptmagic.errors import AbortError, GPTScriptError
 from gptmagic.runtime.interrupts import Interruptible, uninterrupted
 from gptmagic.runtime.stopping import MOMENT_SECONDS, FunctionCalls, comes_true
+from gptmagic.runtime.terminal import is_in_a_notebook
 from gptmagic.runtime.threads import (
     DISPATCHERS,
+    Worker,
     current_depth,
     engine_loop,
     guest_loop,
@@ -24,21 +27,32 @@ from gptmagic.runtime.threads import (
 )
 
 T = TypeVar("T")
-_Job = Callable[[Callable[[], asyncio.AbstractEventLoop]], object]
 CLEAN_UP_SECONDS = 5
 _working_for: ContextVar["Inbox | None"] = ContextVar("working_for", default=None)
+
+
+class _Server(NamedTuple):
+    """The thread that does a job: which loop it lends, and whether a function may hold it up."""
+
+    choose_loop: Callable[[], asyncio.AbstractEventLoop]
+    may_block: bool
+
+
+_Job = Callable[[_Server], object]
 
 
 class Inbox:
     """Work for the thread that waits for a run, which is where the user's functions belong.
 
     A thread that blocks does the work in `serve`. One that awaits does it on its own loop.
+    Outside a notebook that loop has others to serve, so the run's `Worker` takes sync functions.
     """
 
     def __init__(self) -> None:
         self.changed = threading.Condition()
         self._jobs: deque[_Job] = deque()
         self._calls = FunctionCalls()
+        self._worker = Worker()
         self._task: asyncio.Task[Any] | None = None
         self._depth = current_depth()
         self._pid = os.getpid()
@@ -63,6 +77,7 @@ class Inbox:
             await asyncio.gather(task, return_exceptions=True)
         finally:
             self._task = None
+            self._worker.close()
         if not self._calls.are_stopped:
             return task.result()
         await self._calls.wind_down()
@@ -103,6 +118,9 @@ class Inbox:
         """Have `function` called in its turn, without waiting for it."""
 
         def job(_: object) -> None:
+            if self._worker.is_busy:  # or a question of the function's own run is asked twice
+                self._worker.submit(partial(self._post, job))
+                return
             with uninterrupted() as gate:
                 gate.allow(function)
 
@@ -119,7 +137,13 @@ class Inbox:
             with self._calls.running(call):
                 return call.run(function)
 
-        self._post(lambda _: _call_into(result, work))
+        def job(server: _Server) -> None:
+            if server.may_block and not self._worker.is_busy:
+                _call_into(result, work)
+            else:
+                self._worker.submit(partial(_call_into, result, work))
+
+        self._post(job)
         try:
             return await self._unless_stopped(asyncio.wrap_future(result))
         except asyncio.CancelledError:
@@ -187,7 +211,7 @@ class Inbox:
                 gate.wait(self.changed, lambda: until() or self._jobs, left)
                 if until():
                     return True
-                self._work(lambda: guest_loop(current_depth()))
+                self._work(_Server(lambda: guest_loop(current_depth()), may_block=True))
                 if time.monotonic() >= deadline:
                     return until()
 
@@ -225,7 +249,7 @@ class Inbox:
             return reserve(guest_loop(self._depth))
         # Only that loop's own thread knows whether it is free, or blocked in `serve`.
         choice: Future[asyncio.AbstractEventLoop] = Future()
-        self._post(lambda choose: _call_into(choice, lambda: reserve(choose())))
+        self._post(lambda server: _call_into(choice, lambda: reserve(server.choose_loop())))
         return await asyncio.wrap_future(choice)
 
     def _would_block_own_work(self) -> bool:
@@ -253,9 +277,9 @@ class Inbox:
         # Under nest-asyncio a function can turn the loop, and must not be overtaken by the next.
         while self._jobs and not self._is_working:
             with uninterrupted():
-                self._work(self._loop_to_lend)
+                self._work(_Server(self._loop_to_lend, may_block=is_in_a_notebook()))
 
-    def _work(self, choose_loop: Callable[[], asyncio.AbstractEventLoop]) -> None:
+    def _work(self, server: _Server) -> None:
         """Do one job. The caller puts off interrupts, which a job allows in the user's code."""
         try:
             job = self._jobs.popleft()
@@ -263,7 +287,7 @@ class Inbox:
             return
         self._is_working = True
         try:
-            job(choose_loop)
+            job(server)
         finally:
             self._is_working = False
 

@@ -21,8 +21,17 @@ def terminal() -> TextIO | None:
 
 def is_in_a_kernel() -> bool:
     """A kernel has its `input()` only while a cell runs, so a later cell may be able to ask."""
+    return hasattr(_shell(), "kernel")
+
+
+def is_in_a_notebook() -> bool:
+    """Whether the user's code is in cells: those of a kernel, or of IPython at a terminal."""
+    return _shell() is not None
+
+
+def _shell() -> object:
     ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+    return ipython.get_ipython() if ipython else None
 
 
 def _is_a_tty(stream: TextIO | None) -> bool:

@@ -1,4 +1,4 @@
-"""The threads whose event loops run the engine, and the user's coroutines."""
+"""The threads whose event loops run the engine and the user's coroutines, and the workers."""
 
 import asyncio
 import dis
@@ -6,8 +6,12 @@ import inspect
 import os
 import sys
 import threading
+from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
 from types import FrameType
 from weakref import WeakSet
 
@@ -19,7 +23,13 @@ ASYNC_CODE = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 DISPATCHERS: WeakSet[asyncio.Task[object]] = WeakSet()
 
 
-class _LoopThread(threading.Thread):
+class _Thread(threading.Thread):
+    """It has a `depth`, so that a run which it waits for uses no loop that is waiting for it."""
+
+    depth = 0
+
+
+class _LoopThread(_Thread):
     """Runs a loop until it has been replaced and has no task left. The engine's has depth 0."""
 
     def __init__(self, depth: int) -> None:
@@ -37,6 +47,50 @@ class _LoopThread(threading.Thread):
         if tasks := asyncio.all_tasks(loop):
             loop.run_until_complete(asyncio.wait(tasks))
         loop.close()
+
+
+class Worker:
+    """Does jobs in order on one thread, which starts with the first job and ends after `close`.
+
+    Unlike the thread of an executor, one that is stuck does not keep the process from ending.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: deque[Callable[[], object]] = deque()  # the first may be under way
+        self._changed = threading.Condition()
+        self._has_thread = self._is_closed = False
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._jobs)
+
+    def submit(self, job: Callable[[], object]) -> None:
+        """`job` gets the caller's context variables, and must pass on its own failure."""
+        with self._changed:
+            self._jobs.append(partial(copy_context().run, job))
+            self._changed.notify()
+            if not self._has_thread:
+                thread = _Thread(target=self._work, name="gptmagic-worker", daemon=True)
+                thread.depth = current_depth()
+                thread.start()
+                self._has_thread = True
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify()
+
+    def _work(self) -> None:
+        while self._wait_for_job():
+            with suppress(SystemExit, KeyboardInterrupt):
+                self._jobs[0]()
+            self._jobs.popleft()
+
+    def _wait_for_job(self) -> bool:
+        with self._changed:
+            self._changed.wait_for(lambda: self._jobs or self._is_closed)
+            self._has_thread = bool(self._jobs)
+            return self._has_thread
 
 
 _threads: dict[int, _LoopThread] = {}
@@ -102,7 +156,7 @@ def guest_loop(depth: int) -> asyncio.AbstractEventLoop:
 
 def current_depth() -> int:
     thread = threading.current_thread()
-    return thread.depth if isinstance(thread, _LoopThread) else 0
+    return thread.depth if isinstance(thread, _Thread) else 0
 
 
 def replace_loop_of(blocked: threading.Thread | None) -> None:
