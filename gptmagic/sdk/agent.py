@@ -234,9 +234,10 @@ def _signature(spec: AgentSpec, first: ToolDef) -> inspect.Signature:
 
 
 def _docstring(first: ToolDef) -> str:
+    """Servers publish a function's docstring, so it holds none of the instructions."""
     about = ((_identifier(n), p.get("description", "")) for n, p in first.parameters.items())
     lines = "".join(f"\n    {name}: {text}" for name, text in about)
-    opening = first.description or first.instructions.removeprefix("!!")
+    opening = first.description or "An agent."
     return f"{opening}\n\nArgs:{lines}" if lines else opening
 
 
