@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from gptmagic.cli import flags as parsers
 from gptmagic.cli.asking import Asker
 from gptmagic.cli.each import MASKED, run_each
+from gptmagic.cli.usage import describe
 from gptmagic.errors import GPTScriptError, OptionError, ScriptError
 from gptmagic.language.diagnostics import find_warnings
 from gptmagic.language.parser import first_remark, parse
@@ -95,6 +96,9 @@ def _run(flags: argparse.Namespace, session: Session) -> int:
     options = shared.run_options(flags)
     limits = session.options(options)
     script = InlineSource(read_text("-", limits), Path.cwd()) if location == "-" else location
+    if words in (["--help"], ["-h"]):
+        print(visible(describe(location, AgentSpec(script, options=options).first_tool(session))))
+        return 0
     options["input"] = read_text(flags.input, limits) if flags.input else " ".join(words)
     if flags.examples:
         options["examples"] = ExampleRows.of(flags.examples, limits)

@@ -1,5 +1,6 @@
 """`--save`: writes a cell as a file, and tells what that file does not hold."""
 
+import shlex
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from gptmagic.language.parser import first_remark, parse
 from gptmagic.language.printer import print_document
 from gptmagic.language.program import Tool
 from gptmagic.language.sources import FileSource, InlineSource
+from gptmagic.notebook.companion import Companion
 from gptmagic.options import SPECS
 from gptmagic.sdk.flags import write_text
 from gptmagic.tools.base import Body, CallKind
@@ -32,8 +34,21 @@ def save(
     if not name.endswith(".gpt"):
         raise OptionError(f"--save writes a program, so its name must end in .gpt: {name}.gpt")
     reached = list(entry.reachable())
-    write_text(name, print_document(_with_defined_tools(source, reached)))
-    notes = [f"Saved {name}.", *_about_functions(reached), *_about_values(entry, flags, session)]
+    document = _with_defined_tools(source, reached)
+    companion = Companion(Path(name), session.shell)
+    for function in _notebook_functions(reached):
+        companion.add_function(function)
+    if flags.schema:
+        companion.add_schema(flags.schema)
+    own = {tool.name.lower() for tool in document.tools}
+    blocks = [companion.linked(b, own) if isinstance(b, ToolDef) else b for b in document]
+    write_text(name, print_document(Document(blocks)))
+    notes = [f"Saved {name}."]
+    if companion.write():
+        notes = [*_about_companion(name, companion)]
+    notes += [*_about_functions(reached, companion), *_about_values(entry, flags, session)]
+    if reason := companion.obstacles.get(flags.schema):
+        notes.append(f"The schema cannot go along: {reason}. Give one as --schema FILE.py:NAME.")
     if remark := first_remark(source.text):
         notes.append(f"Comments are left out, the first of them on line {remark.number}.")
     files = [t.source.label for t in reached if isinstance(t.source, FileSource)]
@@ -59,16 +74,34 @@ def _with_defined_tools(source: InlineSource, reached: list[Tool]) -> Document:
     return Document([*blocks, *defined])
 
 
-def _about_functions(reached: list[Tool]) -> Iterator[str]:
-    functions = [
-        t for t in reached if isinstance(t.native, Body) and t.native.kind is CallKind.FUNCTION
-    ]
-    if own := [tool.name for tool in functions if not tool.module]:
+def _is_function(tool: Tool) -> bool:
+    return isinstance(tool.native, Body) and tool.native.kind is CallKind.FUNCTION
+
+
+def _notebook_functions(reached: list[Tool]) -> list[str]:
+    """By the names that the program uses, which need not be those of their tools."""
+    links = (link for tool in reached for links in tool.links.values() for link in links)
+    own = (link for link in links if _is_function(link.tool) and not link.tool.module)
+    return list(dict.fromkeys(link.reference.source for link in own))
+
+
+def _about_companion(script: str, companion: Companion) -> Iterator[str]:
+    held = [*companion.functions, *["the schema"] * bool(companion.schema)]
+    yield f"Saved {script}, and {companion.path} with {_listed(held)}."
+    if not companion.obstacles:
+        schema = ["--schema", f"{companion.path}:{companion.schema}"] if companion.schema else []
+        yield f"To run it: {shlex.join(['gptmagic', *schema, script])}"
+
+
+def _about_functions(reached: list[Tool], companion: Companion) -> Iterator[str]:
+    if left := [name for name in _notebook_functions(reached) if name in companion.obstacles]:
+        reasons = _listed(f"{name} ({companion.obstacles[name]})" for name in left)
         yield (
-            f"These Python functions cannot go along: {_listed(own)}. Put them in a file such as "
-            f"tools.py, and name them as in 'Tools: {own[0]} from tools.py'."
+            f"These Python functions cannot go along: {reasons}. Put them in a file such as "
+            f"tools.py, and name them as in 'Tools: {left[0]} from tools.py'."
         )
-    if files := [tool.module.name for tool in functions if tool.module]:
+    files = [tool.module.name for tool in reached if _is_function(tool) and tool.module]
+    if files := files + [companion.path.name] * bool(companion.functions):
         yield f"It takes functions from {_listed(files)}, so it runs in gptmagic but not gptscript."
 
 
@@ -81,8 +114,6 @@ def _about_values(entry: Tool, flags: Namespace, session: "NotebookSession") -> 
     ]
     if given:
         yield f"The file holds no flags, so these are left out: {_listed(given)}."
-    if flags.schema:
-        yield "On the command line, a schema is given as --schema FILE.py:NAME."
     if settings := [name for name, value in session.config.defaults.items() if value != {}]:
         yield f"These settings of %config are left out: {_listed(settings)}."
     parameters = starting_point(entry)[0].tool.definition.parameters

@@ -64,27 +64,45 @@ def look_up(name: str, namespace: Mapping[str, object]) -> object:
 
 def look_up_type(text: str, namespace: dict[str, Any]) -> object:
     """The type that `text` spells, such as `list[Verdict]`. No function is called."""
-    names = ChainMap(namespace, vars(builtins), {n: getattr(typing, n) for n in typing.__all__})
+    names = _type_names(namespace)
 
-    def read(node: ast.expr, is_literal: bool = False) -> Any:
+    def read(node: ast.expr) -> Any:
         match node:
-            case ast.Name() if is_literal:  # the line's quotes are gone
-                return node.id
             case ast.Name() | ast.Attribute():
                 return look_up(ast.unparse(node), names)
             case ast.Subscript():
-                outer = read(node.value)
-                return outer[read(node.slice, outer is typing.Literal)]
+                return read(node.value)[read(node.slice)]
             case ast.Tuple():
-                return tuple(read(item, is_literal) for item in node.elts)
+                return tuple(map(read, node.elts))
             case ast.BinOp(op=ast.BitOr()):
                 return read(node.left) | read(node.right)
         return ast.literal_eval(node)
 
     try:
-        return read(ast.parse(text, mode="eval").body)
+        return read(type_expression(text, namespace))
     except (SyntaxError, TypeError, ValueError, LookupError):
         raise OptionError(
             f"--schema {text} is not a type. Put one with spaces in quotes, as in "
             """--schema "dict[str, int]", or give it a name in an earlier cell."""
         ) from None
+
+
+def type_expression(text: str, namespace: dict[str, Any]) -> ast.expr:
+    """`text` as Python, with the quotes that the magic's line has taken from a `Literal`."""
+    expression, names = ast.parse(text, mode="eval").body, _type_names(namespace)
+    for node in ast.walk(expression):
+        match node:
+            case ast.Subscript(ast.Name() | ast.Attribute() as outer):
+                if look_up(ast.unparse(outer), names) is typing.Literal:
+                    node.slice = _quoted(node.slice)
+    return expression
+
+
+def _quoted(node: ast.expr) -> ast.expr:
+    if isinstance(node, ast.Tuple):
+        return ast.Tuple([*map(_quoted, node.elts)], ast.Load())
+    return ast.Constant(node.id) if isinstance(node, ast.Name) else node
+
+
+def _type_names(namespace: dict[str, Any]) -> Mapping[str, object]:
+    return ChainMap(namespace, vars(builtins), {n: getattr(typing, n) for n in typing.__all__})

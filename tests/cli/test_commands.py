@@ -130,3 +130,13 @@ def test_check_does_not_read_an_api_as_a_script(command):
     paths = "paths: {/tides: {get: {}}}"
     Path("api.yaml").write_text(f"openapi: 3.0.0\nservers: [url: 'http://127.0.0.1']\n{paths}")
     assert command(["check", "api.yaml"]) == (0, "api.yaml loads.\n", "")
+
+
+def test_help_after_a_file_shows_its_parameters_and_runs_nothing(command):
+    Path("a.gpt").write_text("Description: Marks.\nParam: town: where to look\n#!/bin/touch made")
+    status, out, _ = command(["a.gpt", "--help"])
+    assert (status, Path("made").exists()) == (0, False)
+    assert """a.gpt '{"town": "TOWN"}'\n\nMarks.\n\nparameters:\n  town  where to look""" in out
+    Path("b.gpt").write_text("Stdin: true\n#!/bin/cat")
+    assert command(["b.gpt", "explain", "--help"])[1].strip() == "explain --help"
+    assert "Write the line 'Tools: ...'" in command(["--tools=x", "b.gpt"])[2]

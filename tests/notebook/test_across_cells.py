@@ -48,7 +48,7 @@ def test_a_saved_program_runs_without_the_notebook(cell, client, scripted):
 
 
 def test_save_names_the_functions_that_stay_behind(cell, capsys):
-    cell("def walk(): pass")
+    cell("walk = lambda: None")
     cell("%%gptscript --save out.gpt --dry-run\nTools: walk\nGo.")
     assert "cannot go along: walk" in capsys.readouterr().out
 

@@ -1,0 +1,29 @@
+"""`gptmagic FILE --help`: what a program takes, and how to give it."""
+
+import json
+import shlex
+
+from gptmagic.language.document import ToolDef
+from gptmagic.wording import one_line
+
+_WIDEST = 500
+
+
+def describe(location: str, first: ToolDef) -> str:
+    """The help of the program at `location`, which starts with the tool `first`."""
+    parameters = first.parameters
+    example = json.dumps({name: name.upper() for name in parameters}, ensure_ascii=False)
+    input = shlex.quote(example) if parameters else "[INPUT...]"
+    width = max(map(len, parameters), default=0)
+    rows = [
+        f"  {name:{width}}  {one_line(spec.get('description', ''), _WIDEST)}".rstrip()
+        for name, spec in parameters.items()
+    ]
+    paragraphs = [
+        f"usage: gptmagic [flags] {shlex.quote(location)} {input}",
+        first.description,
+        "\n".join(["parameters:", *rows]) if rows else "The program has no parameters.",
+        "It is a chat, and reads its turns from standard input." if first.chat else "",
+        "Flags go before the file. gptmagic --help lists them.",
+    ]
+    return "\n\n".join(filter(None, paragraphs))

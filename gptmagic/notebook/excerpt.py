@@ -1,0 +1,212 @@
+"""The statements of a notebook that some of its names need, as a module. Nothing is run."""
+
+import ast
+import builtins
+import inspect
+import re
+import symtable
+import sys
+import typing
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from types import FunctionType
+
+from gptmagic.runtime.masking import is_secret_name, masked
+from gptmagic.tools.functions.code import read_code
+from gptmagic.tools.functions.declaration import declaration_of
+from gptmagic.tools.syntax import NOT_PYTHON, compile_quietly, normal_text
+
+_Def = ast.FunctionDef | ast.AsyncFunctionDef
+_OF_IPYTHON = {"display", "get_ipython"}  # which it adds to the built-ins
+_FUTURE = "from __future__ import annotations"
+
+
+class NotAlone(Exception):
+    """A name has no source that would give its value outside the notebook. The text says why."""
+
+
+@dataclass(frozen=True)
+class _Statement:
+    node: ast.stmt
+    text: str
+
+    @property
+    def is_import(self) -> bool:
+        return isinstance(self.node, ast.Import | ast.ImportFrom)
+
+
+class Excerpt:
+    """Takes imports, functions, classes, types and constants from the `cells` that have run.
+
+    A statement counts only if it still gives the value that its name has in `namespace`. No value
+    is written that a cell does not spell out, so neither data nor a typed password can get here.
+    """
+
+    def __init__(self, cells: Iterable[str], namespace: Mapping[str, object]) -> None:
+        self._namespace = namespace
+        self._statements = [statement for cell in cells for statement in _statements(cell)]
+        self._taken: dict[str, list[_Statement]] = {}
+
+    def take(self, *names: str) -> None:
+        """Add `names` with all that they use, or else add nothing and raise `NotAlone`."""
+        taken, waiting = dict(self._taken), list(names)
+        while waiting:
+            if (name := waiting.pop()) not in taken:
+                taken[name] = self._source_of(name)
+                waiting += sorted(n for each in taken[name] for n in self._used_by(each))
+        self._taken = taken
+
+    def text(self) -> str:
+        """The imports, and then the rest in the notebook's order, each after what it needs."""
+        chosen = {statement for each in self._taken.values() for statement in each}
+        ordered: dict[_Statement, None] = {}
+        seen: set[_Statement] = set()
+
+        def place(statement: _Statement) -> None:
+            if statement not in seen and not statement.is_import:
+                seen.add(statement)
+                for name in _needed_at_once(statement.node):
+                    for other in self._taken.get(name, ()):
+                        place(other)
+                ordered[statement] = None
+
+        for statement in filter(chosen.__contains__, self._statements):
+            place(statement)
+        future = [_FUTURE] * any(each.text == _FUTURE for each in self._statements)
+        imports = "\n".join(future + sorted({each.text for each in chosen if each.is_import}))
+        return "\n\n\n".join(filter(None, [imports, *(each.text for each in ordered)]))
+
+    def _source_of(self, name: str) -> list[_Statement]:
+        if name not in self._namespace and name not in _OF_IPYTHON:
+            if hasattr(builtins, name):
+                return []
+            raise NotAlone(f"{name} is not defined")
+        value = self._namespace.get(name)
+        binding = [each for each in self._statements if name in _bound_by(each.node)]
+        # There are several after `import os.path` and `import os`.
+        if imports := [each for each in binding if _imports(each.node, name, value)]:
+            return [_only(name, each.node) for each in imports]
+        statement = next((each for each in binding[::-1] if _gives(each.node, value)), None)
+        # After `f = retrying(f)`, the `def` is only a part of the value.
+        if statement is None or type(statement.node) is not type(binding[-1].node):
+            raise NotAlone(f"{name} has a value that only this kernel holds")
+        is_constant = isinstance(statement.node, ast.Assign | ast.AnnAssign)
+        if (is_constant and is_secret_name(name)) or masked(statement.text) != statement.text:
+            raise NotAlone(f"{name} may hold a secret")
+        return [statement]
+
+    def _used_by(self, statement: _Statement) -> set[str]:
+        if statement.is_import:
+            return set()
+        names = set(_globals(symtable.symtable(statement.text, "<cell>", "exec")))
+        quoted = (name for name in _quoted_in_hints(statement.node) if name in self._namespace)
+        return names | {name for name in quoted if _is_type(self._namespace[name])}
+
+
+def _statements(cell: str) -> Iterator[_Statement]:
+    with suppress(*NOT_PYTHON):
+        lines = cell.split("\n")
+        for node in compile_quietly(cell, ast.PyCF_ONLY_AST).body:
+            if isinstance(node, _Def | ast.ClassDef):
+                first = [*node.decorator_list, node][0].lineno
+                yield _Statement(node, "\n".join(lines[first - 1 : node.end_lineno]))
+            else:
+                yield _Statement(node, ast.get_source_segment(cell, node) or "")
+
+
+def _bound_by(node: ast.stmt) -> list[str]:
+    match node:
+        case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
+            return [name]
+        case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
+            return [name]
+        case ast.Import(aliases) | ast.ImportFrom(_, aliases):
+            return [*map(_name_of, aliases)]
+    return []
+
+
+def _name_of(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def _imports(node: ast.stmt, name: str, value: object) -> bool:
+    """Whether `node` is an import that has worked, and has given `name` this `value`."""
+    if not isinstance(node, ast.Import | ast.ImportFrom):
+        return False
+    alias = next(alias for alias in node.names if _name_of(alias) == name)
+    if isinstance(node, ast.ImportFrom):
+        return getattr(sys.modules.get(node.module or ""), alias.name, NotAlone) is value
+    return alias.name in sys.modules and sys.modules[alias.name if alias.asname else name] is value
+
+
+def _only(name: str, node: ast.stmt) -> _Statement:
+    """The import `node`, without the other names that it binds."""
+    assert isinstance(node, ast.Import | ast.ImportFrom)
+    aliases = [alias for alias in node.names if _name_of(alias) == name]
+    is_from = isinstance(node, ast.ImportFrom)
+    only = ast.ImportFrom(vars(node)["module"], aliases, 0) if is_from else ast.Import(aliases)
+    return _Statement(only, ast.unparse(only))
+
+
+def _gives(node: ast.stmt, value: object) -> bool:
+    match node:
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            return _defines_function(node, value)
+        case ast.ClassDef():
+            return isinstance(value, type) and _defines_class(node, value)
+        case ast.Assign(value=expression) | ast.AnnAssign(value=expression) if expression:
+            if _is_type(value):
+                return typing.get_origin(value) is not None and isinstance(
+                    expression, ast.Subscript | ast.BinOp
+                )
+            with suppress(TypeError, *NOT_PYTHON):
+                literal = ast.literal_eval(expression)
+                return type(literal) is type(value) and bool(literal == value)
+    return False
+
+
+def _defines_function(node: _Def, value: object) -> bool:
+    """A wrapper or a `confirm=True` that was added after the `def` must not be lost."""
+    function = inspect.unwrap(value) if callable(value) and node.decorator_list else value
+    if type(function) is not FunctionType:
+        return False
+    declared = declaration_of(value)
+    given = {field.name for field in fields(declared) if getattr(declared, field.name) is not None}
+    spelled = {k.arg for d in node.decorator_list if isinstance(d, ast.Call) for k in d.keywords}
+    return given <= spelled and read_code(function.__code__).source == normal_text(node)
+
+
+def _defines_class(node: ast.ClassDef, kind: type) -> bool:
+    """Python keeps no class's source, so this goes by its name and the names of its fields."""
+    hinted = {n for part in node.body if isinstance(part, ast.AnnAssign) for n in _bound_by(part)}
+    return kind.__name__ == node.name and hinted <= inspect.get_annotations(kind).keys()
+
+
+def _is_type(value: object) -> bool:
+    return isinstance(value, type) or typing.get_origin(value) is not None
+
+
+def _globals(table: symtable.SymbolTable) -> Iterator[str]:
+    for symbol in table.get_symbols():
+        if symbol.is_global() and symbol.is_referenced() and symbol.get_name()[:2] != "__":
+            yield symbol.get_name()
+    for child in table.get_children():
+        yield from _globals(child)
+
+
+def _quoted_in_hints(node: ast.stmt) -> Iterator[str]:
+    for part in ast.walk(node):
+        for hint in filter(None, (getattr(part, name, None) for name in ("annotation", "returns"))):
+            for quoted in ast.walk(hint):
+                if isinstance(quoted, ast.Constant) and isinstance(quoted.value, str):
+                    yield from re.findall(r"\w+", quoted.value)
+
+
+def _needed_at_once(node: ast.AST) -> Iterator[str]:
+    """The names that `node` reads when it runs, as opposed to when its functions are called."""
+    if isinstance(node, ast.Name):
+        yield node.id
+    for child in ast.iter_child_nodes(node):
+        if not (isinstance(node, _Def) and child in node.body):
+            yield from _needed_at_once(child)
