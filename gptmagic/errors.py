@@ -8,6 +8,7 @@ GPTScriptError
 │   ├── ContextOverflowError
 │   ├── UnansweredError
 │   │   └── UnavailableError
+│   │       └── UnreachableError
 │   └── ReplayError
 ├── ToolError         a tool failed; a model that called it is told and goes on
 │   ├── DeniedError
@@ -77,6 +78,10 @@ class UnansweredError(ModelError):
 
 class UnavailableError(UnansweredError):
     """The model cannot be used for any request, as with a wrong key or a spent quota."""
+
+
+class UnreachableError(UnavailableError):
+    """No connection to the model's server can be made."""
 
 
 class ReplayError(ModelError):

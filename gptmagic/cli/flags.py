@@ -9,7 +9,8 @@ from gptmagic.sdk.flags import FlagParser, add_chat_flags, add_run_flags, add_st
 def main() -> FlagParser:
     parser = FlagParser(
         "gptmagic",
-        usage="gptmagic [flags] FILE [INPUT...]\n       gptmagic COMMAND ...",
+        usage="gptmagic [flags] FILE [INPUT...]\n       gptmagic FILE --help\n"
+        "       gptmagic COMMAND ...",
         description="Run a GPTScript program from a file, folder or URL, or - for standard input.",
         epilog=f"Commands, each with its own --help: {', '.join(COMMANDS)}.",
     )
@@ -32,6 +33,7 @@ def main() -> FlagParser:
     add_chat_flags(parser)
     add_state_flags(parser)
     add_run_flags(parser)
+    parser.advise_of_directives()
     return parser
 
 

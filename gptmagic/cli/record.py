@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gptmagic.cli.lesson import Lesson, names_cache
 from gptmagic.errors import GPTScriptError, OptionError
-from gptmagic.models.cache import entries_by_request
+from gptmagic.models.cache import Cache, Places, entries_by_request
 from gptmagic.models.replay import RecordingDraft, general_folder
 from gptmagic.runtime.files import replacing
 from gptmagic.wording import count
@@ -91,6 +91,8 @@ class Recording:
         """Remove the entries that nothing uses, if the folder is the lessons' own, and report."""
         answered = self._asked & (self._old.keys() | self._new.keys())
         report = f"{_shown(self._folder)}: {count(len(answered), 'request')} recorded"
+        if models := self._models():
+            report += f" from {', '.join(models)}"
         if self._is_own:
             unused = list(self._unused())
             for file in unused:
@@ -109,6 +111,13 @@ class Recording:
                 "A reply is not stored if the cache is off, or if it failed or holds a secret."
             )
         return report
+
+    def _models(self) -> list[str]:
+        """Those whose replies the lessons have just got, which may not be the ones expected."""
+        files = {**self._old, **self._new}
+        names = {file.name for digest in self._asked for file in files.get(digest, ())}
+        entries = Cache(self._folder, Places.of({})).entries()
+        return sorted({entry.reply.model for entry in entries if entry.path.name in names})
 
     @property
     def _is_own(self) -> bool:

@@ -13,7 +13,13 @@ from typing import TYPE_CHECKING, Any
 import httpx2
 import openai
 
-from gptmagic.errors import GPTScriptError, ModelError, UnansweredError, UnavailableError
+from gptmagic.errors import (
+    GPTScriptError,
+    ModelError,
+    UnansweredError,
+    UnavailableError,
+    UnreachableError,
+)
 from gptmagic.language.sources import public_url
 from gptmagic.models import network
 from gptmagic.models.failures import HTTPFailure, requested_wait
@@ -201,7 +207,7 @@ class Endpoint:
         except (openai.APIConnectionError, httpx2.ConnectError, httpx2.ProxyError) as error:
             advice = network.connection_advice(self._route, error)
             cause = error.__cause__ or error
-            raise UnavailableError(f"Cannot connect to {self._name} ({cause}). {advice}") from None
+            raise UnreachableError(f"Cannot connect to {self._name} ({cause}). {advice}") from None
         except httpx2.HTTPError as error:
             raise UnansweredError(f"The reply from {self._name} broke off ({error}).") from None
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from gptmagic.errors import ModelError, UnavailableError
+from gptmagic.errors import ModelError, UnavailableError, UnreachableError
 from gptmagic.language.sources import public_url
 from gptmagic.models import local, prices
 from gptmagic.models.cache import CacheEntry
@@ -122,6 +122,8 @@ class Gateway:
             if entry := stored.find(key, route, no_model=True):
                 return self._play(entry, route, listener)
             raise stored.miss(key, route, "To ask a model, drop --replay and GPTMAGIC_REPLAY.")
+        if cache:
+            stored.report_missing_recording(listener)
         try:
             route = await self.route(script_model)
             no_model = route.is_fallback or bool(route.missing)
@@ -132,7 +134,7 @@ class Gateway:
                 await local.serve(route.model, listener.report)  # which says how to install it
         except ModelError as error:
             if not (cache and stored.has_recording):
-                raise UnavailableError(*error.args) from None
+                raise self._unavailable(error) from None
             if entry := stored.find(key, route, no_model=True):
                 return self._play(entry, route, listener)
             raise stored.miss(key, route, f"No model can be asked:\n{error}") from None
@@ -141,7 +143,13 @@ class Gateway:
         witness = _Witness(listener, key.body)
         price = partial(prices.cost_of, route=route, options=self._options)
         async with permit.to_queue(route.label, price) if permit else nullcontext(), self._slots:
-            reply = await self._ask(request, route, witness, permit)
+            try:
+                reply = await self._ask(request, route, witness, permit)
+            except UnreachableError as error:
+                if cache and stored.has_recording and not stored.find(key, route, no_model=True):
+                    miss = stored.miss(key, route, f"No model can be asked:\n{error}")
+                    raise UnavailableError(*miss.args) from None
+                raise self._unavailable(error) from None
         usage = prices.priced(reply.usage, route, self._options, reply.tier)
         seconds = round(time.perf_counter() - witness.sent_at, 4)
         reply = replace(reply, original_cost=usage.cost, original_seconds=seconds)
@@ -174,6 +182,15 @@ class Gateway:
         if route.is_local:
             return [route.model]
         return await self._connections.endpoint(route).list_models(self._options)
+
+    def drop_listings(self) -> None:
+        """Stop asking servers for their models, which otherwise outlasts a cancelled `route`."""
+        for listing in self._listings.values():
+            listing.cancel()
+
+    def _unavailable(self, error: ModelError) -> UnavailableError:
+        """If the recording's folder is missing, that is why a model was needed at all."""
+        return UnavailableError(f"{self._stored.missing_recording}\n{error}".lstrip())
 
     def _play(self, entry: CacheEntry, route: Route, listener: Listener) -> Reply:
         """The user may have given the model's price, or another one, since the reply was stored."""

@@ -73,6 +73,7 @@ class StoredReplies:
         self._sample = options.sample
         self._is_replay = options.replay
         self._is_writable = True
+        self._has_reported = False
         self._draft = (
             RecordingDraft(Path(root))
             if (root := os.environ.get(RecordingDraft.VARIABLE))
@@ -146,8 +147,25 @@ class StoredReplies:
         store = self._recording or (None if self._is_general else self._cache)
         return bool(store and any(store.entries()))
 
+    @property
+    def missing_recording(self) -> str:
+        """What to say if the run names a recording whose folder does not exist; else nothing."""
+        if not self._recording or self._recording.folder.is_dir():
+            return ""
+        return (
+            f"The recording's folder {self._recording.folder} does not exist, so nothing is "
+            "replayed. Copy it along with the notebook, or make it with gptmagic record."
+        )
+
+    def report_missing_recording(self, listener: Listener) -> None:
+        if not self._has_reported and (notice := self.missing_recording):
+            listener.report(notice, Channel.NOTICE)
+        self._has_reported = True
+
     def miss(self, key: Key, route: Route, advice: str) -> ReplayError:
         """An error that shows how the request differs from the nearest recorded one."""
+        if self.missing_recording:
+            return ReplayError(f"{self.missing_recording} {advice}")
         store = self._recording or self._cache
         model = route.label if route.is_named else ""
         words = cache(lambda line: frozenset(line.split()))

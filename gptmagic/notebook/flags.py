@@ -61,6 +61,8 @@ def gptscript() -> FlagParser:
     add("--dry-run", action="store_true", help="Show the first request and a picture; run nothing.")
     add_chat_flags(parser)
     add_state_flags(parser)
+    parser.advice = dict.fromkeys(agentscript().flags, "It is one of %%agentscript.")
+    parser.advise_of_directives()
     return parser
 
 

@@ -43,6 +43,7 @@ class _KeyForm(Task):
     route: Route
     place: str
     key: str = ""
+    default_model: str = ""  # the setting that chooses the same model without a login
 
     async def run(self, run_context: RunContext) -> Outcome:
         provider = self.route.provider
@@ -53,6 +54,8 @@ class _KeyForm(Task):
             message += " Leave it empty if the server needs none."
         field = PromptField("key", "API key", sensitive=True)
         instead = f"Take {LOGIN} out, and set {self.route.key_variable} instead."
+        if self.default_model:
+            instead += f" Write %config GPTMagic.default_model = {self.default_model!r} there."
         values = await ask_user(run_context, message, [field], {"unattended": instead})
         self.key = checked_key(values.get("key", ""), "the form")
         if self.key:
@@ -80,6 +83,8 @@ def log_in(session: "NotebookSession", wanted: str) -> None:
     if not target.base_url:
         raise OptionError(f"{place} has no address of its own. {target.missing}")
     form = _KeyForm(target, place, _colab_secret(target))
+    if model or (place and not _leads_to(target, options)):
+        form.default_model = f"{model or _portable_model(target, options)} from {place}".strip()
     if not form.key:
         session.run_cell(form, {"prompt": True, "quiet": True}, CellSettings())
     url = target.base_url.rstrip("/")

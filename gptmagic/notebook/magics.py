@@ -142,5 +142,8 @@ class _QuoteBody:
         match = _MAGIC_LINE.fullmatch(lines[start]) if lines else None
         if match is None:
             return lines
-        arguments = (match[1], (match[2] or "").strip(), "".join(lines[start + 1 :]) or "\n")
+        # A program keeps the blank lines above its magic, so that lines have the cell's numbers.
+        above = "" if match[1] == "gptchat" else "\n" * start
+        body = above + "".join(lines[start + 1 :])
+        arguments = (match[1], (match[2] or "").strip(), body or "\n")
         return [f"get_ipython().run_cell_magic{arguments!r}\n"]

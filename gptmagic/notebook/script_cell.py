@@ -13,7 +13,9 @@ from IPython.display import display
 
 from gptmagic.errors import OptionError
 from gptmagic.language.diagnostics import find_warnings
+from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
+from gptmagic.language.parser import parse
 from gptmagic.language.sources import InlineSource
 from gptmagic.notebook.cell_run import CellSettings, owning
 from gptmagic.notebook.definitions import named_tools
@@ -85,6 +87,8 @@ class ScriptCell:
             self._warn(script.text)
             if flags.define:
                 self._define(script.text)
+            elif flags.agent:
+                self._warn_of_unknown_names(parse(script.text).tools)
             if flags.save:
                 notes = save(script, self._spec.load(self._session), flags, self._session)
                 print(visible("\n".join(notes)))
@@ -116,12 +120,15 @@ class ScriptCell:
             ):
                 print(visible(f"Warning, {warning}"), file=sys.stderr)
 
-    def _define(self, text: str) -> None:
-        definitions, tools = self._session.definitions, named_tools(text)
-        for warning in definitions.unknown_names(tools, self._options):
+    def _warn_of_unknown_names(self, tools: list[ToolDef]) -> None:
+        for warning in self._session.definitions.unknown_names(tools, self._options):
             print(visible(f"Warning, {warning}"), file=sys.stderr)
+
+    def _define(self, text: str) -> None:
+        tools = named_tools(text)
+        self._warn_of_unknown_names(tools)
         if not self._flags.dry_run:
-            definitions.define(tools)
+            self._session.definitions.define(tools)
         verb = "Would define" if self._flags.dry_run else "Defined"
         print(verb, visible(", ".join(tool.name for tool in tools)))
 

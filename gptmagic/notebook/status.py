@@ -1,13 +1,15 @@
 """`%gptmagic`: which model is in use, and what else a cell has to work with."""
 
+import asyncio
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from gptmagic.errors import GPTScriptError, OptionError
+from gptmagic.errors import GPTScriptError, OptionError, UnansweredError
 from gptmagic.language.sources import public_url
 from gptmagic.models import local, prices
+from gptmagic.models.gateway import Gateway
 from gptmagic.models.providers import PROVIDERS
 from gptmagic.models.replay import cache_folder, clear_cache, describe_cache
 from gptmagic.models.routing import LOGIN, Route, choose_route, route_to
@@ -94,8 +96,7 @@ def _describe_model(session: "NotebookSession", settings: dict[str, Any]) -> lis
         route = choose_route("", options)
         route.require_set_up()
         if not (route.model or options.replay):
-            models = session.models({**settings, "service_timeout": _LISTING_SECONDS})
-            route = session.wait_for(models.route())
+            route = session.wait_for(_with_listed_model(route, session.models(settings)))
         problems = []
     except GPTScriptError as error:
         problems = [f"Problem: {visible(str(error))}"]
@@ -109,6 +110,18 @@ def _describe_model(session: "NotebookSession", settings: dict[str, Any]) -> lis
     reason = route.reason if route.model else "no model is named, so the server is asked"
     model = one_line(route.label) or "unknown"
     return [f"Model:   {model} ({place})", f"Because: {reason}", *problems]
+
+
+async def _with_listed_model(route: Route, models: Gateway) -> Route:
+    try:
+        return await asyncio.wait_for(models.route(), _LISTING_SECONDS)
+    except TimeoutError:
+        raise UnansweredError(
+            f"{route.destination} did not list its models within {_LISTING_SECONDS} s. See that "
+            "the server is running at that address. A cell or %gptmagic models waits longer."
+        ) from None
+    finally:
+        models.drop_listings()
 
 
 def _visible_keys(options: Options) -> Iterator[str]:

@@ -5,6 +5,7 @@ import sysconfig
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 
 _LIBRARIES = (Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1])
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -26,6 +27,15 @@ def is_own_module(namespace: Mapping[str, object]) -> bool:
     if type(name) is str and name.partition(".")[0] in _DATA_LIBRARIES:
         return False
     return is_own_file(file) if type(file) is str else name not in sys.stdlib_module_names
+
+
+def own_module_with(function: str) -> str:
+    """The file name of a script or local module that has such a `function`; empty if none has."""
+    for module in list(sys.modules.values()):
+        names = vars(module) if type(module) is ModuleType else {}
+        if callable(names.get(function)) and names.get("__file__") and is_own_module(names):
+            return Path(names["__file__"]).name
+    return ""
 
 
 def is_own_class(kind: type) -> bool:

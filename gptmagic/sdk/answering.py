@@ -108,7 +108,7 @@ def answer_unattended(run: Abortable, question: Question, answers: Answers) -> N
     missing = [f.name for f in question.fields if not (f.optional or f.name in values)]
     if missing and not question.metadata.get("optional"):
         flags = " ".join(f"--answer {one_line(name)}=VALUE" for name in missing)
-        advice = one_line(question.metadata.get("unattended", ""), 200) or f"Add {flags}."
+        advice = one_line(question.metadata.get("unattended", ""), 400) or f"Add {flags}."
         reason = f"Nobody is there to answer {one_line(question.message)!r}. {advice}"
         run.abort(QuestionError(reason))
     else:

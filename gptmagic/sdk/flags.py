@@ -10,16 +10,21 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from gptmagic.errors import LimitError, OptionError
+from gptmagic.language.directives import DIRECTIVES
 from gptmagic.options import SPECS, Options, approvals, variables
 from gptmagic.runtime.files import replacing
 from gptmagic.wording import suggestion
 
 
 class FlagParser(argparse.ArgumentParser):
-    """A parser whose mistakes are `OptionError`s that name the nearest flag."""
+    """A parser whose mistakes are `OptionError`s that name the nearest flag.
+
+    `advice` has a sentence for each word that is no flag here, but means something elsewhere.
+    """
 
     def __init__(self, prog: str, **settings: Any) -> None:
         super().__init__(prog, allow_abbrev=False, **settings)
+        self.advice: dict[str, str] = {}
 
     @property
     def flags(self) -> list[str]:
@@ -32,11 +37,22 @@ class FlagParser(argparse.ArgumentParser):
         add(f"{flags[0]}=true", const=not default, help=argparse.SUPPRESS)
         add(f"{flags[0]}=false", const=default, help=argparse.SUPPRESS)
 
+    def advise_of_directives(self) -> None:
+        """Answer `--tools` and its like with the line to write, unless a flag is all but that."""
+        flags = {flag.removesuffix("s") for flag in self.flags}
+        for directive in DIRECTIVES:
+            label = directive.label
+            for spelling in (label.lower().replace(" ", "-"), *directive.other_spellings.split()):
+                if f"--{spelling}".removesuffix("s") not in flags:
+                    advice = f"Write the line '{label}: ...' at the top of the program."
+                    self.advice[f"--{spelling}"] = advice
+
     def parse(self, words: Iterable[str]) -> argparse.Namespace:
         flags, unknown = self.parse_known_args(list(words))
         if unknown:
             word = unknown[0].partition("=")[0]
-            self.error(f"{word} is not an option.{suggestion(word, self.flags)}")
+            advice = self.advice.get(word) or suggestion(word, self.flags).strip()
+            self.error(f"{word} is not an option. {advice}".strip())
         return flags
 
     def error(self, message: str) -> NoReturn:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gptmagic.engine.events import CallChat, CallFinish, CallProgress, CallStart, CallState
 from gptmagic.engine.journal import Entry, Journal
-from gptmagic.engine.journal_format import read_journal
+from gptmagic.engine.journal_format import is_journal, read_journal
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import Outcome
 from gptmagic.errors import DeniedError, GPTScriptError, OptionError, ToolError
@@ -20,7 +20,7 @@ def play(text: str, label: object = "") -> Run:
     """The run that was saved as `text`, once it has ended."""
     saved = read_journal(text)
     root = saved.earlier[saved.root.place]
-    if not (root.children or root.error):
+    if not is_journal(text):
         raise OptionError("The file is a plan's state, without its steps. Go on with --resume.")
     given = {"input": str(root.input), "resume": Journal(root, is_from_file=True)}
     run = Session().start(_Playback(), given, label)

@@ -7,6 +7,8 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
 from gptmagic.language.sources import SCRIPT_SUFFIXES, Source
 from gptmagic.options import Options
+from gptmagic.runtime.ownership import own_module_with
+from gptmagic.runtime.terminal import is_in_a_notebook
 from gptmagic.tools.builtins import BUILTINS
 from gptmagic.tools.builtins.python import Python
 from gptmagic.tools.functions import find_function, method_names, named_functions
@@ -49,8 +51,14 @@ class ToolLibrary:
                 f" The variable {name} cannot be called. "
                 f"To pass it, add 'Param: {name}: ...', or --vars {name} for a plan or sys.python."
             )
+        how = f"pass it, as in Agent(program, {name}), or write '{name} from FILE.py'"
+        if not remote and (module := own_module_with(name)):
+            return f" A program does not see the functions of {module}. To use {name}, {how}."
         functions = dict(named_functions(namespace))
-        return suggestion(name, [*known, *BUILTINS, *functions, *method_names(name, namespace)])
+        hint = suggestion(name, [*known, *BUILTINS, *functions, *method_names(name, namespace)])
+        if hint or remote or is_in_a_notebook() or not name.isidentifier():
+            return hint
+        return f" If it is a Python function, {how}."
 
     async def locate(self, name: str) -> Source | None:
         if name.startswith("github.com/"):

@@ -53,7 +53,7 @@ def test_it_asks_afresh_saves_outputs_and_prunes_only_entries(command, scripted,
     scripted("The Rhine.", models=["another"])
     status, out, _ = command(["record", str(lesson)])
     assert (status, replies("week 1/tape"), notes.read_text()) == (0, ["The Rhine."], "mine")
-    assert "1 request recorded, 2 unused files removed" in out
+    assert "1 request recorded from another, 2 unused files removed" in out
     saved = nbformat.read(lesson, 4)
     nbformat.validate(saved)
     assert "The Rhine." in saved.cells[1].outputs[0].data["text/plain"]

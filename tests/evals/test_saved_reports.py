@@ -202,3 +202,10 @@ def test_the_same_scorer_written_again_fits_its_baseline(scripted):
     compare(GOOD, ROWS, score=second, baseline=baseline).require(no_worse=True)
     with pytest.raises(GPTScriptError, match="another scorer"):
         compare(GOOD, ROWS, score=Agent("Param: answer: it\n\nIs it bad?"), baseline=baseline)
+
+
+def test_a_comparison_that_was_cut_off_before_any_step_is_not_taken_for_a_plan():
+    compare(Agent("#!sys.echo\nyes"), [{"q": "?", "e": "yes"}], expect="e", save_state="run.json")
+    header, start, *_ = Path("run.json").read_text().splitlines()
+    Path("cut.json").write_text(f"{header}\n{start}\n")
+    assert load_run("cut.json").steps == []

@@ -6,6 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from gptmagic import GPTScriptError
+from tests.tools.serving import deaf_port
 
 TYPED = "sk-typed-in-a-form"
 
@@ -148,3 +149,25 @@ def test_the_doctor_stops_when_nothing_gets_through(cell, scripted, capsys):
     cell("%gptmagic doctor other")
     assert "Check the key in OPENAI_API_KEY" in capsys.readouterr().out
     assert [request["model"] for request in model.requests] == ["other"]
+
+
+def test_the_status_of_a_silent_server_names_no_limit_that_it_ignores(cell, monkeypatch, capsys):
+    monkeypatch.setattr("gptmagic.notebook.status._LISTING_SECONDS", 0.2)
+    with deaf_port(listening=True) as origin:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{origin}/v1")
+        cell("%gptmagic")
+    said = capsys.readouterr().out
+    assert "did not list its models within 0.2 s" in said
+    assert "service_timeout" not in said
+
+
+def test_the_advice_to_replace_a_login_leads_to_the_same_model(cell, scripted, monkeypatch):
+    groq = scripted("groq", environ=False)
+    monkeypatch.setenv("GROQ_BASE_URL", groq.base_url)
+    monkeypatch.setattr("getpass.getpass", Mock(side_effect=EOFError))
+    with pytest.raises(GPTScriptError, match="set GROQ_API_KEY") as raised:
+        cell("%gptmagic login llama from groq")
+    monkeypatch.setenv("GROQ_API_KEY", TYPED)
+    cell(str(raised.value).partition("Write ")[2].removesuffix(" there."))
+    cell("%%gptscript\nGo.")
+    assert groq.requests[0]["model"] == "llama"

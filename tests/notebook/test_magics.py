@@ -195,3 +195,31 @@ def test_reloading_keeps_chats_and_hooks_nothing_twice(shell, cell, scripted):
     cell("%%gptchat --out said\nHi.")
     assert shell.user_ns["said"] == "Again."
     assert {name: len(handlers) for name, handlers in shell.events.callbacks.items()} == events
+
+
+@pytest.mark.parametrize("magic", ["gptscript\nTools: nope", "agentscript --code\nconst = ;"])
+def test_blank_lines_above_the_magic_count(shell, capsys, magic):
+    assert not shell.run_cell(f"\n\n%%{magic}").success
+    assert "line 4" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flag", "advice"),
+    [
+        ("--tools a", "Write the line 'Tools: ...'"),
+        ("--max-tokens=5", "Write the line 'Max Tokens: ...'"),
+        ("--code", "It is one of %%agentscript"),
+        ("--params a=b", "Did you mean '--param'"),
+    ],
+)
+def test_a_flag_that_belongs_elsewhere_is_sent_there(cell, flag, advice):
+    with pytest.raises(GPTScriptError, match=advice):
+        cell(f"%%gptscript {flag}\nGo.")
+
+
+def test_binding_an_agent_warns_of_an_unknown_tool(shell, cell, capsys):
+    cell("def tide(): pass")
+    cell("%%gptscript --as ask\nTools: tide, tied, inner\nGo.\n---\nName: inner\nHelp.")
+    warnings = capsys.readouterr().err
+    assert "line 2: There is no tool, function or file 'tied' yet. Did you mean 'tide'?" in warnings
+    assert (warnings.count("Warning"), "ask" in shell.user_ns) == (1, True)

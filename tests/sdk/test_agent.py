@@ -169,3 +169,14 @@ def test_on_dask_equal_rows_are_separate_samples_and_a_rerun_is_cached(scripted)
     with Client(n_workers=1, threads_per_worker=1, dashboard_address=None):
         votes = [rows.map_partitions(lambda r: agent.each(r).answers).compute() for _ in range(2)]
     assert (len(set(votes[0])), votes[1], len(model.requests)) == (6, votes[0], 6)
+
+
+def refund():
+    return "done"
+
+
+def test_a_function_that_was_not_passed_is_to_be_passed():
+    with pytest.raises(GPTScriptError, match=r"test_agent.py. To use refund, pass it, as in Agent"):
+        Agent("Tools: refund\n\nGo.")()
+    with pytest.raises(GPTScriptError, match="If it is a Python function, pass it"):
+        Agent("Tools: a_local_one\n\nGo.")()
