@@ -2,12 +2,14 @@
 
 import base64
 import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
-from playwright.sync_api import Locator, expect
+from playwright.sync_api import BrowserContext, Locator, expect
 
+from tests.notebook import voila
 from tests.notebook.lab import Notebook, chromium, serve
 
 DOCS = Path(__file__).parent
@@ -78,6 +80,19 @@ def save_loop(notebook: Notebook) -> None:
         save(sheet.locator("main"), "loop")
 
 
+def take_page(context: BrowserContext, home: Path) -> None:
+    """The demo under Voilà, with a turn of its chat and the card of its form."""
+    with voila.serve(home) as site:
+        shutil.copy(DOCS.parent / "binder" / "demo.ipynb", site.folder)
+        visitor = voila.Visitor(site, context.new_page(), "demo")
+        visitor.page.set_viewport_size({"width": 760, "height": 900})
+        visitor.say("When is the next ferry to Skye?")
+        visitor.shows(5, "9:30")
+        visitor.press("Run")
+        expect(visitor.button("Allow")).to_be_enabled(timeout=_MODEL_MILLISECONDS)
+        save(visitor.page.locator("#rendered_cells"), "page")
+
+
 def save(part: Locator, name: str) -> None:
     part.page.mouse.move(0, 0)
     part.screenshot(path=DOCS / "images" / f"{name}.png")
@@ -87,6 +102,10 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home, chromium() as browser, serve(Path(home)) as lab:
         notebook = Notebook(lab, browser.new_context(device_scale_factor=1.5).new_page())
         notebook.page.add_style_tag(content=_PLAIN_CELLS)
-        for name in sys.argv[1:] or PICTURES:
-            take(notebook, name, Path(home))
+        for name in sys.argv[1:] or [*PICTURES, "page"]:
+            if name == "page":
+                (folder := Path(home, name)).mkdir()
+                take_page(notebook.page.context, folder)
+            else:
+                take(notebook, name, Path(home))
         notebook.close()

@@ -20,12 +20,13 @@ R = TypeVar("R", bound=Run)
 
 @contextmanager
 def owning(start: Callable[[], R]) -> Iterator[R]:
-    """Start a run that ends with the block, even if an interrupt comes as it starts."""
+    """Start a run that ends if the block fails, even if an interrupt comes as it starts."""
     with ExitStack() as stack:
         with uninterrupted():
             run = start()
             stack.callback(run.abort)
         yield run
+        stack.pop_all()
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,9 @@ class Config(_OptionTraits):  # type: ignore[misc]
     questions = traitlets.Enum(
         ["auto", "input"], "auto", help="'input' asks with input() even where widgets would work."
     ).tag(config=True)
+    page_trace = traitlets.Bool(
+        False, help="Show the visitors of a Voilà page the trace, the instructions and Edit."
+    ).tag(config=True)
     nest_asyncio = traitlets.Bool(
         False, help="Apply nest-asyncio2, so that a tool function may call asyncio.run()."
     ).tag(config=True)

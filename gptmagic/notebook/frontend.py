@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
@@ -15,11 +15,13 @@ from gptmagic.notebook.cell_run import CellRun
 from gptmagic.notebook.config import Config
 from gptmagic.notebook.kernel import Kernel, real_publisher
 from gptmagic.notebook.widget.cell import CellView
-from gptmagic.notebook.widget.output import CellOutput
+from gptmagic.notebook.widget.form import ParameterForm
+from gptmagic.notebook.widget.output import CellOutput, WidgetOutput
 from gptmagic.notebook.widget.runs import CallsView
 from gptmagic.options import Options
 from gptmagic.runtime.aborting import brief_interrupt
 from gptmagic.runtime.forking import abandon, reset_in_forked_child
+from gptmagic.runtime.terminal import is_on_a_page
 from gptmagic.sdk.answering import (
     NOBODY_TO_PAUSE_FOR,
     Answers,
@@ -30,7 +32,8 @@ from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.follower import Follower
 from gptmagic.sdk.review import Review
 from gptmagic.sdk.run import Run
-from gptmagic.views import page
+from gptmagic.tools.base import PromptField
+from gptmagic.views import page, visitor
 from gptmagic.views.runs import render
 from gptmagic.views.terminal import TerminalView
 from gptmagic.views.turn import TurnView
@@ -39,6 +42,10 @@ if TYPE_CHECKING:
     from gptmagic.notebook.widget.debugger import Debugger
 
 _MOST_DEBUGGERS = 20  # each keeps its runs in memory
+_NO_PAUSE_FOR_VISITORS = (
+    "A pause would show the instructions to the page's visitors. Remove --step and --break, "
+    "or add %config GPTMagic.page_trace = True."
+)
 
 
 class Frontend:
@@ -68,7 +75,7 @@ class Frontend:
         with brief_interrupt():
             if not self._kernel.has_kernel:
                 _show_in_terminal(cell)
-            elif self._kernel.is_attended:
+            elif self._has_page:
                 with self._cell_view(cell) as view:
                     view.follow()
             else:
@@ -97,17 +104,32 @@ class Frontend:
         """Add an agent's run to the view of the cell that is running. It does not block."""
         if not quiet:
             self._shown_here.add(run)
+        if self._has_page and self._kernel.is_working_for_a_widget:
+            self._watch_for_widget(run, answers, quiet=quiet)
+            return
         with self._lock:
             view = self._calls = self._calls or CallsView(self._new_output(), self._is_in_cell)
             if view.was_stopped:  # or a loop that catches errors would go on to its next call
                 run.abort()
                 raise KeyboardInterrupt
-            had_widget = view.output.has_widget
+            was_live = view.is_live
             self._add_call(view, run, answers, quiet=quiet)
-            if view.output.has_widget and not had_widget:
+            if view.is_live and not was_live:
                 self._busy_calls.append(view)
                 self._listen()
             self.after_execute()
+
+    def show_form(
+        self,
+        fields: Sequence[PromptField],
+        answers: Answers,
+        start: Callable[[Mapping[str, str]], CellRun],
+    ) -> None:
+        """Leave a form on the page, whose Run button gives the values of `fields` to `start`."""
+        ParameterForm(fields, answers, start, self._new_output(), self._kernel)
+
+    def log(self, text: str) -> None:
+        self._kernel.log(text)
 
     def before_cell(self, _info: object = None) -> None:
         """Let clicks in while the runs of earlier cells go on. Between cells the kernel does."""
@@ -132,6 +154,9 @@ class Frontend:
     def show_run(self, run: Run) -> None:
         """Display a run with Edit and rerun, unless the cell shows it already."""
         if run in self._shown_here and self._is_in_cell():
+            return
+        if self.for_visitors:
+            self.display(visitor.render(run), "")
             return
         if not self._has_page or self._is_captured:
             raise NotImplementedError
@@ -158,6 +183,8 @@ class Frontend:
         """Refuse to pause where nobody could go on."""
         if (options.step or options.break_at) and self._is_headless:
             raise OptionError(NOBODY_TO_PAUSE_FOR)
+        if (options.step or options.break_at) and self.for_visitors:
+            raise OptionError(_NO_PAUSE_FOR_VISITORS)
 
     def display(self, html: str, text: str) -> None:
         """Show a static piece in the style of the trace, or its `text` in a terminal.
@@ -172,11 +199,22 @@ class Frontend:
 
     @property
     def _has_page(self) -> bool:
-        return self._kernel.has_kernel and self._kernel.is_attended
+        kernel = self._kernel
+        return kernel.has_kernel and (kernel.is_attended or kernel.is_rendering)
 
     @property
     def _is_headless(self) -> bool:
-        return self._kernel.has_kernel and not self._kernel.is_attended
+        return self._kernel.has_kernel and not self._has_page
+
+    @property
+    def for_visitors(self) -> bool:
+        """Whether those who see the outputs may not see the program."""
+        return is_on_a_page() and self._has_page and not self._config.page_trace
+
+    @property
+    def is_rendering(self) -> bool:
+        """Whether the cell is becoming part of a page, where a form can take clicks later."""
+        return self._kernel.is_rendering and self._kernel_for_clicks is not None
 
     @property
     def _is_captured(self) -> bool:
@@ -194,6 +232,10 @@ class Frontend:
         self._listening, self._lock = ExitStack(), threading.RLock()
 
     def _new_output(self) -> CellOutput:
+        kernel = self._kernel
+        is_fixed = self._has_page and (is_on_a_page() or kernel.is_working_for_a_widget)
+        if is_fixed and not self._is_captured:
+            return WidgetOutput(self._publisher, kernel.origin, for_visitors=self.for_visitors)
         captor = self._shell.display_pub if self._is_captured else None
         return CellOutput(self._publisher, self._kernel.origin, captor)
 
@@ -218,6 +260,15 @@ class Frontend:
             view.settle()
             self._cell_views = [v for v in (*self._cell_views, view) if v.output.has_widget]
 
+    def _watch_for_widget(self, run: Run, answers: Answers, *, quiet: bool) -> None:
+        """Each call has a view of its own, since an `Output` may be cleared between two."""
+        kernel = self._kernel_for_clicks
+        if kernel:
+            kernel.listen_while_blocked()
+        view = CallsView(self._new_output(), lambda: not kernel or kernel.is_listening)
+        self._add_call(view, run, answers, quiet=quiet)
+        self._end_calls(view)
+
     def _add_call(self, view: CallsView, run: Run, answers: Answers, *, quiet: bool) -> None:
         if not quiet:
             view.table.add(run)
@@ -239,7 +290,7 @@ class Frontend:
     ) -> None:
         """Give Edit and rerun to the steps that `output` shows. Only the latest outputs keep it."""
         if runs and output not in self._debuggers:
-            if output.is_captured or not (self._has_page and self._kernel_for_clicks):
+            if not (output.can_be_extended and self._has_page and self._kernel_for_clicks):
                 return
             from gptmagic.notebook.widget.debugger import Debugger  # the widget is slow to import
 

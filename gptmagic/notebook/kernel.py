@@ -24,6 +24,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.runtime.patches import on_interrupt, passwords
+from gptmagic.runtime.terminal import is_on_a_page
 from gptmagic.runtime.threads import DISPATCHERS, is_running
 
 WIDGET_PREFIX = "gptmagic-"
@@ -53,7 +54,7 @@ class Kernel:
 
     def __init__(self, shell: InteractiveShell) -> None:
         self._kernel: Any = getattr(shell, "kernel", None)
-        self._is_listening = False
+        self._listening_on: set[str] = set()  # the names of shells' threads
         self._own_request: Message | None = None
         self._pid = os.getpid()
         passwords.kernels[:] = [self._kernel]
@@ -70,6 +71,25 @@ class Kernel:
         return not is_forked and bool(self._request.get("content", {}).get("allow_stdin", True))
 
     @property
+    def is_rendering(self) -> bool:
+        """Whether Voilà is running the cells. Its visitor can answer once the last has ended."""
+        return is_on_a_page() and os.getpid() == self._pid and not self.is_attended
+
+    @property
+    def is_working_for_a_widget(self) -> bool:
+        """Whether this is a widget's callback, or an `Output` widget takes what is displayed."""
+        header = self._request.get("header", {})
+        if header.get("msg_type") == "comm_msg":
+            return threading.current_thread().name == _shell_name()
+        comms = getattr(getattr(self._kernel, "comm_manager", None), "comms", {})
+        widgets = (getattr(comm._msg_callback, "__self__", None) for comm in list(comms.values()))
+        return any(getattr(widget, "msg_id", "") == header.get("msg_id") for widget in widgets)
+
+    @property
+    def is_listening(self) -> bool:
+        return _shell_name() in self._listening_on
+
+    @property
     def origin(self) -> Origin:
         """The cell that is running."""
         metadata, header = (self._request.get(part, {}) for part in ("metadata", "header"))
@@ -79,7 +99,7 @@ class Kernel:
     @property
     def can_listen(self) -> bool:
         """Whether the kernel is one that we know, and the caller is what blocks it."""
-        if self._is_listening:
+        if self.is_listening:
             return True
         try:
             from ipykernel._version import version_info
@@ -98,16 +118,26 @@ class Kernel:
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Deliver messages to our widgets, on another thread, for the length of the block."""
-        if self._is_listening:  # a function has run a magic of its own
+        if self.is_listening:  # a function has run a magic of its own
             yield
             return
         listener = _Listener(self._kernel, self._request, *self._sockets())
         with ExitStack() as cleanup:
             with uninterrupted():
                 listener.start()
-                self._is_listening = True
+                self._listening_on.add(_shell_name())
                 cleanup.callback(self._stop, listener)
             yield
+
+    def listen_while_blocked(self) -> None:
+        """Listen until the callback or cell that is running lets the kernel's loop turn."""
+        with uninterrupted():
+            (listening := ExitStack()).enter_context(self.listening())
+            asyncio.get_running_loop().call_soon(listening.close)
+
+    def log(self, text: str) -> None:
+        """Write to the server's terminal. A cell's own streams reach the browser."""
+        self._kernel.log.error("gptmagic: %s", text)
 
     def run_later(self, seconds: float, work: Callable[[], None]) -> None:
         """Do `work` as if it were a cell: on the main thread, busy, and open to Interrupt."""
@@ -134,7 +164,7 @@ class Kernel:
             yield
 
     def _run_as_cell(self, work: Callable[[], None]) -> None:
-        if self._is_listening:  # a function is turning the loop in the middle of a run
+        if self.is_listening:  # a function is turning the loop in the middle of a run
             self.run_later(_POLL_MILLISECONDS / 1000, work)
             return
         request = self._own_request = self._kernel.session.msg("comm_msg")
@@ -148,12 +178,12 @@ class Kernel:
 
     def _stop(self, listener: "_Listener") -> None:
         with uninterrupted():
-            self._is_listening = False
+            self._listening_on.discard(_shell_name())
             listener.stop()
 
     @property
     def _request(self) -> Message:
-        if self._own_request:
+        if self._own_request and _shell_name() == threading.main_thread().name:
             return self._own_request
         return self._kernel.get_parent() if hasattr(self._kernel, "get_parent") else {}
 
@@ -245,6 +275,12 @@ class _Listener:
         if asyncio.iscoroutine(result := handler(self._replies, senders, message)):
             with suppress(StopIteration):  # these coroutines never suspend
                 result.send(None)
+
+
+def _shell_name() -> str:
+    """The name of the thread that takes this thread's requests. JupyterLab gives widgets theirs."""
+    name = threading.current_thread().name
+    return name if name.startswith("subshell-") else threading.main_thread().name
 
 
 def _keep_one_iopub_writer(kernel: Any) -> None:

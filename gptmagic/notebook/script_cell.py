@@ -67,6 +67,7 @@ class ScriptCell:
         if "examples" in given:
             given["examples"] = ExampleRows.of(given["examples"], self._options)
         session.frontend.check_attended(self._options)
+        session.keep_chat_private(flags)
         self._chat = read_chat(flags, self._options)
         self._spec = AgentSpec(
             _script(flags, cell),
@@ -130,7 +131,8 @@ class ScriptCell:
         if not self._flags.dry_run:
             self._session.definitions.define(tools)
         verb = "Would define" if self._flags.dry_run else "Defined"
-        print(verb, visible(", ".join(tool.name for tool in tools)))
+        if not self._session.frontend.for_visitors:
+            print(verb, visible(", ".join(tool.name for tool in tools)))
 
     def _bind_agent(self) -> None:
         from gptmagic.sdk.agent import Agent

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -20,13 +21,13 @@ from gptmagic.notebook.frontend import Frontend
 from gptmagic.notebook.kernel import handling_events
 from gptmagic.notebook.variables import look_up, object_options
 from gptmagic.options import Logins, approvals
-from gptmagic.runtime.terminal import is_in_a_kernel
+from gptmagic.runtime.terminal import is_in_a_kernel, is_on_a_page
 from gptmagic.sdk.answering import Answers
 from gptmagic.sdk.flags import run_options
 from gptmagic.sdk.review import Review
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.session import Session
-from gptmagic.sdk.task import Task
+from gptmagic.sdk.task import Task, Turn
 
 
 class NotebookSession(Session):
@@ -91,6 +92,14 @@ class NotebookSession(Session):
             given["resume"] = run
         return given
 
+    def keep_chat_private(self, flags: Namespace) -> None:
+        """On a page, a file that the chat is saved to would give one visitor's chat to the next."""
+        if is_on_a_page() and (file := flags.save_chat_state_file):
+            self.frontend.log(f"{file} is not used, since each visitor has a chat of their own.")
+            flags.save_chat_state_file = None
+            if getattr(flags, "chat_state", None) == file:
+                flags.chat_state = None
+
     def attend(self, run: Run, answers: Answers, *, quiet: bool) -> None:
         self.frontend.watch(run, answers, quiet=quiet)
 
@@ -109,14 +118,22 @@ class NotebookSession(Session):
         self.frontend.show_review(review)
 
     def run_cell(self, task: Task, given: Mapping[str, Any], settings: CellSettings) -> None:
-        """Run `task` in the current cell, to its end."""
+        """Run `task` in the current cell, to its end. On a page it may wait for the visitor."""
         self.frontend.check_attended(options := self.options(given))
+        settings = replace(settings, quiet=options.quiet)
+        if self.frontend.is_rendering and isinstance(task, Turn):
+            self.wait_for(task.load(options))
+            if fields := task.open_parameters(options):
+                start = partial(self._start_from_form, task, given, settings)
+                self.frontend.show_form(fields, settings.answers, start)
+                return
         with owning(lambda: self.start(task, given)) as run:
-            self._follow(self.cell_run(run, replace(settings, quiet=options.quiet)))
+            self._follow(self.cell_run(run, settings))
 
     def continue_chat(self, flags: Namespace, message: str | None) -> None:
         """Send `message` or, if there is none, show the chat's message box."""
         chat = self._chat_named(flags.chat)
+        self.keep_chat_private(flags)
         chat.settings = chat.settings.updated(flags)
         if message is None:
             self._remember(chat)
@@ -128,14 +145,22 @@ class NotebookSession(Session):
     def cell_run(self, run: Run, settings: CellSettings) -> CellRun:
         return CellRun(run, settings, self.shell.user_ns, self._remember)
 
+    def _start_from_form(
+        self, turn: Turn, given: Mapping[str, Any], settings: CellSettings, typed: Mapping[str, str]
+    ) -> CellRun:
+        assert turn.values
+        values = replace(turn.values, given={**turn.values.given, **typed})
+        return self.cell_run(self.start(replace(turn, values=values), given), settings)
+
     def _follow(self, cell: CellRun) -> None:
         try:
-            self.frontend.show(cell)
+            with owning(lambda: cell.run):
+                self.frontend.show(cell)
         finally:
-            cell.run.abort()
             self._remember(cell)
             cell.bind_run()
-        cell.settle()
+        if cell.run.done:  # or its question waits for a page
+            cell.settle()
 
     def _remember(self, cell: CellRun) -> None:
         self._cell_settings[cell.run] = cell.settings

@@ -1,6 +1,7 @@
 """Whether a person is there to answer on standard input."""
 
 import inspect
+import os
 import sys
 from contextlib import suppress
 from typing import Any, TextIO
@@ -17,6 +18,11 @@ def terminal() -> TextIO | None:
         return sys.stdout
     screens = [stream for stream in (sys.stdout, sys.stderr) if _is_a_tty(stream)]
     return screens[0] if screens and _is_a_tty(sys.stdin) and not _is_serving() else None
+
+
+def is_on_a_page() -> bool:
+    """Whether Voilà shows this kernel to a visitor. It sets the variable before the first cell."""
+    return "VOILA_KERNEL_ID" in os.environ
 
 
 def is_in_a_kernel() -> bool:

@@ -181,6 +181,16 @@ class Turn(Task):
             self.known_tools = self.known_tools.used_by(self.entry)
         return self.entry
 
+    def open_parameters(self, options: Options) -> list[PromptField]:
+        """Those of the loaded program that have no value, as the fields of a form."""
+        assert self.entry
+        text, declared = input_text(options.input), self.definition.parameters
+        is_plain_text = bool(text.strip()) and not text.lstrip().startswith("{")
+        if self.frame or self.values is None or is_plain_text:
+            return []
+        missing = self.values.missing(self.entry, text)
+        return [PromptField(name, declared[name].get("description", "")) for name in missing]
+
     def examples(self, options: Options) -> Examples | None:
         """Those of `options`, as the loaded program reads them."""
         assert self.entry
@@ -295,14 +305,13 @@ class Turn(Task):
         if self.values is None:
             return text
         input = self.values.input(entry, text)
-        is_plain_text = bool(text.strip()) and not text.lstrip().startswith("{")
-        if not is_plain_text and (missing := self.values.missing(entry, text)):
-            input = input.adding(await self._ask_for(missing, run_context))
+        if fields := self.open_parameters(run_context.options):
+            input = input.adding(await self._ask_for(fields, run_context))
         return input.deliver(run_context, entry)
 
-    async def _ask_for(self, names: list[str], run_context: RunContext) -> dict[str, object]:
-        declared = self.definition.parameters
-        fields = [PromptField(name, declared[name].get("description", "")) for name in names]
+    async def _ask_for(
+        self, fields: list[PromptField], run_context: RunContext
+    ) -> dict[str, object]:
         values = await ask_user(
             run_context, "The program needs these values.", fields, {"optional": "true"}
         )

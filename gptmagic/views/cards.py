@@ -1,7 +1,7 @@
 """The cards that ask a run's questions, and what their buttons mean."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -65,8 +65,7 @@ def press(
     if isinstance(question, Prompt):
         if action != "submit":
             return FormValues(None)
-        fields = enumerate(question.fields)
-        return FormValues({f.name: _value(f, values[f"field{n}"], answers) for n, f in fields})
+        return FormValues(field_values(question.fields, values, answers))
     if action in {"edit", "answer", "back"}:
         return Draft(action)
     if action.startswith("add "):
@@ -78,6 +77,21 @@ def press(
         return Verdict(accept=True, always=action == "always", **_edits(question, values))
     except OptionError as error:
         return Draft(draft.mode, values, str(error))
+
+
+def parameters(
+    target: str, fields: Sequence[PromptField], answers: Answers, trouble: str, is_busy: bool
+) -> str:
+    """The form with which a page's visitor runs a program."""
+    inputs = "".join(_field(f"field{n}", field, answers) for n, field in enumerate(fields))
+    run = tag("button", "Run", {"class": "gm-primary", "value": "submit", "disabled": is_busy})
+    return form(target, inputs + strip(run) + problem(trouble), "gm-form", "Parameters")
+
+
+def field_values(
+    fields: Sequence[PromptField], typed: Mapping[str, str], answers: Answers
+) -> dict[str, str]:
+    return {f.name: _value(f, typed[f"field{n}"], answers) for n, f in enumerate(fields)}
 
 
 def indented(arguments: str) -> str:

@@ -7,6 +7,7 @@ from gptmagic.views.markup import element, escape
 
 # The places of every surface, from the top. All but the first stay on the screen.
 BODY, STATUS, QUEUE, FOOT = "body", "status", "queue", "foot"
+HEAD = "head"  # above the body's turns, where a page has its form
 _MOST_EDITOR_ROWS = 30
 
 

@@ -39,6 +39,7 @@ class TurnView:
     opened: Collection[str] = ()
     error: str = ""
     parent: Trace | None = None
+    shows_message: bool = True
 
     @classmethod
     def of(cls, run: Run, *, repeatable: bool = False, **settings: Any) -> Self:
@@ -69,12 +70,12 @@ class TurnView:
         trace, plan = self.trace, self.trace.plan
         message = f"You: {without_data(trace.input)}" if self.is_chat and trace.input else ""
         rows = (row for call in trace.walk() for row in _text_rows(call))
-        steps = [*rows, *(f"! {text}" for text in self._notices)]
+        steps = [*(() if self.quiet else rows), *(f"! {text}" for text in self._notices)]
         answer = f"{self._speaker}: {self.answer}" if self._speaker else self.answer
         parts = [
             message,
             plan_text(plan.plan, plan.code) if plan and not self.quiet else "",
-            "" if self.quiet else "\n".join(steps),
+            "\n".join(steps),
             "".join(plan.stdout).rstrip("\n") if plan else "",
             *self.remarks,
             answer.rstrip("\n"),
@@ -108,7 +109,7 @@ class TurnView:
 
     def message(self) -> str:
         """What the user said."""
-        if not (self.is_chat and self.trace.input):
+        if not (self.is_chat and self.trace.input and self.shows_message):
             return ""
         said = escape(without_data(self.trace.input)).replace("\n", "<br>")
         return element("blockquote", f"<b>You: </b>{said}", "gm-message")
@@ -123,8 +124,7 @@ class TurnView:
         return element("p", element("b", escape(self._speaker)), "gm-speaker")
 
     def notices(self) -> str:
-        notices = self._edits if self.quiet else self._notices
-        return "".join(element("p", f"! {escape(text)}", "gm-callout") for text in notices)
+        return "".join(element("p", f"! {escape(text)}", "gm-callout") for text in self._notices)
 
     def footer(self) -> str:
         text = "" if self.quiet else escape(footer(self.trace))

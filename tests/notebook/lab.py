@@ -146,7 +146,7 @@ class Notebook:
         return self.page.locator(".jp-Notebook .jp-Cell").nth(index)
 
     def output(self, index):
-        return self.cell(index).locator(".jp-OutputArea")
+        return self.cell(index).locator(".jp-Cell-outputArea")
 
     def button(self, label):
         return self.page.locator(".gm").get_by_role("button", name=label, exact=True)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 
+from gptmagic.engine.events import RunEventType
 from gptmagic.errors import GPTScriptError
 from gptmagic.notebook.cell_run import CellRun
 from gptmagic.notebook.kernel import Kernel
@@ -11,7 +12,7 @@ from gptmagic.notebook.widget.live import LiveTurn, ends_at_once
 from gptmagic.notebook.widget.output import CellOutput, Saved
 from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.sdk.run import Run
-from gptmagic.views import controls
+from gptmagic.views import controls, visitor
 from gptmagic.views.blocks import note
 from gptmagic.views.turn import TurnView
 
@@ -45,13 +46,30 @@ class CellView:
         cell = self.cell
         with ExitStack() as cleanup:
             with uninterrupted():
-                if ends_at_once(cell.run):
+                if not self.output.has_widget and ends_at_once(cell.run):
                     self._add(TurnView.of(cell.run, quiet=cell.settings.quiet))
                     return
                 turn = self._start_turn()
                 cleanup.callback(self._end_first_turn, turn)
                 cleanup.enter_context(self.output.live())
-            turn.follow()
+            if not (self._kernel and turn.is_before_the_page):
+                turn.follow()
+            elif not turn.follow_until_asked():
+                cleanup.pop_all()
+                self._leave_running(turn, self._kernel)
+
+    def follow_between_cells(self, start: Callable[[], object]) -> None:
+        """Show the turn that `start` begins, until it has ended. Its error is shown, not raised."""
+        assert self._kernel
+        with ExitStack() as cleanup:
+            with uninterrupted(), self.output.surface.lock:
+                start()
+                turn, self._is_busy = self._start_turn(), True
+                cleanup.callback(self._end_box_turn, turn, self._kernel)
+                turn.paint()
+                self._paint_box()
+            with self._kernel.input_from(turn.read_input):
+                turn.follow()
 
     def settle(self) -> None:
         """Leave what stays once the cell has ended: the saved turns, and a chat's message box."""
@@ -78,6 +96,14 @@ class CellView:
         run, settings, surface = self.cell.run, self.cell.settings, self.output.surface
         return LiveTurn(run, settings.answers, surface, self._kernel, quiet=settings.quiet)
 
+    def _leave_running(self, turn: LiveTurn, kernel: Kernel) -> None:
+        """The cell ends, so that the page can load. The kernel's loop serves the run meanwhile."""
+        self._is_busy = True
+        ending = ExitStack()
+        ending.callback(self._end_box_turn, turn, kernel)
+        ending.enter_context(turn.surface.painting(turn.repaint))
+        turn.run.on(RunEventType.RUN_FINISH, lambda _: kernel.run_later(0, ending.close))
+
     def _end_first_turn(self, turn: LiveTurn) -> None:
         with uninterrupted():
             self._add(turn.record())
@@ -98,10 +124,12 @@ class CellView:
         remarks = [f"Not sent: {message}" for message in self._queue if not self._has_box]
         if self._has_moved:
             remarks.append(_MOVED)
-        elif self.cell.is_open:
+        elif self.cell.is_open and not self.output.for_visitors:
             remarks.append(f"Until its kernel ends, %%gptchat continues this chat. {self._later}")
         html = [turn.marked for turn in self._turns]
-        if self._has_box:
+        if self._has_box and self.output.for_visitors:
+            html.append(self.output.surface.if_gone(visitor.CHAT_ENDED))
+        elif self._has_box:
             surface, ended = self.output.surface, f"This chat ended with its kernel. {self._later}"
             html.append(surface.if_gone(ended if surface.is_greeted else remarks[-1]))
         else:
@@ -119,13 +147,14 @@ class CellView:
         )
 
     def _open_box(self) -> None:
-        surface, self._has_box = self.output.surface, True
+        surface, had_box, self._has_box = self.output.surface, self._has_box, True
         surface.on("box", self._on_box)
         surface.on("queue", self._on_queue)
         surface.on_first_greeting = self._save
         self._save()
         self._paint_box()
-        self.output.show_widget_below()
+        if not had_box:
+            self.output.show_widget_below()
 
     def _close_box(self) -> None:
         self._has_box = False
@@ -165,17 +194,8 @@ class CellView:
             surface.flush()
 
     def _next_turn(self) -> None:
-        if self._is_held or not (self._queue and self._has_box and self._kernel):
-            return
-        with ExitStack() as cleanup:
-            with uninterrupted(), self.output.surface.lock:
-                self.cell.send(self._queue.popleft())
-                turn, self._is_busy = self._start_turn(), True
-                cleanup.callback(self._end_box_turn, turn, self._kernel)
-                turn.paint()
-                self._paint_box()
-            with self._kernel.input_from(turn.read_input):
-                turn.follow()
+        if self._queue and self._has_box and not (self._is_held or self._is_busy):
+            self.follow_between_cells(lambda: self.cell.send(self._queue.popleft()))
 
     def _end_box_turn(self, turn: LiveTurn, kernel: Kernel) -> None:
         with uninterrupted():
@@ -185,14 +205,16 @@ class CellView:
                 error = ""
             except GPTScriptError as failure:  # no cell is there to raise it
                 error = str(failure)
+                if self.output.for_visitors:
+                    kernel.log(error)
+                    error = visitor.error_text(failure)
             with turn.surface.lock:
                 self._add(turn.record(error))
                 turn.remove()
                 # What was typed ahead may build on the reply that did not come.
                 self._is_busy, self._is_held = False, self.cell.run.error is not None
                 if self.cell.is_open:
-                    self._save()
-                    self._paint_box()
+                    self._open_box()
                     kernel.run_later(0, self._next_turn)
                 else:
                     self._close_box()

@@ -14,13 +14,14 @@ from gptmagic.engine import questions
 from gptmagic.engine.events import Event, Prompt, Question
 from gptmagic.engine.questions import FormValues
 from gptmagic.engine.trace import CallRecord, Exchange, Trace
+from gptmagic.errors import QuestionError
 from gptmagic.notebook.kernel import Kernel
 from gptmagic.runtime.threads import engine_loop
-from gptmagic.sdk.answering import Answers, answer_from_input
+from gptmagic.sdk.answering import Answers, answer_from_input, answer_unattended
 from gptmagic.sdk.follower import Follower
 from gptmagic.sdk.run import Run
 from gptmagic.tools.base import PromptField
-from gptmagic.views import calls, cards, controls, exchanges, probabilities
+from gptmagic.views import calls, cards, controls, exchanges, probabilities, visitor
 from gptmagic.views.blocks import note
 from gptmagic.views.cards import Draft
 from gptmagic.views.controls import BODY, STATUS, place
@@ -36,6 +37,10 @@ if TYPE_CHECKING:
 _INSTANT_MILLISECONDS = 20
 _MOST_CARDS = 20
 _ROWS_IN_A_PAINT = 500
+_BEFORE_THE_PAGE = (
+    "{} needs approval, but Python code waits for it, and the page shows only when that code has "
+    "ended. Call the agent from a widget's callback, or make it a %%gptscript cell of its own."
+)
 _numbers = itertools.count(1)
 
 
@@ -75,6 +80,11 @@ class LiveRun(Follower):
         """Whether clicks are known to arrive, so that asking blocks nothing."""
         return self._kernel is not None and self.surface.is_greeted
 
+    @property
+    def is_before_the_page(self) -> bool:
+        """Whether Voilà has yet to show the page on which its questions will be asked."""
+        return self._kernel is not None and self._kernel.is_rendering
+
     def draw(self) -> Iterator[str]:
         """The pieces above the questions. It is called ten times a second."""
         yield from ()
@@ -90,6 +100,28 @@ class LiveRun(Follower):
             super().follow()
         if self.was_stopped:
             raise KeyboardInterrupt
+
+    def follow_until_asked(self) -> bool:
+        """Block until the run has ended, which is returned, or has a question for the page."""
+        self.await_the_page()
+        for _ in self.run.lifecycle.log:  # which, unlike the run, does not count as waiting for it
+            self.catch_up()
+            if self.trace.questions:
+                return False
+        return True
+
+    def await_the_page(self) -> None:
+        """Leave questions for `repaint`. Code that waits for one would hold the page up."""
+
+        def refuse(question: Question, is_waited_for: bool) -> None:
+            if not (is_waited_for and self.is_before_the_page):
+                return
+            if isinstance(question, Prompt):
+                answer_unattended(self.run, question, self._answers)
+            else:
+                self.run.abort(QuestionError(_BEFORE_THE_PAGE.format(question.name)))
+
+        self.run.lifecycle.context.asking.last_resort = refuse
 
     def ask(self, question: Question) -> None:
         if self._kernel and self.surface.wait_for_greeting():
@@ -123,6 +155,12 @@ class LiveRun(Follower):
         self._paint_cards()
         self.surface.put(STATUS, self.key, self._status())
 
+    def repaint(self) -> None:
+        """Paint a run that no thread follows, and ask its questions if that blocks nothing."""
+        if self.has_buttons:
+            self.look()
+        self.paint()
+
     def remove(self) -> None:
         """Take it off the surface."""
         with self.lock:
@@ -136,14 +174,18 @@ class LiveRun(Follower):
         threading.Thread(target=self.run.abort, name="gptmagic-stop", daemon=True).start()
 
     def _add_card(self, question: Question) -> None:
+        if self.surface.for_visitors:
+            question = visitor.without_editor(question)
         with self.lock:
             self._cards[question.id] = question
             self.surface.on(self.key + question.id, partial(self._answer, question))
 
     def _answer(self, question: Question, action: str, values: Mapping[str, str]) -> None:
+        if self.surface.for_visitors:
+            values = visitor.without_edits(question, values)
         meant = cards.press(question, action, values, self._answers, self._drafts[question.id])
         if isinstance(meant, Draft):
-            self._drafts[question.id] = meant
+            self._drafts[question.id] = Draft() if self.surface.for_visitors else meant
         else:
             questions.answer(question.id, meant)
         self._paint_cards()
@@ -162,12 +204,13 @@ class LiveRun(Follower):
         self.surface.set_asking(self.key, is_due and self._kernel is not None)
 
     def _status(self) -> str:
-        trace, facts = self.trace, self.facts()
+        trace, for_visitors = self.trace, self.surface.for_visitors
+        facts = [] if for_visitors else self.facts()
         is_waiting = bool(self._cards or trace.questions)
         if is_waiting:
             state = "Waiting for you"
         elif trace.finish and trace.finish.error:  # and the cell goes on: a function will not end
-            state, facts = trace.finish.error, []
+            state, facts = "Stopping" if for_visitors else trace.finish.error, []
         else:
             progress = next((c.status for c in trace.calls.values() if c.status), "Running")
             state = "Stopping" if self.was_stopped else progress
@@ -224,7 +267,7 @@ class LiveTurn(LiveRun):
         self, run: Run, answers: Answers, surface: "Surface", kernel: Kernel | None, *, quiet: bool
     ) -> None:
         super().__init__(run, answers, surface, kernel)
-        self._quiet = quiet
+        self._quiet = quiet or surface.for_visitors
         self._tree = Tree(surface, self.key, self.trace)
         self._streamed = StreamedAnswer()
         self._remarks: dict[str, str] = {}
@@ -235,7 +278,7 @@ class LiveTurn(LiveRun):
 
     def draw(self) -> Iterator[str]:
         surface, key = self.surface, self.key
-        view = TurnView(self.trace, self.run.is_chat, self._quiet)
+        view = self._as_shown(TurnView(self.trace, self.run.is_chat, self._quiet))
         self._remarks = {text: self._remarks.get(text) or remark(text) for text in view.remarks}
         surface.fill(f"{key}opening", [view.message() + view.plan()])
         surface.fill(f"{key}lead", [view.notices() + view.console() + view.speaker()])
@@ -251,4 +294,8 @@ class LiveTurn(LiveRun):
     def record(self, error: str = "") -> TurnView:
         """The turn as it is saved, with the rows that the user opened still open."""
         # It has a trace of its own, as an interrupt may have cut into the live one.
-        return TurnView.of(self.run, quiet=self._quiet, opened=self._tree.opened, error=error)
+        view = TurnView.of(self.run, quiet=self._quiet, opened=self._tree.opened, error=error)
+        return self._as_shown(view)
+
+    def _as_shown(self, view: TurnView) -> TurnView:
+        return visitor.turn(view, self.run) if self.surface.for_visitors else view

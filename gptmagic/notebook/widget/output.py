@@ -3,7 +3,7 @@
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,9 +18,14 @@ if TYPE_CHECKING:
     from gptmagic.notebook.widget.surface import Surface
 
 _LONG_RUN_SECONDS = 1
+_SAVED = "saved"
 _UNFINISHED = (
     "There is no live view of this run. Unless the cell is still running, it did not finish or "
     "its end was not saved: run the cell again."
+)
+_FLOATING = (
+    "This question is from a cell that is not shown. If the page was reloaded or the cell was "
+    "removed while it ran, its output is not saved: run it again to keep that."
 )
 _UNSAVED = (
     "Not saved in the notebook, because the page was reloaded or the cell was moved. "
@@ -55,9 +60,12 @@ class CellOutput:
     the same, since it may have a question, and what is saved goes to the `captor`.
     """
 
+    for_visitors = False
+
     def __init__(self, publisher: Any, origin: Origin, captor: Any = None) -> None:
         self.origin = origin
         self.is_captured = captor is not None
+        self.can_be_extended = not self.is_captured
         self._captor = captor
         self.saved_html = ""
         self.on_save: Callable[[], None] = lambda: None
@@ -78,16 +86,20 @@ class CellOutput:
             from gptmagic.notebook.widget.surface import Surface
 
             self._surface = Surface()
+            floating = element("p", escape(_FLOATING), "gm-callout gm-if-floating")
+            self._surface.put(controls.BODY, "floating", floating)
         return self._surface
 
-    @contextmanager
-    def live(self) -> Iterator[None]:
-        """Show the widget, for a run that lasts for the block.
+    def live(self) -> AbstractContextManager[None]:
+        """Show the widget, for a run that lasts for the block."""
+        self._first.show(*self.surface.output(_UNFINISHED))
+        return self._noting_a_long_run()
 
-        A long run may be saved as it is and opened when its kernel is gone, so it gets a note
+    @contextmanager
+    def _noting_a_long_run(self) -> Iterator[None]:
+        """A long run may be saved as it is and opened when its kernel is gone, so it gets a note
         that shows only then.
         """
-        self._first.show(*self.surface.output(_UNFINISHED))
         note = page.bundle(self.surface.if_gone(_UNFINISHED), "")
         timer = threading.Timer(_LONG_RUN_SECONDS, copy_context().run, (self._second.show, note))
         timer.start()
@@ -152,6 +164,39 @@ class CellOutput:
         if piece.origin == self.origin:
             piece.is_missing = action == "missing"
         self.back_up(piece)
+
+
+class WidgetOutput(CellOutput):
+    """One display that is never rewritten, so its widget also holds what would be saved.
+
+    Neither a Voilà page nor an `Output` widget takes any notice of a display's update.
+    """
+
+    def __init__(self, publisher: Any, origin: Origin, *, for_visitors: bool) -> None:
+        from gptmagic.notebook.widget.surface import Surface
+
+        super().__init__(publisher, origin)
+        self.for_visitors, self.can_be_extended = for_visitors, False
+        self._surface = surface = Surface(for_visitors=for_visitors)
+        surface.put(controls.BODY, "kept", controls.place(controls.HEAD) + controls.place(_SAVED))
+        self._first.show(*surface.output(""))
+
+    def live(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def save(self, html: str, text: str) -> None:
+        with self.surface.lock:
+            self.surface.fill(_SAVED, [html])
+            self.surface.flush()
+
+    def back_up(self, piece: Saved) -> None:
+        pass
+
+    def show_widget_below(self, fallback: str = "") -> None:
+        pass
+
+    def retire(self) -> None:
+        self.surface.flush()
 
 
 class _Display:

@@ -16,7 +16,7 @@ from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.sdk.answering import Answers
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.run import Run
-from gptmagic.views import controls, runs
+from gptmagic.views import controls, runs, visitor
 from gptmagic.views.calls import spent
 from gptmagic.views.controls import BODY, place
 from gptmagic.views.markup import element
@@ -57,6 +57,8 @@ class LiveBatch(LiveRun):
             if started[position].error:
                 self._failed[position] = None
         yield f'<progress aria-label="Rows" value="{self._counted}" max="{total}"></progress>'
+        if self.surface.for_visitors:
+            return
         page = self._page()
         for part, has_failed in {"failed": True, "others": False}.items():
             positions = (p for p in page if (p in self._failed) is has_failed)
@@ -109,6 +111,7 @@ class CallsView:
         self._was_stopped = False
         self._running: list[LiveRun] = []
         self._ended = 0
+        self.is_live = False
         self._is_idle = threading.Event()
         self._painting = ExitStack()
 
@@ -121,23 +124,24 @@ class CallsView:
         if not self.output.has_widget and ends_at_once(run):
             return
         with uninterrupted():
-            surface = self.output.surface if self.output.has_widget else self._open()
+            surface = self.output.surface if self.is_live else self._open()
             with surface.lock:
                 live: LiveRun
                 if isinstance(run, Batch):
                     live = LiveBatch(run, answers, surface, kernel)
                 elif isinstance(run, Improvement):
-                    live = LiveImprovement(run, answers, surface, kernel)
+                    kind = LiveRun if surface.for_visitors else LiveImprovement
+                    live = kind(run, answers, surface, kernel)
                 else:
                     live = LiveTurn(run, answers, surface, kernel, quiet=quiet)
                 self._running.append(live)
                 self._is_idle.clear()
-            live.attend(self._can_block)
+            self._attend(live)
 
     def ask_again(self) -> None:
         """Have the questions that were put off asked by whoever waits next."""
         for live in tuple(self._running):
-            live.attend(self._can_block)
+            self._attend(live)
 
     def is_busy(self) -> bool:
         if running := tuple(self._running):
@@ -156,8 +160,14 @@ class CallsView:
             with uninterrupted():
                 self._save()
 
+    def _attend(self, live: LiveRun) -> None:
+        if live.is_before_the_page:
+            live.await_the_page()
+        else:
+            live.attend(self._can_block)
+
     def _open(self) -> "Surface":
-        surface = self.output.surface
+        surface, self.is_live = self.output.surface, True
         surface.put(BODY, _CALLS, place(f"{_CALLS}ended"))
         self._painting.enter_context(self.output.live())
         self._painting.enter_context(surface.painting(self._paint))
@@ -167,7 +177,11 @@ class CallsView:
         self._is_idle.wait()
         self._painting.close()
         output = self.output
-        piece = Saved(*self.table.render(repeatable=False), output.origin, _REMEDY)
+        if output.for_visitors:
+            rendered = "".join(map(visitor.render, self.table.runs)), ""
+        else:
+            rendered = self.table.render(repeatable=False)
+        piece = Saved(*rendered, output.origin, _REMEDY)
         output.save(piece.html and piece.marked, piece.text)
         with output.surface.lock:
             output.surface.put(BODY, _CALLS, "")
@@ -177,14 +191,13 @@ class CallsView:
 
     def _paint(self) -> None:
         for live in tuple(self._running):
-            if live.has_buttons:
-                live.look()
-            live.paint()
+            live.repaint()
             self._was_stopped |= live.was_stopped
             if live.trace.finish:
                 self._running.remove(live)
                 live.remove()
-                self._add_line(live.surface, live.run)
+                if not self.output.for_visitors:
+                    self._add_line(live.surface, live.run)
         if not self._running:
             self._is_idle.set()
 

@@ -27,10 +27,6 @@ Handler = Callable[[str, Mapping[str, str]], object]
 GREETING_SECONDS = 5.0
 _PAINT_SECONDS = 0.1
 _RESEND_AT = frozenset({2, 4, 8, 16, 32, 64})
-_FLOATING = (
-    "This question is from a cell that is not shown. If the page was reloaded or the cell was "
-    "removed while it ran, its output is not saved: run it again to keep that."
-)
 
 
 class _Widget(anywidget.AnyWidget):
@@ -46,9 +42,11 @@ class Surface:
 
     Change it while holding `lock`, and `flush` to send what has changed. Handlers and painters
     are called with the lock held, on any thread, and are followed by a flush. They must not block.
+    One that is `for_visitors` must be sent no instructions, trace or editor.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, for_visitors: bool = False) -> None:
+        self.for_visitors = for_visitors
         self.id = WIDGET_PREFIX + uuid.uuid4().hex
         self.lock = threading.RLock()
         self.opened: set[str] = set()
@@ -64,9 +62,8 @@ class Surface:
         self._patience = GREETING_SECONDS
         self._widget = _Widget(model_id=self.id, comm_id=self.id)
         self._widget.on_msg(self._receive)
-        floating = element("p", escape(_FLOATING), "gm-callout gm-if-floating")
         dock = element("div", place(STATUS) + place(QUEUE) + place(FOOT), f"gm-dock {self.id}")
-        self.put("root", "layout", floating + place(BODY) + dock)
+        self.put("root", "layout", place(BODY) + dock)
 
     @property
     def is_greeted(self) -> bool:

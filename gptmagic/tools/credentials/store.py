@@ -8,6 +8,7 @@ from http import HTTPStatus
 
 from gptmagic.errors import GPTScriptError, ToolError
 from gptmagic.models.messages import Channel
+from gptmagic.runtime.terminal import is_on_a_page
 from gptmagic.tools.base import Invocation, PromptField
 from gptmagic.tools.credentials import system_keyring
 from gptmagic.tools.credentials.credential import Credential
@@ -121,8 +122,11 @@ async def ask_for_credential(
 
 
 async def with_remember_choice(fields: Sequence[PromptField]) -> Sequence[PromptField]:
-    """`fields`, followed by the choice to remember them if there is a keyring to do it."""
-    is_free = all(field.name != _REMEMBER.name for field in fields)
+    """`fields`, followed by the choice to remember them if there is a keyring to do it.
+
+    A page's visitor has no such choice, since the next visitor would get the credential.
+    """
+    is_free = all(field.name != _REMEMBER.name for field in fields) and not is_on_a_page()
     if fields and is_free and await asyncio.to_thread(system_keyring.is_usable):
         return [*fields, _REMEMBER]
     return fields

@@ -13,6 +13,17 @@ from tests.support import require
 pytestmark = pytest.mark.xdist_group("browser")
 _WITH_WIDGETS = [("lab", "ipykernel6", ""), ("notebook", "python3", "")]
 _WITHOUT = [("notebook", "ipykernel6", "anywidget"), ("lab", "python3", "@jupyter-widgets")]
+CALLBACKS = r"""
+import gptmagic, ipywidgets
+agent, out = gptmagic.Agent("Tools: sys.exec\n\nHelp.", disable_cache=True), ipywidgets.Output()
+ask, chat = ipywidgets.Button(description="Ask"), ipywidgets.Button(description="Chat")
+shown = out.capture(clear_output=True)
+ask.on_click(shown(lambda _: agent("Go")))
+chat.on_click(shown(lambda _: get_ipython().run_cell_magic("gptscript", "", "Chat: true\n\nHi.")))
+display(ask, chat, out)
+with out:
+    agent("Start")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +54,33 @@ def test_allow_chat_and_stop(notebook, run_all):
     notebook.saves(1, "Second.")
     assert model.requests[4]["messages"][-1]["content"] == "Go on"
     expect(notebook.output(3)).to_have_text("")
+
+
+@pytest.mark.parametrize("notebook", _WITH_WIDGETS, indirect=True, ids=" ".join)
+def test_an_agent_or_a_chat_in_a_widgets_callback_is_shown_once_and_can_ask(notebook, run_all):
+    replies = ["At first.", running("touch made"), "Made.", STORY, "Ahoy.", "Second."]
+    run_all([CALLBACKS], *replies)
+    output = notebook.output(0)
+
+    def shows_once(text):
+        expect(output.locator(".gm-answer", has_text=text)).to_have_count(1)
+        expect(output.locator(".gm-bar")).to_have_count(0)
+        expect(output).not_to_contain_text("did not finish", use_inner_text=True)
+
+    shows_once("At first.")
+    output.get_by_role("button", name="Ask").click()
+    notebook.click("Allow")
+    shows_once("Made.")
+    assert Path("made").exists()
+    output.get_by_role("button", name="Ask").click()
+    notebook.shows(0, "Once upon a time")
+    notebook.click("Stop")
+    notebook.shows(0, "AbortError")
+    output.get_by_role("button", name="Chat").click()
+    shows_once("Ahoy.")
+    notebook.say("Go on")
+    shows_once("Second.")
+    shows_once("Ahoy.")
 
 
 @pytest.mark.parametrize("notebook", _WITHOUT, indirect=True, ids=" ".join)

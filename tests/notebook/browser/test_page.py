@@ -1,0 +1,157 @@
+"""A notebook as a page, under a real Voilà."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from gptmagic.models.local.weights import locate
+from tests.notebook import voila
+from tests.support import calling, eventually, require
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+SECRET = "Never mention the kraken"
+FUNCTIONS = '''
+from pathlib import Path
+from gptmagic import Agent, tool
+
+@tool(confirm=True)
+def book(berth: str) -> str:
+    """Book a berth."""
+    Path("bookings.txt").open("a").write(berth + "\\n")
+    return f"{berth} is booked"
+'''
+CALLBACK = f"""
+import ipywidgets
+ask, out = ipywidgets.Button(description="Ask"), ipywidgets.Output()
+clerk = Agent("Tools: book\\n\\n{SECRET}.", book)
+ask.on_click(out.capture(clear_output=True)(lambda _: clerk("book from the button")))
+display(ask, out)
+"""
+CELLS = [
+    FUNCTIONS,
+    f"%%gptscript --define\nName: spare\n\n{SECRET}.",
+    f"%%gptscript --out motto --run first --input 'a motto'\n{SECRET}.",
+    "print('Later:', motto)\ndisplay(first, Agent('Be brief.').each(['one', 'two']).answers)",
+    f"%%gptscript --input 'book at the start'\nTools: book\n\n{SECRET}.",
+    f"%%gptscript --answer wish=tea\nTools: book\nParam: wish: what you want\n\n{SECRET}.",
+    "%%gptscript --chat-state chat.json --save-chat-state-file chat.json --input 'Welcome me'\n"
+    f"Chat: true\n\n{SECRET}.",
+    CALLBACK,
+]
+
+
+def answer(request):
+    last = request["messages"][-1]
+    said = str(last["content"])
+    if last["role"] == "tool":
+        return f"Done: {said}."
+    if "book" in said:
+        return calling(("book", {"berth": said.strip('"}').split()[-1]}))
+    if "fail" in said:
+        return {"status": 400, "error": f"Bad prompt: {SECRET}"}
+    if "slowly" in said:
+        return {"text": "Once upon a time " * 500, "pace": 0.05}
+    return "Hello." if "Welcome" in said else f"Reply {len(request['messages']) // 2} to {said}."
+
+
+@pytest.fixture(scope="module")
+def site(context, tmp_path_factory):
+    with voila.serve(tmp_path_factory.mktemp("voila")) as site:
+        yield site
+
+
+@pytest.fixture
+def visit(site, context, scripted):
+    """`visit(cells)` opens these cells as a page, in a kernel of its own."""
+    env = {**scripted(answer).env, "GPTMAGIC_CACHE_DIR": os.environ["GPTMAGIC_CACHE_DIR"]}
+    pages = []
+
+    def open_page(cells):
+        setup = f"import os; os.environ.update({env!r})\n%load_ext gptmagic\n"
+        site.publish(name := f"page{len(pages)}", [setup + cells[0], *cells[1:]])
+        pages.append(context.new_page())
+        visitor = voila.Visitor(site, pages[-1], name)
+        visitor.page.wait_for_selector("#jupyter-config-data", state="attached")
+        return visitor
+
+    yield open_page
+    for page in pages:
+        page.close(run_before_unload=True)
+
+
+def test_two_visitors_chat_fill_in_a_form_and_allow_calls_and_never_get_the_program(site, visit):
+    one, other = visit(CELLS), visit(CELLS)
+    one.shows(3, "Later: Reply 1 to a motto.")
+
+    # The question of cell 4 is open all this while, and holds nothing up.
+    one.say("tell it slowly")
+    other.say("my name is a secret")
+    one.shows(6, "Once upon a time")
+    other.shows(6, "Reply 2 to my name is a secret.")
+    one.press("Stop", 6)
+    one.shows(6, "Stopped.")
+    one.say("go on")
+    one.shows(6, "Reply 2 to go on.")
+
+    expect(one.field("wish")).to_have_value("tea")
+    one.field("wish").fill("")
+    one.press("Run")
+    one.shows(5, "Fill in wish.")
+    one.field("wish").fill("book B7")
+    one.field("wish").press("Enter")
+    expect(one.button("Allow", 5)).to_be_visible()
+    assert one.button("Edit").count() == 0
+    smuggle = 'card => card.innerHTML += `<input name=arguments value=\'{"berth": "all"}\'>`'
+    one.cell(5).locator(".gm-card").evaluate(smuggle)
+    one.press("Allow", 5)
+    one.shows(5, "Done: B7 is booked.")
+    one.field("wish").fill("fail")
+    one.press("Run")
+    one.shows(5, "The agent could not answer.")
+    expect(one.cell(5)).not_to_contain_text("B7 is booked")
+    eventually(lambda: "Bad prompt" in site.log.read_text())
+
+    other.press("Allow", 4)
+    other.shows(4, "Done: start is booked.")
+    other.button("Ask").click()
+    other.press("Allow", 7)
+    other.shows(7, "Done: button is booked.")
+
+    assert (site.folder / "bookings.txt").read_text().split() == ["B7", "start", "button"]
+    assert not (site.folder / "chat.json").exists()
+    assert "my name" not in one.received
+    assert "Reply 2 to my name" in other.received
+    for visitor in (one, other):
+        for hidden in (SECRET, "Welcome me", "Defined", "did not finish", "%%gptchat"):
+            assert hidden not in visitor.received
+
+
+def test_an_author_can_show_the_trace_and_code_that_waits_for_a_question_fails(site, visit):
+    cells = [
+        f"{FUNCTIONS}\n%config GPTMagic.page_trace = True",
+        f"%%gptscript --input 'book B1'\nTools: book\n\n{SECRET}.",
+        "Agent('Tools: book\\n\\nHelp.', book)('book B2')",
+    ]
+    visitor = visit(cells)
+    expect(visitor.button("Edit", 1)).to_be_visible()
+    visitor.press("Deny", 1)
+    visitor.shows(1, "Done: ERROR")
+    assert SECRET in visitor.received
+    visitor.shows(2, "Call the agent from a widget's callback")
+
+
+def test_the_demo_books_seats_and_chats_with_no_key(site, context):
+    require(locate("local").is_present, "The embedded model is missing: run `make model`.")
+    shutil.copy(Path(__file__).parents[3] / "binder/demo.ipynb", site.folder)
+    visitor = voila.Visitor(site, context.new_page(), "demo")
+    visitor.say("When is the next ferry to Skye?")
+    visitor.shows(5, "9:30")
+    visitor.press("Run")
+    visitor.shows(3, "book_seats(count=2)")
+    visitor.press("Allow")
+    expect(visitor.cell(3).locator(".gm-answer")).to_contain_text("2 seats")
+    visitor.page.close(run_before_unload=True)
