@@ -221,11 +221,8 @@ class Call(CallBase):
         entry = self.entry
         is_edited = entry.edit or entry.identity in self.journal.instructions
         edited_input = str(entry.edited_input) if is_edited else None
-        self.run_context.emit(
-            CallFinish(
-                self.id, state, output, error, self.usage, entry.reused, edited_input, entry.share
-            )
-        )
+        facts = entry.reused, edited_input, entry.share, entry.waited
+        self.run_context.emit(CallFinish(self.id, state, output, error, self.usage, *facts))
 
 
 class CredentialCall(Call):

@@ -3,9 +3,10 @@
 `call.py` has how it runs. The model loop, the filters and the credentials build on this alone.
 """
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -106,6 +107,7 @@ class CallBase(ABC):
         self.follows: Past = self.past  # and then the steps within it, as they end
         self.visit: Visit | None = None
         self._held_back: dict[Channel, str] = {}
+        self._waits, self._waiting_since = 0, 0.0
 
     @abstractmethod
     async def run(self) -> Outcome: ...
@@ -263,7 +265,8 @@ class CallBase(ABC):
     async def confirm(self, approval: Approval, *, is_editable: bool = True) -> Verdict:
         new_id = questions.new_id()
         question = CallConfirm(self.id, new_id, self.name, self.input, approval, is_editable)
-        verdict = await self.run_context.confirm(self.tool, question)
+        with self.waiting_for_user():
+            verdict = await self.run_context.confirm(self.tool, question)
         self.run_context.emit(CallContinue(self.id, question.id))
         return verdict
 
@@ -276,9 +279,10 @@ class CallBase(ABC):
                 "Pass prompt=True, and answer its prompt events."
             )
         form = Prompt(self.id, questions.new_id(), message, tuple(fields), metadata or {})
-        reply = await questions.wait_for_answer(
-            form.id, FormValues, lambda: self.run_context.emit(form)
-        )
+        with self.waiting_for_user():
+            reply = await questions.wait_for_answer(
+                form.id, FormValues, lambda: self.run_context.emit(form)
+            )
         self.run_context.emit(CallContinue(self.id, form.id))
         if reply.values is None:
             raise ToolError("The user cancelled the form.")
@@ -287,6 +291,29 @@ class CallBase(ABC):
             if field.sensitive:
                 self.secrets.add(values.get(field.name, ""))
         return values
+
+    @contextmanager
+    def waiting_for_user(self) -> Iterator[None]:
+        """The block's time does not count as that of this call, or of its callers."""
+        with ExitStack() as stack:
+            call: CallBase | None = self
+            while call:
+                stack.enter_context(call._clock_stopped())
+                outer = call.parent or call.run_context.caller
+                call = outer if isinstance(outer, CallBase) else None
+            yield
+
+    @contextmanager
+    def _clock_stopped(self) -> Iterator[None]:
+        if not self._waits:  # the waits of parallel calls overlap, and count once
+            self._waiting_since = time.time()
+        self._waits += 1
+        try:
+            yield
+        finally:
+            self._waits -= 1
+            if not self._waits:
+                self.entry.waited += time.time() - self._waiting_since
 
     def _enter(self) -> Entry:
         """Take a place in the journal."""

@@ -154,7 +154,8 @@ class CallContinue(CallEvent):
 class CallFinish(CallEvent):
     """`usage` counts this call's own requests. One that the user edited has an `edited_input`.
 
-    `share` is the part of the votes that its answer won, if there was a vote.
+    `share` is the part of the votes that its answer won, if there was a vote. `waited` is the
+    seconds for which it, or a call within it, waited for the user.
     """
 
     type = RunEventType.CALL_FINISH
@@ -165,6 +166,7 @@ class CallFinish(CallEvent):
     reused: bool = field(default=False, repr=False)
     edited_input: str | None = field(default=None, repr=False)
     share: float | None = field(default=None, repr=False)
+    waited: float = field(default=0.0, repr=False)
 
 
 @dataclass(frozen=True)

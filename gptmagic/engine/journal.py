@@ -95,6 +95,7 @@ class Entry:
     held_secret: bool = False  # it was saved with a secret masked
     started: float = field(default_factory=time.time)
     ended: float | None = None
+    waited: float = 0  # seconds, for the user
     instructions: str = ""  # of a prompt
     shortenings: int = 0  # how often a request's history had to be shortened for it
     share: float | None = None  # of the votes, which a prompt's answer won

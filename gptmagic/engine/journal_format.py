@@ -27,7 +27,7 @@ VERSION = 3  # 1 is a plan's state alone, as one JSON object; 2 has rounds in it
 _FORMAT = "gptmagic run"
 HEADER = f"{json.dumps({'format': _FORMAT, 'version': VERSION})}\n".encode()
 _PLAIN_FIELDS = (
-    *("name", "kind", "definition", "phase", "shortenings", "share", "started", "ended"),
+    *("name", "kind", "definition", "phase", "shortenings", "share", "started", "ended", "waited"),
     *("reused", "under_way", "must_retry", "held_secret"),
     *("uses", "variables_left", "past", "generation", "is_version_2"),
 )
@@ -88,6 +88,7 @@ class _Line(_Values):
     held_secret: bool = False
     started: float = 0
     ended: float | None = None
+    waited: float = 0
     instructions: str = ""
     phase: int = 0
     shortenings: int = 0

@@ -164,18 +164,20 @@ async def _pause(call: CallBase, entry: Entry) -> None:
     action = "Send this request" if entry.is_request else "Run this call"
     detail = shown if isinstance(shown, str) else json.dumps(shown, indent=2, ensure_ascii=False)
     pause = Pause(action, detail, "json", is_request=entry.is_request)
-    async with context.asking.pausing:  # one at a time, since Continue settles those that wait
-        while is_break or context.asking.is_stepping:
-            verdict = await call.confirm(pause)
-            context.asking.is_stepping = not verdict.always
-            if not verdict.accept:
-                raise AbortError("The run was stopped at a pause.")
-            try:
-                if (verdict.input, verdict.output) != (None, None):
-                    entry.edit = make_edit(entry, verdict.input, verdict.output)
-                return
-            except OptionError as error:
-                pause, is_break = replace(pause, problem=str(error)), True
+    with call.waiting_for_user():
+        # One at a time, since Continue settles those that wait.
+        async with context.asking.pausing:
+            while is_break or context.asking.is_stepping:
+                verdict = await call.confirm(pause)
+                context.asking.is_stepping = not verdict.always
+                if not verdict.accept:
+                    raise AbortError("The run was stopped at a pause.")
+                try:
+                    if (verdict.input, verdict.output) != (None, None):
+                        entry.edit = make_edit(entry, verdict.input, verdict.output)
+                    return
+                except OptionError as error:
+                    pause, is_break = replace(pause, problem=str(error)), True
 
 
 def _end_call(call: CallBase, earlier: Entry | None, past: Past, **ending: Any) -> None:

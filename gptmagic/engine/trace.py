@@ -36,7 +36,10 @@ class Exchange:
 @interning("input", "output")
 @dataclass(eq=False)
 class CallRecord:
-    """All that is known of one call. `usage` counts its own requests."""
+    """All that is known of one call. `usage` counts its own requests.
+
+    `seconds` leave out the time for which it `waited` for the user.
+    """
 
     id: str
     parent_id: str | None
@@ -51,6 +54,7 @@ class CallRecord:
     output: str = ""
     error: str | None = None
     seconds: float | None = None
+    waited: float = field(default=0.0, repr=False)
     usage: Usage = field(default_factory=Usage)
     place: str = field(default="", repr=False)
     reused: bool = field(default=False, repr=False)
@@ -199,7 +203,11 @@ class Trace:
                     call.state = CallState.RUNNING
             case ev.CallFinish():
                 call.state, call.output, call.error = event.state, event.output, event.error
-                call.seconds, call.status = event.time - call.started, ""
+                elapsed = event.time - call.started
+                # One of its steps may have worked while another waited.
+                longest = max((step.seconds or 0.0 for step in call.timeline), default=0.0)
+                call.seconds = min(max(elapsed - event.waited, longest), elapsed)
+                call.waited, call.status = elapsed - call.seconds, ""
                 call.reused, call.edited = event.reused, event.edited_input is not None
                 call.input, call.share = event.edited_input or call.input, event.share
                 self.questions = {k: q for k, q in self.questions.items() if q.call_id != call.id}

@@ -75,11 +75,8 @@ def _play_call(context: RunContext, entry: Entry, kind: CallKind, parent_id: str
         state = CallState.STOPPED if output is None else CallState.FINISHED
     text, edited = output if isinstance(output, str) else "", input if entry.edit else None
     ended = entry.ended or entry.started
-    context.emit(
-        CallFinish(
-            call_id, state, text, error, Usage(), entry.reused, edited, entry.share, time=ended
-        )
-    )
+    facts = entry.reused, edited, entry.share, entry.waited
+    context.emit(CallFinish(call_id, state, text, error, Usage(), *facts, time=ended))
 
 
 def _play_request(context: RunContext, entry: Entry, call_id: str) -> None:

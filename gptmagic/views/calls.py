@@ -38,7 +38,7 @@ class Span(NamedTuple):
 def span_of(trace: Trace) -> Span | None:
     """There is none until the run has ended, nor for one that consists of a single step."""
     roots = trace.roots
-    ends = [root.started + root.seconds for root in roots if root.seconds]
+    ends = [root.started + root.waited + root.seconds for root in roots if root.seconds]
     if not ends or len(trace.calls) + len(roots[0].exchanges) <= 2:
         return None
     return Span(roots[0].started, max(ends) - roots[0].started)
@@ -140,7 +140,12 @@ def _shows_figures(call: CallRecord) -> bool:
 
 
 def _bar(step: CallRecord | Exchange, span: Span) -> str:
-    start, length = ((step.started - span.start) / span.seconds, (step.seconds or 0) / span.seconds)
+    began, seconds = step.started, step.seconds or 0
+    if isinstance(step, CallRecord) and step.timeline:  # its bar spans those of its steps
+        seconds += step.waited
+    elif isinstance(step, CallRecord):
+        began += step.waited
+    start, length = (began - span.start) / span.seconds, seconds / span.seconds
     if step.reused or not 0 <= start <= 1:
         return '<span class="gm-when"></span>'
     return f'<span class="gm-when"><i style="left:{start:.0%};width:{length:.0%}"></i></span>'
