@@ -105,11 +105,12 @@ class NotebookSession(Session):
 
     def show_fork(self, fork: Run) -> None:
         """The cell that forks a run shows the fork, and waits for it. No variable changes."""
+        quiet = fork.lifecycle.context.options.quiet
         if threading.current_thread() is not threading.main_thread():
-            self.attend(fork, {}, quiet=False)
+            self.attend(fork, {}, quiet=quiet)
             return
         settings = self._cell_settings.get(fork.parent or fork, CellSettings())
-        settings = replace(settings, out=None, run=None, state_file=None)
+        settings = replace(settings, out=None, run=None, state_file=None, quiet=quiet)
         self._cell_settings[fork] = settings
         with owning(lambda: fork):
             self.frontend.show(self.cell_run(fork, settings))
