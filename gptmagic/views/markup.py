@@ -4,17 +4,17 @@ import html
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
-from xml.etree.ElementTree import Element
 
 import nh3
 from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock
+from markdown_it.rules_block import StateBlock, table
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from pygments import token
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
+from gptmagic.views.maths import typeset
 from gptmagic.wording import visible
 
 _LONGEST_HIGHLIGHTED = 50_000
@@ -35,14 +35,11 @@ _MATHS = re.compile(
     r"|(?<![\w$])\$(?!\s)([^$`\n]{1,1000})(?<![\s\\])\$(?![\w$({])",
     re.DOTALL,
 )
-_TEX_MACRO = re.compile(r"\\(?:def|(?:re)?new(?:command|environment)|DeclareMathOperator)")
-# The converter does not know these, and browsers ignore its line breaks outside a table.
-_TEX_LINES = re.compile(r"(\\(?:begin|end))\{(?:aligned|gathered|gather|multline|eqnarray)\*?\}")
-_MATHML_ATTRIBUTES = {
-    *("accent", "columnalign", "display", "displaystyle", "fence", "form", "linethickness"),
-    *("mathvariant", "maxsize", "minsize", "movablelimits", "notation", "scriptlevel", "stretchy"),
-    "width",
-}
+# Stands for a bar within maths while a table's cells are split. The parser lets no text hold it.
+_BAR = "\0"
+_CELL_END = re.compile(r"(?<!\\)\|")
+_TABLE_RULE = re.compile(r"[-:|][-:|\s]+")
+_CODE_OR_MATHS = re.compile(rf"`[^`\n]*`|{_MATHS.pattern}")
 _TOKEN_CLASSES = {
     token.Comment: "gm-c",
     token.Keyword: "gm-k",
@@ -203,33 +200,46 @@ def _block_maths(state: StateBlock, first: int, end: int, silent: bool) -> bool:
 
 
 def _render_maths(_renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -> str:
-    """TeX as MathML, which browsers typeset with no script. What cannot be read stays as typed."""
-    from latex2mathml.converter import convert_to_element
-
     found = tokens[index].meta["found"]
-    tex, display = found[found.lastindex], "block" if found.lastgroup else "inline"
-    if _TEX_MACRO.search(tex):  # one can expand without end
-        return escape(found[0])
-    tex = _TEX_LINES.sub(r"\1{align*}", tex)
-    if "\\\\" in tex and "\\begin" not in tex:
-        tex = rf"\begin{{matrix}}{tex}\end{{matrix}}"
+    return typeset(found[found.lastindex], found[0], is_block=bool(found.lastgroup))
+
+
+def _table(state: StateBlock, first: int, end: int, silent: bool) -> bool:
+    """A table in which a bar within maths or code, as in `$|x|$`, does not end a cell."""
+    if first + 1 >= end or not _TABLE_RULE.fullmatch(rule := _line(state, first + 1)):
+        return False
+    last = next((n for n in range(first, end) if state.isEmpty(n)), end)
+    source, known, columns = state.src, len(state.tokens), _columns(rule)
+    start, stop = state.bMarks[first], state.eMarks[last - 1]
+    rows = (_guarded(row, columns) for row in source[start:stop].split("\n"))
+    state.src = source[:start] + "\n".join(rows) + source[stop:]
     try:
-        maths = "".join(map(_mathml, convert_to_element(tex, display=display)))
-    except Exception:  # the library's errors have no common class
-        return escape(found[0])
-    source = f'<annotation encoding="application/x-tex">{escape(found[0])}</annotation>'
-    return f'<math display="{display}"><semantics>{maths}{source}</semantics></math>'
+        return table(state, first, end, silent)
+    finally:
+        state.src = source
+        for cell in state.tokens[known:]:
+            cell.content = cell.content.replace(_BAR, "|")
 
 
-def _mathml(node: Element) -> str:
-    kept = (f' {k}="{html.escape(v)}"' for k, v in node.items() if k in _MATHML_ATTRIBUTES)
-    content = escape(html.unescape(node.text or "")) + "".join(map(_mathml, node))
-    return f"<{node.tag}{''.join(kept)}>{content}</{node.tag}>"
+def _line(state: StateBlock, number: int) -> str:
+    return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]]
+
+
+def _columns(row: str) -> int:
+    return len(_CELL_END.findall(row.strip().removeprefix("|").removesuffix("|"))) + 1
+
+
+def _guarded(row: str, columns: int) -> str:
+    """A row with no cell too many stays as it is, since `|5$|6$|` holds no maths."""
+    if _columns(row.lstrip("> ")) <= columns:
+        return row
+    return _CODE_OR_MATHS.sub(lambda found: _CELL_END.sub(_BAR, found[0]), row)
 
 
 _MARKDOWN = MarkdownIt("js-default", {"html": False, "breaks": True, "maxNesting": 20})
 _MARKDOWN.inline.ruler.before("escape", "maths", _inline_maths)
 _MARKDOWN.block.ruler.before("fence", "maths", _block_maths, {"alt": ["paragraph"]})
+_MARKDOWN.block.ruler.at("table", _table, {"alt": ["paragraph", "reference"]})
 _MARKDOWN.add_render_rule("maths", _render_maths)
 _MARKDOWN.add_render_rule("fence", _render_code)
 _MARKDOWN.add_render_rule("link_open", _render_link)

@@ -97,6 +97,44 @@ def test_maths_is_typeset_and_the_rest_stays_as_typed(text, part):
     assert part in markup.markdown(text)
 
 
+@pytest.mark.parametrize(
+    ("tex", "plain"),
+    [
+        (r"\frac{a+b}{2} = -\frac13", "(a + b)/2 = -1/3"),
+        (r"2\frac{1}{3}", "2(1/3)"),
+        (r"\frac{1}{2}x", "(1/2)x"),
+        (r"\frac{1}{2x}", "1/(2x)"),
+        (r"\frac{1}{2}^2", "(1/2)<sup>2</sup>"),
+        (r"(a+b)^2", "(a + b)<sup>2</sup>"),
+        (r"\sqrt{2}x_i^2", "(√2)x<sub>i</sub><sup>2</sup>"),
+        (r"\sin x", "sin x"),
+        (r"\binom{n}{k}", r"<code>\binom{n}{k}</code>"),
+        (r"\sqrt[3]{8}", r"<code>\sqrt[3]{8}</code>"),
+        (r"\bar{x}", r"<code>\bar{x}</code>"),
+    ],
+)
+def test_maths_has_a_plain_form_that_cannot_be_misread(tex, plain):
+    shown = markup.markdown(f"${tex}$").replace("\N{MINUS SIGN}", "-")
+    assert shown.endswith(f"</math></span><span>{plain}</span></p>")
+
+
+@pytest.mark.parametrize(
+    ("row", "cells"),
+    [
+        ("| $|x|$ | b |", ["|x|", "b"]),
+        (r"| \(P(a|b)\) | `a | b` |", ["P(a|b)", "a | b"]),
+        ("|$5|6$|", ["$5", "6$"]),
+        ("| $|x|$ | $5 |", ["|x|", "$5"]),
+        (r"| a \| b | c |", ["a | b", "c"]),
+    ],
+)
+@pytest.mark.parametrize("margin", ["", "> "])
+def test_a_bar_within_maths_or_code_does_not_end_a_cell(row, cells, margin):
+    html = markup.markdown("\n".join(margin + line for line in (row, "|-|-|", row)))
+    found = re.findall(r"<t[hd]>(.*?)</t[hd]>", re.sub("<math.*?</math>", "", html))
+    assert [re.sub("<.*?>", "", cell) for cell in found] == cells * 2
+
+
 def test_maths_cannot_link_or_style():
     tex = r"\(\href{javascript:x}{a} \style{color:red}{b} \text{<img src=x>}\)"
     assert not re.search(r"<img|<[^>]*(href|style=)", markup.markdown(tex))
