@@ -41,7 +41,7 @@ from gptmagic.views.turn import TurnView
 if TYPE_CHECKING:
     from gptmagic.notebook.widget.debugger import Debugger
 
-_MOST_DEBUGGERS = 20  # each keeps its runs in memory
+_MOST_DEBUGGERS = 20  # that keep their runs in memory
 _NO_PAUSE_FOR_VISITORS = (
     "A pause would show the instructions to the page's visitors. Remove --step and --break, "
     "or add %config GPTMagic.page_trace = True."
@@ -296,7 +296,9 @@ class Frontend:
 
             old = list(self._debuggers)
             for earlier in old:
-                if output.origin.reruns(earlier.origin) or earlier in old[: 1 - _MOST_DEBUGGERS]:
+                is_old = earlier in old[: 1 - _MOST_DEBUGGERS]
+                is_spent = is_old and not self._debuggers[earlier].let_go()
+                if is_spent or output.origin.reruns(earlier.origin):
                     self._debuggers.pop(earlier).close()
             namespace = self._shell.user_ns
             self._debuggers[output] = Debugger(output, self._kernel, namespace, answers or {})

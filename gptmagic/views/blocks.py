@@ -28,6 +28,11 @@ def note(text: str) -> str:
     return element("p", element("small", escape(text)), "gm-note")
 
 
+def callout(text: str, css: str = "") -> str:
+    """`text` set off from what is around it, with its lines kept apart."""
+    return element("p", escape(text).replace("\n", "<br>"), f"gm-callout {css}".strip())
+
+
 def fold(summary: str, body: str, *, is_open: bool = False, step: str = "") -> str:
     """A line of HTML that opens to `body`. One with the key of a `step` can be edited and rerun."""
     attributes = " open" * is_open + (step and f' data-step="{escape(step)}"')

@@ -55,7 +55,7 @@ def _table(result: Result, confusion: Confusion) -> str:
     if (rest := len(keys) - _MOST_LABELS) > 0:
         facts.append(f"by_label() has {count(rest, 'more label')}")
     name = element("b", escape(result.name + result.on_measure))
-    caption = element("caption", f"{name} {element('small', ' · '.join(facts))}")
+    caption = element("caption", f"{name}<br>{element('small', ' · '.join(facts))}")
     return element("table", caption + "".join(element("tr", line) for line in lines), "gm-matrix")
 
 
@@ -72,5 +72,6 @@ def _columns(confusion: Confusion) -> dict[str, list[str]]:
 def _count(number: int, total: int, is_right: bool) -> str:
     if not number:
         return "<td>·</td>"
-    css, shade = "gm-right" if is_right else "gm-wrong", f"--gm-share:{8 + 32 * number // total}%"
+    css, colour = ("gm-right", "26,156,75") if is_right else ("gm-wrong", "240,62,62")
+    shade = f"background-color:rgba({colour},{0.08 + 0.32 * number / total:.2f})"
     return tag("td", f"{number:,}", {"class": css, "style": shade})

@@ -33,7 +33,7 @@ def _table(result: Result) -> str:
         cells = (escape(percent(lowest)), f"{score:.2f}", bar)
         lines.append(element("th", f"{share:.0%}") + "".join(element("td", c) for c in cells))
     name = element("b", escape(result.name + result.on_measure))
-    caption = element("caption", f"{name} <small>without its least sure rows</small>")
+    caption = element("caption", f"{name}<br><small>without its least sure rows</small>")
     return element(
         "table", caption + "".join(element("tr", line) for line in lines), "gm-matrix gm-doubt"
     )

@@ -60,7 +60,7 @@ def _steps(lines: Sequence[_Line]) -> str:
     items = (
         element("b", escape(one_line(line.name)))
         + "".join(f" {element('mark', mark, f'gm-{mark}')}" for mark in line.marks)
-        + element("code", escape(one_line(line.result, 160)))
+        + f" {element('code', escape(one_line(line.result, 160)))}"
         for line in lines[:_MOST_STEPS]
     )
     rest = len(lines) - _MOST_STEPS
@@ -81,6 +81,6 @@ def marked_differences(before: str, after: str) -> tuple[str, str]:
     left, right = [], []
     for change, i, j, k, m in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         gone, added = escape("".join(old[i:j])), escape("".join(new[k:m]))
-        left.append(gone if change == "equal" else element("span", gone, "gm-del"))
-        right.append(added if change == "equal" else element("span", added, "gm-ins"))
+        left.append(gone if change == "equal" else element("del", gone, "gm-del"))
+        right.append(added if change == "equal" else element("ins", added, "gm-ins"))
     return element("pre", "".join(left)), element("pre", "".join(right))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gptmagic.evals.improving.improvement import Improvement
 from gptmagic.runtime.masking import masked
-from gptmagic.views.blocks import fold, labelled, note
+from gptmagic.views.blocks import callout, fold, labelled, note
 from gptmagic.views.forks import marked_differences
 from gptmagic.views.markup import code_block, element, escape
 from gptmagic.wording import count
@@ -18,7 +18,7 @@ _LONGEST_SOURCE = 60_000  # that a notebook saves
 def search(improvement: Improvement) -> Iterator[str]:
     """The parts that grow while the search goes on."""
     yield note(improvement.forecast)
-    yield element("p", escape(masked("\n".join(improvement.notes))), "gm-callout")
+    yield callout(masked("\n".join(improvement.notes)))
     lines = (
         element("span", escape(name))
         + f' <i aria-hidden="true" style="--gm-score:{score:.1%}"></i> '
@@ -37,9 +37,8 @@ def search(improvement: Improvement) -> Iterator[str]:
 def render(improvement: Improvement, report: str, closing: str) -> str:
     """The whole of one that has ended, with the HTML of its `report`."""
     headline, _, rest = (improvement.verdict or str(improvement.error)).partition(". ")
-    words = element("b", _with_code(headline + "." * bool(rest))) + element(
-        "span", _with_code(rest)
-    )
+    first = element("b", _with_code(headline + "." * bool(rest)))
+    words = f"{first} {element('span', _with_code(rest))}"
     parts = [
         element("p", words, "gm-outcome" + " gm-gain" * improvement.is_better),
         *search(improvement),

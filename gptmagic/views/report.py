@@ -15,7 +15,7 @@ from gptmagic.evals.results import Difference, Result
 from gptmagic.evals.scoring import compared_part
 from gptmagic.sdk.run import Run
 from gptmagic.views import confusion, doubt
-from gptmagic.views.blocks import note
+from gptmagic.views.blocks import callout, note
 from gptmagic.views.calls import duration
 from gptmagic.views.controls import tag
 from gptmagic.views.markup import element, escape
@@ -34,7 +34,7 @@ TraceOf = Callable[[Run], str]
 def render(report: Report, trace_of: TraceOf, *, repeatable: bool) -> tuple[str, str]:
     """As HTML and as text. One that is `repeatable` has no times or costs."""
     if not report.findings.trials:
-        return element("p", escape(str(report.error)), "gm-callout gm-error"), str(report.error)
+        return callout(str(report.error), "gm-error"), str(report.error)
     pairs, problems = report.main_pairs, report.problems
     if repeatable:
         problems = list(map(Scrubber(), problems))
@@ -46,7 +46,7 @@ def render(report: Report, trace_of: TraceOf, *, repeatable: bool) -> tuple[str,
         note(closing),
         *map(_difference, pairs),
         note(report.other_pairs),
-        element("p", escape("\n".join(problems)), "gm-callout"),
+        callout("\n".join(problems)),
         _Grid(replace(report.findings, variants=agents), trace_of).html(),
         confusion.matrices(of_agents),
         doubt.tables(of_agents),
@@ -57,8 +57,17 @@ def render(report: Report, trace_of: TraceOf, *, repeatable: bool) -> tuple[str,
     return element("style", _STYLES) + html, visible("\n".join(lines))
 
 
+def row_name(report: Report, run: Run) -> str:
+    """Says which of the report's runs this is."""
+    found = report.findings
+    variant, trial = next((v, t) for v in found.variants for t in v.trials if t.open_run() is run)
+    row = found.rows[trial.row]
+    return f"Row {brief(row.label)} of {variant.name}: {one_line(row.input)}"
+
+
 def _scores(results: Sequence[Result], repeatable: bool) -> str:
-    axis = element("div", "".join(element("span", mark) for mark in ("0", "0.5", "1")), "gm-axis")
+    marks = "".join(element("span", mark) for mark in ("0", "0.5", "1"))
+    axis = tag("div", marks, {"class": "gm-axis", "hidden": "hidden"})  # until styles draw the bars
     spending = ["Tokens"] if repeatable else ["Cost to run", "Time a run"]
     lines = [_line("th", ["", _two_lines("Score", "95% interval"), axis, "Errors", *spending])]
     for result in results:
@@ -76,13 +85,13 @@ def _scores(results: Sequence[Result], repeatable: bool) -> str:
             cells.append(f"{expense.tokens:,}")
         else:
             tokens = element("small", count(expense.tokens, "token"))
-            cells += [f"{_dollars(expense.cost)} {tokens}", _time(result)]
+            cells += [f"{_dollars(expense.cost)}<br>{tokens}", _time(result)]
         lines.append(_line("td", cells))
     return element("div", element("table", "".join(lines), "gm-scores"), "gm-wide")
 
 
 def _two_lines(first: str, second: str) -> str:
-    return f"{element('b', escape(first))} {element('small', escape(second))}"
+    return element("b", escape(first)) + (second and f"<br>{element('small', escape(second))}")
 
 
 def _line(kind: str, cells: Sequence[str]) -> str:
@@ -123,12 +132,15 @@ def _closing(report: Report, repeatable: bool) -> str:
 
 
 def _difference(pair: Difference) -> str:
-    words = f"{element('b', escape(pair.verdict))} {element('small', escape(pair.evidence))}"
+    words = _two_lines(pair.verdict, pair.evidence)
     return element("p", words, "gm-verdict gm-clear" if pair.is_clear else "gm-verdict")
 
 
 class _Grid:
-    """Rows by variants. Each cell is a fold, whose trace opens below its row at full width."""
+    """Rows by variants. Each cell is a fold, whose trace opens below its row at full width.
+
+    That takes our styles. Without them it is a plain table, and a trace opens within its cell.
+    """
 
     def __init__(self, findings: Findings, trace_of: TraceOf) -> None:
         self._findings, self._trace_of = findings, trace_of
@@ -143,10 +155,10 @@ class _Grid:
         variants, ranks = self._findings.variants, {row: self._rank(row) for row in self._cells}
         most = max(min(_MOST_ROWS, _MOST_CELLS // len(variants)), 1)
         rows = sorted(ranks, key=ranks.__getitem__)[:most]
-        names = "".join(tag("p", _heading(v), {"title": v.name}) for v in variants)
-        head = element("div", self._lead("Row", "", "Expected") + names, "gm-grid-head")
+        names = "".join(_box("th", _heading(v), "gm-variant") for v in variants)
+        head = element("tr", self._lead("th", "Row", "", "Expected") + names, "gm-grid-head")
         attributes = {"class": "gm-grid", "style": f"--gm-columns:{len(variants)}"}
-        grid = tag("div", head + without_repeats("\n".join(map(self._row, rows))), attributes)
+        grid = tag("table", head + without_repeats("\n".join(map(self._row, rows))), attributes)
         split = sum(rank[0] < 0 for rank in ranks.values())
         order = f"The scores disagree on {count(split, 'row')}, shown first. " * (len(variants) > 1)
         hidden = len(ranks) - len(rows)
@@ -163,20 +175,20 @@ class _Grid:
             return 0, -has_error, math.inf
         return min(min(each) - max(each) for each in means), -has_error, fmean(map(fmean, means))
 
-    def _lead(self, label: str, input: str, expected: str) -> str:
-        parts = element("small", escape(label)) + tag("span", escape(input), {"title": input})
-        if self._columns:
-            parts += tag("em", escape(expected), {"title": expected})
-        return element("div", parts, "gm-lead")
+    def _lead(self, kind: str, label: str, input: str, expected: str) -> str:
+        return (
+            _box(kind, element("small", escape(label)), "gm-lead")
+            + _box(kind, escape(input), "gm-input", input)
+            + _box(kind, escape(expected), "gm-expected", expected) * bool(self._columns)
+        )
 
     def _row(self, position: int) -> str:
         row, variants = self._findings.rows[position], self._findings.variants
         own = self._cells[position]
-        cells = (self._cell(at, v, own[v]) for at, v in enumerate(variants) if v in own)
-        lead = self._lead(
-            brief(row.label), row.input, " · ".join(map(brief, row.expected.values()))
-        )
-        return element("div", lead + "".join(cells), "gm-grid-row")
+        cells = (self._cell(at, v, own[v]) if v in own else "" for at, v in enumerate(variants))
+        expected = " · ".join(map(brief, row.expected.values()))
+        lead = self._lead("td", brief(row.label), row.input, expected)
+        return element("tr", lead + "".join(_box("td", cell) for cell in cells), "gm-grid-row")
 
     def _cell(self, column: int, variant: Variant, trials: Sequence[Trial]) -> str:
         expected = self._findings.rows[trials[0].row].expected
@@ -190,7 +202,8 @@ class _Grid:
         body = self._trial(variant, worst[0], measures)
         if listed := one_line(", ".join(others), 200):
             body += note(f"This is its worst repeat. The others: {listed}.")
-        return element("details", line + element("blockquote", body, "gm-body"), "gm-cell")
+        opened = tag("blockquote", body, {"class": "gm-body", "style": "min-width:26em"})
+        return element("details", line + opened, "gm-cell")
 
     def _said(self, trial: Trial) -> str:
         if trial.error:
@@ -208,13 +221,21 @@ class _Grid:
             facts.append(f"no {name}" if score.value is None else f"{name} {score.value:.2g}")
             failure = score.error and f"The scorer failed: {one_line(score.error, 400)}"
             remarks.append(note(score.verdict and f"The judge: {score.verdict}"))
-            remarks.append(element("p", escape(failure or score.mismatch), "gm-callout"))
+            remarks.append(callout(failure or score.mismatch))
         title = (
             f"{element('b', escape(variant.name))} {element('small', escape(' · '.join(facts)))}"
         )
         return "".join(
             [element("p", title), *dict.fromkeys(remarks), self._trace_of(trial.open_run())]
         )
+
+
+def _box(kind: str, content: str, css: str = "", hint: str = "") -> str:
+    """A cell of the grid, with the few styles that a plain table needs and a sanitizer keeps."""
+    style = "text-align:left;vertical-align:top"
+    if kind == "th":  # or an open trace would squeeze the other columns
+        style += f";min-width:{2 if css == 'gm-lead' else 7}em"
+    return tag(kind, content, {"class": css, "title": hint, "style": style})
 
 
 def _heading(variant: Variant) -> str:

@@ -4,17 +4,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from gptmagic.engine.events import CallChat, CallState
+from gptmagic.engine.trace import Trace
 from gptmagic.errors import AbortError
 from gptmagic.evals.improving.improvement import Improvement
 from gptmagic.evals.report import Report
 from gptmagic.models.messages import Reply
+from gptmagic.runtime.attachments import without_data
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.summary import summary
 from gptmagic.views import improvement, report
-from gptmagic.views.blocks import fold, note
+from gptmagic.views.blocks import callout, fold, note
 from gptmagic.views.calls import SIGNS
+from gptmagic.views.controls import tag
 from gptmagic.views.markup import element, escape
 from gptmagic.views.terminal import replies_footer
 from gptmagic.views.thumbnails import without_repeats
@@ -31,7 +34,10 @@ _NOT_SAVED = "This trace is not saved. Display its run to see it."
 
 @dataclass
 class _Traces:
-    """Gives the HTML of runs until it has no more `room`, in characters."""
+    """Gives the HTML of runs until it has no more `room`, in characters.
+
+    A later run leaves only its id, by which the page asks the kernel for the trace.
+    """
 
     repeatable: bool
     room: int = _MOST_TRACE_CHARACTERS
@@ -39,7 +45,13 @@ class _Traces:
     def __call__(self, run: Run) -> str:
         trace = turn_view(run, repeatable=self.repeatable).html() if self.room > 0 else ""
         self.room -= len(trace)
-        return trace if self.room > 0 else note(_NOT_SAVED)
+        if self.room > 0:
+            return trace
+        return tag("div", note(_NOT_SAVED), {"data-unsaved": not self.repeatable and id_of(run)})
+
+
+def id_of(run: Run) -> str:
+    return Trace(run.events()[:1]).run_id
 
 
 def heading(run: Run) -> str:
@@ -52,6 +64,15 @@ def heading(run: Run) -> str:
         element("span", f"{SIGNS[state]}{word}", f"gm-state gm-{state}"),
     )
     return " ".join(parts)
+
+
+def row_name(run: Run, whole: Run) -> str:
+    """Says which row of a batch, report or improvement `run` is."""
+    whole = (whole.report or whole) if isinstance(whole, Improvement) else whole
+    if isinstance(whole, Report) and whole.done:
+        return masked(report.row_name(whole, run))
+    asked = one_line(without_data(Trace(run.events()[:1]).input))
+    return f"Row {_label(run)}: {asked}".removesuffix(": ")
 
 
 def warnings(run: Run) -> str:
@@ -138,9 +159,9 @@ def _batch(batch: Batch, repeatable: bool) -> tuple[str, str]:
     hidden = len(runs) - len(shown)
     rest = f"{count(hidden, 'more row')}: see the batch's rows[LABEL] or to_frame()."
     closing = _footer(_replies(batch), repeatable)
-    style = "gm-callout" if "\n" in state else "gm-footer"
+    said = callout(state) if "\n" in state else element("p", escape(state), "gm-footer")
     html = _table(shown, repeatable) + note(rest if hidden else "")
-    html += element("p", escape(state), style) + note(closing)
+    html += said + note(closing)
     return html, _lines(state, closing)
 
 

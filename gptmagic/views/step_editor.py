@@ -5,15 +5,21 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from gptmagic.language.reference import json_fields
+from gptmagic.runtime.attachments import without_data
 from gptmagic.sdk.answering import read_arguments, read_calls, read_edit
 from gptmagic.sdk.steps import Step
-from gptmagic.views.blocks import fold, note
-from gptmagic.views.cards import CALLS_LABEL, Draft, indented
+from gptmagic.views.asides import Asides, field_name
+from gptmagic.views.blocks import callout, fold, labelled, note
+from gptmagic.views.cards import CALLS_LABEL, Draft
 from gptmagic.views.controls import button, editor, form, heading, problem, strip, tag
-from gptmagic.views.markup import element, escape
+from gptmagic.views.markup import element
+from gptmagic.views.thumbnails import thumbnail
 from gptmagic.wording import count, one_line
 
 _LABELS = {"result": "Result", "arguments": "Arguments", "reply": "Reply", "calls": CALLS_LABEL}
+_JSON_FIELDS = ("arguments", "calls")
+_RUN = re.compile(r'<div (?:class="gm-trace" data-run|data-unsaved)="(\w+)">')
 _MOST_EFFECTS = 5
 _HINTS = {
     "tool": "Change the result to ask what if, or the arguments to run the tool again.",
@@ -23,9 +29,14 @@ _HINTS = {
 
 def offer(target: str, html: str) -> str:
     """The button that the page adds to each step of the traces in this saved `html`."""
-    label, runs = "Edit and rerun", re.findall(r'<div class="gm-trace" data-run="(\w+)">', html)
+    label, runs = "Edit and rerun", _RUN.findall(html)
     attributes = {"class": "gm-offer", "data-target": target, "data-runs": " ".join(runs)}
     return tag("template", button(label, "edit", "gm-rerun", hint=label), attributes)
+
+
+def unsaved_runs(html: str) -> list[str]:
+    """The ids of the runs whose rows this saved `html` has without their traces."""
+    return re.findall(r'<div data-unsaved="(\w+)">', html)
 
 
 def retry_button(target: str, failed: int) -> str:
@@ -33,10 +44,13 @@ def retry_button(target: str, failed: int) -> str:
     return form(target, button(label, "retry", hint=hint), "gm-strip gm-retry")
 
 
-def card(target: str, step: Step, later: Sequence[Step], draft: Draft) -> str:
-    """`later` are the steps of its run from `step` on."""
-    texts = {**_fields(step), **draft.values}
-    own = (editor(name, label, texts[name]) for name, label in _LABELS.items() if name in texts)
+def card(target: str, step: Step, later: Sequence[Step], draft: Draft, row: str = "") -> str:
+    """`later` are the steps of its run from `step` on. `row` names that run among others."""
+    fields, asides = _shown(step)
+    texts = {**fields, **draft.values}
+    own = [editor(name, label, texts[name]) for name, label in _LABELS.items() if name in texts]
+    own += (editor(field_name(name), name, texts[field_name(name)]) for name in asides.texts)
+    own += (labelled(k, element("div", thumbnail(v))) for k, v in asides.attachments.items())
     more = ""
     if step.instructions is not None:
         model = {"name": "model", "aria-label": "Model", "placeholder": "The same model"}
@@ -49,6 +63,7 @@ def card(target: str, step: Step, later: Sequence[Step], draft: Draft) -> str:
         heading(
             f"Edit and rerun from this {step.kind.replace('tool', 'call')}", one_line(step.name)
         ),
+        note(row),
         note(f"{_HINTS[step.kind]} Earlier steps are reused, and have no effect again."),
         _lasting_effects(later),
         *own,
@@ -61,7 +76,13 @@ def card(target: str, step: Step, later: Sequence[Step], draft: Draft) -> str:
 
 def changes(step: Step, values: Mapping[str, str]) -> dict[str, Any]:
     """What the user changed, as keyword arguments of `Run.fork`."""
-    shown = _fields(step)
+    shown, asides = _shown(step)
+    written = {n: asides.with_texts(values[n], values) for n in _JSON_FIELDS if n in values}
+    before = {n: asides.with_texts(shown[n], shown) for n in written}
+    shown, values = (
+        {name: asides.with_attachments(text) for name, text in fields.items()}
+        for fields in (shown | before, {**values, **written})
+    )
     typed = {name: read_edit(text, shown[name]) for name, text in values.items()}
     found: dict[str, Any] = {"output": typed.get("result")}
     if step.kind == "tool":
@@ -76,21 +97,33 @@ def changes(step: Step, values: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _lasting_effects(steps: Sequence[Step]) -> str:
-    calls = [f"{s.name}({one_line(s.input, 60)})" for s in steps if s.has_outer_effect]
+    lasting = (step for step in steps if step.has_outer_effect)
+    calls = [f"{step.name}({one_line(without_data(step.input), 60)})" for step in lasting]
     rest = f", and {len(calls) - _MOST_EFFECTS:,} more" * (len(calls) > _MOST_EFFECTS)
     named = ", ".join(calls[:_MOST_EFFECTS])
     said = f"A fork does not undo what these calls did outside the workspace: {named}{rest}."
-    return element("p", named and escape(said), "gm-callout")
+    return callout(named and said)
 
 
-def _fields(step: Step) -> dict[str, str]:
-    common = {"instructions": step.instructions or "", "model": ""}
+def _shown(step: Step) -> tuple[dict[str, str], Asides]:
+    """The text of each field, and what the labels in those texts stand for."""
+    asides = Asides()
+    fields = {"instructions": step.instructions or "", "model": ""}
     if step.kind == "tool":
-        return {"result": step.output or "", "arguments": indented(step.input), **common}
-    reply = step.output if isinstance(step.output, dict) else {"text": step.output, "calls": ()}
-    calls = (f"{call['name']}({_written(call['arguments'])})" for call in reply["calls"])
-    return {"reply": reply["text"] or "", "calls": "\n".join(calls), **common}
+        fields |= {"result": step.output or "", "arguments": _written(step.input, asides, 2)}
+    else:
+        reply = step.output if isinstance(step.output, dict) else {"text": step.output, "calls": ()}
+        calls = (f"{c['name']}({_written(c['arguments'], asides)})" for c in reply["calls"])
+        fields |= {"reply": reply["text"] or "", "calls": "\n".join(calls)}
+    fields = {name: asides.without_attachments(text) for name, text in fields.items()}
+    return fields | {field_name(name): text for name, text in asides.texts.items()}, asides
 
 
-def _written(arguments: object) -> str:
-    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+def _written(arguments: object, asides: Asides, indent: int | None = None) -> str:
+    if isinstance(arguments, str):
+        if not (fields := json_fields(arguments)):
+            return arguments
+        arguments = fields
+    if isinstance(arguments, dict):
+        arguments = asides.without_texts(arguments)
+    return json.dumps(arguments, indent=indent, ensure_ascii=False)

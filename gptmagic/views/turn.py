@@ -13,7 +13,7 @@ from gptmagic.sdk.answering import plan_text
 from gptmagic.sdk.run import Run
 from gptmagic.tools.base import CallKind
 from gptmagic.views import calls, exchanges, forks, plans, probabilities
-from gptmagic.views.blocks import fold, note, text_block
+from gptmagic.views.blocks import callout, fold, note, text_block
 from gptmagic.views.calls import Span
 from gptmagic.views.markup import element, escape, markdown
 from gptmagic.views.repeatable import make_repeatable
@@ -60,7 +60,7 @@ class TurnView:
             self.speaker(),
             *map(remark, self.remarks),
             self._outcome(),
-            element("p", self.error and f"✗ {escape(self.error)}", "gm-callout gm-error"),
+            callout(self.error and f"✗ {self.error}", "gm-error"),
             self.footer(),
             note(_FINISHED if self._ends_chat else ""),
         ]
@@ -124,7 +124,7 @@ class TurnView:
         return element("p", element("b", escape(self._speaker)), "gm-speaker")
 
     def notices(self) -> str:
-        return "".join(element("p", f"! {escape(text)}", "gm-callout") for text in self._notices)
+        return "".join(callout(f"! {text}") for text in self._notices)
 
     def footer(self) -> str:
         text = "" if self.quiet else escape(footer(self.trace))

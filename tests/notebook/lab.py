@@ -89,12 +89,15 @@ def _address(runtime):
 
 
 class Notebook:
-    """A new notebook, open in `page`. A page and a kernel are slow to start, so tests share one."""
+    """A new notebook, open in `page`. A page and a kernel are slow to start, so tests share one.
 
-    def __init__(self, lab, page, app="lab", kernel="python3"):
+    It is empty, unless it is given the `text` of its file.
+    """
+
+    def __init__(self, lab, page, app="lab", kernel="python3", text=None):
         self.page = page
         self.path = lab.folder / f"{secrets.token_hex(4)}.ipynb"
-        document = nbformat.v4.new_notebook()
+        document = nbformat.reads(text, 4) if text else nbformat.v4.new_notebook()
         document.metadata.kernelspec = {"name": kernel, "display_name": kernel}
         nbformat.write(document, self.path)
         route = f"lab/workspaces/{self.path.stem}/tree" if app == "lab" else "notebooks"

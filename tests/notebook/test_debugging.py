@@ -1,8 +1,17 @@
 """Forks, resumed runs and pauses in cells, where there is no widget."""
 
+import html
+import re
+import time
+
 import pytest
 
+from gptmagic import Agent, load_run
 from gptmagic.errors import AbortError, OptionError
+from gptmagic.notebook.widget.naming import Names
+from gptmagic.views import step_editor
+from gptmagic.views.cards import Draft
+from tests.notebook.page import Page
 from tests.support import calling, tool_results
 
 SETUP = "done = []\ndef act(what: str) -> str:\n    done.append(what)\n    return f'did {what}'"
@@ -68,5 +77,66 @@ def test_with_nobody_there_the_flags_are_an_error_and_a_fork_is_compared(start_k
     assert not model.requests
     kernel.run(f"%%gptscript --run run\n{PROMPT}")
     [output] = kernel.run("run.fork(1, output='no')").of_type("display_data")
-    assert '<span class="gm-ins">refused</span>' in output["data"]["text/html"]
+    assert '<ins class="gm-ins">refused</ins>' in output["data"]["text/html"]
     assert "[function, edited] → no" in output["data"]["text/plain"]
+
+
+def test_a_quiet_fork_shows_only_its_answer(cell, scripted, typing, capsys):
+    scripted(ACT, "Done.", "Other.")
+    cell(f"%%gptscript --run run\n{PROMPT}")
+    capsys.readouterr()
+    cell("run.fork(1, output='no', quiet=True)")
+    assert capsys.readouterr().out.partition("Out[")[0] == "Other.\n"
+
+
+@pytest.mark.parametrize("flag", ["--break act", "--confirm"])
+def test_a_calls_time_leaves_out_its_wait_for_the_user(cell, shell, scripted, monkeypatch, flag):
+    scripted(calling(("act", {"what": "a"}), ("act", {"what": "b"})), "Done.")
+    command = "---\nName: act\nParam: what: What\n\n#!/bin/sh\ntrue"
+    monkeypatch.setattr("builtins.input", lambda _="": time.sleep(0.4) or "y" * ("conf" in flag))
+    cell(f"%%gptscript {flag} --run run --save-state run.jsonl\n{PROMPT}\n{command}")
+    for run in (shell.user_ns["run"], load_run("run.jsonl")):
+        main, *tools = run.calls
+        assert [call.seconds < 0.4 <= call.waited for call in tools] == [True, True]
+        assert main.waited > 0.7
+
+
+def test_a_forks_line_reaches_its_parent_from_the_users_variables():
+    agent = Agent("#!sys.echo\nHi")
+    batch, run, other = agent.each(["a", "b"]), agent.start(), agent.each(["c"])
+    namespace = {"_": other, "Out": {1: other}, "batches": {"old": batch}, "runs": [run]}
+    names = Names(namespace)
+    assert names.find(batch.runs[1], batch.runs[1]) == ("batches['old'].runs[1]", "")
+    assert names.find(run, run) == ("runs[0]", "")
+    for _ in range(2):
+        expression, advice = names.find(other.runs[0], other)
+        assert (expression, namespace["batch1"]) == ("batch1.runs[0]", other)
+        assert advice.startswith("No cell defines batch1.")
+
+
+def test_the_code_in_a_replys_calls_is_edited_as_code(scripted, client):
+    scripted(calling(("a", {"code": "x\ny", "n": 1}), ("a", {"code": 'print("z")'})), "Done.")
+    run = client.evaluate("Tools: a\n\nGo.\n---\nName: a\nParam: code: Code\n\n#!sys.echo\nok")
+    run.wait()
+    card = step_editor.card("editor", run.steps[0], [], Draft())
+    fields = re.findall(r'<textarea name="([^"]+)"[^>]*>\n(.*?)</textarea>', card, re.DOTALL)
+    values = {name: html.unescape(text) for name, text in fields}
+    assert (values["text code"], values["text code 2"]) == ("x\ny", 'print("z")')
+    assert step_editor.changes(run.steps[0], values) == {}
+    changed = step_editor.changes(run.steps[0], {**values, "text code 2": '"\\'})
+    assert changed["output"]["calls"] == [("a", {"code": "x\ny", "n": 1}), ("a", {"code": '"\\'})]
+
+
+def test_the_rows_of_an_old_output_open_for_as_long_as_a_variable_has_them(start_kernel):
+    page = Page(start_kernel())
+    page.run("import gc, gptmagic\nagent = gptmagic.Agent('#!sys.echo\\n' + 'word ' * 9000)")
+    page.run("batch = agent.each('a b'.split()); batch.wait();")
+    [widget] = page.widgets
+    run_id = re.findall(r'data-unsaved="(\w+)"', str(page.outputs))[-1]
+    page.run("run = gptmagic.Agent('#!sys.echo\\nHi').start(); run.wait();")
+    page.run("for _ in range(21): display(run)")
+    page.run("gc.collect();")
+    page._send(widget, action="open", target=run_id)
+    page.until(lambda: "word word" in page.live)
+    page.run("del batch; gc.collect(); display(run)")
+    assert widget not in page.widgets

@@ -56,6 +56,7 @@ def test_a_run_is_forked_at_its_second_effect_and_neither_happens_again(notebook
     press(notebook, "Rerun")
     line = "fork1 = run1.fork(run1.steps[3], output='the bank <b>refused</b>')"
     notebook.saves(1, line)
+    notebook.saves(1, "No cell defines run1. To run this line in a new kernel, add --run run1")
     assert tool_results(model) == ["case 1", "the bank <b>refused</b>"]
     expect(notebook.output(1).locator(".gm-ins")).to_have_text(["Nothing"])
     expect(notebook.output(1).locator(".gm-fork .gm-trace .gm-reused")).to_have_count(3)
@@ -131,6 +132,80 @@ def test_a_cell_of_a_reports_grid_opens_its_trace_which_can_be_forked(notebook, 
     notebook.click("Rerun")
     expect(notebook.output(1).locator(".gm-fork")).to_contain_text("TECH")
     assert len(model.requests) == 24  # the cache has that model's answer
+
+
+LONG_ROWS = f"""
+from gptmagic import Agent, compare
+triage = Agent({SORT!r} + " Take care." * 3000)
+rows = {ROWS[:6]}
+"""
+NOT_SAVED = "This trace is not saved"
+
+
+def test_a_row_whose_trace_is_not_saved_opens_and_its_fork_names_the_row(notebook, run_all):
+    cells = [
+        LONG_ROWS,
+        "report = compare(triage, rows, 'team', models=['good', 'poor'])",
+        "triage.using(model='broken').each(rows).wait();",
+        "for row in rows:\n    triage(row['text'])",
+    ]
+    run_all(cells, sorter)
+    notebook.saves(3, "ticket 5")
+
+    def saved():
+        return [cell["outputs"] for cell in json.loads(notebook.save())["cells"]]
+
+    before = saved()
+    for index in (3, 2, 1):
+        assert NOT_SAVED in json.dumps(before[index])
+        notebook.select(index)
+        row = notebook.output(index).locator("details", has_text=NOT_SAVED).last
+        row.locator("> summary").click()
+        expect(row.get_by_text("Request 1")).to_be_visible()
+        expect(row.get_by_text(NOT_SAVED)).to_be_hidden()
+    assert saved() == before
+
+    row.get_by_role("button", name="Edit and rerun").click()
+    expect(notebook.page.locator(".gm-card")).to_contain_text("Row 4 of poor")
+    field(notebook, "Reply").fill("tech")
+    press(notebook, "Rerun")
+    notebook.saves(1, " = report.runs[10].fork(report.runs[10].steps[0], output='tech')")
+    expect(notebook.output(1)).not_to_contain_text("No cell defines")
+
+
+CHART = """
+from PIL import Image
+def draw(code: str, title: str):
+    "Draw a chart."
+    drawn.append(code)
+    return Image.effect_noise((60, 60), 50)
+drawn = []
+"""
+
+
+def test_the_editor_shows_code_as_code_and_a_chart_as_a_picture(notebook, run_all):
+    code = 'x = "a"\nplot(x)'
+    cells = [CHART, "%%gptscript --run run\nTools: draw\n\nDraw."]
+    model = run_all(cells, calling(("draw", {"code": code, "title": "Tide"})), *["Seen."] * 3)
+    edit(notebook, "title=")
+    expect(notebook.page.locator(".gm-card img")).to_be_visible()
+    label = field(notebook, "Result").input_value().splitlines()[-1]
+    assert re.fullmatch(r"\[image 1, \d+ kB\]", label)
+    field(notebook, "Result").fill(f"A chart.\n{label}")
+    press(notebook, "Rerun")
+    notebook.saves(1, "output='A chart.\\n' + run.steps[1].output[")
+    assert "base64," in json.dumps(model.requests[-1])
+    line = notebook.output(1).locator(".gm-fork > pre").inner_text()
+    name = line.partition(" ")[0]
+    same = f"first = {name}\n{line}\nassert {name}.steps[1].output == first.steps[1].output"
+    assert notebook.execute(same.replace(".fork(", ".fork(quiet=True, step=")) == "ok"
+
+    edit(notebook, "title=")
+    expect(field(notebook, "code")).to_have_value(code)
+    field(notebook, "code").fill('x = "b"\nplot(x)')
+    press(notebook, "Rerun")
+    expect(notebook.output(1).locator(".gm-fork")).to_have_count(2)
+    assert notebook.execute(f"assert drawn == {[code, code.replace('a', 'b')]}") == "ok"
 
 
 NOTES = """
