@@ -135,9 +135,10 @@ def test_a_cell_of_a_reports_grid_opens_its_trace_which_can_be_forked(notebook, 
 
 
 LONG_ROWS = f"""
-from gptmagic import Agent, compare
+from gptmagic import Agent, compare, improve, load_run
 triage = Agent({SORT!r} + " Take care." * 3000)
-rows = {ROWS[:6]}
+tickets = {ROWS}
+rows = tickets[:6]
 """
 NOT_SAVED = "This trace is not saved"
 
@@ -147,16 +148,19 @@ def test_a_row_whose_trace_is_not_saved_opens_and_its_fork_names_the_row(noteboo
         LONG_ROWS,
         "report = compare(triage, rows, 'team', models=['good', 'poor'])",
         "triage.using(model='broken').each(rows).wait();",
+        "improve(triage, tickets, 'team');",
+        "report.save('report.jsonl'); load_run('report.jsonl')",
         "for row in rows:\n    triage(row['text'])",
     ]
-    run_all(cells, sorter)
-    notebook.saves(3, "ticket 5")
+    run_all(cells, lambda request: "billing" if request["messages"][2:] else sorter(request))
+    notebook.select(5)
+    notebook.saves(5, "ticket 5")
 
     def saved():
         return [cell["outputs"] for cell in json.loads(notebook.save())["cells"]]
 
     before = saved()
-    for index in (3, 2, 1):
+    for index in (5, 4, 3, 2, 1):
         assert NOT_SAVED in json.dumps(before[index])
         notebook.select(index)
         row = notebook.output(index).locator("details", has_text=NOT_SAVED).last

@@ -1,5 +1,6 @@
-// The buttons that the page adds to saved traces, while a kernel can act on them.
+// What the page adds to saved outputs while a kernel is there: buttons, and the traces they lack.
 
+/** @import { Drawing } from "./drawing.js" */
 /** @import { Send } from "./view.js" */
 import { all, outputsAround } from "./dom.js";
 
@@ -7,9 +8,10 @@ export class Offers {
   /** @type {Map<Element, Element[]>} */
   offered = new Map();
 
-  /** @param {HTMLElement} root @param {Send} send */
-  constructor(root, send) {
+  /** @param {HTMLElement} root @param {Drawing} drawing @param {Send} send */
+  constructor(root, drawing, send) {
     this.root = root;
+    this.drawing = drawing;
     this.send = send;
     this.offerList = root.getElementsByClassName("gm-offer");
   }
@@ -25,6 +27,7 @@ export class Offers {
    */
   placeOffer({ content, dataset }) {
     const outputs = outputsAround(this.root);
+    this.drawUnsaved(outputs, dataset.runs ?? "");
     for (const trace of this.offered.keys()) if (!trace.isConnected) this.offered.delete(trace);
     for (const trace of all(outputs, "[data-run]")) {
       const { run = "" } = trace.dataset;
@@ -40,6 +43,21 @@ export class Offers {
         return button;
       });
       this.offered.set(trace, buttons);
+    }
+  }
+
+  /**
+   * An open row whose trace is not saved becomes a place, which the kernel fills as a live fold.
+   * @param {Element} outputs
+   * @param {string} runs
+   */
+  drawUnsaved(outputs, runs) {
+    for (const place of all(outputs, "details[open] > * > [data-unsaved]")) {
+      const { unsaved = "" } = place.dataset;
+      if (!runs.includes(unsaved)) continue;
+      if (!place.dataset.place) this.send("open", unsaved);
+      place.dataset.place = unsaved;
+      this.drawing.draw(place);
     }
   }
 

@@ -34,9 +34,9 @@ export class View {
     this.guard = new Guard(root);
     this.forms = new Forms(root, send, this.guard, () => (this.isFollowing = IS_JUPYTER));
     this.copies = new Copies(root, send);
-    this.offers = new Offers(root, (...action) => {
-      this.wantsFocus = true;
-      return send(...action);
+    this.offers = new Offers(root, this.drawing, (action, ...rest) => {
+      this.wantsFocus ||= action === "edit";
+      return send(action, ...rest);
     });
     this.drawing.draw(root);
     this.send("greet");
