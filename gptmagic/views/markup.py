@@ -208,8 +208,11 @@ def _table(state: StateBlock, first: int, end: int, silent: bool) -> bool:
     """A table in which a bar within maths or code, as in `$|x|$`, does not end a cell."""
     if first + 1 >= end or not _TABLE_RULE.fullmatch(rule := _line(state, first + 1)):
         return False
-    last = next((n for n in range(first, end) if state.isEmpty(n)), end)
-    source, known, columns = state.src, len(state.tokens), _columns(rule)
+    columns, heading = _columns(rule), _line(state, first)
+    if "|" not in heading or _columns(_guarded(heading, columns)) != columns:
+        return table(state, first, end, silent)
+    last = next((n for n in range(first + 1, end) if state.isEmpty(n)), end)
+    source, known = state.src, len(state.tokens)
     start, stop = state.bMarks[first], state.eMarks[last - 1]
     rows = (_guarded(row, columns) for row in source[start:stop].split("\n"))
     state.src = source[:start] + "\n".join(rows) + source[stop:]

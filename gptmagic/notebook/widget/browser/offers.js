@@ -55,8 +55,8 @@ export class Offers {
     for (const place of all(outputs, "details[open] > * > [data-unsaved]")) {
       const { unsaved = "" } = place.dataset;
       if (!runs.includes(unsaved)) continue;
-      if (!place.dataset.place) this.send("open", unsaved);
-      place.dataset.place = unsaved;
+      if (!place.dataset.place) this.send("open", (place.dataset.place = unsaved));
+      else if (!this.drawing.drawn.has(place)) continue; // another output of the cell has this run
       this.drawing.draw(place);
     }
   }
