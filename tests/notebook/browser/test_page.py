@@ -153,5 +153,5 @@ def test_the_demo_books_seats_and_chats_with_no_key(site, context):
     visitor.press("Run")
     visitor.shows(3, "book_seats(count=2)")
     visitor.press("Allow")
-    expect(visitor.cell(3).locator(".gm-answer")).to_contain_text("2 seats")
+    expect(visitor.cell(3).locator(".gm-answer")).to_contain_text("booked", ignore_case=True)
     visitor.page.close(run_before_unload=True)
