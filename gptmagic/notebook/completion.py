@@ -7,6 +7,7 @@ from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, get_origin
 
+from IPython.core.completer import Completion
 from IPython.core.interactiveshell import InteractiveShell
 
 from gptmagic.errors import GPTScriptError
@@ -49,36 +50,50 @@ def completing(shell: InteractiveShell, session: GetSession) -> AbstractContextM
 
 
 def _complete(session: GetSession, cell: str, line: str) -> Matches:
-    typed, kind, names = _candidates(session, cell, line)
-    return Matches(typed, kind, sorted({n for n in names if n.lower().startswith(typed.lower())}))
+    found = _candidates(session, cell, line)
+    names = {name for name in found.names if name.lower().startswith(found.typed.lower())}
+    return found._replace(names=sorted(names))
+
+
+def _is_no_magic(completion: Completion) -> bool:
+    return not completion.text.startswith("%")
+
+
+def _is_file(completion: Completion) -> bool:
+    # Before IPython 8.6, a file's completion has no type.
+    return completion.type in {"path", "<unknown>"} and _is_no_magic(completion)
 
 
 def _candidates(session: GetSession, cell: str, line: str) -> Matches:
     """All that may stand at the end of `line`, whatever has been typed of it."""
     word = re.split(r"[\s,]", line)[-1]
+    if line.lstrip() == word and word.startswith("%") and cell.lstrip().startswith(word):
+        return Matches(word, "", [])  # the magic's own name
     if magic := _MAGIC.match(line):
         flag, value = match.groups() if (match := _FLAG_VALUE.search(line)) else ("", "")
         if flag == "--tools":
-            return Matches(value, "function", _tool_names(session, cell, value))
+            return Matches(value, "function", _tool_names(session, cell, value), _is_file)
         if flag in _VARIABLE_FLAGS:
-            return Matches(
-                value, "instance", _variable_names(session, value, _VARIABLE_FLAGS[flag])
-            )
+            variables = _variable_names(session, value, _VARIABLE_FLAGS[flag])
+            return Matches(value, "instance", variables, _is_no_magic)
         if word.startswith("-"):
             return Matches(word, "param", getattr(flags, magic[1])().flags)
         if magic[1] == "gptmagic":
             names = tuple(PROVIDERS) if " login " in line else flags.COMMANDS
-            return Matches(word, "keyword", names)
+            return Matches(word, "keyword", names, _is_no_magic)
     elif cell.lstrip().startswith("%%gptscript"):
         key, colon, value = line.partition(":")
         if not colon and key.strip():
-            return Matches(key.lstrip(), "keyword", [f"{label}: " for label in _LABELS])
+            labels = [f"{label}: " for label in _LABELS]
+            return Matches(key.lstrip(), "keyword", labels, _is_no_magic)
         directive = find_directive(key)
         word = re.split(r"[\s,]", value)[-1]
         if directive and directive.value in {Value.LIST, Value.ITEM}:
-            return Matches(word, "function", _tool_names(session, cell, word))
+            return Matches(word, "function", _tool_names(session, cell, word), _is_file)
         if directive and directive.value is Value.BOOLEAN:
-            return Matches(word, "keyword", ["true", "false"])
+            return Matches(word, "keyword", ["true", "false"], _is_no_magic)
+    if magic or (_MAGIC.match(cell) and cell.lstrip().startswith("%%")):
+        return Matches(word, "", [], _is_no_magic)
     return Matches(word, "", [])
 
 

@@ -338,11 +338,15 @@ def note_dispatcher() -> None:
 
 
 class Matches(NamedTuple):
-    """What Tab offers in place of the `typed` text before the cursor."""
+    """What Tab offers in place of the `typed` text before the cursor.
+
+    Without `names`, it offers those of IPython's own completions for which `fits` holds.
+    """
 
     typed: str
     kind: str
     names: Sequence[str]
+    fits: Callable[[completer.Completion], bool] = lambda _: True
 
 
 @contextmanager
@@ -351,22 +355,12 @@ def matching(shell: InteractiveShell, match: Callable[[str, str], Matches]) -> I
     host: Any = shell.Completer
     python_completions = host.completions
 
-    def matcher(context: "completer.CompletionContext") -> "completer.SimpleMatcherResult":
-        typed, kind, names = match(context.full_text, context.text_until_cursor)
-        found = [completer.SimpleCompletion(name, type=kind) for name in names]
-        return {"completions": found, "matched_fragment": typed, "suppress": bool(found)}
-
+    # A matcher of IPython's cannot hide the others' matches unless it has some of its own.
     def completions(cell: str, cursor: int) -> Iterator[completer.Completion]:
-        typed, kind, names = match(cell, cell[:cursor].rpartition("\n")[2])
+        typed, kind, names, fits = match(cell, cell[:cursor].rpartition("\n")[2])
         found = [completer.Completion(cursor - len(typed), cursor, n, type=kind) for n in names]
-        yield from found or python_completions(cell, cursor)
+        yield from found or filter(fits, python_completions(cell, cursor))
 
-    if hasattr(completer, "context_matcher"):
-        register = completer.context_matcher(identifier="gptmagic", priority=100)
-        host.custom_matchers.append(register(matcher))
-        yield
-        host.custom_matchers.remove(matcher)
-    else:  # before IPython 8.6 a matcher sees one word, and cannot hide Python's matches
-        host.completions = completions
-        yield
-        host.completions = python_completions
+    host.completions = completions
+    yield
+    host.completions = python_completions

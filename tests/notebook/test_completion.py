@@ -62,3 +62,31 @@ def test_tab_offers_only_the_users_own_variables(tab):
 
 def test_tab_after_an_unknown_name_offers_nothing(tab):
     assert tab("%%gptscript --each nowhere.") == []
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "%%gptscript\nTools: gpt",
+        "%%gptscript\nTools: sys.ls, gpt",
+        "%%gptscript\nModel: gpt",
+        "%%gptscript\nAsk gpt",
+        "%%gptscript --model gpt",
+        "%%agentscript --tools gpt",
+        "%%gptchat\ngpt",
+    ],
+)
+def test_tab_offers_no_magic_within_a_magic(tab, typed):
+    assert [text for text in tab(typed) if text.count("%") > 2] == []
+
+
+def test_tab_offers_files_as_tools_but_no_python(tab, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "walrus.gpt").touch()
+    assert tab("%%gptscript\nTools: ./walr") == ["%%gptscript\nTools: ./walrus.gpt"]
+    assert tab("%%gptscript\nTools: walrus_") == []
+
+
+def test_tab_completes_the_name_of_a_magic(tab):
+    assert "%%gptscript" in tab("%%gptscr")
+    assert "%%gptscript" in tab("%%gptscript")
