@@ -31,6 +31,7 @@ from gptmagic.sdk.estimate import estimate_group
 from gptmagic.sdk.example_rows import ExampleRows
 from gptmagic.sdk.inputs import Input, ParameterValues, Rows
 from gptmagic.sdk.spec import AgentSpec
+from gptmagic.views.history import earlier_turns
 from gptmagic.wording import count, visible
 
 if TYPE_CHECKING:
@@ -112,7 +113,14 @@ class ScriptCell:
             values=replace(spec.values, answers={}),  # which fill in the form
             only_reopens=not (flags.input or flags.attach or self._options.resume),
         )
-        self._session.run_cell(turn, spec.options, CellSettings().updated(flags))
+        settings = CellSettings().updated(flags)
+        if self._chat:  # a turn that only reopens the chat shows the last answer itself
+            secrets = self._session.secrets
+            views = earlier_turns(self._chat, secrets, with_last_answer=not turn.only_reopens)
+            html, text = (view.html() for view in views), (view.text() for view in views)
+            if views:
+                self._session.frontend.display("\n".join(html), "\n\n".join(text))
+        self._session.run_cell(turn, spec.options, settings)
 
     def _warn(self, text: str) -> None:
         if len(text) <= self._options.max_source_size:  # the loader refuses a larger one
