@@ -171,7 +171,10 @@ class CallFinish(CallEvent):
 
 @dataclass(frozen=True)
 class CallConfirm(CallEvent):
-    """Nothing runs until `GPTScript.confirm` is given this `id`, with any edit of the `input`."""
+    """Nothing runs until `GPTScript.confirm` is given this `id`, with any edit of the `input`.
+
+    Among a batch's events, it has the label of its `row`, as a `Prompt` does.
+    """
 
     type = RunEventType.CALL_CONFIRM
     id: str = field(metadata=VERBATIM)
@@ -179,6 +182,7 @@ class CallConfirm(CallEvent):
     input: str
     approval: Approval
     is_editable: bool = field(default=False, repr=False)
+    row: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)
@@ -190,6 +194,7 @@ class Prompt(CallEvent):
     message: str
     fields: tuple[PromptField, ...]
     metadata: Mapping[str, str]
+    row: str = field(default="", repr=False)
 
 
 Question = CallConfirm | Prompt

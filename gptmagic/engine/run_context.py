@@ -58,6 +58,7 @@ class Parent:
     call: Caller | None = None
     takes_questions: bool = True
     drives: bool = True
+    row_label: str = ""
 
     @property
     def call_id(self) -> str:
@@ -142,12 +143,13 @@ class RunContext:
         if self.parent and self.parent.call:
             self.namespace.start_within(self.parent.context.namespace, earlier.names)
 
-    def for_row(self, options: Options, kind: str, input: str) -> "RunContext":
-        """The context of a run that this batch drives."""
+    def for_row(self, options: Options, kind: str, input: str, label: str = "") -> "RunContext":
+        """The context of a run that this batch drives. Its questions get the `label`."""
         workspace = self.workspace
         if workspace.is_temporary:
             workspace = Workspace(None, workspace.room)
-        row = RunContext(options, self.services, self.secrets, workspace, Parent(self))
+        parent = Parent(self, row_label=label)
+        row = RunContext(options, self.services, self.secrets, workspace, parent)
         row.use_journal(self.journal, self.entry.child(kind, input))
         return row
 
@@ -231,6 +233,9 @@ class RunContext:
         if parent and isinstance(event, CallEvent):
             if parent.call_id and isinstance(event, CallStart):
                 theirs = replace(event, parent_id=event.parent_id or parent.call_id, speaks=False)
+            if parent.row_label and isinstance(event, CallConfirm | Prompt):
+                labels = filter(None, [self.secrets.hide(parent.row_label), event.row])
+                theirs = replace(event, row=" · ".join(labels))
             if parent.takes_questions or not isinstance(event, CallConfirm | Prompt):
                 parent.context._deliver(theirs)
         self.publish(event)

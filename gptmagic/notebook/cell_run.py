@@ -1,5 +1,6 @@
 """What one cell started: a run and, for a chat, the turns that follow it."""
 
+import uuid
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import ExitStack, contextmanager
@@ -64,6 +65,7 @@ class CellRun:
     on_turn: Callable[["CellRun"], None]
     message: str = ""
     turns: list[Saved] = field(default_factory=list)
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
     def is_open(self) -> bool:

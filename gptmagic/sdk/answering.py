@@ -147,6 +147,8 @@ def answer_from_input(
     """Ask with `input()`, which every front end with a person behind it has."""
     out = out or sys.stdout
     try:
+        if question.row:
+            print(visible(f"Row {one_line(question.row)}"), file=out, flush=True)
         if isinstance(question, CallConfirm):
             questions.answer(question.id, _read_verdict(question, out))
         else:

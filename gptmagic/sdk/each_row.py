@@ -153,7 +153,7 @@ class EachRow(Task):
         if (key := (row.group, row.sample)) not in self._options:
             base = self._bases[row.group]
             self._options[key] = base.changed(input="", sample=base.sample + row.sample)
-        context = run_context.for_row(self._options[key], kind, row.input.key)
+        context = run_context.for_row(self._options[key], kind, row.input.key, str(row.label))
         context.namespace.start_row(self._variables[row.group][1])
         turn = replace(self._turns[row.group], opening=row.input)
         return Run(self._session, turn, context, row.label)

@@ -65,11 +65,16 @@ class CodeApproval(Approval):
 
 @dataclass(frozen=True)
 class Review(Approval):
-    """The approval of a `plan`, whose program is the `detail`. `problem` is that of an edit."""
+    """The approval of a `plan`, whose program is the `detail`. `problem` is that of an edit.
+
+    `written_plan` and `written_code` are what the model wrote, if the user may go back to that.
+    """
 
     plan: str = ""
     problem: str = ""
     is_editable: bool = True
+    written_plan: str = field(default="", repr=False)
+    written_code: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)

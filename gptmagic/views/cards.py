@@ -23,7 +23,7 @@ from gptmagic.sdk.answering import (
 from gptmagic.tools.base import CodeApproval, Pause, PromptField, Repeat, Review
 from gptmagic.views import exchanges
 from gptmagic.views.blocks import labelled, note, text_block
-from gptmagic.views.controls import button, editor, form, heading, problem, strip, tag
+from gptmagic.views.controls import button, editor, excerpt, form, heading, problem, strip, tag
 from gptmagic.views.markup import code_block, element, escape
 from gptmagic.views.plans import listing
 from gptmagic.wording import one_line
@@ -34,7 +34,7 @@ _MOST_TOOL_BUTTONS = 20
 
 @dataclass(frozen=True)
 class Draft:
-    """A card that is open to `edit` or to `answer`, with what was typed and its `problem`."""
+    """A card that is open to `edit`, `answer` or `restore`, with what was typed and its problem."""
 
     mode: str = ""
     values: Mapping[str, str] = field(default_factory=dict)
@@ -44,18 +44,11 @@ class Draft:
 def card(target: str, question: Question, answers: Answers, draft: Draft) -> str:
     """`answers` fill in the fields of a form."""
     if isinstance(question, Prompt):
-        return form(
-            target, _form(question, answers), "gm-card", one_line(question.message) or "Form"
-        )
-    if isinstance(approval := question.approval, Review):
-        content = _review(approval, draft.mode == "edit")
-    elif isinstance(approval, Pause):
-        content = _pause(question, approval, draft)
-    elif isinstance(approval, Repeat):
-        content = _repeat(question, approval)
+        content, label = _form(question, answers), one_line(question.message) or "Form"
     else:
-        content = _confirmation(question, draft)
-    return form(target, content, "gm-card", one_line(approval.action))
+        content, label = _approval(question, draft), one_line(question.approval.action)
+    row = question.row and f"Row {one_line(question.row)}"
+    return form(target, note(row) + content, "gm-card", ": ".join(filter(None, [row, label])))
 
 
 def press(
@@ -68,6 +61,10 @@ def press(
         return FormValues(field_values(question.fields, values, answers))
     if action in {"edit", "answer", "back"}:
         return Draft(action)
+    if action in {"restore", "unrestore"}:
+        return Draft(action, values or draft.values)
+    if action == "allow" and draft.mode == "restore" and isinstance(question.approval, Review):
+        return Verdict(accept=True, code=question.approval.written_code)
     if action.startswith("add "):
         calls = f"{values['calls'].strip()}\n{action.removeprefix('add ')}".strip()
         return Draft(draft.mode, {**values, "calls": calls})
@@ -118,6 +115,17 @@ def _edits(question: CallConfirm, values: Mapping[str, str]) -> dict[str, Any]:
     return {}
 
 
+def _approval(question: CallConfirm, draft: Draft) -> str:
+    match question.approval:
+        case Review() as review:
+            return _written_plan(review) if draft.mode == "restore" else _review(review, draft)
+        case Pause() as pause:
+            return _pause(question, pause, draft)
+        case Repeat() as repeat:
+            return _repeat(question, repeat)
+    return _confirmation(question, draft)
+
+
 def _confirmation(question: CallConfirm, draft: Draft) -> str:
     approval, name = question.approval, one_line(question.name)
     why = "Reason for denying (optional)"
@@ -131,14 +139,15 @@ def _confirmation(question: CallConfirm, draft: Draft) -> str:
         tag("input", None, reason),
     )
     detail = code_block(approval.detail, approval.language)
-    if isinstance(approval, CodeApproval):
-        if is_editing:
-            detail = editor("code", "Code", draft.values.get("code", approval.detail))
-    elif is_editing:
-        text = draft.values.get("arguments", indented(question.input))
-        detail = labelled("As it was asked for", detail) + editor("arguments", "Arguments", text)
+    if not is_editing:
+        given = "" if isinstance(approval, CodeApproval) else approval.input
+        detail = excerpt(detail + labelled("Input", code_block(given)))
+    elif isinstance(approval, CodeApproval):
+        detail = editor("code", "Code", draft.values.get("code", approval.detail))
     else:
-        detail += labelled("Input", code_block(approval.input))
+        text = draft.values.get("arguments", indented(question.input))
+        detail = labelled("As it was asked for", excerpt(detail))
+        detail += editor("arguments", "Arguments", text)
     if approval.caution:
         detail += element("p", escape(approval.caution), "gm-callout")
     return heading(approval.action, name) + detail + problem(draft.problem) + buttons
@@ -147,7 +156,7 @@ def _confirmation(question: CallConfirm, draft: Draft) -> str:
 def _repeat(question: CallConfirm, repeat: Repeat) -> str:
     parts = [
         heading(f"{repeat.action}?", one_line(question.name)),
-        text_block(indented(repeat.detail) or "(no input)", "json"),
+        excerpt(text_block(indented(repeat.detail) or "(no input)", "json")),
         labelled("Its earlier result", text_block(one_line(repeat.result, 400) or "(no output)")),
         note(WHY_REPEAT),
         strip(
@@ -162,9 +171,9 @@ def _repeat(question: CallConfirm, repeat: Repeat) -> str:
 def _pause(question: CallConfirm, pause: Pause, draft: Draft) -> str:
     mode, typed = draft.mode, draft.values
     if pause.is_request:
-        shown = element("div", exchanges.whole(json_fields(pause.detail)), "gm-many")
+        shown = excerpt(exchanges.whole(json_fields(pause.detail)))
     else:
-        shown = text_block(indented(pause.detail) or "(no input)", "json")
+        shown = excerpt(text_block(indented(pause.detail) or "(no input)", "json"))
     if mode == "edit" and pause.is_request:
         shown = editor("messages", "Messages", typed.get("messages", _messages(pause.detail)))
     elif mode == "edit":
@@ -203,26 +212,39 @@ def _messages(request: str) -> str:
     return json.dumps(json_fields(request).get("messages"), indent=2, ensure_ascii=False)
 
 
-def _review(review: Review, is_editing: bool) -> str:
-    is_editing = is_editing or bool(review.problem)
+def _review(review: Review, draft: Draft) -> str:
+    is_editing = draft.mode == "edit" or "code" in draft.values or bool(review.problem)
+    can_restore = review.written_code and (is_editing or review.written_code != review.detail)
     parts = [
         heading(review.action),
-        listing(review.plan, "" if is_editing else review.detail),
+        excerpt(listing(review.plan, "" if is_editing else review.detail)),
         problem(review.problem),
-        editor("code", "Program", review.detail) if is_editing else "",
+        editor("code", "Program", draft.values.get("code", review.detail)) if is_editing else "",
         strip(
             button("Run", "allow", "gm-primary"),
             button("Edit", "edit") if review.is_editable and not is_editing else "",
+            button("Show the model's plan", "restore") if can_restore else "",
             button("Cancel", "deny"),
         ),
     ]
     return "".join(parts)
 
 
+def _written_plan(review: Review) -> str:
+    buttons = strip(
+        button("Run", "allow", "gm-primary", "Run the model's plan, and forget the edit"),
+        button("Back to my edit", "unrestore"),
+        button("Cancel", "deny"),
+    )
+    plan = excerpt(listing(review.written_plan, review.written_code))
+    return heading("Run the plan as the model wrote it") + plan + buttons
+
+
 def _form(prompt: Prompt, answers: Answers) -> str:
     fields = (_field(f"field{n}", field, answers) for n, field in enumerate(prompt.fields))
     submit = button("Submit" if prompt.fields else "OK", "submit", "gm-primary")
-    return heading(prompt.message) + "".join(fields) + strip(submit, button("Cancel", "cancel"))
+    buttons = strip(submit, button("Cancel", "cancel"))
+    return excerpt(heading(prompt.message)) + "".join(fields) + buttons
 
 
 def _field(name: str, field: PromptField, answers: Answers) -> str:
@@ -237,7 +259,8 @@ def _field(name: str, field: PromptField, answers: Answers) -> str:
     else:
         # A password from --answer stays in the kernel.
         secret = {"type": "password", "autocomplete": "off", "placeholder": given and MASK}
-        content = secret if field.sensitive else {"value": given}
+        required = {"required": not (given or field.optional)}
+        content = {**secret, **required} if field.sensitive else {"value": given}
         control = tag("input", None, {**attributes, **content, "data-enter": "submit"})
     return element("label", escape(label) + control, "gm-field") + note(field.description)
 

@@ -46,7 +46,13 @@ def editor(name: str, label: str, text: str) -> str:
     # The page keeps what was typed in a field unless an attribute changes, as this one does.
     attributes |= {"aria-label": label, "data-length": len(text)}
     area = tag("textarea", f"\n{html.escape(text)}", attributes)  # HTML drops the first line break
-    return element("label", escape(label) + area, "gm-field")
+    keys = tag("small", "Tab indents, Escape leaves", {"class": "gm-keys", "tabindex": -1})
+    return element("label", escape(label) + area + keys, "gm-field")
+
+
+def excerpt(content: str) -> str:
+    """HTML of any length in a box that scrolls, so that the buttons below it stay near."""
+    return element("div", content, "gm-excerpt")
 
 
 def heading(text: str, name: str = "") -> str:
@@ -67,9 +73,11 @@ def status_bar(stop_target: str, state: str, facts: Sequence[str], is_waiting: b
     return form(stop_target, line + stop, "gm-strip gm-bar")
 
 
-def message_box() -> str:
+def message_box(chat: str) -> str:
+    """The page carries a draft from one box to the next that has the same id of a `chat`."""
     names = {"name": "message", "placeholder": "Message", "aria-label": "Message"}
-    box = tag("textarea", "", {**names, "rows": 1, "data-enter": "send"})
+    marks = {"class": "gm-draft", "data-chat": chat, "data-enter": "send"}
+    box = tag("textarea", "", {**names, "rows": 1, **marks})
     echo = element("template", _queued("", "queued"))
     return form("box", box + button("Send", "send", "gm-primary") + echo, "gm-strip gm-composer")
 

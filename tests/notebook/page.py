@@ -115,7 +115,7 @@ class Page:
             self.traffic += json.dumps(content)
             match message["msg_type"]:
                 case "comm_msg" if message["buffers"] and content["comm_id"] in self.widgets:
-                    self._apply(self.widgets[content["comm_id"]], message["buffers"][0])
+                    self._apply(content["comm_id"], message["buffers"][0])
                 case "comm_open" if content["comm_id"].startswith("gptmagic-"):
                     self.widgets[content["comm_id"]] = {}
                 case "comm_close":
@@ -128,8 +128,11 @@ class Page:
                         self._greeted.add(name)
                         self._send(name, action="greet")
 
-    def _apply(self, pieces, packed):
-        text = zlib.decompress(packed).decode()
+    def _apply(self, widget, packed):
+        pieces, text = self.widgets[widget], zlib.decompress(packed).decode()
+        had_box = "gm-draft" in pieces.get(("foot", "0"), "")
         self.traffic += text
         for place, key, html in json.loads(text):
             pieces[place, key] = html
+        if had_box and "gm-draft" not in pieces["foot", "0"]:
+            self._send(widget, action="leave", target="box", values={"message": ""})

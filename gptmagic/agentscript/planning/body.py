@@ -50,6 +50,7 @@ class PlanBody(Body):
         self._limits = limits
         self._edits = edits
         self._is_own = is_own
+        self._written_plan = self._written_code = ""  # by the model, in this run
 
     async def run(self, call: Invocation) -> str:
         call = cast(CallBase, call)  # a plan makes calls as a model does
@@ -96,6 +97,7 @@ class PlanBody(Body):
             self._check(tools)
         else:
             await Planner(call, state, tools).write()
+            self._written_plan, self._written_code = state.plan, state.code
         written, first_note = state.code, next(iter(call.entry.notes), {})
         noted_code = first_note.get("start", {}).get("code")
         if noted_code and first_note.get("written") == written:
@@ -134,7 +136,8 @@ class PlanBody(Body):
         while (edited := await self._ask(call, problem)) not in {None, self.state.code}:
             if self._has_made_calls(call):
                 raise OptionError("A plan that has made calls cannot be edited. Start it anew.")
-            self._set_code(edited or "")
+            is_restored = edited == call.run_context.secrets.hide(self._written_code)
+            self._set_code(self._written_code if is_restored else edited or "")
             try:
                 self._check(tools)
                 return
@@ -146,7 +149,9 @@ class PlanBody(Body):
     def _set_code(self, code: str) -> None:
         """Use the user's `code`, and mark the description if that no longer describes it."""
         state = self.state
-        if code != state.code and not state.plan.startswith(_EDITED):
+        if code and code == self._written_code:
+            state.plan = self._written_plan
+        elif code != state.code and not state.plan.startswith(_EDITED):
             state.plan = _EDITED + (state.plan and f" That one was described as:\n\n{state.plan}")
         state.code = code
 
@@ -154,6 +159,7 @@ class PlanBody(Body):
         return bool(self.state.calls or (call.journal.is_from_file and _finished_below(call)))
 
     async def _ask(self, call: CallBase, problem: str) -> str | None:
+        is_editable = not self._has_made_calls(call)
         review = Review(
             "Run this plan",
             self.state.code,
@@ -161,7 +167,9 @@ class PlanBody(Body):
             risky=not self._is_own,
             plan=self.state.plan,
             problem=problem,
-            is_editable=not self._has_made_calls(call),
+            is_editable=is_editable,
+            written_plan=self._written_plan if is_editable else "",
+            written_code=self._written_code if is_editable else "",
         )
         try:
             return await call.approve(review)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 
 from gptmagic.engine.events import RunEventType
 from gptmagic.errors import GPTScriptError
@@ -157,19 +158,33 @@ class CellView:
             self.output.show_widget_below()
 
     def _close_box(self) -> None:
-        self._has_box = False
+        had_box, self._has_box = self._has_box, False
         self._save()
-        self.output.retire()
+        self.output.retire(awaits_page=had_box)  # messages may be on their way
         self._paint_box()
 
     def _on_box(self, action: str, values: Mapping[str, str]) -> None:
-        if not (self._has_box and self._kernel):
+        if not self._kernel:
+            return
+        if not self._has_box:  # between cells it is known whether the chat goes on
+            self._kernel.run_later(0, partial(self._on_closed_box, action, values))
+            return
+        if action == "leave":
             return
         if action == "send" and values["message"].strip():
             self._queue.append(values["message"].strip())
         self._is_held = False
         self._kernel.run_later(0, self._next_turn)
         self._paint_box()
+
+    def _on_closed_box(self, action: str, values: Mapping[str, str]) -> None:
+        """Save what the page sent too late. A draft goes with the box, unless the chat is over."""
+        message = values.get("message", "").strip()
+        if message and (action == "send" or not self.cell.is_open):
+            self._queue.append(message)
+            self._save()
+        if action == "leave":
+            self.output.retire()
 
     def _on_queue(self, action: str, _: object) -> None:
         if action == "retry" and self._offers_retry:
@@ -190,7 +205,8 @@ class CellView:
             queue = controls.queue(self._queue, self._is_held, self._offers_retry)
             surface.fill(controls.QUEUE, queue if self._has_box else ())
             closed = note(_MOVED if self._has_moved else "")
-            surface.fill(controls.FOOT, [controls.message_box() if self._has_box else closed])
+            box = controls.message_box(self.cell.id)
+            surface.fill(controls.FOOT, [box if self._has_box else closed])
             surface.flush()
 
     def _next_turn(self) -> None:

@@ -142,9 +142,12 @@ class CellOutput:
     def show_widget_below(self, fallback: str = "") -> None:
         self._second.show(*self.surface.output(fallback))
 
-    def retire(self) -> None:
-        """Close the widget, unless it may be all that a reloaded page has."""
-        if self._surface and self._surface.was_redrawn and not self.is_captured:
+    def retire(self, *, awaits_page: bool = False) -> None:
+        """Close the widget, unless it may be all that a reloaded page has.
+
+        One that `awaits_page` is only hidden, and goes on taking the page's messages.
+        """
+        if self._surface and (awaits_page or self._surface.was_redrawn) and not self.is_captured:
             self._second.clear()
             self._surface.flush()
         else:
@@ -195,7 +198,7 @@ class WidgetOutput(CellOutput):
     def show_widget_below(self, fallback: str = "") -> None:
         pass
 
-    def retire(self) -> None:
+    def retire(self, *, awaits_page: bool = False) -> None:
         self.surface.flush()
 
 

@@ -3,6 +3,7 @@
 /** @import { Guard } from "./guard.js" */
 /** @import { Send } from "./view.js" */
 import { all } from "./dom.js";
+import { onEditorKey, onHintKey } from "./editing.js";
 
 export class Forms {
   /** @type {Map<string, Element>} */
@@ -43,14 +44,21 @@ export class Forms {
   onKey(event) {
     if (event.key !== "Escape") event.stopPropagation(); // the notebook's own shortcuts
     const field = /** @type {HTMLElement} */ (event.target);
-    if (field.matches(".gm-item")) return this.onItemKey(event, field);
+    if (event.ctrlKey || event.metaKey) offerToApplication(event);
+    else if (field.matches(".gm-item")) return this.onItemKey(event, field);
+    else if (field.matches(".gm-keys")) return onHintKey(event, field);
+    else if (field.matches(".gm-editor") && !event.isComposing && !event.altKey) {
+      onEditorKey(event, /** @type {HTMLTextAreaElement} */ (field));
+    }
     if (event.key !== "Enter" || event.isComposing) return;
     if (event.repeat) event.preventDefault();
     else if (field.dataset.enter && !event.shiftKey) {
       event.preventDefault();
-      const selector = `button[value="${field.dataset.enter}"]`;
-      const button = field.closest("[data-target]")?.querySelector(selector);
-      if (button instanceof HTMLButtonElement) this.press(button);
+      const form = field.closest("[data-target]");
+      const button = form?.querySelector(`button[value="${field.dataset.enter}"]`);
+      const unfilled = form && nextToFill(form, field);
+      if (unfilled) unfilled.focus();
+      else if (button instanceof HTMLButtonElement) this.press(button);
     }
   }
 
@@ -60,7 +68,7 @@ export class Forms {
    * @param {HTMLElement} item
    */
   onItemKey(event, item) {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.altKey) return;
     const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
     const button = all(item, "button").find((each) => each.ariaKeyShortcuts === event.key);
     if (step || button) event.preventDefault();
@@ -101,8 +109,35 @@ export class Forms {
       this.echoes.set(id, echo);
       form.parentElement?.parentElement?.before(echo);
       fields[0].value = "";
+      fields[0].dispatchEvent(new Event("input"));
       fields[0].focus({ preventScroll: true });
       this.onMessage();
     }
   }
+}
+
+/**
+ * Where Enter in `field` leads: to a later field that is empty, or to any that must not be.
+ * @param {Element} form
+ * @param {HTMLElement} field
+ */
+function nextToFill(form, field) {
+  const selector = `input[data-enter="${field.dataset.enter}"]`;
+  const inputs = all(form, selector);
+  const later = inputs.slice(inputs.indexOf(field) + 1);
+  const isEmpty = (/** @type {HTMLElement} */ input) =>
+    input instanceof HTMLInputElement && !input.value && !input.placeholder;
+  return later.find(isEmpty) ?? inputs.find((input) => input.matches(":invalid"));
+}
+
+/**
+ * Lets a shortcut of the whole application work, such as Save. Those of a notebook or a cell do
+ * not match an event from outside the notebook.
+ * @param {KeyboardEvent} event
+ */
+function offerToApplication(event) {
+  // JupyterLab cancels the next line break or undo within the event's target, so that is no parent.
+  const target = document.body.appendChild(document.createElement("span"));
+  if (!target.dispatchEvent(new KeyboardEvent(event.type, event))) event.preventDefault();
+  target.remove();
 }

@@ -3,9 +3,11 @@
 /** @import { Places } from "./drawing.js" */
 /** @import { Model, Patch } from "./view.js" */
 import { IS_JUPYTER } from "./dom.js";
+import { Marker, showsCard } from "./marker.js";
 import { View } from "./view.js";
 
 const TICK_MILLISECONDS = 100;
+const TICKS_BEFORE_MARKING = 5;
 const TICKS_BEFORE_FLOATING = 10;
 const DISCONNECTED = "jupyter-widgets-disconnected";
 
@@ -72,6 +74,9 @@ export default function widget() {
     /** @type {(() => void) | undefined} */
     let closeFloating;
     let ticksUnseen = 0;
+    // One that is on the page, but off the screen, gets a marker.
+    const marker = new Marker();
+    let ticksOffScreen = 0;
     const hasLostKernel = watchKernel(model);
     const unfloat = () => {
       closeFloating?.();
@@ -85,12 +90,17 @@ export default function widget() {
           view.offers.withdraw();
         }
         unfloat();
+        marker.leadTo();
         return;
       }
       for (const view of views) view.tick();
-      const isSeen = (/** @type {View} */ { root }) =>
-        root.parentElement !== panel && root.getClientRects().length > 0;
-      const isUnseen = IS_JUPYTER && model.get("is_asking") && ![...views].some(isSeen);
+      const isAsking = IS_JUPYTER && model.get("is_asking");
+      const onPage = [...views]
+        .map(({ root }) => root)
+        .filter((root) => root.parentElement !== panel && root.getClientRects().length > 0);
+      ticksOffScreen = isAsking && !onPage.some(showsCard) ? ticksOffScreen + 1 : 0;
+      marker.leadTo(ticksOffScreen >= TICKS_BEFORE_MARKING ? onPage[0] : undefined);
+      const isUnseen = isAsking && !onPage.length;
       ticksUnseen = isUnseen ? ticksUnseen + 1 : 0;
       if (!isUnseen) unfloat();
       else if (ticksUnseen === TICKS_BEFORE_FLOATING) {
@@ -99,6 +109,7 @@ export default function widget() {
     }, TICK_MILLISECONDS);
     return () => {
       clearInterval(timer);
+      marker.leadTo();
       unfloat();
     };
   }

@@ -3,6 +3,7 @@
 /** @import { Places } from "./drawing.js" */
 import { Copies } from "./copies.js";
 import { IS_JUPYTER, all } from "./dom.js";
+import { Draft } from "./draft.js";
 import { Drawing } from "./drawing.js";
 import { Forms } from "./forms.js";
 import { Guard } from "./guard.js";
@@ -29,6 +30,7 @@ export class View {
       document.addEventListener(type, () => (this.isFollowing = false), options);
     }
     this.cardList = root.getElementsByClassName("gm-card");
+    this.excerptList = root.getElementsByClassName("gm-excerpt");
     const send = this.send.bind(this);
     this.drawing = new Drawing(places);
     this.guard = new Guard(root);
@@ -38,7 +40,9 @@ export class View {
       this.wantsFocus ||= action === "edit";
       return send(action, ...rest);
     });
+    this.draft = new Draft(root, send);
     this.drawing.draw(root);
+    this.draft.check();
     this.send("greet");
   }
 
@@ -46,6 +50,7 @@ export class View {
     this.listeners.abort();
     this.offers.withdraw();
     this.root.remove();
+    this.draft.leave();
   }
 
   /** @param {string} action @param {string} [target] @param {Record<string, string>} [values] */
@@ -66,6 +71,7 @@ export class View {
     for (const place of [root, ...all(root, "[data-place]")]) {
       if (whole || changed.has(place.dataset.place ?? "")) this.drawing.draw(place);
     }
+    this.draft.check();
     for (const scroller of atEnd) scroller.scrollTop = scroller.scrollHeight;
     if (hadFocus && !root.contains(document.activeElement)) {
       const next = [".gm-editor", ".gm-card", "textarea"].flatMap((kind) => all(root, kind));
@@ -86,6 +92,9 @@ export class View {
 
   tick() {
     if (this.isFollowing) this.root.scrollIntoView({ block: "end" });
+    for (const box of this.excerptList) {
+      box.classList.toggle("gm-has-more", box.scrollHeight - box.scrollTop - box.clientHeight > 8);
+    }
     this.guard.check();
     this.offers.place();
     this.copies.check();
