@@ -200,6 +200,7 @@ def test_an_async_function_that_blocks_does_not_hold_up_later_ones(start):
     with stopping(run, blocked.wait):
         assert_stopped(run, start.model)
     assert "stuck did not end" in notices(run)[0]
+    assert notices(run)[0].endswith("restart Python.")
     assert start(fine).wait(20)
     release.set()
     eventually(lambda: not went_on[0].is_alive())

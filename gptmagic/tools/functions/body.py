@@ -15,6 +15,7 @@ from gptmagic.language.program import Tool
 from gptmagic.models.messages import Channel, Json
 from gptmagic.runtime.attachments import is_named_like_attachment, read_urls
 from gptmagic.runtime.masking import end_of, start_of
+from gptmagic.runtime.terminal import is_in_a_kernel
 from gptmagic.runtime.values import IMAGE, Converter, Purpose, without_addresses
 from gptmagic.tools.base import Approval, Body, CallKind, Invocation, JsonText
 from gptmagic.tools.functions.arguments import Arguments, filtered_text
@@ -28,7 +29,7 @@ from gptmagic.tools.functions.signature import Signature
 from gptmagic.tools.functions.uses import uses_of
 from gptmagic.tools.syntax import instructions
 
-_STUCK = "{} did not end when the run was stopped. If it goes on, restart the kernel."
+_STUCK = "{} did not end when the run was stopped. If it goes on, restart {}."
 _PACKAGE = Path(__file__).parents[2]
 _LONGEST_MESSAGE = 2_000
 _LONGEST_TRACEBACK = 20_000
@@ -112,7 +113,8 @@ class PythonCall:
         self.is_for_a_model = call.goes_to_model or call.part is CallKind.CONTEXT
 
     def report_stuck(self) -> None:
-        self.call.report(_STUCK.format(self.call.tool.name), Channel.NOTICE)
+        process = "the kernel" if is_in_a_kernel() else "Python"
+        self.call.report(_STUCK.format(self.call.tool.name, process), Channel.NOTICE)
 
     @contextmanager
     def guarded(self, task: asyncio.Task[object] | None = None) -> Iterator[None]:
