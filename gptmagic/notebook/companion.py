@@ -3,10 +3,10 @@
 import ast
 import re
 import typing
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-
-from IPython.core.interactiveshell import InteractiveShell
+from typing import Any
 
 from gptmagic.language.diagnostics import references
 from gptmagic.language.document import ToolDef
@@ -21,16 +21,15 @@ _SCHEMA = "Schema"
 class Companion:
     """The file for the program at `script`. `obstacles` has the reason for each omission."""
 
-    def __init__(self, script: Path, shell: InteractiveShell) -> None:
+    def __init__(self, script: Path, cells: Iterable[str], namespace: dict[str, Any]) -> None:
         # With the script's own name, the file of random.gpt would hide a module from the notebook.
         self.path = script.with_name(re.sub(r"\W", "_", script.stem) + "_tools.py")
         self.obstacles: dict[str, str] = {}
         self.functions: list[str] = []
         self.schema = ""  # its name in the file
         self._heading = f"# Written with {script.name!r} by --save, which replaces this file.\n"
-        self._namespace = shell.user_ns
-        history = shell.history_manager
-        self._excerpt = Excerpt(history.input_hist_parsed if history else (), shell.user_ns)
+        self._namespace = namespace
+        self._excerpt = Excerpt(cells, namespace)
         self._ending: list[str] = []
 
     def add_function(self, name: str) -> None:

@@ -3,14 +3,15 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from gptmagic.errors import OptionError
+from gptmagic.engine.events import RunEventType
+from gptmagic.errors import GPTScriptError, OptionError
 from gptmagic.notebook.cell_run import CellRun
 from gptmagic.notebook.config import Config
 from gptmagic.notebook.kernel import Kernel, real_publisher
@@ -45,6 +46,10 @@ _MOST_DEBUGGERS = 20  # that keep their runs in memory
 _NO_PAUSE_FOR_VISITORS = (
     "A pause would show the instructions to the page's visitors. Remove --step and --break, "
     "or add %config GPTMagic.page_trace = True."
+)
+_NO_REVIEW_FOR_VISITORS = (
+    "The table of review() is not shown, since every visitor could change its file. "
+    "To show it, add %config GPTMagic.page_trace = True."
 )
 
 
@@ -131,6 +136,18 @@ class Frontend:
     def log(self, text: str) -> None:
         self._kernel.log(text)
 
+    def hiding_errors(self) -> AbstractContextManager[None]:
+        """Voilà hides the error of a cell from visitors, but not that of a widget's callback."""
+
+        def replace(error: BaseException) -> Exception | None:
+            if not (isinstance(error, GPTScriptError) and self.for_visitors):
+                return None
+            self.log(str(error))
+            return GPTScriptError(visitor.error_text(error))
+
+        is_due = is_on_a_page() and self._kernel.has_kernel
+        return self._kernel.replacing_errors(replace) if is_due else nullcontext()
+
     def before_cell(self, _info: object = None) -> None:
         """Let clicks in while the runs of earlier cells go on. Between cells the kernel does."""
         self._shown_here.clear()
@@ -171,6 +188,9 @@ class Frontend:
 
         if not self._has_page:
             self.display("", as_lines(review))
+            return
+        if self.for_visitors:
+            self.log(_NO_REVIEW_FOR_VISITORS)
             return
         output = self._new_output()
         for earlier in [table for table in self._tables if output.origin.reruns(table.origin)]:
@@ -214,7 +234,8 @@ class Frontend:
     @property
     def is_rendering(self) -> bool:
         """Whether the cell is becoming part of a page, where a form can take clicks later."""
-        return self._kernel.is_rendering and self._kernel_for_clicks is not None
+        takes_clicks = self._kernel_for_clicks is not None and not self._is_captured
+        return self._kernel.is_rendering and takes_clicks
 
     @property
     def _is_captured(self) -> bool:
@@ -233,11 +254,12 @@ class Frontend:
 
     def _new_output(self) -> CellOutput:
         kernel = self._kernel
-        is_fixed = self._has_page and (is_on_a_page() or kernel.is_working_for_a_widget)
-        if is_fixed and not self._is_captured:
-            return WidgetOutput(self._publisher, kernel.origin, for_visitors=self.for_visitors)
         captor = self._shell.display_pub if self._is_captured else None
-        return CellOutput(self._publisher, self._kernel.origin, captor)
+        if self._has_page and (is_on_a_page() or kernel.is_working_for_a_widget):
+            return WidgetOutput(
+                self._publisher, kernel.origin, captor, for_visitors=self.for_visitors
+            )
+        return CellOutput(self._publisher, kernel.origin, captor)
 
     def _listen(self) -> None:
         if self._is_in_cell() and (kernel := self._kernel_for_clicks):
@@ -272,11 +294,18 @@ class Frontend:
     def _add_call(self, view: CallsView, run: Run, answers: Answers, *, quiet: bool) -> None:
         if not quiet:
             view.table.add(run)
+        if self.for_visitors:  # no cell raises the error of a row, or one that its code catches
+            run.on(RunEventType.RUN_FINISH, lambda _: self._log_failures(run))
         if self._has_page:
             view.follow(run, answers, self._kernel_for_clicks, quiet=quiet)
         else:
             ask = answer_unattended if self._is_headless else answer_from_input
             Follower(run, partial(ask, answers=answers)).attend()
+
+    def _log_failures(self, run: Run) -> None:
+        runs = run.progress.started if isinstance(run, Batch) else [run]
+        for reason in dict.fromkeys(str(each.error) for each in runs if each.error):
+            self.log(reason)
 
     def _end_calls(self, view: CallsView) -> None:
         if self._kernel.has_kernel:

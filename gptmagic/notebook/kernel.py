@@ -139,6 +139,25 @@ class Kernel:
         """Write to the server's terminal. A cell's own streams reach the browser."""
         self._kernel.log.error("gptmagic: %s", text)
 
+    @contextmanager
+    def replacing_errors(
+        self, replace: Callable[[BaseException], Exception | None]
+    ) -> Iterator[None]:
+        """Send the browser what `replace` gives for an error that is shown, if it gives any."""
+        shell = self._kernel.shell
+        send = shell._showtraceback
+
+        def show(kind: type, error: BaseException, lines: list[str]) -> None:
+            if other := replace(error):
+                kind, error, lines = type(other), other, [str(other)]
+            send(kind, error, lines)
+
+        shell._showtraceback = show
+        try:
+            yield
+        finally:
+            shell._showtraceback = send
+
     def run_later(self, seconds: float, work: Callable[[], None]) -> None:
         """Do `work` as if it were a cell: on the main thread, busy, and open to Interrupt."""
         loop = self._kernel.io_loop

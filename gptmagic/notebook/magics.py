@@ -21,6 +21,7 @@ from gptmagic.notebook import flags
 from gptmagic.notebook.completion import completing
 from gptmagic.notebook.config import Config
 from gptmagic.notebook.display import showing_runs
+from gptmagic.notebook.history import History
 from gptmagic.notebook.kernel import handling_events, note_dispatcher
 from gptmagic.runtime.interrupts import losing_no_interrupt
 from gptmagic.sdk import current
@@ -39,10 +40,14 @@ class GPTMagic(Config):
     hooks: ExitStack | None = None  # undoes what loading the extension has done
 
     @cached_property
+    def history(self) -> History:
+        return History(self.shell)
+
+    @cached_property
     def session(self) -> "NotebookSession":
         from gptmagic.notebook.session import NotebookSession
 
-        session = NotebookSession(self.shell, self, lambda: self.is_in_cell)
+        session = NotebookSession(self.shell, self, self.history, lambda: self.is_in_cell)
         if self.hooks:
             self.hooks.enter_context(session.hooked())
         return session
@@ -104,6 +109,7 @@ def install(shell: InteractiveShell) -> None:
     hooks.enter_context(
         handling_events(shell, pre_execute=partial(note, True), post_execute=partial(note, False))
     )
+    hooks.enter_context(handling_events(shell, post_run_cell=magics.history.note))
     if "session" in vars(magics):
         hooks.enter_context(magics.session.hooked())
     note_dispatcher()

@@ -35,7 +35,7 @@ def save(
         raise OptionError(f"--save writes a program, so its name must end in .gpt: {name}.gpt")
     reached = list(entry.reachable())
     document = _with_defined_tools(source, reached)
-    companion = Companion(Path(name), session.shell)
+    companion = Companion(Path(name), session.history, session.shell.user_ns)
     for function in _notebook_functions(reached):
         companion.add_function(function)
     if flags.schema:

@@ -18,6 +18,7 @@ from gptmagic.notebook.cell_run import CellRun, CellSettings, owning
 from gptmagic.notebook.config import Config
 from gptmagic.notebook.definitions import Definitions
 from gptmagic.notebook.frontend import Frontend
+from gptmagic.notebook.history import History
 from gptmagic.notebook.kernel import handling_events
 from gptmagic.notebook.variables import look_up, object_options
 from gptmagic.options import Logins, approvals
@@ -34,11 +35,16 @@ class NotebookSession(Session):
     """A session that knows the notebook's functions, definitions and `%config`, and shows runs."""
 
     def __init__(
-        self, shell: InteractiveShell, config: Config, is_in_cell: Callable[[], bool]
+        self,
+        shell: InteractiveShell,
+        config: Config,
+        history: History,
+        is_in_cell: Callable[[], bool],
     ) -> None:
         super().__init__(warns=False)
         self.shell = shell
         self.config = config
+        self.history = history
         self.frontend = Frontend(shell, config, is_in_cell)
         self.definitions = Definitions(shell.user_ns)
         self.plan_edits: dict[str, str] = {}
@@ -57,6 +63,7 @@ class NotebookSession(Session):
                 post_run_cell=self.definitions.drop_replaced,
             ),
             NotebookScreen(self.shell).installed(),
+            self.frontend.hiding_errors(),
         ):
             self.frontend.before_cell()  # after a reload, an open card must still take clicks
             yield

@@ -57,6 +57,12 @@ def render(report: Report, trace_of: TraceOf, *, repeatable: bool) -> tuple[str,
     return element("style", _STYLES) + html, visible("\n".join(lines))
 
 
+def scores(report: Report) -> str:
+    """The table of scores alone, which holds no row and no error's words."""
+    table = element("div", _scores(report.results, repeatable=True), "gm-report")
+    return element("style", _STYLES) + table
+
+
 def row_name(report: Report, run: Run) -> str:
     """Says which of the report's runs this is."""
     found = report.findings

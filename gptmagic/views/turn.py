@@ -40,6 +40,7 @@ class TurnView:
     error: str = ""
     parent: Trace | None = None
     shows_message: bool = True
+    hidden_speaker: str = ""
 
     @classmethod
     def of(cls, run: Run, *, repeatable: bool = False, **settings: Any) -> Self:
@@ -68,7 +69,7 @@ class TurnView:
 
     def text(self) -> str:
         trace, plan = self.trace, self.trace.plan
-        message = f"You: {without_data(trace.input)}" if self.is_chat and trace.input else ""
+        message = f"You: {without_data(trace.input)}" if self._has_message else ""
         rows = (row for call in trace.walk() for row in _text_rows(call))
         steps = [*(() if self.quiet else rows), *(f"! {text}" for text in self._notices)]
         answer = f"{self._speaker}: {self.answer}" if self._speaker else self.answer
@@ -109,7 +110,7 @@ class TurnView:
 
     def message(self) -> str:
         """What the user said."""
-        if not (self.is_chat and self.trace.input and self.shows_message):
+        if not self._has_message:
             return ""
         said = escape(without_data(self.trace.input)).replace("\n", "<br>")
         return element("blockquote", f"<b>You: </b>{said}", "gm-message")
@@ -131,6 +132,10 @@ class TurnView:
         return element("p", element("small", text), "gm-footer")
 
     @property
+    def _has_message(self) -> bool:
+        return self.is_chat and bool(self.trace.input) and self.shows_message
+
+    @property
     def _notices(self) -> list[str]:
         return [*sorted(set(self.trace.notices)), *self._edits]
 
@@ -147,7 +152,8 @@ class TurnView:
         if not (self.is_chat and trace.answer):
             return ""
         waiting = trace.finish.speaker if trace.finish and not trace.finish.error else ""
-        return one_line(waiting or (trace.speaker.name if trace.speaker else ""))
+        name = waiting or (trace.speaker.name if trace.speaker else "")
+        return "" if name == self.hidden_speaker else one_line(name)
 
     @property
     def _ends_chat(self) -> bool:

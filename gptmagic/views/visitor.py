@@ -10,6 +10,7 @@ from gptmagic.evals.report import Report
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.run import Run
+from gptmagic.sdk.task import Turn
 from gptmagic.views import report
 from gptmagic.views.blocks import note
 from gptmagic.views.markup import element, escape
@@ -36,8 +37,14 @@ def without_edits(question: Question, values: Mapping[str, str]) -> Mapping[str,
 
 
 def turn(view: TurnView, run: Run) -> TurnView:
-    """The input that opens a chat is the author's, and may hold the notebook's variables."""
-    return replace(view, quiet=True, shows_message=run.lifecycle.task.frame is not None)
+    """The input that opens a chat is the author's, and may hold the notebook's variables.
+
+    A program with no `Name:` goes by "main" or by its file, and neither is for a visitor.
+    """
+    task = run.lifecycle.task
+    entry = task.entry if isinstance(task, Turn) else None
+    unnamed = entry.name if entry and not entry.definition.name else ""
+    return replace(view, quiet=True, shows_message=task.frame is not None, hidden_speaker=unnamed)
 
 
 def render(run: Run) -> str:
@@ -45,7 +52,7 @@ def render(run: Run) -> str:
     if isinstance(run, Improvement):
         return render(run.report) if run.done and run.report else ""
     if isinstance(run, Report) and run.done and run.findings.trials:
-        return report.render(run, lambda _: "", repeatable=False)[0]
+        return report.scores(run)
     if isinstance(run, Batch):
         return _lines([row for row in run.progress.started if row.done])
     return turn(TurnView.of(run, error=error_text(run.error)), run).html()

@@ -1,5 +1,6 @@
 """`--save` takes along the functions and the schema whose source stands alone."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -89,6 +90,24 @@ def test_what_does_not_stand_alone_stays_behind_with_its_reason(cell, capsys, so
     assert f"cannot go along: f ({reason}" in capsys.readouterr().out
     assert "Tools: f, g from out_tools.py" in Path("out.gpt").read_text()
     assert Path("out_tools.py").read_text().endswith("file.\n\ndef g(): pass\n")
+
+
+def test_what_a_failure_kept_from_running_is_not_saved(cell, shell):
+    source = """
+from dataclasses import dataclass
+from typing import Literal
+def f(): return "{0}"
+{1}
+Team = Literal["{0}"]
+@dataclass
+class Verdict:
+    team: Team = "{0}"
+"""
+    cell(source.format("first", ""))
+    assert not shell.run_cell(source.format("second", "1 / 0"), store_history=True).success
+    cell(f"{SAVE} --schema Verdict\nTools: f\nGo.")
+    saved = Path("out_tools.py").read_text()
+    assert re.findall("first|second", saved) == ["first", "first", "second"]
 
 
 def test_only_its_own_file_is_replaced(cell, capsys):

@@ -175,10 +175,10 @@ class WidgetOutput(CellOutput):
     Neither a Voilà page nor an `Output` widget takes any notice of a display's update.
     """
 
-    def __init__(self, publisher: Any, origin: Origin, *, for_visitors: bool) -> None:
+    def __init__(self, publisher: Any, origin: Origin, captor: Any, *, for_visitors: bool) -> None:
         from gptmagic.notebook.widget.surface import Surface
 
-        super().__init__(publisher, origin)
+        super().__init__(publisher, origin, captor)
         self.for_visitors, self.can_be_extended = for_visitors, False
         self._surface = surface = Surface(for_visitors=for_visitors)
         surface.put(controls.BODY, "kept", controls.place(controls.HEAD) + controls.place(_SAVED))
@@ -188,6 +188,9 @@ class WidgetOutput(CellOutput):
         return nullcontext()
 
     def save(self, html: str, text: str) -> None:
+        if self.is_captured:
+            self._captor.publish(page.bundle(html, text))
+            return
         with self.surface.lock:
             self.surface.fill(_SAVED, [html])
             self.surface.flush()

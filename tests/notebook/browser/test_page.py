@@ -29,7 +29,9 @@ import ipywidgets
 ask, out = ipywidgets.Button(description="Ask"), ipywidgets.Output()
 clerk = Agent("Tools: book\\n\\n{SECRET}.", book)
 ask.on_click(out.capture(clear_output=True)(lambda _: clerk("book from the button")))
-display(ask, out)
+bad = ipywidgets.Button(description="Fail")
+bad.on_click(out.capture(clear_output=True)(lambda _: clerk("fail from the button")))
+display(ask, bad, out)
 """
 CELLS = [
     FUNCTIONS,
@@ -41,6 +43,11 @@ CELLS = [
     "%%gptscript --chat-state chat.json --save-chat-state-file chat.json --input 'Welcome me'\n"
     f"Chat: true\n\n{SECRET}.",
     CALLBACK,
+    f"%%capture\n%%gptscript --input 'book unseen'\nTools: book\n\n{SECRET}.",
+    f"%%capture kept\nAgent('{SECRET}.')('a captured call')",
+    "kept.show()\nAgent('Be brief.').each(['fine', 'fail in a row']).review('fixes.csv')\n"
+    "rows = [{'q': 'fine', 'key': 'x'}, {'q': 'fail', 'key': 'x'}]",
+    "%%gptscript --each rows --expect key\nParam: q: a question\n\nAnswer ${q}.",
 ]
 
 
@@ -52,7 +59,7 @@ def answer(request):
     if "book" in said:
         return calling(("book", {"berth": said.strip('"}').split()[-1]}))
     if "fail" in said:
-        return {"status": 400, "error": f"Bad prompt: {SECRET}"}
+        return {"status": 400, "error": f"Bad prompt: {SECRET}, and {said}"}
     if "slowly" in said:
         return {"text": "Once upon a time " * 500, "pace": 0.05}
     return "Hello." if "Welcome" in said else f"Reply {len(request['messages']) // 2} to {said}."
@@ -120,6 +127,15 @@ def test_two_visitors_chat_fill_in_a_form_and_allow_calls_and_never_get_the_prog
     other.button("Ask").click()
     other.press("Allow", 7)
     other.shows(7, "Done: button is booked.")
+    other.button("Fail").click()
+    expect(other.cell(7).locator("pre")).to_contain_text("The agent could not answer.")
+    expect(other.button("Allow", 8)).to_be_visible()
+    other.shows(10, "Reply 1 to a captured call.")
+    other.shows(11, "95% interval")
+    assert other.button("Accept").count() == 0
+    for reason in ("fail from the button", "fail in a row", "review() is not shown"):
+        assert reason in site.log.read_text()
+    assert not other.cell(6).locator(".gm-speaker").count()
 
     assert (site.folder / "bookings.txt").read_text().split() == ["B7", "start", "button"]
     assert not (site.folder / "chat.json").exists()
