@@ -48,16 +48,6 @@ _TOO_LONG = (
     "The request is longer than the model can read. Shorten the input or context, lower "
     "max_tool_output (--max-tool-output), or use a larger model."
 )
-_REFUSED = "That answer was refused: "
-_MISFIT = "That does not fit the schema:\n"
-_TRY_AGAIN = "\nTry again."
-
-
-def is_correction(message: Message) -> bool:
-    """Whether the engine wrote `message` in the user's role, to have another answer."""
-    text = message.text
-    is_worded_so = text.startswith((_REFUSED, _MISFIT)) and text.endswith(_TRY_AGAIN)
-    return message.role == "user" and is_worded_so
 
 
 class Conversation:
@@ -110,7 +100,7 @@ class Conversation:
             forget_replies(call, self._requests - self._refused[0] + 1)
             limit = call.options.limit("max_retries")
             raise ModelError(f"{call.name} gave no answer that was accepted: {reason}\n{limit}")
-        self._history.append(user_message(f"{_REFUSED}{reason}{_TRY_AGAIN}"))
+        self._history.append(user_message(f"That answer was refused: {reason}\nTry again."))
         return await self._answer(())
 
     async def _answer(self, sub_calls: Sequence[SubCall]) -> Outcome:
@@ -244,7 +234,7 @@ class Conversation:
         expected = self._call.answer_format
         if not (expected and (problems := format_problems(reply, expected))):
             return reply.text, None
-        self._history.append(user_message(f"{_MISFIT}{problems}{_TRY_AGAIN}"))
+        self._history.append(user_message(f"That does not fit the schema:\n{problems}\nTry again."))
         reply = await self._ask(tools=())
         return reply.text, format_problems(reply, expected)
 

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 from gptmagic.errors import OptionError
 from gptmagic.models.messages import Json, Message
 from gptmagic.models.protocols import chat
 from gptmagic.models.serialization import from_json, to_json
-from gptmagic.runtime.attachments import pack, unpack
+from gptmagic.runtime.attachments import pack, unpack, without_data
 
 VERSION = 2
 
@@ -32,13 +32,27 @@ class SubCall:
 
 
 @dataclass(frozen=True)
+class ShownTurn:
+    """A turn as the user saw it: the `message` before any filter, and the `answer` after all."""
+
+    message: str
+    speaker: str
+    answer: str
+
+
+@dataclass(frozen=True)
 class Frame:
-    """A paused call. It waits for the user or, if it has `sub_calls`, for a chat among those."""
+    """A paused call. It waits for the user or, if it has `sub_calls`, for a chat among those.
+
+    The `messages` are the model's side, which is not for display. The user's side is the
+    `transcript` of the outermost frame. States from earlier releases have no transcript.
+    """
 
     tool: str
     input: str
     messages: tuple[Message, ...] = ()
     sub_calls: tuple[SubCall, ...] = ()
+    transcript: tuple[ShownTurn, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if self.sub_calls and not any(call.outcome.frame for call in self.sub_calls):
@@ -55,9 +69,14 @@ class Frame:
         """The name of the tool that gets the next message."""
         return self.innermost.tool
 
-    @property
-    def last_said(self) -> str:
-        return next((message.text for message in reversed(self.innermost.messages)), "")
+
+def transcribed(outcome: Outcome, message: str, before: Frame | None) -> Outcome:
+    """The `outcome` of a turn, whose transcript is the one from `before` and then this turn."""
+    if outcome.frame is None:
+        return outcome
+    turn = ShownTurn(without_data(message), outcome.frame.speaker, outcome.text)
+    transcript = (*(before.transcript if before else ()), turn)
+    return Outcome(outcome.text, replace(outcome.frame, transcript=transcript))
 
 
 def count_messages(frame: Frame | None) -> int:

@@ -31,7 +31,7 @@ from gptmagic.sdk.estimate import estimate_group
 from gptmagic.sdk.example_rows import ExampleRows
 from gptmagic.sdk.inputs import Input, ParameterValues, Rows
 from gptmagic.sdk.spec import AgentSpec
-from gptmagic.views.history import earlier_turns
+from gptmagic.views import history
 from gptmagic.wording import count, visible
 
 if TYPE_CHECKING:
@@ -113,14 +113,16 @@ class ScriptCell:
             values=replace(spec.values, answers={}),  # which fill in the form
             only_reopens=not (flags.input or flags.attach or self._options.resume),
         )
-        settings = CellSettings().updated(flags)
-        if self._chat:  # a turn that only reopens the chat shows the last answer itself
-            secrets = self._session.secrets
-            views = earlier_turns(self._chat, secrets, with_last_answer=not turn.only_reopens)
-            html, text = (view.html() for view in views), (view.text() for view in views)
-            if views:
-                self._session.frontend.display("\n".join(html), "\n\n".join(text))
-        self._session.run_cell(turn, spec.options, settings)
+        if self._chat:
+            html, text = history.render(
+                self._chat,
+                self._session.secrets,
+                with_last_answer=not turn.only_reopens,  # or else the turn shows that answer
+                for_visitors=self._session.frontend.for_visitors,
+            )
+            if html:
+                self._session.frontend.display(html, text)
+        self._session.run_cell(turn, spec.options, CellSettings().updated(flags))
 
     def _warn(self, text: str) -> None:
         if len(text) <= self._options.max_source_size:  # the loader refuses a larger one

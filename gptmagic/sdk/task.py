@@ -21,12 +21,13 @@ from gptmagic.engine.program import (
 )
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.stand_in import StandIn
-from gptmagic.engine.state import Frame, Outcome
+from gptmagic.engine.state import Frame, Outcome, transcribed
 from gptmagic.engine.steps import forget_replies
 from gptmagic.errors import GPTScriptError, ModelError, OptionError
 from gptmagic.language.document import ToolDef
 from gptmagic.language.loader import Script
 from gptmagic.language.program import Tool
+from gptmagic.language.sharing import Role, links_in_role
 from gptmagic.models.answers import parse_answer, without_thought
 from gptmagic.options import Options
 from gptmagic.runtime.masking import MASK, Secrets
@@ -156,7 +157,7 @@ class Turn(Task):
         if examples := await self.load_examples(run_context.options):
             run_context.notices += examples.take_warnings()
         if self.frame and self.only_reopens:
-            return Outcome(self.frame.last_said, self.frame)
+            return Outcome(_last_answer(self.frame, entry), self.frame)
         if run_context.options.vars and not any(map(_runs_python, entry.reachable())):
             run_context.notices.append("Nothing reads --vars. Add 'Tools: sys.python'.")
         input = await self._start(run_context, entry)
@@ -259,7 +260,9 @@ class Turn(Task):
         is_opening = opening.text and not (self.frame or options.input)
         shots = self.shots(opening.text if is_opening else input, options)
         call = first_call(run_context, entry, input, self.frame, self.schema, examples=shots)
-        outcome = await call.run()
+        # An opening `input` also has the values of parameters, which the user did not type.
+        typed = input if self.frame else input_text(options.input) or opening.text
+        outcome = transcribed(await call.run(), typed, self.frame)
         for taken, message in enumerate(opening.later, 1):
             if not outcome.frame:
                 ending = (
@@ -274,7 +277,7 @@ class Turn(Task):
             self.later_messages += (text := message.deliver(run_context, entry),)
             shots = self.shots(message.text, options)
             call = first_call(run_context, entry, text, outcome.frame, self.schema, call, shots)
-            outcome = await call.run()
+            outcome = transcribed(await call.run(), message.text, outcome.frame)
         return call, outcome
 
     async def _start(self, run_context: RunContext, entry: Tool) -> str:
@@ -316,6 +319,15 @@ class Turn(Task):
             run_context, "The program needs these values.", fields, {"optional": "true"}
         )
         return {name: value for name, value in values.items() if value}
+
+
+def _last_answer(chat: Frame, entry: Tool) -> str:
+    """Without a transcript, only a program with no output filter is known to have shown it."""
+    if chat.transcript:
+        return chat.transcript[-1].answer
+    if any(links_in_role(tool, Role.OUTPUT_FILTER) for tool in entry.reachable()):
+        return ""
+    return next((message.text for message in reversed(chat.innermost.messages)), "")
 
 
 def _runs_python(tool: Tool) -> bool:

@@ -1,26 +1,64 @@
-from gptmagic.engine.state import Frame, Outcome, SubCall
-from gptmagic.models.messages import Message, Text
+"""A chat that is resumed from its file shows what the user saw, and never the model's side."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from gptmagic.engine.state import Frame, ShownTurn
 from gptmagic.runtime.masking import MASK, Secrets
-from gptmagic.views.history import earlier_turns
+from gptmagic.views import history
+
+FILTERS = """
+def coach(input: str) -> str:
+    return f"{input} (Grade this pupil.)"
+def censor(output: str) -> str:
+    return output.partition(" Grade:")[0]
+"""
+CHAT = "%%gptscript --chat-state chat.json --save-chat-state-file chat.json\nChat: true\n{}\nTeach."
+FILTERED = CHAT.format("Input Filter: coach\nOutput Filter: censor\n")
 
 
-def messages(*said):
-    return tuple(Message(role, (Text(text),)) for role, text in said)
+@pytest.fixture
+def resume(cell, scripted, capsys, tmp_path, monkeypatch):
+    """Has a chat of two turns, and gives the text that its cell shows when it runs again."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(program, *, is_old=False):
+        scripted("Welcome. Grade: none", "Nearly. Grade: F")
+        cell(FILTERS)
+        cell(program)
+        cell("%%gptchat\nIs it 5?")
+        if is_old:
+            state = json.loads(Path("chat.json").read_text())
+            del state["frame"]["transcript"]
+            Path("chat.json").write_text(json.dumps(state))
+        capsys.readouterr()
+        cell(program)
+        return capsys.readouterr().out
+
+    return run
 
 
-def test_a_saved_chat_shows_only_what_the_user_said_and_saw():
-    handed_over = messages(("user", '{"topic": "tides"}'), ("assistant", "High at six."))
-    inner = SubCall("1", "tides", Outcome("High at six.", Frame("tides", "", handed_over)))
-    own = messages(
-        ("user", "My key is hunter2-correct-horse"),
-        ("assistant", "Rude."),
-        ("user", "That answer was refused: be polite\nTry again."),
-        ("assistant", "Thank you."),
-        ("user", "And the tide?"),
+def test_a_resumed_chat_shows_neither_what_a_filter_removed_nor_what_it_added(resume):
+    shown = resume(FILTERED)
+    assert [shown.count(text) for text in ("Welcome.", "You: Is it 5?", "Nearly.")] == [1, 1, 1]
+    assert "Grade" not in shown
+
+
+@pytest.mark.parametrize("program", [FILTERED, CHAT.format("")], ids=["filters", "plain"])
+def test_a_file_with_no_transcript_shows_its_last_answer_unless_that_was_filtered(resume, program):
+    shown = resume(program, is_old=True)
+    assert "its earlier turns cannot be shown" in shown
+    assert ("Grade" in shown) == (program != FILTERED)
+
+
+def test_a_visitor_sees_neither_the_authors_opening_nor_a_secret():
+    turns = (
+        ShownTurn("The answer is 6.", "pilot", "Ahoy."),
+        ShownTurn("My key is hunter2-correct-horse", "tides", "High at six."),
     )
     (secrets := Secrets()).add("hunter2-correct-horse")
-    views = earlier_turns(Frame("pilot", "", own, (inner,)), secrets, with_last_answer=True)
-    assert [view.text() for view in views] == [
-        f"You: My key is {MASK}\n\npilot: Thank you.",
-        "You: And the tide?\n\ntides: High at six.",
-    ]
+    chat = Frame("pilot", "", transcript=turns)
+    _, text = history.render(chat, secrets, with_last_answer=True, for_visitors=True)
+    assert text == f"pilot: Ahoy.\n\nYou: My key is {MASK}\n\ntides: High at six."
