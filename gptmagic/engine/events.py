@@ -173,7 +173,7 @@ class CallFinish(CallEvent):
 class CallConfirm(CallEvent):
     """Nothing runs until `GPTScript.confirm` is given this `id`, with any edit of the `input`.
 
-    Among a batch's events, it has the label of its `row`, as a `Prompt` does.
+    If a batch's row or a fork of one asks, `row` has that row's label, as it does in a `Prompt`.
     """
 
     type = RunEventType.CALL_CONFIRM

@@ -58,7 +58,6 @@ class Parent:
     call: Caller | None = None
     takes_questions: bool = True
     drives: bool = True
-    row_label: str = ""
 
     @property
     def call_id(self) -> str:
@@ -83,6 +82,7 @@ class RunContext:
 
     Its `notices` go to the next call that starts. `parts` stop the runs that are part of it.
     A run that tests a case has a `stand_in` for its tools. A chat's `earlier_turns` are a case.
+    The questions of a row, and of its forks and later turns, carry its `row_label`.
     """
 
     journal: Journal
@@ -100,6 +100,7 @@ class RunContext:
         self.parent = parent
         self.is_driven = bool(parent and parent.drives)
         self.is_row = bool(parent and not parent.call)
+        self.row_label = ""
         self.publish: Callable[[Event], None] = lambda _: None
         self.breaks = {name.casefold() for name in options.break_at}
         self.options = options
@@ -144,12 +145,12 @@ class RunContext:
             self.namespace.start_within(self.parent.context.namespace, earlier.names)
 
     def for_row(self, options: Options, kind: str, input: str, label: str = "") -> "RunContext":
-        """The context of a run that this batch drives. Its questions get the `label`."""
+        """The context of a run that this batch drives."""
         workspace = self.workspace
         if workspace.is_temporary:
             workspace = Workspace(None, workspace.room)
-        parent = Parent(self, row_label=label)
-        row = RunContext(options, self.services, self.secrets, workspace, parent)
+        row = RunContext(options, self.services, self.secrets, workspace, Parent(self))
+        row.row_label = label
         row.use_journal(self.journal, self.entry.child(kind, input))
         return row
 
@@ -229,13 +230,13 @@ class RunContext:
 
     def _deliver(self, event: Event) -> None:
         """The parent gets the event too, and shows a nested run's calls below its own."""
+        if self.row_label and isinstance(event, CallConfirm | Prompt):
+            labels = filter(None, [self.secrets.hide(self.row_label), event.row])
+            event = replace(event, row=" · ".join(labels))
         parent, theirs = self.parent, event
         if parent and isinstance(event, CallEvent):
             if parent.call_id and isinstance(event, CallStart):
                 theirs = replace(event, parent_id=event.parent_id or parent.call_id, speaks=False)
-            if parent.row_label and isinstance(event, CallConfirm | Prompt):
-                labels = filter(None, [self.secrets.hide(parent.row_label), event.row])
-                theirs = replace(event, row=" · ".join(labels))
             if parent.takes_questions or not isinstance(event, CallConfirm | Prompt):
                 parent.context._deliver(theirs)
         self.publish(event)

@@ -139,6 +139,8 @@ class Session:
             call.secrets.include(self.secrets)
         owner = call or self
         context = RunContext(options, owner.services, owner.secrets, workspace, parent)
+        if after:
+            context.row_label = after.row_label
         if self._is_client and context.owns_questions:
             own = {**self.settings, **options.given.own}
             context.asking.promised = {kind for name, kind in _QUESTIONS.items() if own.get(name)}

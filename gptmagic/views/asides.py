@@ -5,8 +5,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from gptmagic.language.reference import json_fields
 from gptmagic.runtime.attachments import URL, Attachment
 from gptmagic.sdk.answering import read_edit
+from gptmagic.views.blocks import labelled, text_block
+from gptmagic.views.controls import editor
+from gptmagic.views.markup import element
+from gptmagic.views.thumbnails import thumbnail
 
 
 @dataclass
@@ -19,22 +24,47 @@ class Asides:
     def without_attachments(self, text: str) -> str:
         return URL.sub(self._label_attachment, text)
 
-    def without_texts(self, arguments: Mapping[str, object]) -> dict[str, object]:
-        """Takes out each text, such as code, that JSON would write with backslashes."""
-        return {name: self._label_text(name, value) for name, value in arguments.items()}
+    def written(self, arguments: object, indent: int | None = 2) -> str:
+        """`arguments` as JSON, without each text, such as code, that would need backslashes."""
+        if isinstance(arguments, str):
+            if not (fields := json_fields(arguments)):
+                return self.without_attachments(arguments)
+            arguments = fields
+        if isinstance(arguments, dict):
+            arguments = {name: self._label_text(name, value) for name, value in arguments.items()}
+        return self.without_attachments(json.dumps(arguments, indent=indent, ensure_ascii=False))
 
-    def with_texts(self, written: str, typed: Mapping[str, str]) -> str:
-        """The JSON in `written`, with what was `typed` for each text in place of its label."""
+    def blocks(self) -> str:
+        """What the labels stand for, to read."""
+        texts = (labelled(name, text_block(text)) for name, text in self.texts.items())
+        return "".join(texts) + self._thumbnails()
+
+    def editors(self, typed: Mapping[str, str]) -> str:
+        """What the labels stand for, with a field for each text."""
+        fields = (
+            editor(_field_name(name), name, typed.get(_field_name(name), text))
+            for name, text in self.texts.items()
+        )
+        return "".join(fields) + self._thumbnails()
+
+    def restored(self, written: str, typed: Mapping[str, str]) -> str:
+        """The JSON in `written` without labels. Each text is as it was `typed` in its field."""
         for name, text in self.texts.items():
-            edited = read_edit(typed[field_name(name)], text)
+            edited = read_edit(typed.get(_field_name(name), text), text)
             value = text if edited is None else edited
             written = written.replace(_json(_label(name)), _json(value))
-        return written
+        return self.with_attachments(written)
 
     def with_attachments(self, text: str) -> str:
         for label, attachment in self.attachments.items():
             text = text.replace(label, attachment.url)
         return text
+
+    def _thumbnails(self) -> str:
+        return "".join(
+            labelled(label, element("div", thumbnail(attachment)))
+            for label, attachment in self.attachments.items()
+        )
 
     def _label_attachment(self, url: re.Match[str]) -> str:
         new = Attachment.matched(url)
@@ -52,8 +82,7 @@ class Asides:
         return _label(name)
 
 
-def field_name(name: str) -> str:
-    """That of the field in which the text of this `name` is edited."""
+def _field_name(name: str) -> str:
     return f"text {name}"
 
 

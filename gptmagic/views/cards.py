@@ -22,6 +22,7 @@ from gptmagic.sdk.answering import (
 )
 from gptmagic.tools.base import CodeApproval, Pause, PromptField, Repeat, Review
 from gptmagic.views import exchanges
+from gptmagic.views.asides import Asides
 from gptmagic.views.blocks import labelled, note, text_block
 from gptmagic.views.controls import button, editor, excerpt, form, heading, problem, strip, tag
 from gptmagic.views.markup import code_block, element, escape
@@ -91,9 +92,20 @@ def field_values(
     return {f.name: _value(f, typed[f"field{n}"], answers) for n, f in enumerate(fields)}
 
 
-def indented(arguments: str) -> str:
-    fields = json_fields(arguments)
-    return json.dumps(fields, indent=2, ensure_ascii=False) if fields else arguments
+def _arguments(arguments: str) -> str:
+    written = (asides := Asides()).written(arguments)
+    return excerpt(text_block(written or "(no input)", "json") + asides.blocks())
+
+
+def _json_editor(name: str, original: object, typed: Mapping[str, str]) -> str:
+    written = (asides := Asides()).written(original)
+    return editor(name, name.capitalize(), typed.get(name, written)) + asides.editors(typed)
+
+
+def _typed_json(name: str, original: object, typed: Mapping[str, str]) -> str:
+    """What the fields of a `_json_editor` come to."""
+    (asides := Asides()).written(original)
+    return asides.restored(typed[name], typed)
 
 
 def _edits(question: CallConfirm, values: Mapping[str, str]) -> dict[str, Any]:
@@ -103,11 +115,12 @@ def _edits(question: CallConfirm, values: Mapping[str, str]) -> dict[str, Any]:
             return {"code": read_edit(code, detail)}
         case {"code": code}:
             return {"code": None if code == detail else code}
-        case {"arguments": text}:
+        case {"arguments": _}:
             original = detail if isinstance(question.approval, Pause) else question.input
-            return {"input": read_arguments(text, original)}
-        case {"messages": text} if read_json(text) != json_fields(detail).get("messages"):
-            return {"input": read_json(text)}
+            return {"input": read_arguments(_typed_json("arguments", original, values), original)}
+        case {"messages": _}:
+            messages = read_json(_typed_json("messages", _messages(detail), values))
+            return {} if messages == _messages(detail) else {"input": messages}
         case {"reply": text, **more}:
             return {"output": {"text": text, "calls": read_calls(str(more.get("calls", "")))}}
         case {"result": text}:
@@ -145,9 +158,8 @@ def _confirmation(question: CallConfirm, draft: Draft) -> str:
     elif isinstance(approval, CodeApproval):
         detail = editor("code", "Code", draft.values.get("code", approval.detail))
     else:
-        text = draft.values.get("arguments", indented(question.input))
         detail = labelled("As it was asked for", excerpt(detail))
-        detail += editor("arguments", "Arguments", text)
+        detail += _json_editor("arguments", question.input, draft.values)
     if approval.caution:
         detail += element("p", escape(approval.caution), "gm-callout")
     return heading(approval.action, name) + detail + problem(draft.problem) + buttons
@@ -156,7 +168,7 @@ def _confirmation(question: CallConfirm, draft: Draft) -> str:
 def _repeat(question: CallConfirm, repeat: Repeat) -> str:
     parts = [
         heading(f"{repeat.action}?", one_line(question.name)),
-        excerpt(text_block(indented(repeat.detail) or "(no input)", "json")),
+        _arguments(repeat.detail),
         labelled("Its earlier result", text_block(one_line(repeat.result, 400) or "(no output)")),
         note(WHY_REPEAT),
         strip(
@@ -173,11 +185,11 @@ def _pause(question: CallConfirm, pause: Pause, draft: Draft) -> str:
     if pause.is_request:
         shown = excerpt(exchanges.whole(json_fields(pause.detail)))
     else:
-        shown = excerpt(text_block(indented(pause.detail) or "(no input)", "json"))
+        shown = _arguments(pause.detail)
     if mode == "edit" and pause.is_request:
-        shown = editor("messages", "Messages", typed.get("messages", _messages(pause.detail)))
+        shown = _json_editor("messages", _messages(pause.detail), typed)
     elif mode == "edit":
-        shown = editor("arguments", "Arguments", typed.get("arguments", indented(pause.detail)))
+        shown = _json_editor("arguments", pause.detail, typed)
     elif mode == "answer" and pause.is_request:
         shown += _reply_fields(pause, typed)
     elif mode == "answer":
@@ -208,8 +220,8 @@ def _reply_fields(pause: Pause, typed: Mapping[str, str]) -> str:
     return reply + editor("calls", CALLS_LABEL, typed.get("calls", "")) + strip(*buttons)
 
 
-def _messages(request: str) -> str:
-    return json.dumps(json_fields(request).get("messages"), indent=2, ensure_ascii=False)
+def _messages(request: str) -> object:
+    return json_fields(request).get("messages")
 
 
 def _review(review: Review, draft: Draft) -> str:

@@ -1,23 +1,21 @@
 """The card of Edit and rerun, and the arguments of `Run.fork` that its fields come to."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gptmagic.language.reference import json_fields
 from gptmagic.runtime.attachments import without_data
 from gptmagic.sdk.answering import read_arguments, read_calls, read_edit
 from gptmagic.sdk.steps import Step
-from gptmagic.views.asides import Asides, field_name
-from gptmagic.views.blocks import callout, fold, labelled, note
+from gptmagic.views.asides import Asides
+from gptmagic.views.blocks import callout, fold, note
 from gptmagic.views.cards import CALLS_LABEL, Draft
 from gptmagic.views.controls import button, editor, form, heading, problem, strip, tag
 from gptmagic.views.markup import element
-from gptmagic.views.thumbnails import thumbnail
 from gptmagic.wording import count, one_line
 
 _LABELS = {"result": "Result", "arguments": "Arguments", "reply": "Reply", "calls": CALLS_LABEL}
+_PLAIN_FIELDS = ("result", "reply", "instructions", "model")
 _JSON_FIELDS = ("arguments", "calls")
 _RUN = re.compile(r'<div (?:class="gm-trace" data-run|data-unsaved)="(\w+)">')
 _MOST_EFFECTS = 5
@@ -49,8 +47,6 @@ def card(target: str, step: Step, later: Sequence[Step], draft: Draft, row: str 
     fields, asides = _shown(step)
     texts = {**fields, **draft.values}
     own = [editor(name, label, texts[name]) for name, label in _LABELS.items() if name in texts]
-    own += (editor(field_name(name), name, texts[field_name(name)]) for name in asides.texts)
-    own += (labelled(k, element("div", thumbnail(v))) for k, v in asides.attachments.items())
     more = ""
     if step.instructions is not None:
         model = {"name": "model", "aria-label": "Model", "placeholder": "The same model"}
@@ -67,6 +63,7 @@ def card(target: str, step: Step, later: Sequence[Step], draft: Draft, row: str 
         note(f"{_HINTS[step.kind]} Earlier steps are reused, and have no effect again."),
         _lasting_effects(later),
         *own,
+        asides.editors(draft.values),
         more,
         problem(draft.problem),
         strip(button("Rerun", "rerun", "gm-primary"), button("Cancel", "cancel")),
@@ -77,12 +74,7 @@ def card(target: str, step: Step, later: Sequence[Step], draft: Draft, row: str 
 def changes(step: Step, values: Mapping[str, str]) -> dict[str, Any]:
     """What the user changed, as keyword arguments of `Run.fork`."""
     shown, asides = _shown(step)
-    written = {n: asides.with_texts(values[n], values) for n in _JSON_FIELDS if n in values}
-    before = {n: asides.with_texts(shown[n], shown) for n in written}
-    shown, values = (
-        {name: asides.with_attachments(text) for name, text in fields.items()}
-        for fields in (shown | before, {**values, **written})
-    )
+    shown, values = _restored(shown, asides), _restored(values, asides)
     typed = {name: read_edit(text, shown[name]) for name, text in values.items()}
     found: dict[str, Any] = {"output": typed.get("result")}
     if step.kind == "tool":
@@ -110,20 +102,15 @@ def _shown(step: Step) -> tuple[dict[str, str], Asides]:
     asides = Asides()
     fields = {"instructions": step.instructions or "", "model": ""}
     if step.kind == "tool":
-        fields |= {"result": step.output or "", "arguments": _written(step.input, asides, 2)}
+        fields |= {"result": step.output or "", "arguments": asides.written(step.input)}
     else:
         reply = step.output if isinstance(step.output, dict) else {"text": step.output, "calls": ()}
-        calls = (f"{c['name']}({_written(c['arguments'], asides)})" for c in reply["calls"])
+        calls = (f"{c['name']}({asides.written(c['arguments'], None)})" for c in reply["calls"])
         fields |= {"reply": reply["text"] or "", "calls": "\n".join(calls)}
-    fields = {name: asides.without_attachments(text) for name, text in fields.items()}
-    return fields | {field_name(name): text for name, text in asides.texts.items()}, asides
+    return {name: asides.without_attachments(text) for name, text in fields.items()}, asides
 
 
-def _written(arguments: object, asides: Asides, indent: int | None = None) -> str:
-    if isinstance(arguments, str):
-        if not (fields := json_fields(arguments)):
-            return arguments
-        arguments = fields
-    if isinstance(arguments, dict):
-        arguments = asides.without_texts(arguments)
-    return json.dumps(arguments, indent=indent, ensure_ascii=False)
+def _restored(fields: Mapping[str, str], asides: Asides) -> dict[str, str]:
+    """The step's own `fields`, with what each label stands for in its place."""
+    plain = {n: asides.with_attachments(fields[n]) for n in _PLAIN_FIELDS if n in fields}
+    return plain | {n: asides.restored(fields[n], fields) for n in _JSON_FIELDS if n in fields}

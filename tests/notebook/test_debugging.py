@@ -1,15 +1,18 @@
 """Forks, resumed runs and pauses in cells, where there is no widget."""
 
 import html
+import json
 import re
 import time
 
 import pytest
 
 from gptmagic import Agent, load_run
+from gptmagic.engine.events import CallConfirm
 from gptmagic.errors import AbortError, OptionError
 from gptmagic.notebook.widget.naming import Names
-from gptmagic.views import step_editor
+from gptmagic.tools.base import Pause
+from gptmagic.views import cards, step_editor
 from gptmagic.views.cards import Draft
 from tests.notebook.page import Page
 from tests.support import calling, tool_results
@@ -17,6 +20,11 @@ from tests.support import calling, tool_results
 SETUP = "done = []\ndef act(what: str) -> str:\n    done.append(what)\n    return f'did {what}'"
 PROMPT = "Tools: act\n\nGo."
 ACT = calling(("act", {"what": "a"}))
+
+
+def fields_of(card):
+    fields = re.findall(r'<textarea name="([^"]+)"[^>]*>\n(.*?)</textarea>', card, re.DOTALL)
+    return {name: html.unescape(text) for name, text in fields}
 
 
 @pytest.fixture
@@ -81,6 +89,29 @@ def test_with_nobody_there_the_flags_are_an_error_and_a_fork_is_compared(start_k
     assert "[function, edited] → no" in output["data"]["text/plain"]
 
 
+def test_a_question_in_the_fork_of_a_row_names_that_row(cell, scripted, typing, capsys):
+    scripted(ACT, "Done.", "Other.")
+    typing("y", "y")
+    cell("import pandas\nrows = pandas.Series(['one'], index=['Ann'])")
+    cell(f"%%gptscript --confirm --each rows --run batch\n{PROMPT}")
+    capsys.readouterr()
+    cell("batch.runs[0].fork(1, input={'what': 'b'})")
+    assert "Row Ann\nact" in capsys.readouterr().out
+
+
+def test_a_paused_request_is_edited_with_a_label_for_each_image():
+    url = "data:image/png;base64," + "AAAA" * 500
+    messages = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}]
+    pause = Pause("Send this request", json.dumps({"messages": messages}), is_request=True)
+    question, draft = CallConfirm("1", "q", "main", "", pause), Draft("edit")
+    shown = fields_of(cards.card("card", question, {}, draft))["messages"]
+    assert "[image 1, " in shown
+    assert cards.press(question, "allow", {"messages": shown}, {}, draft).input is None
+    edited = {"messages": shown.replace("user", "system")}
+    verdict = cards.press(question, "allow", edited, {}, draft)
+    assert verdict.input == [{**messages[0], "role": "system"}]
+
+
 def test_a_quiet_fork_shows_only_its_answer(cell, scripted, typing, capsys):
     scripted(ACT, "Done.", "Other.")
     cell(f"%%gptscript --run run\n{PROMPT}")
@@ -118,9 +149,7 @@ def test_the_code_in_a_replys_calls_is_edited_as_code(scripted, client):
     scripted(calling(("a", {"code": "x\ny", "n": 1}), ("a", {"code": 'print("z")'})), "Done.")
     run = client.evaluate("Tools: a\n\nGo.\n---\nName: a\nParam: code: Code\n\n#!sys.echo\nok")
     run.wait()
-    card = step_editor.card("editor", run.steps[0], [], Draft())
-    fields = re.findall(r'<textarea name="([^"]+)"[^>]*>\n(.*?)</textarea>', card, re.DOTALL)
-    values = {name: html.unescape(text) for name, text in fields}
+    values = fields_of(step_editor.card("editor", run.steps[0], [], Draft()))
     assert (values["text code"], values["text code 2"]) == ("x\ny", 'print("z")')
     assert step_editor.changes(run.steps[0], values) == {}
     changed = step_editor.changes(run.steps[0], {**values, "text code 2": '"\\'})

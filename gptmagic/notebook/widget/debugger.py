@@ -167,7 +167,8 @@ class Debugger:
         card = ""
         if editing:
             run, shown = editing.run, editing.shown
-            row = "" if run is shown else row_name(run, shown)
+            is_row = run is not shown or run.lifecycle.context.row_label
+            row = row_name(run, shown) if is_row else ""
             card = step_editor.card(_EDITOR, editing.step, editing.later, editing.draft, row)
         with self._surface.lock:
             self._surface.put(BODY, _EDITOR, card)

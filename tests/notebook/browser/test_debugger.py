@@ -74,12 +74,15 @@ def test_a_run_is_forked_at_its_second_effect_and_neither_happens_again(notebook
 
 
 def test_a_breakpoint_is_edited_and_continued_under_run_all(notebook, run_all):
-    cells = [TOOLS, f"%%gptscript --break refund\n{PROMPT}", "print(done)"]
-    run_all(cells, OPEN, REFUND, "Done.")
+    cells = [TOOLS, f"%%gptscript --break open_case\n{PROMPT}", "print(done)"]
+    title = 'A "leak"\nin the roof'
+    run_all(cells, calling(("open_case", {"title": title})), REFUND, "Done.")
+    expect(notebook.page.locator(".gm-card pre").last).to_have_text(title)
     press(notebook, "Edit")
-    field(notebook, "Arguments").fill('{"amount": 7}')
+    expect(field(notebook, "title")).to_have_value(title)
+    field(notebook, "title").fill("Two\nlines")
     press(notebook, "Continue")
-    notebook.shows(2, "['Leak', 7]")
+    notebook.shows(2, r"['Two\nlines', 5]")
     expect(notebook.output(1).locator(".gm-edited")).to_have_count(1)
 
 
@@ -117,6 +120,8 @@ def test_a_confirm_card_edits_its_arguments_and_a_row_is_forked(notebook, run_al
     notebook.saves(1, "Other")
     assert tool_results(model) == ["no"]
     assert notebook.execute("assert done == [1]") == "ok"
+    notebook.output(1).locator(".gm-fork").get_by_role("button", name="Edit and rerun").last.click()
+    expect(notebook.page.locator(".gm-card")).to_contain_text("Row 0")
 
 
 def test_a_cell_of_a_reports_grid_opens_its_trace_which_can_be_forked(notebook, run_all):
