@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sized
 from contextlib import AbstractContextManager
 from functools import partial
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, get_origin
 
@@ -61,7 +62,7 @@ def _is_no_magic(completion: Completion) -> bool:
 
 def _is_file(completion: Completion) -> bool:
     # Before IPython 8.6, a file's completion has no type.
-    return completion.type in {"path", "<unknown>"} and _is_no_magic(completion)
+    return completion.type == "path" or Path(completion.text).expanduser().exists()
 
 
 def _candidates(session: GetSession, cell: str, line: str) -> Matches:

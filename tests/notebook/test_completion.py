@@ -90,3 +90,19 @@ def test_tab_offers_files_as_tools_but_no_python(tab, tmp_path, monkeypatch):
 def test_tab_completes_the_name_of_a_magic(tab):
     assert "%%gptscript" in tab("%%gptscr")
     assert "%%gptscript" in tab("%%gptscript")
+
+
+def test_tab_works_through_a_real_kernel(start_kernel):
+    kernel = start_kernel()
+    kernel.run("def walk(): pass\nwalrus_count = 1")
+
+    def tab(typed):
+        reply = kernel.client.complete(typed, reply=True, timeout=60)["content"]
+        return [typed[: reply["cursor_start"]] + match for match in reply["matches"]]
+
+    assert tab("walrus_c") == ["walrus_count"]
+    assert "walrus_count.bit_length" in tab("walrus_count.bit")
+    assert "%%gptscript" in tab("%%gptscr")
+    assert tab("%%gptscript --dry") == ["%%gptscript --dry-run"]
+    assert tab("%%gptscript\nTools: wal") == ["%%gptscript\nTools: walk"]
+    assert tab("%%gptscript\nTools: gpt") == []
