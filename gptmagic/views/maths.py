@@ -86,13 +86,15 @@ def _linear(node: Element) -> str:
 
 
 def _among(parts: list[Element], at: int) -> str:
-    """One of several parts. A fraction or root that touches a factor needs brackets."""
+    """One of several parts. A fraction or root needs brackets beside a factor, or after ÷."""
     part, text = _unwrapped(parts[at]), _linear(parts[at])
     if _is_spaced(part) and at and not _is_spaced(parts[at - 1]):
         return f" {text} "
     neighbours = parts[max(at - 1, 0) : at] + parts[at + 1 : at + 2]
     is_open_ended = part.tag == "mfrac" or (part.tag == "msqrt" and at + 1 < len(parts))
-    return f"({text})" if is_open_ended and not all(map(_is_spaced, neighbours)) else text
+    is_divisor = at > 0 and _text(parts[at - 1]) == "÷"
+    is_ambiguous = is_divisor or not all(map(_is_spaced, neighbours))
+    return f"({text})" if is_open_ended and is_ambiguous else text
 
 
 def _is_spaced(node: Element) -> bool:

@@ -103,6 +103,7 @@ def test_maths_is_typeset_and_the_rest_stays_as_typed(text, part):
         (r"\frac{a+b}{2} = -\frac13", "(a + b)/2 = -1/3"),
         (r"2\frac{1}{3}", "2(1/3)"),
         (r"\frac{1}{2}x", "(1/2)x"),
+        (r"1 \div \frac{1}{3}", "1 ÷ (1/3)"),
         (r"\frac{1}{2x}", "1/(2x)"),
         (r"\frac{1}{2}^2", "(1/2)<sup>2</sup>"),
         (r"(a+b)^2", "(a + b)<sup>2</sup>"),
