@@ -106,15 +106,22 @@ class Notebook:
 
     def load(self, cells, env, folder):
         """Replaces the cells. They will run in `folder`, with the variables of `env`."""
-        self.page.evaluate(f"{_KERNEL}.interrupt()")  # a test that failed may have left a question
         setup = f"import os; os.environ.update({env!r}); os.chdir({str(folder)!r})"
-        eventually(lambda: self.execute(f"{setup}\n%reload_ext gptmagic") == "ok", 60)
+        self._insist(f"{setup}\n%reload_ext gptmagic")
         replace = f"""cells => {{
             const model = {_PANEL}.content.model.sharedModel, old = model.cells.length;
             model.insertCells(old, cells.map(source => ({{cell_type: "code", source}})));
             model.deleteCellRange(0, old);
         }}"""
         self.page.evaluate(replace, cells)
+
+    def reset(self):
+        """Forgets the kernel's variables."""
+        self._insist("%reset -f")
+
+    def _insist(self, code):
+        self.page.evaluate(f"{_KERNEL}.interrupt()")  # a test that failed may have left a question
+        eventually(lambda: self.execute(code) == "ok", 60)
 
     def execute(self, code):
         """Runs `code` outside any cell, and returns its status."""
@@ -193,5 +200,6 @@ class Notebook:
         return self.path.read_text()
 
     def close(self):
-        self.page.evaluate(f"{_PANEL}.sessionContext.shutdown()")
+        stop = "path => jupyterapp.serviceManager.sessions.stopIfNeeded(path)"
+        self.page.evaluate(stop, self.path.name)
         self.page.close()

@@ -6,11 +6,13 @@ import pytest
 
 from tests.notebook.lab import Notebook, chromium, serve
 
+VIEWPORT = {"width": 1200, "height": 900}
+
 
 @pytest.fixture(scope="package")
 def context():
     with chromium() as browser:
-        yield browser.new_context(viewport={"width": 1200, "height": 900})
+        yield browser.new_context(viewport=VIEWPORT)
 
 
 @pytest.fixture(scope="package")
@@ -19,11 +21,19 @@ def lab(context, tmp_path_factory):
         yield lab
 
 
-@pytest.fixture(scope="module")
-def notebook(lab, context):
+@pytest.fixture(scope="package")
+def shared_notebook(lab, context):
     notebook = Notebook(lab, context.new_page())
     yield notebook
     notebook.close()
+
+
+@pytest.fixture(scope="module")
+def notebook(shared_notebook):
+    """Opening a notebook takes ten seconds, so each module only clears what the last one left."""
+    shared_notebook.page.set_viewport_size(VIEWPORT)
+    shared_notebook.reset()
+    return shared_notebook
 
 
 @pytest.fixture

@@ -71,8 +71,7 @@ def notebook(lab, context):
     notebook.page.set_viewport_size({"width": 1200, "height": 1600})  # only what shows is coloured
     notebook.load(CELLS, {}, lab.folder)
     yield notebook
-    notebook.page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
-    notebook.page.close()
+    notebook.close()
 
 
 def cell(notebook, index):
