@@ -12,6 +12,7 @@ from gptmagic.models.serialization import from_json, to_json
 from gptmagic.runtime.attachments import pack, unpack, without_data
 
 VERSION = 2
+_REWRITTEN = "[A filter rewrote this message, so your own words were not saved.]"
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class SubCall:
 
 @dataclass(frozen=True)
 class ShownTurn:
-    """A turn as the user saw it: the `message` before any filter, and the `answer` after all."""
+    """A turn as the user saw it: the `message` as typed, and the `answer` after all filters."""
 
     message: str
     speaker: str
@@ -69,11 +70,22 @@ class Frame:
         """The name of the tool that gets the next message."""
         return self.innermost.tool
 
+    def holds(self, text: str) -> bool:
+        """Whether a model in this chat was sent `text`."""
+        inner = (call.outcome.frame for call in self.sub_calls if call.outcome.frame)
+        is_own = any(text in message.text for message in reversed(self.messages))
+        return is_own or any(frame.holds(text) for frame in inner)
 
-def transcribed(outcome: Outcome, message: str, before: Frame | None) -> Outcome:
-    """The `outcome` of a turn, whose transcript is the one from `before` and then this turn."""
+
+def transcribed(outcome: Outcome, message: str, before: Frame | None, is_filtered: bool) -> Outcome:
+    """The `outcome` of a turn, whose transcript is the one from `before` and then this turn.
+
+    What an input filter kept from the model is kept out of the state too.
+    """
     if outcome.frame is None:
         return outcome
+    if is_filtered and message and not outcome.frame.holds(message):
+        message = _REWRITTEN
     turn = ShownTurn(without_data(message), outcome.frame.speaker, outcome.text)
     transcript = (*(before.transcript if before else ()), turn)
     return Outcome(outcome.text, replace(outcome.frame, transcript=transcript))

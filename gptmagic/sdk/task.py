@@ -262,7 +262,8 @@ class Turn(Task):
         call = first_call(run_context, entry, input, self.frame, self.schema, examples=shots)
         # An opening `input` also has the values of parameters, which the user did not type.
         typed = input if self.frame else input_text(options.input) or opening.text
-        outcome = transcribed(await call.run(), typed, self.frame)
+        is_filtered = _has_filter(entry, Role.INPUT_FILTER)
+        outcome = transcribed(await call.run(), typed, self.frame, is_filtered)
         for taken, message in enumerate(opening.later, 1):
             if not outcome.frame:
                 ending = (
@@ -277,7 +278,7 @@ class Turn(Task):
             self.later_messages += (text := message.deliver(run_context, entry),)
             shots = self.shots(message.text, options)
             call = first_call(run_context, entry, text, outcome.frame, self.schema, call, shots)
-            outcome = transcribed(await call.run(), message.text, outcome.frame)
+            outcome = transcribed(await call.run(), message.text, outcome.frame, is_filtered)
         return call, outcome
 
     async def _start(self, run_context: RunContext, entry: Tool) -> str:
@@ -325,9 +326,13 @@ def _last_answer(chat: Frame, entry: Tool) -> str:
     """Without a transcript, only a program with no output filter is known to have shown it."""
     if chat.transcript:
         return chat.transcript[-1].answer
-    if any(links_in_role(tool, Role.OUTPUT_FILTER) for tool in entry.reachable()):
+    if _has_filter(entry, Role.OUTPUT_FILTER):
         return ""
     return next((message.text for message in reversed(chat.innermost.messages)), "")
+
+
+def _has_filter(entry: Tool, role: Role) -> bool:
+    return any(links_in_role(tool, role) for tool in entry.reachable())
 
 
 def _runs_python(tool: Tool) -> bool:

@@ -12,6 +12,8 @@ from gptmagic.views import history
 FILTERS = """
 def coach(input: str) -> str:
     return f"{input} (Grade this pupil.)"
+def redact(input: str) -> str:
+    return input.replace("it 5", "it [number]")
 def censor(output: str) -> str:
     return output.partition(" Grade:")[0]
 """
@@ -44,6 +46,11 @@ def test_a_resumed_chat_shows_neither_what_a_filter_removed_nor_what_it_added(re
     shown = resume(FILTERED)
     assert [shown.count(text) for text in ("Welcome.", "You: Is it 5?", "Nearly.")] == [1, 1, 1]
     assert "Grade" not in shown
+
+
+def test_what_an_input_filter_removed_is_not_in_the_file(resume):
+    assert "You: [A filter rewrote this message" in resume(CHAT.format("Input Filter: redact\n"))
+    assert "it 5" not in Path("chat.json").read_text()
 
 
 @pytest.mark.parametrize("program", [FILTERED, CHAT.format("")], ids=["filters", "plain"])
