@@ -1,11 +1,12 @@
-"""The reference solution of `notebooks/homework/desk.py`."""
+"""The reference solution of `notebooks/homework/desk.py`. It uses only what the lessons show."""
 
 import re
 from typing import Literal
 
 from pydantic import BaseModel
 
-from gptmagic import Agent, compare, tool
+import gptmagic
+from gptmagic import Agent, compare
 
 DELAYS = {"Bergen": 1200, "Stavanger": 300}  # seconds
 RULES = [
@@ -52,7 +53,7 @@ def answer_from_rules(question: str) -> str:
     return read(rule, question)
 
 
-@tool(confirm=True)
+@gptmagic.tool(confirm=True)
 def refund(euros: int) -> str:
     """Pay a refund to the passenger."""
     payments.append(euros)
@@ -65,5 +66,5 @@ def refund_agent() -> Agent:
 
 def should_switch(old: Agent, new: Agent, rows: list[dict[str, str]]) -> bool:
     report = compare({"old": old, "new": new}, rows, expect="topic")
-    (difference,) = report.differences().itertuples()
-    return difference.first == "new" and difference.p < 0.05
+    pair = report.differences().iloc[0]
+    return pair["first"] == "new" and pair["p"] < 0.05
