@@ -10,6 +10,8 @@ from gptmagic.models.protocols.outline import number_ids, outline
 from gptmagic.runtime.masking import map_texts
 
 _LOOPBACK_PORT = r"(?:(?<=//127\.0\.0\.1:)|(?<=//localhost:))\d+"
+# ipykernel names a cell's code after the kernel's process, and a traceback shows that name.
+_CELL_FILE = r'(?<=File ")[^"\n]*ipykernel_\d+[/\\]\d+\.py'
 _OBJECT_ADDRESS = r"(?<= at )0x[0-9a-f]{6,}"
 
 
@@ -30,6 +32,7 @@ class Scrubber:
         temporary = re.escape(str(Path(tempfile.gettempdir(), "gptmagic-")))
         folders = {".": Path.cwd(), "~": Path.home()}
         patterns = {
+            "<cell>": _CELL_FILE,
             "<workspace>": rf"{temporary}[0-9a-f]{{16}}",
             **{
                 name: rf"(?<![\w.]){re.escape(str(path))}(?![\w-])"

@@ -68,6 +68,15 @@ def test_it_asks_afresh_saves_outputs_and_prunes_only_entries(command, scripted,
     assert (files(), model.requests) == (recorded, [])
 
 
+def test_a_saved_traceback_names_no_file_of_the_kernel(command, scripted):
+    lesson = notebook("a.ipynb", "def tide(): 1 / 0", "%%gptscript\nTools: tide\n\nWhen?")
+    scripted(calling(("tide", {})), "No idea.")
+    assert command(["record", str(lesson)])[0] == 0
+    saved = nbformat.read(lesson, 4).cells[2].outputs[0].data["text/html"]
+    assert "ipykernel_" not in saved
+    assert "&lt;cell&gt;" in saved
+
+
 def test_a_failure_changes_no_notebook_and_no_recording(command, scripted):
     notebook("a.ipynb", RIVER)
     notebook("b.ipynb", "", "1 / 0", cache=None)
