@@ -15,13 +15,13 @@ from tests.notebook.lab import Notebook, chromium, serve
 DOCS = Path(__file__).parent
 # Each picture's page, how many of its first examples to run, and the button to wait for.
 PICTURES = {
-    "loop": (DOCS.parent / "README.md", 5, ""),
+    "loop": (DOCS.parent / "README.md", 4, ""),
     "question": (DOCS / "widgets.md", 2, "Allow"),
     "plan": (DOCS / "plan-mode.md", 2, "Run"),
     "edit": (DOCS / "debugging.md", 2, ""),
 }
 # The columns of the README's picture: the heading of each part, and its cells.
-_LOOP = [{"1. Write": [0, 1], "2. Call": [2]}, {"3. Measure": [3], "4. Debug": [4]}]
+_LOOP = [{"1. Write": [0, 1], "2. Measure": [2]}, {"3. Edit the step that went wrong": [3]}]
 _LOOP_STYLE = """
 main {display: inline-flex; gap: 24px; padding: 12px; font: 600 20px system-ui; color: #1565c0}
 p {margin: 12px 0 6px} img {display: block; zoom: calc(1 / 1.5)}"""
