@@ -21,8 +21,9 @@ _FREE_TEXT = {"input", "return"}  # a sub-agent's task, and the last words of a 
 class StandIn:
     """Each call of the `case` answers one equal call of its own `turn`, in any order.
 
-    Equal calls get their results in the order of the case. Contexts and filters are not under test,
-    so they may be called more or less often than the case has them.
+    Equal calls get their results in the order of the case. Contexts and filters may be called more
+    or less often than the case has them. A read-only filter always runs, so that a test notices
+    when that filter changes.
     """
 
     def __init__(self, case: Case) -> None:
@@ -33,6 +34,9 @@ class StandIn:
 
     def result(self, call: Invocation, entry: Entry) -> str | ToolError | None:
         """What the case has for `call`, or `None` if the call has no effects and is to run."""
+        is_read_only = (body := body_of(call.tool)) and body.is_read_only
+        if entry.part is CallKind.FILTER and is_read_only:
+            return None
         arguments = portable(arguments_of(str(entry.edited_input)), call.secrets)
         made = CaseCall(entry.name, arguments, turn=self.turn, part=entry.part)
         schema = call.tool.definition.args or {}
@@ -47,7 +51,7 @@ class StandIn:
             return None
         if made.part and equal:
             return self._latest(equal).result
-        if made.part and (body := body_of(call.tool)) and body.is_read_only:
+        if made.part and is_read_only:
             return None
         if made.part is CallKind.CONTEXT and namesakes:  # as of a sub-agent, whose task varies
             return self._latest(namesakes).result
@@ -105,7 +109,7 @@ def _unfiltered(call: Invocation, name: str, known: list[CaseCall]) -> str:
     if any(one.result != one.arguments.get(field) for one in known):
         notice = (
             f"The filter {name} was not run, and the case has no result for this text, which is "
-            "therefore unchanged. A function with @tool(read_only=True) is run in such a place."
+            "therefore unchanged. To run a filter in tests, declare it @tool(read_only=True)."
         )
         call.report(notice, Channel.NOTICE)
     return str(call.arguments[field])

@@ -355,6 +355,24 @@ def test_a_prompts_credential_context_and_filter_have_no_effect(scripted, pay_re
     assert seen == []
 
 
+def test_a_change_to_a_read_only_filter_fails_the_case(scripted, pay_refund):
+    def clerk(rule):
+        @tool(read_only=True)
+        def add_rule(input: str) -> str:
+            return f"{input} {rule}"
+
+        return Agent("Input Filter: add_rule\nTools: pay_refund\n\nHelp.", add_rule, pay_refund)
+
+    def reply(request):
+        is_due = request["messages"][-1]["content"] == "Go. Pay."
+        return rounds([refund()])(request) if is_due else "Done."
+
+    scripted(reply)
+    clerk("Pay.").start("Go.").save_case(FILE)
+    assert trial(clerk("Pay."))[1] is None
+    assert "The agent did not call pay_refund" in trial(clerk("Never pay."))[1]
+
+
 def test_a_filter_that_refused_an_answer_refuses_it_again(scripted):
     def polite(output: str) -> None:
         if output == "No.":
