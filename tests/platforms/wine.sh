@@ -18,7 +18,7 @@ micromamba create --yes --quiet --prefix "$folder/cpython" --platform win-64 \
 install() { uv pip install --quiet --python-platform windows --python-version 3.11 "$@"; }
 install --target "$packages" --constraints "$root/requirements.lock" \
   --requirements "$root/pyproject.toml" --extra mcp --extra local \
-  fastapi hypothesis ipykernel matplotlib nbval pandas polars pypdf pytest pytest-timeout uvicorn
+  distributed fastapi hypothesis ipykernel matplotlib nbval pandas polars pypdf pytest pytest-timeout uvicorn
 install --target "$folder/ipykernel6" --no-deps ipykernel==6.31.0 nest-asyncio==1.6.0
 
 wine winecfg -v win10 2>/dev/null
