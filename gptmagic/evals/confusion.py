@@ -75,16 +75,18 @@ class Confusion:
         keys = {row: label(value) for row, value in expected.items()}
         has_tags = all(map(_is_several, expected.values()))
         wanted = {row: members(value) for row, value in expected.items()} if has_tags else {}
-        counts, tags = Counter[tuple[str, str]](), []
+        counts, tags, accepted = Counter[tuple[str, str]](), [], set()
         for trial in scored:
             answer = FAILED if trial.error else unwrap(trial.score(measure).label)
             counts[keys[trial.row], label(answer)] += 1
             if has_tags:
                 tags.append((wanted[trial.row], members(answer)))
-        # A scorer may judge free text, of which no two answers are alike.
-        if not counts or (
-            measure.scorer and {given for _, given in counts}.isdisjoint(keys.values())
-        ):
+            elif trial.score(measure).value == 1:
+                accepted.add(label(answer))
+        # A scorer may accept free text. A matrix would count that as wrong, against the score.
+        known = set(keys.values())
+        is_free_text = accepted - known or known.isdisjoint(given for _, given in counts)
+        if not counts or (measure.scorer and is_free_text):
             return None
         labels = (key for row in wanted.values() for key in row) if has_tags else keys.values()
         return cls(counts, values, Counter(labels), tags)

@@ -121,7 +121,10 @@ def _floats(values: Mapping[str, float | None]) -> dict[str, object]:
 def _with_labels(results: Sequence[Result]) -> list[tuple[Result, Confusion]]:
     if found := [(result, result.confusion) for result in results if result.confusion]:
         return found
-    raise OptionError("No answer was scored against a label. Name a column of labels with expect.")
+    raise OptionError(
+        "No answers were scored as labels. Name a column of labels with expect. If a scorer "
+        "accepts free text, give the agent a schema, so that each answer is one of the labels."
+    )
 
 
 def _hashable(label: object) -> object:

@@ -129,3 +129,14 @@ def test_free_text_has_no_figures_by_label(scripted):
     assert math.isnan(report.summary().kappa[0])
     with pytest.raises(GPTScriptError, match="Name a column of labels"):
         report.by_label()
+
+
+def test_no_kappa_contradicts_a_scorer_that_accepts_free_text(scripted):
+    scripted(lambda request: json.loads(request["messages"][-1]["content"])["text"])
+    teams = {"billing": "billing", "It is for tech.": "tech", "That is billing.": "billing"}
+    rows = [{"text": text, "team": team} for text, team in teams.items()]
+    lenient = compare(Agent("Echo."), rows, "team", lambda answer, expected: expected in answer)
+    assert lenient.summary().score[0] == 1
+    assert math.isnan(lenient.summary().kappa[0])
+    exact = compare(Agent("Echo."), rows, "team", lambda answer, expected: expected == answer)
+    assert exact.by_label().recall[0] == 0.5
