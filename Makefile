@@ -8,7 +8,6 @@ SERVERS := $(VENV)-servers
 WINDOWS := $(VENV)-windows
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
-FIRST_LESSON := 01-first-cell.ipynb
 BUNDLE := labextension/prebuilt/static
 
 .PHONY: setup labextension model demo lessons lab test lint bench pictures reference fuzz lock
@@ -35,7 +34,7 @@ lessons: $(READY)
 	$(BIN)/gptmagic record --replay --yes notebooks/*.ipynb
 
 lab: $(READY)
-	$(BIN)/jupyter lab notebooks/$(FIRST_LESSON)
+	$(BIN)/jupyter lab notebooks/tutorial.ipynb
 
 # Without the model its tests skip, except in CI, where they fail.
 test: $(READY) $(VENV)/ipykernel6

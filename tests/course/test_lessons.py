@@ -13,7 +13,8 @@ from gptmagic.models.local import label
 
 ROOT = Path(__file__).parents[2]
 COURSE = ROOT / "notebooks"
-LESSONS = sorted(COURSE.glob("[0-9][0-9]-*.ipynb"))
+TUTORIAL = COURSE / "tutorial.ipynb"
+LESSONS = [TUTORIAL, *sorted(COURSE.glob("[0-9][0-9]-*.ipynb"))]
 MACHINE_PATH = re.compile(r"(?<![\w.])/(home|root|Users|tmp|var|usr|opt|work)/|\b[A-Z]:\\\\")
 every_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 
@@ -57,9 +58,11 @@ def test_the_index_lists_every_lesson_and_links_lead_somewhere():
     assert re.findall(r"\]\((\S+\.ipynb)\)", index) == [lesson.name for lesson in LESSONS]
     cells = [cell for lesson in LESSONS for cell in nbformat.read(lesson, 4).cells]
     prose = index + "".join(cell.source for cell in cells if cell.cell_type == "markdown")
-    assert [t for t in re.findall(r"\]\(([^)#]+)", prose) if not (COURSE / t).exists()] == []
+    assert [
+        t for t in re.findall(r"\]\((?!https:)([^)#]+)", prose) if not (COURSE / t).exists()
+    ] == []
 
 
-def test_binder_opens_the_first_lesson():
+def test_binder_opens_the_tutorial():
     workspace = (ROOT / "binder" / "workspace.json").read_text("utf-8")
-    assert set(re.findall(r"notebooks/([\w.-]+)", workspace)) == {LESSONS[0].name}
+    assert set(re.findall(r"notebooks/([\w.-]+)", workspace)) == {TUTORIAL.name}
