@@ -32,7 +32,7 @@ def with_baseline(today: Findings, earlier: Findings) -> Findings:
     if new := len(today.rows) - len(positions):
         notes.append(f"The baseline lacks {new:,} of these rows, or has other labels for them.")
     if gone := len(earlier.rows) - len(positions):
-        notes.append(f"Left out of the baseline, as they are not here: {count(gone, 'row')}.")
+        notes.append(f"Left out {count(gone, 'row')} that only the baseline has.")
     notes += (f"The baseline has no score {m.name!r}." for m in today.measures if m not in shared)
     known = {m.name: Labels(today.rows, c) if (c := m.label_column) else None for m in shared}
     own = (v for v in earlier.variants if not (v.is_baseline or v.is_reference))
@@ -41,7 +41,7 @@ def with_baseline(today: Findings, earlier: Findings) -> Findings:
 
 
 def _counterpart(measure: Measure, earlier: Findings) -> bool:
-    """Whether `earlier` has the same measure. Scores from another scorer would say nothing."""
+    """Whether `earlier` has the same measure. A different scorer raises `OptionError`."""
     for old in earlier.measures:
         if (old.name, old.columns) == (measure.name, measure.columns):
             if old.scorer != measure.scorer:
@@ -88,7 +88,10 @@ def _distinct(rows: Sequence[ScoredRow], names: Collection[str]) -> int:
 def _moved(
     variant: Variant, positions: dict[int, int], labels: Mapping[str, Labels | None]
 ) -> Variant:
-    """With the scores that `labels` names. A file has only the JSON form of today's labels."""
+    """`variant` on today's row positions, with only the scores that `labels` names.
+
+    Its labels are replaced by today's, because a file has only their JSON form.
+    """
 
     def moved(trial: Trial) -> Trial:
         row, scores = positions[trial.row], {}

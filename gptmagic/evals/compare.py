@@ -70,16 +70,18 @@ def compare(
     """Run each agent on each model and row, score the answers, and wait for the report.
 
     Args:
-        agents: One agent, or several by name.
+        agents: One agent, or a dict of agents by name.
         rows: A frame or a list, as for `Agent.each`, a file of rows, or a file of test cases.
-        expect: The column with the right answers, or several columns. No agent sees them.
+        expect: The column with the right answers, or a list of columns. The agents never see
+            these columns.
         score: A function or an agent that takes any of `answer`, `expected`, `row` and `run`, and
-            gives a bool or a number from 0 to 1, or a dict of several by name. Without one, an
-            answer must equal the expected.
-        models: The models to try. Without them, each agent keeps its own.
+            returns a bool or a number from 0 to 1. For several scores, pass a dict of scorers by
+            name. By default, an answer must equal the expected value.
+        models: The models to try. By default, each agent uses its own model.
         repeat: How many samples to take of each row.
-        baseline: An earlier report or its file, whose variants are added without being run.
-        options: Those of a run, for all agents. A budget covers the whole comparison.
+        baseline: An earlier report, or its file. Its results are compared with today's, and its
+            agents are not run again.
+        options: Run options, which apply to all agents. A budget covers the whole comparison.
     """
     session, specs = current_session(), {n: agent.spec for n, agent in _by_name(agents).items()}
     design = Design(expect, score, models, repeat, baseline, options)
@@ -161,7 +163,7 @@ def _by_name(agents: object) -> dict[str, Agent]:
     if not (pairs and all(isinstance(agent, Agent) for _, agent in pairs)):
         raise OptionError('compare takes an Agent, or several as {"old": agent, "new": other}.')
     if len(named := dict(pairs)) < len(pairs):
-        raise OptionError('Two agents have one name. Give them as {"old": agent, "new": other}.')
+        raise OptionError('Two agents share a name. Give them as {"old": agent, "new": other}.')
     return named
 
 
@@ -178,7 +180,9 @@ def _checked_models(models: str | Iterable[str] | None) -> list[str]:
     listed = models if isinstance(models, Iterable) and not isinstance(models, str) else [models]
     names = [name.strip() if isinstance(name, str) else "" for name in listed]
     if not (names and all(names)) or len(set(names)) < len(names):
-        raise OptionError('models takes different names, as in ["local", "gpt-4o from openai"].')
+        raise OptionError(
+            'models takes model names with no repeats, as in ["local", "gpt-4o from openai"].'
+        )
     return names
 
 
@@ -217,7 +221,7 @@ def _repeated(rows: Rows, repeat: int, variant: str) -> Rows:
 
 
 def options_of_the_whole(session: Session, own: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """The options that cannot differ between variants. Of their limits, the lowest holds."""
+    """The options that all variants share. If their limits differ, the lowest applies."""
     shared = _first_given(own, _SHARED)
     resolved = [session.options(options) for options in own]
     for name in _LIMITS:

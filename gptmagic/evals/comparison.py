@@ -143,7 +143,7 @@ class Comparison(Measuring):
         if candidate.model and definition.model_name:
             raise OptionError(
                 f"{candidate.agent} has the line 'Model: {definition.model_name}', which outranks "
-                "the models to compare. Remove it."
+                "the models to compare. Remove that line."
             )
         declared = {name.lower() for name in definition.parameters}
         open_names = declared - {name.lower() for name in candidate.group.values.given}
@@ -198,7 +198,7 @@ def _variant(candidate: Candidate, trials: Sequence[Trial]) -> Variant:
 
 
 def _expense(run: Run) -> Expense:
-    """Its requests and tools, added up. A request's wait for its turn does not count."""
+    """The total of the run's requests and tools. Time spent in the queue does not count."""
     calls = Trace(run.events()).calls.values()
     replies = (exchange.reply for call in calls for exchange in call.exchanges if exchange.reply)
     requests = [

@@ -37,7 +37,9 @@ def columns_of(expect: str | Iterable[str] | None) -> list[str]:
     listed = expect if isinstance(expect, Iterable) and not isinstance(expect, str) else [expect]
     columns = list(map(str, listed))
     if not columns or len(set(columns)) < len(columns):
-        raise OptionError('expect takes a column, or different columns, as in ["team", "urgent"].')
+        raise OptionError(
+            'expect takes a column, or a list of different columns, as in ["team", "urgent"].'
+        )
     return columns
 
 
@@ -54,7 +56,7 @@ def criteria_of(
     if scorers.keys() <= set(columns):
         scorers = dict.fromkeys(columns) | scorers
     if not scorers:
-        raise OptionError('score has no scorer. Give them by name, as in {"polite": judge}.')
+        raise OptionError('score has no scorer. Name each scorer, as in {"polite": judge}.')
     return [
         _criterion(Measure(name, (name,) if name in columns else tuple(columns)), scorer)
         for name, scorer in scorers.items()

@@ -53,7 +53,7 @@ class Labelled:
             hidden.add(_TUPLE_INDEX)
         if hidden == set(names) or (rows.beside and names[-1] in hidden):
             raise OptionError(
-                f"The rows need another column than {_listed(columns)}, for the agent."
+                f"The rows need another column than {_listed(columns)}, as the agent's input."
             )
         expected = [_labels(record, sources, optional) for record in records]
         kept = [at for at, labels in enumerate(expected) if labels]
@@ -181,7 +181,7 @@ def _notes(
 
     notes = []
     if unlabelled := [at for at, row in enumerate(expected) if not row]:
-        notes.append(f"Left out, with no label in {_listed(columns)}: {some(unlabelled)}.")
+        notes.append(f"Left out {some(unlabelled)}, with no label in {_listed(columns)}.")
     for column in columns:
         if gaps := [at for at, row in enumerate(expected) if row and column not in row]:
             notes.append(f"Not scored on {column!r}, with no label there: {some(gaps)}.")

@@ -24,7 +24,11 @@ _LONGEST_REASON = 500  # room for the two calls of a mismatch
 
 
 class Report(Batch):
-    """The runs of a comparison, with their scores. Display it, or print it."""
+    """The result of `compare`: every run with its score. Display the report, or print it.
+
+    A variant is one agent on one model. `summary()` gives each variant's score, and `require()`
+    raises an error if a score is too low.
+    """
 
     _task: Measuring
 
@@ -43,7 +47,7 @@ class Report(Batch):
         return frames.summary(self.results)
 
     def differences(self) -> Any:
-        """A pandas frame with a line for each two variants, paired by row."""
+        """A pandas frame that compares each pair of variants on the rows that both have scored."""
         return frames.differences(self.pairs)
 
     def by_label(self) -> Any:
@@ -51,24 +55,28 @@ class Report(Batch):
         return frames.by_label(self.results)
 
     def confusion(self) -> Any:
-        """A pandas frame that counts the runs by expected label, down, and by answer, across."""
+        """A pandas frame that counts runs, with expected labels as rows and answers as columns."""
         return frames.confusion(self.results)
 
     def to_frame(self) -> Any:
-        """A pandas frame with a line for each of `runs`."""
+        """A pandas frame with a line for each run, in the order of `runs`."""
         return frames.trials(self.findings)
 
     def review(self, file: Location) -> NoReturn:
-        raise OptionError("A report's rows have their labels. Review a batch from agent.each.")
+        raise OptionError("A report's rows already have labels. Review a batch from agent.each.")
 
     def save(self, file: Location) -> None:
-        """Write the report with its traces to `file`, for `load_run` and as a `baseline`."""
+        """Write the report and its traces to `file`, for `load_run` or a later `baseline`."""
         write_findings(fspath(file), self.findings)
 
     def require(self, score: float | None = None, *, no_worse: bool = False) -> None:
-        """Raise `GPTScriptError` if a variant scores lower, or is worse than the baseline.
+        """Raise `GPTScriptError` unless every variant meets the requirements.
 
         A run with no score fails both requirements.
+
+        Args:
+            score: The lowest acceptable score, from 0 to 1.
+            no_worse: Fail if the paired test finds a variant worse than the baseline.
         """
         findings = self.findings
         has_baseline = any(variant.is_baseline for variant in findings.variants)
@@ -91,7 +99,7 @@ class Report(Batch):
 
     @cached_property
     def results(self) -> Sequence[Result]:
-        """By measure, and then by variant."""
+        """Each variant's result on each measure, ordered by measure and then by variant."""
         found = self.findings
         return [Result(found, v, measure) for measure in found.measures for v in found.variants]
 
@@ -103,7 +111,7 @@ class Report(Batch):
 
     @cached_property
     def main_pairs(self) -> Sequence[Difference]:
-        """All pairs or, of many, those with the baseline or with a measure's best variant."""
+        """The pairs to show. If there are many, only pairs with the baseline or a best variant."""
         if len(self.pairs) <= _MOST_PAIRS:
             return self.pairs
         today = (

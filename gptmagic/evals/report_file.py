@@ -133,7 +133,7 @@ def _lines(findings: Findings) -> Iterator[Json]:
 
 
 def _steps(run: Run) -> list[Json]:
-    """Without the workspace's files, which only a run that goes on would need."""
+    """The run's steps, without the workspace's files, which only a resumed run would need."""
     context = run.lifecycle.context
     writer = LineWriter(context.secrets, set())
     entries = (replace(entry, changes=None, uses={}) for entry in context.entry.walk())

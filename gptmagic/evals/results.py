@@ -138,7 +138,7 @@ class Difference:
 
 
 def differences(results: Sequence[Result]) -> list[Difference]:
-    """Among today's `results` of one measure, and then between each and the baseline.
+    """The differences among today's `results` of one measure, and then against the baseline.
 
     A result with a namesake in the baseline is held against that one alone. The two kinds of
     pair answer two questions, so neither kind's test allows for the pairs of the other.

@@ -19,9 +19,9 @@ from gptmagic.wording import count
 
 
 def load_run(file: Location) -> Run:
-    """What `save_state` or `Report.save` wrote to `file`, to display and to read.
+    """Open a run that `save_state` wrote, or a report that `Report.save` wrote.
 
-    Nothing in the file is run.
+    You can display the result and read its steps. No model is needed, and nothing is run.
     """
     if not is_report(text := read_saved(Path(file))):
         return play(text)

@@ -36,7 +36,9 @@ def wanted_arguments(scorer: Callable[..., object], *, has_expected: bool) -> li
         if name in offered and parameter.kind is not parameter.POSITIONAL_ONLY:
             wanted.append(name)
         elif is_required and name == "expected" and not has_expected:
-            raise OptionError("The scorer takes `expected`. Name its column with expect.")
+            raise OptionError(
+                "The scorer takes `expected`. Name the column of right answers with expect."
+            )
         elif is_required:
             raise OptionError(
                 f"The scorer takes {name!r}, but gets only these, by name: "

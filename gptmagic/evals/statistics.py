@@ -165,9 +165,10 @@ def _bands(ordered: Sequence[float]) -> Iterator[_Gamma]:
 
 
 def _chance_below_zero(terms: Sequence[_Gamma]) -> float:
-    """That of the sum of `terms`, whose lowest scale is -1, by Barndorff-Nielsen's saddlepoint.
+    """The chance that the sum of `terms` is below zero, by Barndorff-Nielsen's saddlepoint.
 
-    A sum whose mean is hardly above 0, if at all, gets one half.
+    The lowest scale among the terms is -1. A sum whose mean is hardly above 0, if at all, gets
+    one half.
     """
     low, high = 0.0, 1.0
     for _ in range(_BISECTIONS):

@@ -41,13 +41,17 @@ _UNNAMED = "agent"
 
 
 class Agent(ToolMaker):
-    """A GPTScript program as a function of its parameters, or of its input if it has none.
+    """A GPTScript program that you call as a Python function.
+
+    The arguments of a call are the program's `Param`s. If the program has no `Param`, a call takes
+    one argument, which is the program's input.
 
     Args:
-        source: The program, as for `GPTScript.evaluate`, or the `Path` of its file.
-        functions: Functions and other agents that it names.
-        options: Those of a run, such as `examples` and `votes`, and `schema` for the type of its
-            answer, and its `name`.
+        source: The program's text, the `Path` of its file, or anything else that
+            `GPTScript.evaluate` takes.
+        functions: The functions and other agents that the program uses as tools.
+        options: Run options, such as `examples` and `votes`. In addition, `schema` sets the type
+            of the answer, and `name` names the agent.
     """
 
     def __init__(
@@ -76,7 +80,7 @@ class Agent(ToolMaker):
 
     @starts_runs
     def start(self, /, *args: Any, **kwargs: Any) -> Run:
-        """Start a call. Its run gives the answer when it is awaited, or as `answer`."""
+        """Start a call, and return its `Run`. Await the run or read `run.answer` for the answer."""
         opening, session = self._opening(args, kwargs), current_session()
         spec = self._sampled(opening.text, is_random=False)
         turn = spec.turn(session, opening=opening)
@@ -87,7 +91,7 @@ class Agent(ToolMaker):
 
     @starts_runs
     def each(self, rows: object, /, **arguments: object) -> Batch:
-        """Start a call for each row of a frame, or each item. All share the `arguments`."""
+        """Start a call for each row of a frame or item of a list. All calls get the `arguments`."""
         values, session = self._values(arguments), current_session()
         is_random = self._pickled_by not in {None, os.getpid()} and bool(
             as_first_prompt(self._first, session.options(self.spec.options)).temperature
@@ -104,7 +108,7 @@ class Agent(ToolMaker):
         return spec.estimate(current_session(), Rows.of(rows))
 
     def using(self, **options: Any) -> "Agent":
-        """A copy with other options."""
+        """Return a copy of this agent with these options changed."""
         return Agent(self.spec, **options)
 
     def as_tool(self, name: str, declaration: Declaration) -> Tool:
@@ -135,7 +139,7 @@ class Agent(ToolMaker):
         self.__doc__ = _docstring(first)
 
     def _values(self, arguments: Mapping[str, object]) -> ParameterValues:
-        """Its own, and the `arguments` that all rows share."""
+        """The agent's own parameter values, plus the `arguments` that all rows share."""
         named = {self._declared.get(name, name): value for name, value in arguments.items()}
         return replace(self.spec.values, given={**self.spec.values.given, **named})
 
@@ -230,7 +234,9 @@ def _signature(spec: AgentSpec, first: ToolDef) -> inspect.Signature:
             parameters or [make("input", kind, default="")], return_annotation=answer
         )
     except ValueError as error:
-        raise OptionError(f"These parameters cannot be a function's: {error}.") from None
+        raise OptionError(
+            f"These parameters cannot be the arguments of a Python function: {error}."
+        ) from None
 
 
 def _docstring(first: ToolDef) -> str:

@@ -22,7 +22,7 @@ from gptmagic.wording import count
 class Batch(Run):
     """A run of a program for each of many rows. Each row is a `Run` too.
 
-    Its events, calls and usage are those of all rows, and its text says which of them failed.
+    The batch's events, calls and usage cover all rows. Its `text()` says which rows failed.
     """
 
     def __init__(
@@ -71,9 +71,9 @@ class Batch(Run):
 
     @starts_runs
     def retry(self, **options: Any) -> Self:
-        """A new batch in which only the failed rows go on, each from its last finished step.
+        """Start a new batch that runs only the failed rows, each from its last finished step.
 
-        `options`, such as a higher limit, hold for those rows.
+        `options`, such as a higher limit, apply to the failed rows.
         """
         batch = self.start_retry(options)
         answers = {n: a for group in self._task.groups for n, a in group.values.answers.items()}
@@ -96,15 +96,15 @@ class Batch(Run):
         return retry
 
     def wait_until_read(self) -> None:
-        """From then on, a change to the user's rows or arguments cannot reach the batch."""
+        """Wait until the batch has read its rows and arguments. Later changes have no effect."""
         self._log.wait(lambda: self._task.rows is not None or self.done)
 
     @waits_for_run
     def review(self, file: Location) -> None:
-        """Show a table in which to accept or correct the answers, the least sure first.
+        """Show a table in which to accept or correct the answers, with the least sure first.
 
-        Each decision goes to the CSV `file` at once. From now on, the decisions in that file
-        replace the model's in `answers` and `to_frame()`.
+        Each decision is written to the CSV `file` at once. From now on, the decisions in that file
+        replace the model's answers in `answers` and `to_frame()`.
         """
         runs, task = self.runs, self._task
         if not task.rows:

@@ -29,7 +29,7 @@ _NOT_BLANK = re.compile(r"[^\s\ufeff]")  # files that were joined have a BOM bet
 
 
 class SavedCase(NamedTuple):
-    """The `case` is at this `line` of the `file`. Unless it `is_new`, it was there before."""
+    """The `file` and `line` of a saved `case`. `is_new` is false if the file already had it."""
 
     file: str
     line: int

@@ -39,7 +39,7 @@ class JsonType:
 
     @cached_property
     def fields(self) -> dict[str, "JsonType"]:
-        """Those of a record. A union of records has the fields of all."""
+        """The fields of a record. A union of records has the fields of all its members."""
         schemas: dict[str, list[Json]] = {}
         for member in self._members:
             for name, schema in member.get("properties", {}).items():

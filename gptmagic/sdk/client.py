@@ -37,9 +37,9 @@ Program = str | Document | ToolDef | Sequence[ToolDef | Callable[..., object]]
 
 
 class GPTScript:
-    """Runs GPTScript programs. Its options are the defaults of each run.
+    """A client that runs GPTScript programs. The client's options are the defaults of each run.
 
-    Use it in a `with` block, or call `close`, to end what its runs have started.
+    Use a `with` block, or call `close`, to stop the client's runs and the servers they started.
     """
 
     def __init__(self, **options: Any) -> None:
@@ -62,7 +62,7 @@ class GPTScript:
         self._session.close()
 
     def evaluate(self, source: Program, **options: Any) -> Run:
-        """Run GPTScript text, a `ToolDef`, or a list of them and of the functions they name."""
+        """Run GPTScript text, a `ToolDef`, or a list of `ToolDef`s and the functions they name."""
         return self._start(*script_of(source), options)
 
     def run(self, location: Location, **options: Any) -> Run:
@@ -80,15 +80,17 @@ class GPTScript:
         limits: "Limits | None" = None,
         **options: Any,
     ) -> Run:
-        """Have a model write one AgentScript program for `task`, and run it.
+        """Have a model write one AgentScript program for `task`, and run that program.
 
-        `tools` are functions, named `ToolDef`s, or references as in a `Tools` line. With `code`,
-        or the `state` of an earlier run's plan, no model is asked.
+        `tools` are functions, named `ToolDef`s, or references as in a `Tools` line. If you pass
+        `code`, or the `state` of an earlier run's plan, no model writes a program.
         """
         from gptmagic.sdk.plan import Planning  # the interpreter is slow to import
 
         if options.get("attach"):
-            raise OptionError("A plan takes no attachments. Give it an Agent that has them.")
+            raise OptionError(
+                "A plan takes no attachments. Attach the files to an Agent among its tools."
+            )
         if state and is_journal(state):  # the text of a file that --save-state wrote
             options["resume"], state = read_journal(state), None
         tools = [tools] if isinstance(tools, str | ToolDef) or callable(tools) else tools
@@ -116,16 +118,22 @@ class GPTScript:
         input: object = None,
         output: object = None,
     ) -> None:
-        """Answer a `callConfirm` event. A denial's `message` goes to the model.
+        """Answer a `callConfirm` event.
 
-        `always` also allows the tool's other calls in that run. `code` replaces a plan's program,
-        and `input` a call's arguments. At a pause, `always` goes on to the next breakpoint, and
-        `input` and `output` are as in `Run.fork`.
+        Args:
+            id: The event's `id`.
+            accept: Whether to allow the call.
+            message: The reason for a denial, which is sent to the model.
+            always: Also allow the tool's other calls in this run. At a pause, continue to the next
+                breakpoint.
+            code: Replaces a plan's program.
+            input: Replaces a call's arguments. At a pause, it works as in `Run.fork`.
+            output: At a pause, replaces the step's result or reply, as in `Run.fork`.
         """
         questions.answer(id, Verdict(accept, message, always, code, input, output))
 
     def prompt_response(self, id: str, values: Mapping[Any, str] | None) -> None:
-        """Answer a `prompt` event with a value for each field or its name. `None` cancels it."""
+        """Fill in a `prompt` event's form with a dict by field or name. `None` cancels the form."""
         if not isinstance(values, Mapping | None):
             raise QuestionError("Answer a form with a dict from each field's name to its value.")
         if values:
@@ -218,5 +226,5 @@ def _reference_to(tool: str | ToolDef | Callable[..., object]) -> str:
     if not isinstance(tool, ToolDef):
         return tool if isinstance(tool, str) else name_of(tool)
     if not tool.name:
-        raise OptionError("A ToolDef needs a name, for a plan to call it by.")
+        raise OptionError("A ToolDef needs a name, so that the plan can call it.")
     return tool.name

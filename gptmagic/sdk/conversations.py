@@ -35,7 +35,7 @@ def inputs_of_rows(values: ParameterValues, entry: Tool, text: str, rows: Rows) 
     if is_chat and not (takes_turns and rows.items):
         raise OptionError(
             f"A chat cannot run for each row, unless each row has `turns`: {_EXAMPLE}. "
-            "Give it such rows and no parameter of that name, or remove 'Chat: true'."
+            "Add `turns` to the rows and declare no 'Param: turns', or remove 'Chat: true'."
         )
     if not (is_chat or (takes_turns and _hands_over(entry, rows))):
         return values.inputs(entry, text, rows)

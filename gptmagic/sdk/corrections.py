@@ -129,7 +129,7 @@ class Corrections:
         if missing := [name for name in answers if name not in sheet.header]:
             raise OptionError(
                 f"{self.name} has no column {missing[0]!r} for the answers, only "
-                f"{one_line(', '.join(sheet.header), 200)}. Add it, or name another file."
+                f"{one_line(', '.join(sheet.header), 200)}. Add that column, or name another file."
             )
         others = {name.lower(): name for name in sheet.header if name not in answers}
         shared = {name: others[name.lower()] for name in self._names if name.lower() in others}

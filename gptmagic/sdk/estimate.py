@@ -32,7 +32,10 @@ _RESULT_TOKENS = 200
 
 @dataclass(frozen=True)
 class Estimate:
-    """`cost` is in US dollars, or `None` if the price is unknown. Its text has `assumptions`."""
+    """What a batch will probably take. Print the estimate to see its `assumptions`.
+
+    `cost` is in US dollars, or `None` if the price is unknown.
+    """
 
     rows: int
     requests: int

@@ -90,7 +90,7 @@ def _is_any_object(prompt: ToolDef, schema: "Schema | None") -> bool:
 
 
 def _own(examples: ExampleRows, columns: Sequence[str]) -> list[str]:
-    """Without the columns that only keep track of the rows."""
+    """`columns` without the bookkeeping columns, such as an index or an id."""
     return [c for c in columns if c not in examples.index and not _BOOKKEEPING.fullmatch(c)]
 
 
@@ -114,7 +114,11 @@ def _answer_column(
             f"Add a column named {ANSWER!r}."
         )
     fields = _listed(list(JsonType.of(schema.schema).fields)) if schema else ""
-    advice = f"Name columns after its fields ({fields})" if fields else f"Name it {ANSWER!r}"
+    advice = (
+        f"Name columns after the schema's fields ({fields})"
+        if fields
+        else f"Name that column {ANSWER!r}"
+    )
     raise OptionError(
         f"It is not clear which column of the examples is the answer: {_listed(others)}. "
         f"{advice}, or leave the other columns out."

@@ -154,7 +154,7 @@ class Examples:
         return whole if is_same else answer
 
     def _read(self, row: ExampleRow) -> _Known | None:
-        """It is `None` for a row that is left blank."""
+        """The example in `row`, or `None` if its input or answer is blank."""
         inputs, answer = self._columns.inputs, self._columns.answer_in(row)
         values = {name: row.cells[column] for name, column in inputs.items() if column in row.cells}
         if self._rows.are_pairs or ([*values] == [INPUT] and not self._prompt.parameters):

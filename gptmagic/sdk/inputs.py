@@ -221,7 +221,7 @@ class ParameterValues:
             elif isinstance(item, Mapping):
                 raise OptionError(
                     f"No parameter ({', '.join(declared)}) is among the row's fields "
-                    f"({one_line(', '.join(map(str, item)), 200)}). Name one after a field."
+                    f"({one_line(', '.join(map(str, item)), 200)}). Name a parameter after a field."
                 )
             else:
                 name = next(iter([n for n in free if n not in named] or free), "item")

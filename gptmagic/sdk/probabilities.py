@@ -25,7 +25,7 @@ def probabilities_of(run: Lifecycle) -> dict[Any, Any] | None:
 
 
 def probability_of_answer(run: Lifecycle) -> float | None:
-    """That of the choice which the model took, or the product of those of a record's fields."""
+    """The probability of the model's choice. For a record, the product over its fields."""
     if not (reply := _answering_reply(run)):
         return None
     text = run.task.schema.json_in(reply.text) if run.task.schema else find_json(reply.text)

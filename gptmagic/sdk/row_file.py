@@ -47,7 +47,7 @@ def read_rows(name: str, delimiter: str | None, options: Options | None = None) 
 
 
 def delimiter_in(text: str) -> str:
-    """That of a CSV file, or a comma if its header is in doubt."""
+    """The delimiter of a CSV file, or a comma if the header leaves it in doubt."""
     try:
         return _delimiter(text)
     except _BadLine:

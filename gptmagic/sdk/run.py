@@ -55,8 +55,9 @@ class Owner(Protocol):
 class Run:
     """One run of a program, one turn of a chat, one call of an agent, or one row of a batch.
 
-    It starts at once, on the engine's thread. A table of runs shows it under its `label`, and its
-    `parent` is the run that it is a fork of.
+    A run starts at once, and works in the background. Read `answer` to wait for its answer, or
+    display the run to see its trace. `label` names the run in a table. If the run is a fork,
+    `parent` is the run that it was forked from.
     """
 
     def __init__(
@@ -94,13 +95,13 @@ class Run:
 
     @property
     def error(self) -> GPTScriptError | None:
-        """Why the run failed, once it has."""
+        """The exception that made the run fail, or `None` if the run has not failed."""
         return self.lifecycle.error
 
     @property
     @waits_for_run
     def answer(self) -> Any:
-        """Wait for the answer, in the type that was asked for. A failure is raised."""
+        """Wait for the answer, in the type that was asked for. A failed run raises its error."""
         text = self.text()
         self._answers = self._answers or (self.lifecycle.task.value(text),)
         return self._answers[0]
@@ -110,7 +111,8 @@ class Run:
     def probabilities(self) -> dict[Any, Any] | None:
         """Wait for the end, and give how likely the model found each choice, the likeliest first.
 
-        A record with several such fields has a dict for each. It is `None` if the model gave none.
+        If the answer is a record with several fields of choices, each field has its own dict.
+        The value is `None` if the model gave no probabilities.
         """
         self.wait()
         return probabilities_of(self.lifecycle)
@@ -118,9 +120,10 @@ class Run:
     @property
     @waits_for_run
     def confidence(self) -> float | None:
-        """Wait for the end, and give the answer's share of the votes, or else its probability.
+        """Wait for the end, and give how sure the model was of its answer, from 0 to 1.
 
-        It is `None` if there is neither, if the run failed, or if the user wrote the answer.
+        After a vote, this is the answer's share of the votes. Otherwise it is the answer's
+        probability. It is `None` if there is neither, the run failed, or you edited the answer.
         """
         self.wait()
         return confidence_of(self.lifecycle)
@@ -135,12 +138,12 @@ class Run:
 
     @property
     def warnings(self) -> list[str]:
-        """What a script is told when it reads the answer."""
+        """The warnings that are issued when a script reads the answer."""
         return self.notices
 
     @property
     def tool_errors(self) -> list[str]:
-        """The failures of its tools so far, which a model may have answered in spite of."""
+        """The failures of the run's tools so far. The model may have answered despite them."""
         events = self.events()
         names = {e.call_id: e.name for e in events if isinstance(e, CallStart) and e.parent_id}
         failed = (e for e in events if isinstance(e, CallFinish) and e.error and e.call_id in names)
@@ -163,7 +166,7 @@ class Run:
 
     @property
     def steps(self) -> list[Step]:
-        """The requests and tool calls so far, in the order of the tree."""
+        """The requests and tool calls so far, in the order in which the trace shows them."""
         secrets, is_done = self._context.secrets, self.done
         known, steps = self._steps or (-1, [])
         if known != secrets.count:
@@ -173,12 +176,12 @@ class Run:
 
     @property
     def is_chat(self) -> bool:
-        """Whether it is a turn of a chat, even the last or a failed one."""
+        """Whether the run is a turn of a chat. A chat's last turn and a failed turn count too."""
         return self.lifecycle.outcome.frame is not None or self.lifecycle.task.is_chat
 
     @property
     def chat_state(self) -> str | None:
-        """JSON that resumes the chat in any process. After a failure, it is the last good turn."""
+        """JSON that resumes the chat in any process. A failed turn gives the state before it."""
         frame = self.lifecycle.outcome.frame
         return state_text(self._context.secrets.hide(dump_state(frame))) if frame else None
 
@@ -197,7 +200,7 @@ class Run:
 
     @waits_for_run
     def text(self) -> str:
-        """Wait for the answer's text. A failure is raised, and an interrupt stops the run."""
+        """Wait for the answer's text. A failed run raises its error. An interrupt stops the run."""
         if is_awaited():  # as GPTScript's own SDKs have it
             return self._when_done(self.text)  # type: ignore[return-value]
         self.wait()
@@ -216,7 +219,10 @@ class Run:
 
     @waits_for_run
     def wait(self, timeout: float | None = None) -> bool:
-        """Wait, running the program's Python functions, and tell whether the run has ended."""
+        """Wait up to `timeout` seconds, and return whether the run has ended.
+
+        The program's Python functions run while you wait.
+        """
         if self.done:
             return self._log.wait(self._log.is_settled, timeout)
         with self._context.asking.present("waiter" if timeout is None else "poller"):
@@ -227,7 +233,7 @@ class Run:
         return self._log.events[start:]
 
     def on(self, type: RunEventType | str, handler: Handler) -> None:
-        """Call `handler`, sync or async, for each event of this type, past ones first."""
+        """Call `handler` for each event of this type, past events first. It may be async."""
         if type not in set(RunEventType):
             raise OptionError(f"There is no event {type!r}. Use one of {', '.join(RunEventType)}.")
         (asking := self._context.asking).add_handler(type)
@@ -247,10 +253,12 @@ class Run:
 
     @starts_runs
     def next_chat(self, input: str | Mapping[str, object] = "", **options: Any) -> Self:
-        """Send the next message, or try a failed turn again. This run stays as it is."""
+        """Send the next message, or try a failed turn again. Returns a new run for that turn."""
         self._wait_for_end()
         if self.state is RunState.FINISHED:
-            raise GPTScriptError("This chat has finished, or never was one. Start a new run.")
+            raise GPTScriptError(
+                "This chat has finished, or the program is not a chat. Start a new run."
+            )
         lifecycle, old = self.lifecycle, self._context
         kept = {
             "resume": "",
@@ -277,11 +285,17 @@ class Run:
         instructions: str | None = None,
         **options: Any,
     ) -> Self:
-        """Run again, with the steps before `step` reused and that one changed.
+        """Start a new run that reuses the steps before `step`, changes that step, and runs on.
 
-        `output` replaces its result or reply, `input` its arguments or messages, and `instructions`
-        those of its prompt. `options`, such as `model`, hold from there on. In a notebook the fork
-        of a cell's or an agent's run is shown, and waited for.
+        In a notebook, the cell shows the fork of a cell's or an agent's run, and waits for it.
+
+        Args:
+            step: One of `run.steps`, or its position in that list.
+            output: Replaces the tool's result, or the model's reply.
+            input: Replaces the tool's arguments, or the request's messages.
+            instructions: Replaces the instructions of the step's prompt. If the step calls a
+                sub-agent, it replaces the sub-agent's instructions.
+            options: Run options, such as `model`, which apply from that step on.
         """
         fork = self.start_fork(Fork(step, output, input, instructions, options))
         if not fork._context.parent:
@@ -303,13 +317,13 @@ class Run:
     def save_case(self, file: Location, name: str = "") -> SavedCase:
         """Wait for the end, and append this run to `file` as a test case, for `compare`.
 
-        A turn of a chat is saved with all earlier turns. A report shows the case under its `name`.
+        A turn of a chat is saved with all earlier turns. `name` labels the case in a report.
         """
         self._wait_for_end()
         return append_case(file, whole_case(self._lineage, str(name)))
 
     def abort(self, reason: GPTScriptError | None = None) -> None:
-        """Stop the run, its functions and processes. It fails with `reason` or an `AbortError`."""
+        """Stop the run with its functions and processes. Its error is `reason` or `AbortError`."""
         self.lifecycle.abort(reason)
 
     def __iter__(self) -> Iterator[Event]:

@@ -21,7 +21,9 @@ def play(text: str, label: object = "") -> Run:
     saved = read_journal(text)
     root = saved.earlier[saved.root.place]
     if not is_journal(text):
-        raise OptionError("The file is a plan's state, without its steps. Go on with --resume.")
+        raise OptionError(
+            "The file is a plan's state, and has no steps to show. Continue the plan with --resume."
+        )
     given = {"input": str(root.input), "resume": Journal(root, is_from_file=True)}
     run = Session().start(_Playback(), given, label)
     run.wait()

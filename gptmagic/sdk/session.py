@@ -57,10 +57,10 @@ _nesting = threading.Lock()
 
 
 class Session:
-    """Its `settings` are options of all its runs. An `env` among them replaces the environment.
+    """Starts runs. `settings` are options for all runs, and their `env` replaces the environment.
 
-    The user of one that `is_client` can answer events, and promises to by asking for questions.
-    One that `warns` turns a run's notices into Python's warnings, since nothing else shows them.
+    With `is_client`, the user can answer events, and promises to by passing `confirm` or the like.
+    With `warns`, a run's notices become Python warnings, since nothing else shows them.
     """
 
     def __init__(

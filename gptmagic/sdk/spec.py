@@ -54,7 +54,7 @@ class AgentSpec:
         return replace(self, name=name, schema=schema, options=combine(self.options, options))
 
     def check_examples(self, first: ToolDef) -> None:
-        """Refuse those that do not fit, and warn of those left out. `first` is its `first_tool`."""
+        """Refuse examples that do not fit the tool `first`, and warn of examples left out."""
         if rows := self.options.get("examples"):
             for warning in Examples.of(rows, first, self.schema).take_warnings():
                 warn(warning)
@@ -85,7 +85,7 @@ class AgentSpec:
         return Turn(self.script, find(), schema=self.schema, name=self.name, find_tools=find, **how)
 
     def group(self, session: Session, rows: Rows) -> Group:
-        """Its runs for `rows`, as one part of a batch."""
+        """The agent's runs for `rows`, as one part of a batch."""
         return Group(self.turn(session), rows, self.values, self.options)
 
     def each(self, session: Session, rows: Rows, label: str = "") -> Batch:
@@ -97,7 +97,10 @@ class AgentSpec:
         return session.wait_for(self.turn(session).load(session.options(self.options)))
 
     def first_tool(self, session: Session) -> ToolDef:
-        """If its text tells, the program is not loaded, and may name what is yet to be defined."""
+        """The tool that the program starts with.
+
+        If the text shows that tool, the program is not loaded, so it may name undefined tools.
+        """
         script = self.script
         tools = parse(script.text).tools if isinstance(script, InlineSource) else script
         first = tools[0] if isinstance(tools, list) and tools else None
@@ -106,7 +109,7 @@ class AgentSpec:
         return starting_point(self.load(session))[0].tool.definition
 
     def portable(self, session: Session) -> Self:
-        """With all that it takes from its session, and with no key."""
+        """A copy that holds all that the agent takes from its session, apart from keys."""
         known_tools = self.known_tools.over(session.known_tools).used_by(self.load(session))
         options = without_keys(combine(session.defaults, self.options), session)
         return replace(

@@ -21,16 +21,22 @@ _PARTS = (CallKind.CONTEXT, CallKind.FILTER)
 
 @dataclass(frozen=True, repr=False)
 class Step:
-    """A request to a model, or a call of a tool. Secrets in it are masked.
+    """One step of a run: a request to a model, or a call of a tool. Secrets are masked.
 
-    A tool's `input` and `output` are text. A request has the `name` of its prompt, and its `input`
-    is a dict with its `messages`. Its `output` is the reply's text or, if the model asked for
-    calls, a dict of `text` and `calls`. A step that failed has an `error` instead. `instructions`
-    are those of the prompt that it is, or is within. `place` is the same in a run and its forks.
+    To check which tools a model called, read a tool step's `name` and `arguments`, or a request's
+    `calls`. These use the program's name for a tool, as `run.calls` and a test case do. A request's
+    `input` and `output` spell the calls as the model wrote them.
 
-    `input` and `output` have calls as the model wrote them. To check calls, read a tool's `name`
-    and `arguments`, or a request's `calls`, each of which is a dict of `name` and `arguments`.
-    These have the program's own name for a tool, as `run.calls` and a test case do.
+    Attributes:
+        name: The tool's name. For a request, the prompt's name.
+        input: The tool's arguments as text. For a request, a dict with its `messages`.
+        output: The tool's result as text. For a request, the reply's text, or a dict of `text` and
+            `calls` if the model asked for calls.
+        error: Why the step failed, if it did.
+        instructions: If the step calls a sub-agent, the sub-agent's instructions. Otherwise the
+            instructions of the prompt that the step belongs to.
+        place: Identifies the step. A step has the same place in a run and in its forks.
+        calls: The calls that a request's reply asked for, each a dict of `name` and `arguments`.
     """
 
     kind: Literal["request", "tool"]
@@ -47,7 +53,7 @@ class Step:
 
     @property
     def arguments(self) -> Json:
-        """A tool's input by name. A request has none."""
+        """A tool's arguments as a dict. For a request, the dict is empty."""
         return arguments_of(self.input) if self.kind == "tool" else {}
 
     def __repr__(self) -> str:
@@ -86,7 +92,7 @@ class Fork:
         if self.instructions not in (None, hide(prompt and prompt.instructions)):
             if prompt is None or not isinstance(self.instructions, str):
                 raise OptionError(
-                    "instructions= takes text, at a step of a prompt. Use input= here."
+                    "instructions= takes text, and needs a step within a prompt. Use input= here."
                 )
             text = refuse_mask(self.instructions.strip())
             change = replace(change, instructions={prompt.identity: text})

@@ -13,7 +13,7 @@ from gptmagic.wording import count, one_line
 T = TypeVar("T")
 _MOST_REASONS = 10
 _MOST_WARNED_LABELS = 10
-_RETRY = "The batch's retry() goes on with the failed rows alone, and repeats no finished step."
+_RETRY = "The batch's retry() runs only the failed rows again, and repeats no finished step."
 
 
 def summary(runs: Sequence[Run], remedy: str = _RETRY) -> str:

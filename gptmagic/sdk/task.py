@@ -101,7 +101,7 @@ class Task(ABC):
     def answer_as_data(self, answer: str) -> object:
         """The answer as a test case holds it. A task that cannot be a case raises an error."""
         raise OptionError(
-            "Only a program's own run can be a test case. Of a batch, save one of its runs. "
+            "Only a program's own run can be a test case. For a batch, save one of its runs. "
             "For a run from a file, run its program with resume=FILE, and save that run."
         )
 
@@ -183,7 +183,7 @@ class Turn(Task):
         return self.entry
 
     def open_parameters(self, options: Options) -> list[PromptField]:
-        """Those of the loaded program that have no value, as the fields of a form."""
+        """The loaded program's parameters that have no value, as the fields of a form."""
         assert self.entry
         text, declared = input_text(options.input), self.definition.parameters
         is_plain_text = bool(text.strip()) and not text.lstrip().startswith("{")
@@ -193,7 +193,7 @@ class Turn(Task):
         return [PromptField(name, declared[name].get("description", "")) for name in missing]
 
     def examples(self, options: Options) -> Examples | None:
-        """Those of `options`, as the loaded program reads them."""
+        """The examples in `options`, as the loaded program reads them."""
         assert self.entry
         if not options.examples:
             return None

@@ -42,8 +42,9 @@ def setup(
 
     Args:
         options: A dict or an object with `model`, `base_url`, `api_key` and `system_prompt`.
-        create_actions: Gives the functions or named actions for a context.
-        build_prompt: Gives the user's message for a task and a context. By default it is the task.
+        create_actions: Takes the context, and returns the model's functions or named actions.
+        build_prompt: Takes the task and the context, and returns the user's message. By default
+            the message is the task.
     """
     for name, given in {"create_actions": create_actions, "build_prompt": build_prompt}.items():
         if not (given is None or callable(given)):
@@ -75,7 +76,7 @@ def _fitted(function: Callable[..., object], name: str, *parameters: str) -> Cal
 
 
 class TaskRunner:
-    """What `setup` returns."""
+    """The result of `setup`. Call it as `ai(task, context)` to run a task."""
 
     def __init__(
         self,
@@ -96,7 +97,7 @@ class TaskRunner:
         self._build_prompt = build_prompt
 
     def __call__(self, task: object, context: object = None) -> "TaskResult":
-        """Run `task` and show it. In code that can await, this returns at once, to be awaited."""
+        """Run `task` and print its progress. Async code gets the result at once, to await."""
         assignment = _Assignment(
             self._definition,
             partial(self._create_actions, context),
@@ -140,7 +141,7 @@ class _Assignment(Task):
 
 
 class TaskResult(Coroutine[Any, Any, "TaskResult"]):
-    """How a task ended. Await it, or read any of its values, to wait for that."""
+    """The result of a task. To wait for the task, await the result or read one of its values."""
 
     def __init__(self, run: Run, assignment: _Assignment) -> None:
         self._run = run

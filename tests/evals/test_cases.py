@@ -482,7 +482,7 @@ def test_runs_that_cannot_be_a_case_are_refused(scripted, client):
             "Chat: true\n\nHelp.", input="Again", chat_state=chat.chat_state
         ),
         "resume=FILE": lambda: load_run("run.json"),
-        "Of a batch, save one of its runs": lambda: Agent("Help.").each(["a"]),
+        "For a batch, save one of its runs": lambda: Agent("Help.").each(["a"]),
         "A run that failed": lambda: client.evaluate("Fail."),
     }
     for words, start in runs.items():

@@ -27,7 +27,7 @@ def test_a_row_with_no_label_is_not_run_and_is_counted(scripted, blank, schema):
     assert [asked(request)["text"] for request in model.requests] == ["ticket 0"]
     assert report.summary().loc[0, ["n", "score", "errors"]].tolist() == [1, 1, 0]
     assert list(report.to_frame().row) == [1]
-    assert "Left out, with no label in 'team': 2 of 3 rows (rows 0, 2)." in str(report)
+    assert "Left out 2 of 3 rows (rows 0, 2), with no label in 'team'." in str(report)
     report.require(1)
 
 

@@ -53,9 +53,7 @@ class Candidates:
         self.to_learn_from = search[size:][:_MOST_TO_LEARN_FROM]
         self.notes: list[str] = []
         if copies := len(self._inputs) - len(search) - len(self.split.test):
-            self.notes.append(
-                f"Left out, as a later row has the same input: {count(copies, 'row')}."
-            )
+            self.notes.append(f"Left out {count(copies, 'row')} whose input a later row repeats.")
         self._own = own_pairs(spec.options.get("examples"), loaded)
         self.original = self._original()
         self.refusal: OptionError | None = None

@@ -41,19 +41,19 @@ def improve(
     seed: int = 0,
     **options: Any,
 ) -> Improvement:
-    """Look for a better agent on some of the rows, and test it on the others.
+    """Search for a better agent on some of the rows, and test that agent on the other rows.
 
-    Stop, an interrupt or a spent budget ends the search, and returns what it has found.
+    After Stop, an interrupt or a spent budget, `improve` returns what it has found so far.
 
     Args:
-        agent: The agent to start from, which stays as it is.
+        agent: The agent to start from. This agent is not changed.
         rows: The labelled rows, as for `compare`.
         expect: The column with the right answers, or several columns.
         score: How an answer is scored, as for `compare`.
         teacher: A model's name, or an agent, that rewrites the instructions and the tools'
-            descriptions. Without one, only examples are tried.
+            descriptions. Without a teacher, only examples are tried.
         seed: Decides which rows are set aside.
-        options: Those of a run. A budget covers the whole improvement, with the teacher.
+        options: Run options. A budget covers the whole improvement, including the teacher.
     """
     if not isinstance(agent, Agent):
         raise OptionError(f"improve takes an Agent, not a {type(agent).__name__}.")

@@ -27,7 +27,7 @@ _SECONDS_BETWEEN_LOOKS = 0.5
 
 
 class Attempt(NamedTuple):
-    """A candidate's mean `score` in the search. The search's rows prove nothing."""
+    """A candidate's mean `score` in the search. Only the later test can prove a gain."""
 
     name: str
     score: float
@@ -61,19 +61,20 @@ class _Stages(Task):
 
 
 class Improvement(Run):
-    """What `improve` has found. Display it, or print it.
+    """The result of `improve`. Display the result, or print it.
 
     Attributes:
-        agent: The agent to use, which is the original unless `is_better`.
+        agent: The agent to use. If no gain was proved, this is the original agent.
         is_better: Whether the paired test on the rows set aside has shown a gain.
-        best: The search's best candidate, as it was scored, whether or not it proved better.
-        report: The original and `best` on the rows set aside. It is `None` if the test never began.
+        best: The best agent that the search found, even if it did not pass the test.
+        report: The comparison of the original agent with `best` on the rows set aside, or `None`
+            if the test never began.
         verdict: The outcome, in words.
         forecast: The plan and its likely cost, in words.
         attempts: The candidates' scores in the search.
-        changes: The texts that `best` has in place of the original's.
+        changes: Each text that the teacher rewrote for `best`, before and after.
         notes: What was left out, and why.
-        stage: The batch that is under way, or was the last.
+        stage: The batch that is running now, or the last batch that ran.
     """
 
     def __init__(self, session: Session, context: RunContext, agent: Agent, forecast: str) -> None:

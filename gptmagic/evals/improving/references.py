@@ -30,7 +30,7 @@ class _Answers(Group):
 
 
 def references(group: Group, loaded: Turn, examples: Examples) -> Iterator[Candidate]:
-    """Those for the rows of `group`, whose program is `loaded`. They learn from the `examples`."""
+    """Candidates that answer `group`'s rows from `examples` alone. `loaded` is its program."""
     assert loaded.entry
     inputs = group.inputs(loaded.entry, "")
     ways = {

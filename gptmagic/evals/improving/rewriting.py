@@ -49,7 +49,9 @@ class Rewriting:
         if not self._has_budget():
             return
         if not (wrong := self._wrong(self.candidates.to_learn_from) or self._wrong(chosen_on)):
-            trials.improvement.notes.append("No row of the search was wrong, so none was taught.")
+            trials.improvement.notes.append(
+                "No row of the search was wrong, so the teacher was not asked."
+            )
             return
         optimize(
             seed_candidate=dict(self.wording.original),

@@ -44,7 +44,7 @@ class Wording:
 
     @property
     def parameters(self) -> list[str]:
-        """Those that the instructions use."""
+        """The parameters that the instructions use."""
         return _used(self._first.definition)
 
     def accepted(self, name: str, text: str) -> str:

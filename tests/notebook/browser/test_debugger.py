@@ -263,7 +263,7 @@ def test_a_failed_row_is_retried_by_its_button(notebook, run_all):
 
     cells = [f"{TOOLS}rows = ['Leak', 'Rust']", f"%%gptscript --each rows --run batch\n{PROMPT}"]
     run_all(cells, reply)
-    notebook.saves(1, "retry() goes on with the failed rows")
+    notebook.saves(1, "retry() runs only the failed rows")
     notebook.click("Retry 1 failed row")
     notebook.saves(1, "retry1 = batch.retry()")
     expect(notebook.page.get_by_role("button", name="Retry")).to_have_count(0)
