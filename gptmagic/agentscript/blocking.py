@@ -30,11 +30,11 @@ def execute(
     state: str | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Execution:
-    """Run a program and wait for its end. It can reach only `tools` and `variables`.
+    """Run a program and wait until it ends. The program can reach only `tools` and `variables`.
 
-    An exception that stops the run, KeyboardInterrupt included, has a `state` attribute of JSON
-    text. Pass that as `state` to go on, with the saved variables, and without repeating a tool
-    call that has finished. The text of a plan's `--save-state` file serves too.
+    Any exception that stops the run, even KeyboardInterrupt, has a `state` attribute of JSON text.
+    To resume, pass that text as `state`, or pass the text of a plan's `--save-state` file. A
+    resumed run uses the saved variables, and repeats no finished tool call.
     """
     code = join_lines(code)
     saved = None
@@ -47,7 +47,7 @@ def execute(
     else:
         progress = PlanState.begin(code, variables or {}, limits)
     if progress.code.strip() != code.strip():  # a cell's program starts with a blank line
-        raise OptionError("The saved run is of another program. Run this one without `state`.")
+        raise OptionError("The saved run is of another program. Run this program without `state`.")
     functions = _by_name(tools)
     inbox = Inbox()
     host = _PythonHost(functions, inbox, saved)

@@ -24,7 +24,7 @@ _BYTES_PER_OBJECT = 48  # What the allocator and the measuring itself add to an 
 
 @dataclass(frozen=True)
 class Limits:
-    """Going past any of these ends the run with a LimitError that the program cannot catch."""
+    """A program that exceeds one of these limits gets a LimitError that it cannot catch."""
 
     steps: int = 3_000_000
     seconds: float = 6

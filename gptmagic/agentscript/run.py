@@ -32,7 +32,7 @@ class Execution:
 
     @property
     def state(self) -> str:
-        """The run as JSON text. Resuming from it calls no tool."""
+        """The run as JSON text. Resuming from this state calls no tool."""
         return self._state.to_json()
 
 

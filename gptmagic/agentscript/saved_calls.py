@@ -52,7 +52,7 @@ class SavedCalls:
     def __init__(self, text: str) -> None:
         plan = next((e for e in read_journal(text).earlier.values() if e.notes), None)
         if plan is None:
-            raise OptionError("The saved run is not that of a plan. Go on with it by --resume.")
+            raise OptionError("The saved run is not a plan. Continue it with --resume.")
         self.state, entries = saved_state(plan), program_calls(plan)
         self.state.is_masked |= any(entry.held_secret for entry in entries)
         take_course(self.state, plan)

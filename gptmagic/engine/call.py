@@ -78,8 +78,8 @@ class Call(CallBase):
             names.insert(0, caller.name)
             if caller.tool is self.tool:
                 return (
-                    f"They go round in a loop: {' → '.join(names)}. Take one out of its caller's "
-                    "Tools or Agents line, or say in its prompt when to answer instead. "
+                    f"The tools go round in a loop: {' → '.join(names)}. Take one tool out of its "
+                    "caller's Tools or Agents line, or say in its prompt when to answer instead. "
                     f"max_depth (--max-depth) is {self.options.max_depth:,}."
                 )
             caller = caller.parent

@@ -294,7 +294,7 @@ class CallBase(ABC):
 
     @contextmanager
     def waiting_for_user(self) -> Iterator[None]:
-        """The block's time does not count as that of this call, or of its callers."""
+        """Leave the time in this block out of the duration of this call and its callers."""
         with ExitStack() as stack:
             call: CallBase | None = self
             while call:
@@ -336,7 +336,7 @@ class CallBase(ABC):
         return entry
 
     def _find_colleagues(self) -> list[Link]:
-        """The agents that this tool is one of, or else those of its caller."""
+        """The group of agents that this tool belongs to, or else its caller's group."""
         if self.parent is None:
             return []
         group = agents_of(self.parent.tool)

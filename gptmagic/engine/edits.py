@@ -49,7 +49,7 @@ def make_edit(entry: Entry, input: object, output: object) -> Edit:
 def refuse_mask(text: str) -> str:
     """`text`, unless it has the mask that its author saw in place of a secret."""
     if MASK in text:
-        raise OptionError(f"{MASK} stands for a secret. Type it in, or take it out.")
+        raise OptionError(f"{MASK} stands for a secret. Type the secret, or remove the mask.")
     return text
 
 

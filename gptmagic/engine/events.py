@@ -14,7 +14,7 @@ from gptmagic.tools.base import Approval, CallKind, PromptField
 
 
 class RunEventType(StrEnum):
-    """The kinds of event. `EVENT` stands for all of them."""
+    """The kinds of event that a run sends. `EVENT` stands for every kind."""
 
     EVENT = "event"
     RUN_START = "runStart"

@@ -213,7 +213,7 @@ class Journal:
 
     @cached_property
     def generation(self) -> int:
-        """Higher than that of any earlier run, whose steps a stop may have left side by side."""
+        """A number above every earlier run's, since a stop may leave their steps side by side."""
         return 1 + max((entry.generation for entry in self.earlier.values()), default=-1)
 
     def record(self, entry: Entry, **changes: Any) -> None:

@@ -51,7 +51,7 @@ class KnownTools:
         return KnownTools(self.defined, {n: known[n] for n in sorted(names) if n in known})
 
     def over(self, outer: "KnownTools") -> "KnownTools":
-        """These tools, and those that `outer` has at this moment under other names."""
+        """These tools, plus the tools that `outer` has at this moment under other names."""
         names = {tool.name.lower() for tool in self.defined} | set(map(str.lower, self.namespace))
         defined = [*self.defined, *(t for t in outer.defined if t.name.lower() not in names)]
         return KnownTools(defined, {**outer.namespace, **self.namespace})
@@ -146,7 +146,7 @@ def check_breakpoints(run_context: RunContext, entry: Tool) -> None:
             raise OptionError(f"There is no tool {name!r} to break at.{hint}")
         run_context.notices.append(
             f"The program names no tool {name!r} to break at. "
-            "It pauses only if an MCP server, or an agent that it calls, has one."
+            "The run pauses only if an MCP server or a called agent has a tool of that name."
         )
 
 

@@ -272,7 +272,7 @@ def _output(reply: Reply) -> str:
 
 
 def _part(piece: Piece) -> Json:
-    """Of an image or a file only the type is told, since its content cannot be masked."""
+    """An image or a file is reported only by its type, since its content cannot be masked."""
     match piece:
         case Text(text):
             return {"type": "text", "content": text}

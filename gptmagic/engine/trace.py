@@ -75,7 +75,7 @@ class CallRecord:
 
     @property
     def arguments(self) -> Json:
-        """Its input by name, as a `Step` and a test case have it."""
+        """The call's input by name, in the form that a `Step` and a test case use."""
         return arguments_of(self.input)
 
     @property

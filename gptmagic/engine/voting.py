@@ -14,7 +14,7 @@ from gptmagic.options import Options
 # At this temperature a model draws each answer as often as it finds the answer likely.
 VOTING_TEMPERATURE = 1.0
 EQUAL_VOTES = (
-    "At temperature 0 the votes are likely to be equal, so their share says little. "
+    "At temperature 0 the votes are likely to be equal, so the confidence says little. "
     "Raise the temperature, or leave it out."
 )
 

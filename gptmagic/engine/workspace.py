@@ -31,8 +31,9 @@ _MOST_FILES, _MOST_BYTES = 1_000, 50_000_000
 _CLOCK_NANOSECONDS = 2_000_000_000  # a file system's clock may be this coarse
 _FILES_LOST = (
     "This run needs files that a reused step left in its temporary workspace, and they were not "
-    f"kept: they held a secret, or were over {_MOST_FILES:,} files or {_MOST_BYTES // 10**6} MB, "
-    "or an older release saved the run. Start the run anew with --workspace FOLDER."
+    f"kept. Files are not kept if they hold a secret, if they are over {_MOST_FILES:,} files or "
+    f"{_MOST_BYTES // 10**6} MB, or if an older release saved the run. "
+    "Start the run anew with --workspace FOLDER."
 )
 
 
@@ -248,7 +249,7 @@ class Workspace:
 
 
 def _merged(changes: list[Changes]) -> Files | None:
-    """Parallel steps are reused in the order of their calls, but wrote in that of their ends."""
+    """Parallel steps are reused in the order of their calls, but wrote in the order they ended."""
     files: dict[str, File | None] = {}
     for each in sorted(changes, key=attrgetter("ended")):
         if each.files is None:

@@ -14,7 +14,7 @@ class Line:
 
 @dataclass(frozen=True, kw_only=True)
 class ToolDef:
-    """One tool: a field for each directive, and its body as `instructions`."""
+    """A tool's definition. Each directive is a field, and `instructions` is the tool's body."""
 
     name: str = ""
     description: str = ""

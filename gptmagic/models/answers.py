@@ -121,4 +121,6 @@ def parse_answer(answer: str) -> Any:
     try:
         return json.loads(find_json(answer))
     except ValueError as error:
-        raise ModelError(f"The answer is not JSON: {error}. `run.text()` has it whole.") from None
+        raise ModelError(
+            f"The answer is not JSON: {error}. `run.text()` gives the whole answer."
+        ) from None

@@ -217,7 +217,9 @@ class Endpoint:
             return server_error(failure.body, prefix)
         kind = UnansweredError if status >= 500 or status == 408 else ModelError
         wait = requested_wait(failure)
-        advice = failure.advice or (f"It asks you to try again in {wait:.0f} s." * (wait >= 1))
+        advice = failure.advice or (
+            f"The server asks you to try again in {wait:.0f} s." * (wait >= 1)
+        )
         set_up = network.status_advice(self._route, status, failure.body)
         if failure.is_spent:
             advice, set_up = _SPENT, ""

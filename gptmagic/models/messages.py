@@ -125,7 +125,7 @@ class Message:
 
     @property
     def content(self) -> tuple[Content, ...]:
-        """Its text, images and files, or those of its result."""
+        """The text, images and files of the message, or of the tool result that it holds."""
         if result := self.result:
             return result.content
         return tuple(part for part in self.parts if isinstance(part, Content))

@@ -98,7 +98,7 @@ def status_advice(route: Route, status: int, body: str) -> str:
 
 
 def reply_advice(route: Route, message: str) -> str:
-    """The same for an error within a 200, which is how LM Studio answers a wrong path."""
+    """Advice for an error within a 200, which is how LM Studio answers a wrong path."""
     return _path_advice(route) if "Unexpected endpoint" in message else ""
 
 

@@ -71,7 +71,7 @@ def require_price(route: Route, options: Options) -> None:
         tier = "".join(f" in the tier {name!r}" for name in _special_tier(options, {}).values())
         raise OptionError(
             f"The price of {route.model}{tier} is unknown, so --cost-budget cannot be kept. "
-            "Give its US dollars per million input and output tokens, as in "
+            "Give its price in US dollars per million input and output tokens, as in "
             f"%config GPTMagic.prices = {{{route.model!r}: (0.5, 1.5)}}, or use --token-budget."
         )
 

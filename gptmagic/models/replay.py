@@ -182,7 +182,9 @@ class StoredReplies:
                 f"--recording or --cache-dir. {advice}"
             )
         if nearest == wanted:
-            return ReplayError(f"The recording has this request, but fewer times. {advice}")
+            return ReplayError(
+                f"The recording has this request, but fewer times than this run makes it. {advice}"
+            )
         diff = difflib.unified_diff(nearest, wanted, "recorded", "this request", n=1, lineterm="")
         changes = [line for line in diff if not line.startswith("@@")][:_MOST_LINES]
         shown = [line[:_WIDEST_LINE] for line in self._secrets.hide(changes)]

@@ -47,7 +47,7 @@ class Route:
 
     @property
     def destination(self) -> str:
-        """Its server, in words that show no secret."""
+        """The route's server, in words that show no secret."""
         url = public_url(self.base_url)
         return f"{self.provider.title} at {url}" if self.provider else url
 

@@ -54,7 +54,7 @@ class Throttle:
                 if wait > min(timeout, _LONGEST_WAIT_SECONDS):
                     raise
                 if stalled > min(timeout, _patience(failure)) and self._active == 1:
-                    failure.advice = f"It has refused every request for {stalled:.0f} s."
+                    failure.advice = f"The server has refused every request for {stalled:.0f} s."
                     raise
                 self._cause = "Rate limit" if failure.status == 429 else "Overload"
                 wait = wait or _FIRST_BACKOFF_SECONDS

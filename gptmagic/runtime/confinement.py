@@ -101,7 +101,7 @@ def check_workspace(workspace: Path) -> None:
 
 
 def has_sandbox() -> bool:
-    """Whether `sandbox=True` works on this machine. `%gptmagic doctor` says why not."""
+    """Whether `sandbox=True` works on this machine. If not, `%gptmagic doctor` says why."""
     return obstacle() is None
 
 

@@ -102,7 +102,9 @@ class FileGuard:
         try:
             self._held = measure(text) if text.strip() else ()
         except OptionError as error:
-            raise OptionError(f"{name} holds something else. Choose another file.") from error
+            raise OptionError(
+                f"{name} holds something else, which saving would overwrite. Choose another file."
+            ) from error
 
     def protect(self, length: Length) -> None:
         """Copy the file beside itself, if the work that is about to replace it is shorter."""

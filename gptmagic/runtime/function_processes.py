@@ -61,7 +61,7 @@ class FunctionProcesses:
                 self._own.discard(process)
 
     def find(self) -> set[psutil.Process]:
-        """Those that are alive, with their descendants."""
+        """The function's processes that are still alive, with their descendants."""
         with self._lock:
             for before in self._pids_before:
                 self._note_new(before)

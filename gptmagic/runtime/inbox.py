@@ -199,8 +199,8 @@ class Inbox:
             return True
         if timeout is None and self._would_block_own_work():
             raise GPTScriptError(
-                "Waiting here would block the loop on which this run has an async function "
-                "or handler under way. Use `await run`."
+                "Waiting here would block the event loop, which this run needs for an async "
+                "function or handler. Use `await run`."
             )
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         with uninterrupted() as gate:
@@ -224,7 +224,7 @@ class Inbox:
         if self.is_inherited:
             raise GPTScriptError(
                 "This run was under way when the process forked, and goes on only in the parent. "
-                "Wait for it before the fork, or start it in the child."
+                "Wait for the run before the fork, or start the run in the child process."
             )
 
     async def _unless_stopped(self, result: Awaitable[T]) -> T:

@@ -116,7 +116,7 @@ class Secrets:
             self.add_variables({name: value.strip("\"'")})
 
     def add_dotenv_files(self, folder: Path, code: str = "") -> None:
-        """The same for the files that code in `folder` may read: there, above it, or by name."""
+        """Add the secrets of `.env` files in `folder`, above `folder`, or named in `code`."""
         paths = [place / name for place in (folder, *folder.parents) for name in _DOTENV_NAMES]
         if code:
             named = _DOTENV_PATH.findall(code) if ".env" in code else []

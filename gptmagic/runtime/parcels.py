@@ -70,7 +70,7 @@ class Courier:
 
 
 class UnpackError(Exception):
-    """Its message names the variable. Those before it are `opened`, and the rest are `lost`."""
+    """A variable that failed to unpack. Earlier variables are `opened`, and the rest `lost`."""
 
     def __init__(self, cause: Exception, opened: dict[str, Any], lost: list[str]) -> None:
         super().__init__(f"{lost[0]} ({type(cause).__name__}: {cause})")

@@ -19,7 +19,7 @@ from gptmagic.runtime.tables import is_instance
 
 @dataclass
 class _Original:
-    """It takes a function through a pickle as it is, for its copy to be made from."""
+    """Carries a function through a pickle unchanged, so that a copy can be made from it."""
 
     function: FunctionType
 
@@ -123,7 +123,7 @@ def _contents(cell: CellType) -> dict[str, object]:
 
 
 def _reference(position: int) -> object:
-    """It stands in a pickle for a value that is shared, and `_Reader` replaces it."""
+    """Stands in a pickle for a shared value, until `_Reader` puts the value back."""
     raise NotImplementedError
 
 

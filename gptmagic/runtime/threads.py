@@ -24,7 +24,7 @@ DISPATCHERS: WeakSet[asyncio.Task[object]] = WeakSet()
 
 
 class _Thread(threading.Thread):
-    """It has a `depth`, so that a run which it waits for uses no loop that is waiting for it."""
+    """The `depth` keeps a run that this thread waits for off any loop that waits for the thread."""
 
     depth = 0
 

@@ -65,7 +65,7 @@ class CodeApproval(Approval):
 
 @dataclass(frozen=True)
 class Review(Approval):
-    """The approval of a `plan`, whose program is the `detail`. `problem` is that of an edit.
+    """The approval of a `plan`. `detail` is the program. `problem` says why an edit failed.
 
     `written_plan` and `written_code` are what the model wrote, if the user may go back to that.
     """
@@ -79,7 +79,7 @@ class Review(Approval):
 
 @dataclass(frozen=True)
 class Pause(Approval):
-    """A step that waits for the user, whose input is the `detail`. `problem` is that of an edit."""
+    """A step that waits for the user. `detail` is its input. `problem` says why an edit failed."""
 
     is_request: bool = False
     problem: str = ""

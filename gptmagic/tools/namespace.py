@@ -12,7 +12,7 @@ from gptmagic.runtime.snapshots import Snapshot
 
 
 class AgentVariables(dict[str, object]):
-    """Those of an agent that was made outside any tool, and that all rows and forks may call."""
+    """The variables of an agent made outside any tool, which all rows and forks may call."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +57,7 @@ class Namespace:
 
     @property
     def digests(self) -> dict[str, str]:
-        """Of each variable as the run got it. They are first read before any code runs."""
+        """The digest of each variable as the run got it, first read before any code runs."""
         if self._digests is None:
             has_copies = self.first and self._live is None
             now = self.first.snapshot.restore() if self.first and has_copies else self.variables

@@ -35,7 +35,7 @@ def scripts_of(call: Invocation, text: str, tool: Tool | None = None) -> dict[st
 
 
 def scripts_in(text: str, home: Path, working: Path, env: Mapping[str, str]) -> dict[str, str]:
-    """The same for a command that is written in the folder `home` and runs in `working`."""
+    """The digests of the scripts of a command that is written in `home` and runs in `working`."""
     scripts = Scripts.of_tool(home, working, env)
     scripts.add_named_in(text)
     return scripts.digests

@@ -122,5 +122,5 @@ def test_the_files_of_released_versions_go_on():
 
 def test_the_file_of_a_prompt_is_refused(client):
     client.evaluate("#!sys.echo\nHello.", save_state="run.json").wait()
-    with pytest.raises(OptionError, match="not that of a plan"):
+    with pytest.raises(OptionError, match="is not a plan"):
         execute("1", state=Path("run.json").read_text())

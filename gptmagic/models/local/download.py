@@ -124,9 +124,9 @@ def _publish(finished: Path, path: Path) -> None:
 def _explain(error: Exception, weights: Weights) -> str:
     match error:
         case hub_errors.GatedRepoError():
-            advice = "Accept its terms on the hub, and set HF_TOKEN."
+            advice = "Accept the model's terms on the hub, and set HF_TOKEN."
         case hub_errors.RepositoryNotFoundError() | hub_errors.RemoteEntryNotFoundError():
-            advice = "The hub has no such file. Check the name; a private one needs HF_TOKEN."
+            advice = "The hub has no such file. Check the name; a private model needs HF_TOKEN."
         case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
             advice = "The disk is full. Free some space, or set GPTMAGIC_MODEL_DIR."
         case OSError(filename=str() | Path(), strerror=reason):

@@ -96,7 +96,7 @@ class Question:
 
 
 def questions_for(request: Request) -> list[Question]:
-    """One for each part of the answer that is one of a fixed set."""
+    """A question for each part of the answer that is one of a fixed set."""
     if not (request.schema and (choices := choices_in(request.schema))):
         return []
     parts = Parts.of(request)

@@ -36,7 +36,7 @@ class Reader:
         return value
 
     async def tokens(self, text: str) -> Tokens:
-        """Those of a short text, in which nothing counts as one of the model's special tokens."""
+        """The tokens of a short text. Nothing in the text counts as a special token."""
         return await self.once(text, lambda: self._tokenize(content=text, parse_special=False))
 
     async def prompt(self, messages: Sequence[Message]) -> Tokens:

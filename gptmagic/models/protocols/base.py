@@ -31,7 +31,7 @@ from gptmagic.runtime.masking import start_of
 # How often a provider's client repeats a request that met a passing fault.
 RETRIES = 2
 NO_TEMPERATURE = "{model} takes no temperature, so it was left out."
-NO_LEVELS = "{model} has no levels of reasoning, so that was left out."
+NO_LEVELS = "{model} has no levels of reasoning, so the option reasoning was left out."
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context|context (length|size|window)|prompt is too long"
@@ -83,7 +83,7 @@ def encode(body: Json, history: str) -> str:
 
 
 def check_extra(extra: Mapping[str, Any]) -> None:
-    """Refuse those of the user's own fields that no run could work with."""
+    """Refuse any of the user's request fields that no run could work with."""
     if taken := sorted(extra.keys() & _OWN_FIELDS):
         raise OptionError(f"The option request cannot set {taken[0]!r}, which the program decides.")
     if extra.get("n") not in (None, 1):

@@ -29,7 +29,7 @@ _decode = json.JSONDecoder().raw_decode
 
 @dataclass(frozen=True)
 class _Token:
-    """Its `probability` is 0 if the server did not tell it. `others` are the alternatives."""
+    """A token and its alternatives, `others`. `probability` is 0 if the server gave none."""
 
     text: bytes
     probability: float
@@ -45,7 +45,7 @@ def with_alternatives(extra: Mapping[str, Any], choices: Sequence[Choice]) -> Ma
 def probabilities_in(
     logprobs: Sequence[Json], reply: str, choices: Sequence[Choice]
 ) -> tuple[Probability, ...]:
-    """Those that the `logprobs` tell. Malformed ones tell none, and do not spoil the `reply`."""
+    """The choices' probabilities. Malformed `logprobs` give none, and do not spoil the `reply`."""
     try:
         tokens = list(map(_read_token, logprobs))
         starts = _value_starts(b"".join(token.text for token in tokens), reply)

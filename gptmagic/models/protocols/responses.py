@@ -138,7 +138,7 @@ class ResponsesAssembler(Assembler):
         # Some servers name a message's phase only after its text has streamed.
         answers = [_text_of(message) for message in messages if not _is_commentary(message)]
         if reply.finish_reason == "stop" and not answers:
-            detail = "It has no final answer. Try again."
+            detail = "The reply has no final answer. Try again."
             reply = replace(reply, finish_reason="commentary", finish_detail=detail)
         text = "\n\n".join(answers)
         return replace(reply, text=text, probabilities=self._probabilities(text))

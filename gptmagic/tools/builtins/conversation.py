@@ -93,7 +93,7 @@ async def context(call: Invocation, arguments: Arguments) -> str:
 
 
 def _agents(call: Invocation) -> list[Link]:
-    """The agents that `call` is among, or else those of the program's entry."""
+    """The group of agents that `call` belongs to, or else the agents of the program's entry."""
     return call.colleagues or (_agents(call.parent) if call.parent else agents_of(call.tool))
 
 

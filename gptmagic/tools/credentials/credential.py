@@ -41,7 +41,7 @@ class Credential:
             raise ValueError("its output is not a JSON object")
         values = fields.get("env") or {}
         if not (isinstance(values, dict) and all(map(_is_variable, values.items()))):
-            raise ValueError('"env" must give a text for the name of each variable')
+            raise ValueError('"env" must map the name of each variable to a string')
         return cls(
             values,
             expires_at=_moment(fields.get("expiresAt")),

@@ -103,7 +103,7 @@ class CredentialStore:
 async def ask_for_credential(
     call: Invocation, name: str, message: str, fields: Sequence[PromptField]
 ) -> dict[str, str]:
-    """The values stored under `name`, or else those of one form for all who want them now."""
+    """The values stored under `name`, or else the answers to a form that parallel calls share."""
     store = call.services.get(CredentialStore)
 
     async def obtain() -> Credential:

@@ -30,7 +30,9 @@ class Declaration:
         if not isinstance(self.parameters, Mapping | type | None):
             raise OptionError("A tool's parameters must be a JSON schema or a pydantic model.")
         if not (self.parse is None or callable(self.parse)):
-            raise OptionError("A tool's parse must be a function of the arguments' JSON text.")
+            raise OptionError(
+                "A tool's parse must be a function that takes the arguments as JSON text."
+            )
         if not isinstance(self.read_only, bool | None):
             raise OptionError("A tool's read_only must be True or False.")
 
@@ -75,15 +77,16 @@ def tool(
     confirm: bool | None = None,
     read_only: bool | None = None,
 ) -> F | Callable[[F], F]:
-    """Override how a function appears as a tool. It stays callable as it was.
+    """Change how a function appears as a tool. You can still call the function as before.
 
     Args:
-        name: The tool's name. A program may use this or the function's own.
+        name: The tool's name. A program may still use the function's own name.
         description: What the model is told, in place of the docstring.
         parameters: A JSON schema or a pydantic model, in place of the signature.
         parse: Turns the JSON text of a call into its arguments, in place of validation.
         confirm: True asks before each call, as a command does. False never asks.
-        read_only: True says that a call has no effect, so that a fork may repeat it unasked.
+        read_only: True promises that a call changes nothing, so a fork may repeat the call
+            without asking.
     """
     declaration = Declaration(name, description, parameters, parse, confirm, read_only)
     if function is None:

@@ -162,7 +162,7 @@ def import_file(source: Source, text: str) -> ModuleType:
 
 @contextmanager
 def _importing_beside(source: Source) -> Iterator[None]:
-    """Its neighbours can be imported: a local file's from now on, and a remote one's meanwhile."""
+    """Let a file import its neighbours: for good if it is local, and in this block if remote."""
     is_new = source.folder is not None and str(source.folder) not in sys.path
     if is_new:
         sys.path.append(str(source.folder))

@@ -30,7 +30,7 @@ class Signature:
 
     @property
     def code(self) -> CodeType | None:
-        """Its own code, beneath any decorator. A class and a built-in have none."""
+        """The function's own code, beneath any decorator. A class and a built-in have none."""
         function = self._origin if inspect.isroutine(self._origin) else type(self._origin).__call__
         code = getattr(function, "__code__", None)
         return code if isinstance(code, CodeType) else None

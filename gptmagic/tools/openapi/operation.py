@@ -39,7 +39,7 @@ class Parameter:
 
 
 class ReservedParameter(Parameter):
-    """One with `allowReserved`. A new field would change the digests that saved runs hold."""
+    """A parameter with `allowReserved`. A new field would change the digests in saved runs."""
 
 
 @dataclass(frozen=True)

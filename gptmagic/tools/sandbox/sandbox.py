@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Sandbox:
-    """It starts nothing until it is used. `holds` are the names that its Python process has.
+    """A sandbox starts nothing until it is used. `holds` are the names in its Python process.
 
     Only the rows of one `batch` wait for each other's processes. A run within a row has a bound of
     its own, since it would otherwise wait for the row that waits for it.
@@ -50,7 +50,7 @@ class Sandbox:
                 raise OptionError(f"The sandbox cannot read {path}, which does not exist.")
 
     def add_secrets(self, secrets: Secrets, workspace: Path, code: str) -> None:
-        """Remember those of the `.env` files that `code` may read."""
+        """Remember the secrets in the `.env` files that `code` may read."""
         for path in (workspace, *self._listed):
             secrets.add_dotenv_files(path if path.is_dir() else path.parent, code)
 
