@@ -58,7 +58,7 @@ def options() -> Rows:
 
 
 def limits() -> Rows:
-    yield "Option", "Flag", "Variable", "Default", "Limits"
+    yield "Option", "Flag", "Variable", "Default", "What it limits"
     for name, spec in _LIMITS.items():
         default = f"{value:,.0f}" if (value := getattr(Options, name)) else "none"
         yield _code(name), _code(*spec.flags), _code(spec.variable), default, spec.help
@@ -73,7 +73,7 @@ def settings() -> Rows:
 
 
 def cells() -> Rows:
-    yield "Flag", "Of", "Meaning"
+    yield "Flag", "Magic", "Meaning"
     flags = {_identity(flag): flag for magic in _MAGICS for flag in _flags(magic)}
     for flag in flags.values():
         if not _is_option(flag):

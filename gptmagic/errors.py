@@ -13,7 +13,7 @@ GPTScriptError
 ├── ToolError         a tool failed; a model that called it is told and goes on
 │   ├── DeniedError
 │   └── Retry
-├── CaseError         an agent under test made a call that its case lacks
+├── CaseError         an agent made a call that its test case does not have
 ├── QuestionError     nobody could answer a question
 ├── LimitError        the run went past one of its limits
 └── AbortError        the run was stopped by its user or by `sys.abort`
@@ -32,7 +32,7 @@ class GPTScriptError(Exception):
 
 
 class GPTScriptWarning(UserWarning):
-    """A notice or a failed row, in a run that no cell or command shows."""
+    """Reports a notice or a failed row when no cell or command is showing the run."""
 
 
 class ScriptError(GPTScriptError):
@@ -73,7 +73,7 @@ class ContextOverflowError(ModelError):
 
 
 class UnansweredError(ModelError):
-    """The server failed or stayed silent, which says nothing about the request."""
+    """The server failed or stayed silent. The request itself may be fine."""
 
 
 class UnavailableError(UnansweredError):
@@ -89,7 +89,7 @@ class ReplayError(ModelError):
 
 
 class ToolError(GPTScriptError):
-    """A tool failed. A model that called it gets the message; anywhere else it fails the run."""
+    """A tool failed. If a model called the tool, the model is told. Otherwise the run fails."""
 
 
 class DeniedError(ToolError):
@@ -97,19 +97,23 @@ class DeniedError(ToolError):
 
 
 class Retry(ToolError):
-    """Raise it in an output filter or a schema's validator: the model hears why and tries again."""
+    """Makes the model answer again.
+
+    Raise `Retry("what is wrong")` in an output filter or in a schema's validator. The model is
+    sent your message, and writes a new answer.
+    """
 
 
 class CaseError(GPTScriptError):
-    """An agent under test made a call that its case lacks. No model is told, so none can go on."""
+    """An agent made a call that its test case does not have. The model is not told, and stops."""
 
 
 class QuestionError(GPTScriptError):
-    """There was nobody to answer a question, or the answer does not fit it."""
+    """Nobody could answer a question, or the answer does not fit the question."""
 
 
 class LimitError(GPTScriptError):
-    """The run went past a limit. The message names the setting that raises it."""
+    """The run went past a limit. The message names the option that raises the limit."""
 
 
 class AbortError(GPTScriptError):

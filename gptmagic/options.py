@@ -49,7 +49,7 @@ def _option(
 
 @dataclass(frozen=True, repr=False)
 class Logins:
-    """What `%gptmagic login` has set. Unlike a variable, no command inherits it."""
+    """The keys and default model from `%gptmagic login`. Commands do not inherit them."""
 
     keys: Mapping[str, str] = field(default_factory=dict)  # by URL; "" is the default endpoint
     default: str = ""  # as `[MODEL] from PROVIDER_OR_URL`
@@ -88,55 +88,55 @@ class Options:
 
     # fmt: off
     default_model: str | None = _option(
-        None, str, "The model of tools that name none.",
+        None, str, "The model to use when a tool does not name a model.",
         "--default-model", "--model", variable="GPTSCRIPT_DEFAULT_MODEL", metavar="NAME")
     default_model_provider: str | None = _option(
-        None, str, "The provider's name or URL for models that name none.",
+        None, str, "The provider's name or URL to use when a model has no provider.",
         "--default-model-provider", variable="GPTSCRIPT_DEFAULT_MODEL_PROVIDER", metavar="PLACE")
     base_url: str | None = _option(
-        None, str, "The OpenAI-compatible endpoint.",
+        None, str, "The URL of an OpenAI-compatible server.",
         "--openai-base-url", variable="OPENAI_BASE_URL", metavar="URL")
     api_key: str | None = _option(
-        None, str, "The endpoint's API key.",
+        None, str, "The API key for the model's server.",
         "--openai-api-key", variable="OPENAI_API_KEY", metavar="KEY")
     reasoning: str | None = _option(
-        None, str, "How hard models think: none, minimal, low, medium, high, xhigh or max.",
+        None, str, "How hard the model thinks: none, minimal, low, medium, high, xhigh or max.",
         "--reasoning", metavar="LEVEL")
     temperature: float | None = _option(
-        None, float, "The first prompt's temperature, in place of its own.",
+        None, float, "Override the first prompt's temperature.",
         "--temperature", metavar="X")
     votes: int = _option(
-        1, int, "Samples of the first prompt's answer; the most common wins.", "--votes")
+        1, int, "Ask the first prompt N times, and keep the most common answer.", "--votes")
     shots: int = _option(
         5, int, "How many of the nearest examples each request gets.", "--shots")
     request: Mapping[str, Any] | None = _option(
         None, dict, "Add a field, such as stop or seed, to each request to a model.",
         "--request", metavar="KEY=JSON")
     prices: Mapping[str, Mapping[str, float]] | None = _option(
-        None, dict, "A model's US dollars per million input and output tokens.",
+        None, dict, "Set a model's price, in US dollars per million input and output tokens.",
         "--price", metavar="MODEL=[IN,OUT]")
     cache: bool = _option(
-        True, bool, "Whether replies are stored and reused; the flag turns that off.",
+        True, bool, "Replies are stored and reused by default. The flag turns this off.",
         "--disable-cache")
     cache_dir: Location | None = _option(
-        None, str, "The folder of stored replies.",
+        None, str, "Store replies in this folder.",
         "--cache-dir", variable="GPTMAGIC_CACHE_DIR", metavar="FOLDER")
     recording: Location | None = _option(
-        None, str, "A folder of replies that is only read; new ones go to the cache.",
+        None, str, "Replay the replies in this folder. New replies go to the cache.",
         "--recording", metavar="FOLDER")
     replay: bool = _option(
         False, bool, "Answer from stored replies only, and never contact a model.",
         "--replay", variable="GPTMAGIC_REPLAY")
     name_files: bool = _option(
-        False, bool, "Tell the model the name of each file under Context, so that it can cite it.",
+        False, bool, "Send each Context file's name too, so that the model can cite the file.",
         "--name-files")
     sub_tool: str | None = _option(
-        None, str, "Start at this tool, not the first.", "--sub-tool", metavar="NAME")
+        None, str, "Start at this tool, not at the first tool.", "--sub-tool", metavar="NAME")
     workspace: Location | None = _option(
-        None, str, "A lasting workspace, in place of a temporary one.",
+        None, str, "Keep the run's workspace in this folder, not in a temporary folder.",
         "--workspace", metavar="FOLDER")
     sandbox: bool = _option(
-        False, bool, "Confine sys.python and sys.exec, which then do not ask.",
+        False, bool, "Run sys.python and sys.exec in a sandbox, without asking for approval.",
         "--sandbox", variable="GPTMAGIC_SANDBOX")
     sandbox_read: Sequence[Location] = _option(
         (), list, "Use the sandbox, and let it read this file or folder.",
@@ -148,11 +148,11 @@ class Options:
     break_at: Sequence[str] = _option(
         (), list, "Pause before each call of this tool.", "--break", metavar="TOOL")
     force_sequential: bool = _option(
-        False, bool, "Run the calls of one reply one at a time.", "--force-sequential")
+        False, bool, "Run tool calls one at a time, not in parallel.", "--force-sequential")
     otel: bool = _option(
-        False, bool, "Make OpenTelemetry spans of the run, its requests and its calls.", "--otel")
+        False, bool, "Emit OpenTelemetry spans for the run, its requests and its calls.", "--otel")
     otel_content: bool = _option(
-        False, bool, "Put messages, arguments and results in those spans.", "--otel-content")
+        False, bool, "Include messages, arguments and results in the spans.", "--otel-content")
     credential_override: Sequence[str] = _option(
         (), list, "Skip a credential tool and use these variables.",
         "--credential-override", metavar="NAME:VAR=VALUE,VAR2")
@@ -161,7 +161,8 @@ class Options:
         300.0, float, "Seconds that a model may stay silent.",
         "--timeout", variable="GPTMAGIC_TIMEOUT")
     service_timeout: float = _option(
-        30.0, float, "Seconds that any other server may stay silent, or take to start.",
+        30.0, float,
+        "Seconds that a server other than the model's may stay silent, or take to start.",
         "--service-timeout", variable="GPTMAGIC_SERVICE_TIMEOUT")
     command_timeout: float | None = _option(
         None, float, "Seconds that a command may run.",
@@ -176,10 +177,10 @@ class Options:
         50, int, "Rounds of tool calls in one turn.",
         "--max-rounds", variable="GPTSCRIPT_MAX_CONSECUTIVE_TOOL_CALLS")
     max_retries: int = _option(
-        3, int, "Times in one turn that a Retry may send an answer back.",
+        3, int, "Times in one turn that Retry may make the model answer again.",
         "--max-retries", variable="GPTMAGIC_MAX_RETRIES")
     max_depth: int = _option(
-        64, int, "Depth of calls within calls.",
+        64, int, "Levels of calls nested inside other calls.",
         "--max-depth", variable="GPTMAGIC_MAX_DEPTH")
     max_requests: int = _option(
         1_000, int, "Model requests in one run.",
@@ -191,16 +192,16 @@ class Options:
         None, float, "US dollars that one run may spend.",
         "--cost-budget", variable="GPTMAGIC_COST_BUDGET", metavar="DOLLARS")
     max_parallel_requests: int = _option(
-        64, int, "Model requests at once; more wait their turn.",
+        64, int, "Model requests that may run at once. Further requests wait.",
         "--max-parallel-requests", variable="GPTMAGIC_MAX_PARALLEL_REQUESTS")
     max_parallel_commands: int = _option(
-        16, int, "Commands at once; more wait their turn.",
+        16, int, "Commands that may run at once. Further commands wait.",
         "--max-parallel-commands", variable="GPTMAGIC_MAX_PARALLEL_COMMANDS")
     max_tool_output: int = _option(
-        200_000, int, "Bytes of a tool's output that the model gets; the middle is left out.",
+        200_000, int, "Bytes of a tool's output that the model gets. The middle is cut out.",
         "--max-tool-output", variable="GPTMAGIC_MAX_TOOL_OUTPUT")
     max_result: int = _option(
-        20_000_000, int, "Bytes of a result that must stay whole, such as a filter's.",
+        20_000_000, int, "Bytes of a result that cannot be shortened, such as a filter's.",
         "--max-result", variable="GPTMAGIC_MAX_RESULT")
     max_attachment: int = _option(
         20_000_000, int, "Bytes of one image or PDF for a model.",
@@ -215,7 +216,7 @@ class Options:
         20_000_000, int, "Bytes of one script, text or API description.",
         "--max-source-size", variable="GPTMAGIC_MAX_SOURCE_SIZE")
     max_cache_size: int = _option(
-        500_000_000, int, "Bytes of the general cache; past that its oldest replies go.",
+        500_000_000, int, "Bytes in the general cache. A full cache drops its oldest replies.",
         "--max-cache-size", variable="GPTMAGIC_MAX_CACHE_SIZE")
     max_sources: int = _option(
         1_000, int, "Files and URLs that one program loads.",
@@ -248,7 +249,7 @@ class Options:
         return replace(self, **values, given=self.given.updated(values))
 
     def within(self, parent: Self, own: Mapping[str, Any], *, takes_questions: bool) -> Self:
-        """The options of a sub-call, which are its `parent`'s but for those of its `own`."""
+        """The options of a sub-call: the `parent`'s options, overridden by the call's `own`."""
         kept = own.keys() - {"env", "logins"}
         kept |= {name for name, spec in SPECS.items() if spec.variable in own["env"]}
         if "base_url" in kept and self.base_url != parent.base_url:
@@ -348,7 +349,7 @@ def _json_fields(given: Environment, option: str) -> dict[str, Any]:
 
 
 def _prices(given: Environment) -> dict[str, dict[str, float]]:
-    """Each model's prices by the kind of token. They are given so, or in the order of the kinds."""
+    """Each model's prices by kind of token, from a dict or from a list in the kinds' order."""
     kinds = ("input", "output", "cache_read", "cache_write")
     with suppress(OptionError, TypeError, ValueError):
         prices = {

@@ -29,14 +29,16 @@ _POLL_SECONDS = 0.005
 
 
 class ScriptedModel:
-    """An OpenAI-compatible streaming server on loopback, for the length of a `with` block.
+    """A fake model that gives the replies that you list, so that a test needs no real model.
+
+    It runs an OpenAI-compatible server on this machine for the length of a `with` block:
 
         with ScriptedModel([{"calls": [("tide", {"harbour": "Bergen"})]}, "At noon."]) as model:
-            ...  # cells and `GPTScript()` now talk to it
+            ...  # cells and `GPTScript()` now use this model
         assert len(model.requests) == 2
 
-    `replies` is a list, used in order, or a function from a request's body to its reply.
-    A reply is its text, or a dict of:
+    `replies` is a list of replies, used in order, or a function that takes a request's body and
+    returns the reply. Each reply is a string, or a dict with any of these keys:
 
         text, reasoning   what the model says, and what it thinks first
         calls             (name, arguments) pairs; arguments are a dict, or a string sent as it is
@@ -49,10 +51,13 @@ class ScriptedModel:
         status, error     an HTTP error, and its message or error object
         headers           further headers of the response
 
-    Inside the block the process's environment names this model and an empty response cache,
-    unless `environ` is false. `env` has the variables that a subprocess needs. `requests` and
-    `headers` keep the body and the headers (named in any case) of each chat request.
-    The server lists `models`.
+    Inside the block, environment variables point gptmagic to this model and to an empty cache.
+    Pass `environ=False` to leave the environment alone. `models` are the model names that the
+    server lists.
+
+    `model.env` holds the variables that a subprocess needs to use this model. `model.requests`
+    and `model.headers` hold the body and the headers of each chat request. Header names are not
+    case-sensitive.
     """
 
     def __init__(

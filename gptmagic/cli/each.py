@@ -30,7 +30,7 @@ from gptmagic.wording import visible
 _SOME_ROWS_FAILED = 2
 MASKED = (
     f"A secret, or the value of a variable that is named like one, was masked as {MASK}. "
-    "If it is no secret, rename or unset the variable."
+    "If the value is not a secret, rename or unset the variable."
 )
 
 
@@ -116,7 +116,7 @@ class _Writer(Follower):
 
 def _keep_other_answers(file: str, answered: Counter[str]) -> None:
     """Copy `file` beside itself, if it answers a row that is not among the `answered` ones."""
-    words = "{name} held answers to rows that have none now. Those are now in {copy}."
+    words = "{name} held answers to rows that now have none. Those answers are now in {copy}."
     guard = FileGuard(file, lambda held: ((_answered_rows(held) - answered).total(),), words)
     guard.protect((0,))
     if notice := guard.finish((0,)):

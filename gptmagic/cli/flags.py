@@ -21,13 +21,23 @@ def main() -> FlagParser:
     )
     add("-o", "--output", metavar="FILE", help="Write the answer to a file.")
     add("-C", "--chdir", metavar="FOLDER", help="Work in this folder.")
-    add("--schema", metavar="FILE.py:NAME", help="Answer with JSON of this model or other type.")
-    add("--examples", metavar="FILE", help="Show the model the nearest rows of CSV or JSON Lines.")
-    add("--each", metavar="FILE", help="Run for each row of CSV or JSON Lines; write JSON Lines.")
-    add("--delimiter", metavar="CHARACTER", help="For --each: what separates the fields of CSV.")
-    add("-p", "--param", action="append", metavar="NAME=VALUE", help="For --each: all rows' value.")
-    add("--dry-run", action="store_true", help="For --each: print the likely cost; run nothing.")
-    add("--list-models", action="store_true", help="List the endpoint's models.")
+    add("--schema", metavar="FILE.py:NAME", help="Answer with JSON of this Python type.")
+    add(
+        "--examples",
+        metavar="FILE",
+        help="Show the model the nearest rows of this CSV or JSON Lines file.",
+    )
+    add("--each", metavar="FILE", help="Run once for each row of a CSV or JSON Lines file.")
+    add("--delimiter", metavar="CHARACTER", help="With --each, split CSV at this character.")
+    add(
+        "-p",
+        "--param",
+        action="append",
+        metavar="NAME=VALUE",
+        help="With --each, set a parameter for all rows.",
+    )
+    add("--dry-run", action="store_true", help="With --each, only print the likely cost.")
+    add("--list-models", action="store_true", help="List the server's models.")
     add("--list-tools", action="store_true", help="List the built-in tools.")
     add("-v", "--version", action="store_true", help="Show the version.")
     add_chat_flags(parser)
@@ -52,7 +62,9 @@ def fmt() -> FlagParser:
 
 
 def check() -> FlagParser:
-    parser = FlagParser("gptmagic check", description="Load programs and warn; run nothing.")
+    parser = FlagParser(
+        "gptmagic check", description="Check programs for mistakes, without running them."
+    )
     parser.add_argument("files", nargs="+", metavar="FILE")
     return parser
 
@@ -64,7 +76,7 @@ def record() -> FlagParser:
     )
     add = parser.add_argument
     add("notebooks", nargs="+", metavar="NOTEBOOK", type=Path)
-    add("--yes", "-y", action="store_true", help="Allow everything that the cells ask.")
+    add("--yes", "-y", action="store_true", help="Allow every call without asking.")
     add("--replay", action="store_true", help="Use the recorded replies, and contact no model.")
     return parser
 

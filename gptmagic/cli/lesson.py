@@ -57,7 +57,7 @@ class Lesson:
 
     @property
     def recorded_requests(self) -> set[str] | None:
-        """What it asked when it was last recorded, unless its code has changed since."""
+        """The notebook's requests when it was last recorded, unless its code has changed since."""
         try:
             saved = from_json(_Metadata, self._notebook.metadata.get("gptmagic"))
         except ValueError:

@@ -113,7 +113,7 @@ class Recording:
         return report
 
     def _models(self) -> list[str]:
-        """Those whose replies the lessons have just got, which may not be the ones expected."""
+        """The models that gave the lessons' replies, which may not be the expected models."""
         files = {**self._old, **self._new}
         names = {file.name for digest in self._asked for file in files.get(digest, ())}
         entries = Cache(self._folder, Places.of({})).entries()
@@ -171,7 +171,7 @@ def _sharers(cache: Path, lessons: list[Lesson]) -> Iterator[tuple[Path, set[str
 
 
 def _notebooks_near(folder: Path) -> Iterator[Path]:
-    """Those in and below `folder`, one level above it, and in the folders beside it."""
+    """The notebooks in and below `folder`, one level above it, and in the folders beside it."""
     above = folder.parent
     for path in (*folder.rglob("*.ipynb"), *above.glob("*.ipynb"), *above.glob("*/*.ipynb")):
         if ".ipynb_checkpoints" not in path.parts and os.access(path, os.R_OK) and path.is_file():

@@ -23,7 +23,7 @@ def describe(location: str, first: ToolDef) -> str:
         f"usage: gptmagic [flags] {shlex.quote(location)} {input}",
         first.description,
         "\n".join(["parameters:", *rows]) if rows else "The program has no parameters.",
-        "It is a chat, and reads its turns from standard input." if first.chat else "",
+        "The program is a chat, and reads its turns from standard input." if first.chat else "",
         "Flags go before the file. gptmagic --help lists them.",
     ]
     return "\n\n".join(filter(None, paragraphs))

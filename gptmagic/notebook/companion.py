@@ -67,7 +67,7 @@ class Companion:
         return replace(tool, **changed)  # type: ignore[arg-type]
 
     def write(self) -> bool:
-        """Whether there was anything to write."""
+        """Write the file if it has any content, and return whether it has."""
         if not (self.functions or self.schema):
             return False
         parts = filter(None, [self._excerpt.text(), "\n".join(self._ending)])

@@ -25,7 +25,7 @@ _OptionTraits: Any = traitlets.MetaHasTraits(
 
 
 class Config(_OptionTraits):  # type: ignore[misc]
-    """A trait for each run option, and those that only a notebook has."""
+    """The settings of `%config`: each option of a run, and the notebook's own settings."""
 
     confirm = traitlets.Bool(False, help="Ask before any code runs, as --confirm does.").tag(
         config=True
@@ -33,12 +33,12 @@ class Config(_OptionTraits):  # type: ignore[misc]
     yes = traitlets.Bool(False, help="Allow everything without asking, as --yes does.").tag(
         config=True
     )
-    env = traitlets.Dict(help="Variables to set for every run.").tag(config=True)
+    env = traitlets.Dict(help="Environment variables to set for every run.").tag(config=True)
     questions = traitlets.Enum(
-        ["auto", "input"], "auto", help="'input' asks with input() even where widgets would work."
+        ["auto", "input"], "auto", help="Set to 'input' to ask with input() instead of cards."
     ).tag(config=True)
     page_trace = traitlets.Bool(
-        False, help="Show the visitors of a Voilà page the trace, the instructions and Edit."
+        False, help="Let a Voilà page's visitors see the trace and instructions, and edit calls."
     ).tag(config=True)
     nest_asyncio = traitlets.Bool(
         False, help="Apply nest-asyncio2, so that a tool function may call asyncio.run()."

@@ -48,7 +48,7 @@ def examine(session: "NotebookSession", options: dict[str, Any]) -> None:
         except GPTScriptError as error:
             print(f"{name} fails: {visible(str(error))}")
             if check is _plain:
-                print("Until that works, nothing else is tried.")
+                print("The other checks are skipped until this one works.")
                 return
         else:
             print(f"{name} works ({time.monotonic() - started:.1f} s).")
@@ -65,7 +65,7 @@ def _ask(session: "NotebookSession", options: dict[str, Any], turn: Turn) -> Run
 
 
 def _show_progress(status: StatusLine, event: Event) -> None:
-    """Such as a download, a wait for a rate limit, or a setting that the server refused."""
+    """Print a status, such as a download, a wait for a rate limit or a refused setting."""
     match event:
         case CallProgress(channel=Channel.STATUS | Channel.NOTICE) if event.text:
             status.show(event.text)

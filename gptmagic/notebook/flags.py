@@ -40,28 +40,65 @@ def parse(parser: FlagParser, line: str) -> argparse.Namespace:
 def gptscript() -> FlagParser:
     parser = _running("%%gptscript", "%%%%gptscript [options]\n       %%gptscript [options] FILE")
     add = parser.add_argument
-    add("file", nargs="?", metavar="FILE", help="For the line magic: a file, folder or URL.")
-    add("--input", metavar="TEXT", help="The program's input, taken literally.")
-    add("-p", "--param", action="append", metavar="NAME=VALUE", help="A parameter's value.")
-    add("--vars", action="append", metavar="X,Y", help="The variables that sys.python starts with.")
-    add("--schema", metavar="TYPE", help="Ask for an instance of this model or other type.")
+    add(
+        "file",
+        nargs="?",
+        metavar="FILE",
+        help="The file, folder or URL that %%gptscript runs as a line magic.",
+    )
+    add("--input", metavar="TEXT", help="Give the program this text as its input.")
+    add("-p", "--param", action="append", metavar="NAME=VALUE", help="Set a parameter.")
+    add("--vars", action="append", metavar="X,Y", help="Give sys.python these notebook variables.")
+    add("--schema", metavar="TYPE", help="Return this type, such as a pydantic model.")
     add("--examples", metavar="ROWS_OR_FILE", help="Show the model the nearest of these rows.")
-    add("--as", dest="agent", type=_variable, metavar="NAME", help="Bind an Agent; run nothing.")
-    add("--each", metavar="ROWS", help="Run for each row of a variable, or case of a .jsonl file.")
-    add("--expect", action="append", metavar="A,B", help="With --each: score by these columns.")
-    add("--score", metavar="NAME", help="With --each: the function or Agent that scores.")
-    add("--models", action="append", metavar="A,B", help="With --each: compare these models.")
-    add("--repeat", type=int, metavar="N", help="With --each: take N samples of each row.")
-    add("--min-score", type=float, metavar="X", help="With --each: fail if a score is lower.")
-    add("--baseline", metavar="REPORT_OR_FILE", help="With --each: add an earlier report's scores.")
-    add("--no-worse", action="store_true", default=None, help="Fail if worse than the baseline.")
-    add("--save-report", metavar="FILE", help="With --each: write the report to this file.")
-    add("--define", action="store_true", help="Keep the tools for later cells; run nothing.")
-    add("--save", metavar="FILE.gpt", help="Write the program, with the defined tools it uses.")
-    add("--dry-run", action="store_true", help="Show the first request and a picture; run nothing.")
+    add(
+        "--as",
+        dest="agent",
+        type=_variable,
+        metavar="NAME",
+        help="Store the cell as an Agent, without running it.",
+    )
+    add(
+        "--each",
+        metavar="ROWS",
+        help="Run once for each row of a variable, or each test case in a .jsonl file.",
+    )
+    add(
+        "--expect",
+        action="append",
+        metavar="A,B",
+        help="With --each, score the answers against these columns.",
+    )
+    add("--score", metavar="NAME", help="With --each, score with this function or Agent.")
+    add("--models", action="append", metavar="A,B", help="With --each, compare these models.")
+    add("--repeat", type=int, metavar="N", help="With --each, run each row N times.")
+    add("--min-score", type=float, metavar="X", help="With --each, fail if a score is below X.")
+    add(
+        "--baseline",
+        metavar="REPORT_OR_FILE",
+        help="With --each, compare with this earlier report.",
+    )
+    add(
+        "--no-worse",
+        action="store_true",
+        default=None,
+        help="Fail if the cell scores worse than --baseline.",
+    )
+    add("--save-report", metavar="FILE", help="With --each, write the report to this file.")
+    add(
+        "--define",
+        action="store_true",
+        help="Keep the cell's tools for later cells, without running them.",
+    )
+    add("--save", metavar="FILE.gpt", help="Write the cell and the tools that it uses to a file.")
+    add(
+        "--dry-run",
+        action="store_true",
+        help="Draw the program and show its first request, without running it.",
+    )
     add_chat_flags(parser)
     add_state_flags(parser)
-    parser.advice = dict.fromkeys(agentscript().flags, "It is one of %%agentscript.")
+    parser.advice = dict.fromkeys(agentscript().flags, "That flag belongs to %%agentscript.")
     parser.advise_of_directives()
     return parser
 
@@ -69,7 +106,12 @@ def gptscript() -> FlagParser:
 @cache
 def gptchat() -> FlagParser:
     parser = _running("%%gptchat", "%%%%gptchat [RUN] [options]")
-    parser.add_argument("chat", nargs="?", metavar="RUN", help="The chat's run; else the latest.")
+    parser.add_argument(
+        "chat",
+        nargs="?",
+        metavar="RUN",
+        help="A variable that holds the chat's Run. The default is the latest chat.",
+    )
     add_chat_flags(parser, resume=False)
     return parser
 
@@ -80,10 +122,14 @@ def agentscript() -> FlagParser:
     add = parser.add_argument
     add("--tools", action="append", metavar="A,B", help="The tools that the plan may call.")
     add("--vars", action="append", metavar="X,Y", help="The variables that the plan may read.")
-    add("--code", action="store_true", help="Take the cell as the program; ask no model.")
+    add(
+        "--code",
+        action="store_true",
+        help="Run the cell as the plan, without asking a model to write one.",
+    )
     add("--ast", action="store_true", help="Also show the program's syntax tree.")
     add_state_flags(parser)
-    add("--limit", action="append", metavar="NAME=N", help="Change a limit of the interpreter.")
+    add("--limit", action="append", metavar="NAME=N", help="Change one of the plan's limits.")
     return parser
 
 
@@ -102,8 +148,12 @@ def gptmagic() -> FlagParser:
 def _running(prog: str, usage: str, without: Collection[str] = ()) -> FlagParser:
     """A parser with the flags of every magic that starts a run."""
     parser = FlagParser(prog, usage=usage, add_help=False)
-    parser.add_argument("--out", type=_variable, metavar="NAME", help="Bind the answer.")
-    parser.add_argument("--run", type=_variable, metavar="NAME", help="Bind the Run.")
+    parser.add_argument(
+        "--out", type=_variable, metavar="NAME", help="Store the answer in this variable."
+    )
+    parser.add_argument(
+        "--run", type=_variable, metavar="NAME", help="Store the Run in this variable."
+    )
     add_run_flags(parser, without={"api_key", *without})
     return parser
 

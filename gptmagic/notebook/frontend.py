@@ -228,7 +228,7 @@ class Frontend:
 
     @property
     def for_visitors(self) -> bool:
-        """Whether those who see the outputs may not see the program."""
+        """Whether the outputs go to a page's visitors, who must not see the program."""
         return is_on_a_page() and self._has_page and not self._config.page_trace
 
     @property

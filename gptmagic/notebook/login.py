@@ -53,7 +53,7 @@ class _KeyForm(Task):
         if is_optional:
             message += " Leave it empty if the server needs none."
         field = PromptField("key", "API key", sensitive=True)
-        instead = f"Take {LOGIN} out, and set {self.route.key_variable} instead."
+        instead = f"Remove {LOGIN}, and set {self.route.key_variable} instead."
         if self.default_model:
             instead += f" Write %config GPTMagic.default_model = {self.default_model!r} there."
         values = await ask_user(run_context, message, [field], {"unattended": instead})
@@ -74,7 +74,7 @@ def log_in(session: "NotebookSession", wanted: str) -> None:
     if has_key or not _WANTED.fullmatch(wanted):
         raise OptionError(  # which must not repeat the text
             f"{LOGIN} takes only [MODEL from] PROVIDER_OR_URL, and asks for the key in a form. "
-            "A key in a cell is saved with the notebook, so remove any, and any flag or comment."
+            "A key in a cell is saved with the notebook, so remove any key, flag or comment."
         )
     options = session.options({})
     if not place:

@@ -56,7 +56,7 @@ class GPTMagic(Config):
     @line_cell_magic
     @losing_no_interrupt()
     def gptscript(self, line: str, cell: str | None = None) -> None:
-        """Run the cell as a GPTScript program or, as a line magic, run a file, folder or URL."""
+        """Run the cell as a GPTScript program. As a line magic, run a file, folder or URL."""
         from gptmagic.notebook.script_cell import ScriptCell
 
         ScriptCell(self.session, flags.parse(flags.gptscript(), line), cell).run()
@@ -65,14 +65,14 @@ class GPTMagic(Config):
     @line_cell_magic
     @losing_no_interrupt()
     def gptchat(self, line: str, cell: str | None = None) -> None:
-        """Send the cell as a chat's next message or, as a line magic, move its message box here."""
+        """Send the cell as a chat's next message. As a line magic, move the message box here."""
         self.session.continue_chat(flags.parse(flags.gptchat(), line), cell)
 
     @no_var_expand
     @cell_magic
     @losing_no_interrupt()
     def agentscript(self, line: str, cell: str) -> None:
-        """Have the model write a program for the cell's task. You read it, and then it runs."""
+        """Have the model write a program for the cell's task. You approve it before it runs."""
         from gptmagic.notebook.plan_cell import run_plan
 
         run_plan(self.session, flags.parse(flags.agentscript(), line), cell)
@@ -80,7 +80,7 @@ class GPTMagic(Config):
     @no_var_expand
     @line_magic
     def gptmagic(self, line: str) -> None:
-        """Show which model is in use and why, or list models, tools or credentials, or log in."""
+        """Show which model is in use and why, or run one of the commands below."""
         from gptmagic.notebook.status import run_command
 
         run_command(self.session, flags.parse(flags.gptmagic(), line))

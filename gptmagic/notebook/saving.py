@@ -48,12 +48,12 @@ def save(
         notes = [*_about_companion(name, companion)]
     notes += [*_about_functions(reached, companion), *_about_values(entry, flags, session)]
     if reason := companion.obstacles.get(flags.schema):
-        notes.append(f"The schema cannot go along: {reason}. Give one as --schema FILE.py:NAME.")
+        notes.append(f"The schema was not saved: {reason}. Give it as --schema FILE.py:NAME.")
     if remark := first_remark(source.text):
-        notes.append(f"Comments are left out, the first of them on line {remark.number}.")
+        notes.append(f"Comments are left out. The first comment is on line {remark.number}.")
     files = [t.source.label for t in reached if isinstance(t.source, FileSource)]
     if files and Path(name).absolute().parent != source.directory:
-        notes.append(f"It looks for these beside itself: {_listed(files)}.")
+        notes.append(f"The saved program needs these files in its own folder: {_listed(files)}.")
     return notes
 
 
@@ -67,7 +67,7 @@ def _with_defined_tools(source: InlineSource, reached: list[Tool]) -> Document:
     if clash := next((tool.name for tool in defined if tool.name.lower() in own_names), None):
         raise OptionError(
             f"This cell and an earlier one both have a tool {clash!r}, and one file cannot hold "
-            "the two. Rename one."
+            "both tools. Rename one of them."
         )
     # Written out, the cell's globals do not spread to the defined tools.
     blocks = [with_globals(b, own[0]) if isinstance(b, ToolDef) else b for b in document]
@@ -79,7 +79,7 @@ def _is_function(tool: Tool) -> bool:
 
 
 def _notebook_functions(reached: list[Tool]) -> list[str]:
-    """By the names that the program uses, which need not be those of their tools."""
+    """The functions' names as the program writes them, which may differ from the tools' names."""
     links = (link for tool in reached for links in tool.links.values() for link in links)
     own = (link for link in links if _is_function(link.tool) and not link.tool.module)
     return list(dict.fromkeys(link.reference.source for link in own))
@@ -97,16 +97,19 @@ def _about_functions(reached: list[Tool], companion: Companion) -> Iterator[str]
     if left := [name for name in _notebook_functions(reached) if name in companion.obstacles]:
         reasons = _listed(f"{name} ({companion.obstacles[name]})" for name in left)
         yield (
-            f"These Python functions cannot go along: {reasons}. Put them in a file such as "
+            f"These Python functions were not saved: {reasons}. Put them in a file such as "
             f"tools.py, and name them as in 'Tools: {left[0]} from tools.py'."
         )
     files = [tool.module.name for tool in reached if _is_function(tool) and tool.module]
     if files := files + [companion.path.name] * bool(companion.functions):
-        yield f"It takes functions from {_listed(files)}, so it runs in gptmagic but not gptscript."
+        yield (
+            f"The program takes functions from {_listed(files)}, "
+            "so it runs in gptmagic but not gptscript."
+        )
 
 
 def _about_values(entry: Tool, flags: Namespace, session: "NotebookSession") -> Iterator[str]:
-    """It names settings and variables, and shows no value, since one may be a secret."""
+    """Name the settings and variables that are left out. Their values may be secrets."""
     given = [
         SPECS[name].flags[0] if name in SPECS else f"--{name.replace('_', '-')}"
         for name, value in vars(flags).items()
@@ -118,7 +121,7 @@ def _about_values(entry: Tool, flags: Namespace, session: "NotebookSession") -> 
         yield f"These settings of %config are left out: {_listed(settings)}."
     parameters = starting_point(entry)[0].tool.definition.parameters
     if filled := [name for name in parameters if name in session.shell.user_ns]:
-        yield f"These variables are left out, so give them as its input: {_listed(filled)}."
+        yield f"These variables are left out, so give them in the input: {_listed(filled)}."
 
 
 def _listed(names: Iterable[str]) -> str:

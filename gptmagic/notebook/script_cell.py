@@ -150,8 +150,8 @@ class ScriptCell:
         flags, spec = self._flags, self._spec
         if clash := next((name for name in _NOT_FOR_AN_AGENT if getattr(flags, name)), None):
             raise OptionError(
-                f"--as only binds an agent, so it takes no --{clash.replace('_', '-')}. "
-                f"Call it in a later cell: {flags.agent}(...) or {flags.agent}.each(rows)."
+                f"--as only makes an agent, so it takes no --{clash.replace('_', '-')}. "
+                f"Call the agent in a later cell: {flags.agent}(...) or {flags.agent}.each(rows)."
             )
         own = {n: value for n, value in spec.options.items() if n not in {"prompt", "input"}}
         values = replace(spec.values, variables={})
@@ -175,7 +175,7 @@ class ScriptCell:
         display(drawn, raw=True)  # type: ignore[no-untyped-call]
         if self._flags.each:
             each = f" on each of {len(groups)} models" if len(groups) > 1 else ""
-            print(f"It would run {count(len(inputs), 'row')}{each}.")
+            print(f"The cell would run {count(len(inputs), 'row')}{each}.")
             for group in groups:
                 print(visible(str(estimate_group(session, group))))
         warnings = [

@@ -184,6 +184,8 @@ class NotebookSession(Session):
             return latest
         run = look_up(name, self.shell.user_ns)
         if not isinstance(run, Run):
-            raise OptionError(f"{name} is not a run. Bind one with %%gptscript --run {name}.")
+            raise OptionError(
+                f"{name} is not a run. Store a run in it with %%gptscript --run {name}."
+            )
         at_that_turn = next((chat for chat in self._chats if chat.run is run), None)
         return at_that_turn or self.cell_run(run, self._cell_settings.get(run, CellSettings()))

@@ -65,7 +65,7 @@ def add_run_flags(parser: FlagParser, without: Collection[str] = ()) -> None:
     parser.add_switch("--confirm", dest="confirm", help="Ask before any code runs.")
     add("--yes", "-y", action="store_true", default=None, help="Allow everything without asking.")
     add("--answer", action="append", metavar="FIELD=VALUE", help="Fill in a form's field.")
-    add("--env", action="append", metavar="NAME=VALUE", help="Set a variable for the run.")
+    add("--env", action="append", metavar="NAME=VALUE", help="Set an environment variable.")
     for name, spec in SPECS.items():
         if name in without:
             continue
@@ -83,7 +83,7 @@ def add_state_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--resume",
         metavar="FILE_OR_RUN",
-        help="Reuse the unchanged steps of that run. A file is kept up to date.",
+        help="Reuse an earlier run's unchanged steps. A file also gets the new steps.",
     )
 
 

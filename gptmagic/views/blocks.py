@@ -14,7 +14,7 @@ def text_block(text: str, language: str = "") -> str:
     words = without_data(words)
     block = code_block(words[:_LONGEST_TEXT].rstrip("\n"), language)
     if (excess := len(words) - _LONGEST_TEXT) > 0:
-        block += note(f"{count(excess, 'more character')}: bind the run with --run to read them.")
+        block += note(f"{count(excess, 'more character')}: to read them, store the run with --run.")
     attached = attachments_in("\n".join(urls))
     return block + "".join(image(a._replace(name="").url) or note(a.label) for a in attached)
 

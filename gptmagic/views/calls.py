@@ -36,7 +36,7 @@ class Span(NamedTuple):
 
 
 def span_of(trace: Trace) -> Span | None:
-    """There is none until the run has ended, nor for one that consists of a single step."""
+    """The run's time span. A run that is still going, or has a single step, has no span."""
     roots = trace.roots
     ends = [root.started + root.waited + root.seconds for root in roots if root.seconds]
     if not ends or len(trace.calls) + len(roots[0].exchanges) <= 2:
@@ -75,7 +75,7 @@ def title(call: CallRecord) -> str:
 
 
 def facts(call: CallRecord) -> list[str]:
-    """Its kind, time and tokens, and whether it was cached."""
+    """The call's kind, time and tokens, and whether it was cached."""
     known = [str(call.kind)]
     if call.seconds is not None and not call.reused:
         known.append(duration(call.seconds))

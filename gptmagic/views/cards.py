@@ -158,7 +158,7 @@ def _confirmation(question: CallConfirm, draft: Draft) -> str:
     elif isinstance(approval, CodeApproval):
         detail = editor("code", "Code", draft.values.get("code", approval.detail))
     else:
-        detail = labelled("As it was asked for", excerpt(detail))
+        detail = labelled("The original call", excerpt(detail))
         detail += _json_editor("arguments", question.input, draft.values)
     if approval.caution:
         detail += element("p", escape(approval.caution), "gm-callout")
@@ -173,8 +173,12 @@ def _repeat(question: CallConfirm, repeat: Repeat) -> str:
         note(WHY_REPEAT),
         strip(
             button("Run again", "allow", "gm-primary"),
-            button("Reuse", "deny", hint="Keep the earlier result, and repeat no effect"),
-            button("Run all again", "always", hint="Ask this no more in this run"),
+            button("Reuse", "deny", hint="Keep the earlier result, and do not run the call again"),
+            button(
+                "Run all again",
+                "always",
+                hint="Run every such call again, without asking in this run",
+            ),
         ),
     ]
     return "".join(parts)

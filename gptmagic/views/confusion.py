@@ -21,7 +21,7 @@ def matrices(results: Sequence[Result]) -> str:
     """A table for each result whose rows share labels."""
     found = [(r, c) for r in results if (c := r.confusion) and _has_labels(c)]
     tables = "".join(_table(result, confusion) for result, confusion in found[:_MOST_TABLES])
-    rest = "by_label() and confusion() have the other variants." * (len(found) > _MOST_TABLES)
+    rest = "For the other variants, use by_label() and confusion()." * (len(found) > _MOST_TABLES)
     return element("div", tables, "gm-matrices gm-wide") + note(rest)
 
 

@@ -26,7 +26,7 @@ from gptmagic.wording import count, one_line
 
 
 def key(call: CallRecord, exchange: Exchange) -> str:
-    """That of its row, as a call's id is the key of the call's."""
+    """The key of the request's row in the trace. A call's row uses the call's id."""
     return f"{call.id}.{exchange.number}"
 
 

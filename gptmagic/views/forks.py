@@ -29,7 +29,7 @@ def comparison(parent: Trace, fork: Trace) -> str:
     pairs = zip(old, new, strict=False)
     shared = sum(1 for _ in takewhile(lambda pair: pair[0][:2] == pair[1][:2], pairs))
     before, after = marked_differences(answer(parent), answer(fork))
-    heading = note(f"They share {count(shared, 'step')}, and then:" if shared else "")
+    heading = note(f"Both runs share {count(shared, 'step')}, and then:" if shared else "")
     if shared == len(old) == len(new):
         heading = note("Every step is the same.")
     cells = [

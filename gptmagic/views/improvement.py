@@ -35,7 +35,7 @@ def search(improvement: Improvement) -> Iterator[str]:
 
 
 def render(improvement: Improvement, report: str, closing: str) -> str:
-    """The whole of one that has ended, with the HTML of its `report`."""
+    """The whole view of an improvement that has ended, with the HTML of its `report`."""
     headline, _, rest = (improvement.verdict or str(improvement.error)).partition(". ")
     first = element("b", _with_code(headline + "." * bool(rest)))
     words = f"{first} {element('span', _with_code(rest))}"
@@ -55,7 +55,7 @@ def _with_code(text: str) -> str:
 
 def _source(improvement: Improvement) -> str:
     source = improvement.source
-    body = note("It is too long to be saved here. Print the improvement's source.")
+    body = note("The new program is too long to save here. Print the improvement's source.")
     if len(source) <= _LONGEST_SOURCE:
         body = code_block(source.rstrip(), "python")
     summary = f"<b>source</b> {element('small', 'a cell that makes this agent again')}"

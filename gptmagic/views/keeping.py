@@ -32,10 +32,10 @@ def kept(saved: SavedCase, agent: str | None) -> str:
         f"Wrote a test case to {place}." if saved.is_new else f"{place} has this case already."
     )
     said = (
-        f"{opening} It has {count(len(case.turns) + 1, 'turn')}, "
+        f"{opening} The case has {count(len(case.turns) + 1, 'turn')}, "
         f"and expects {expected if calls else 'no call'}."
     )
-    first = "" if agent else f"Bind the cell to a name with %%gptscript --as {_NEW_NAME}. "
+    first = "" if agent else f"First give the agent a name with %%gptscript --as {_NEW_NAME}. "
     line = f"gptmagic.compare({agent or _NEW_NAME}, {saved.file!r}).require(1)"
     return (
         tag("p", escape(said), {"role": "status"})

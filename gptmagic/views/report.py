@@ -32,7 +32,7 @@ TraceOf = Callable[[Run], str]
 
 
 def render(report: Report, trace_of: TraceOf, *, repeatable: bool) -> tuple[str, str]:
-    """As HTML and as text. One that is `repeatable` has no times or costs."""
+    """The report as HTML and as text. With `repeatable`, times and costs are left out."""
     if not report.findings.trials:
         return callout(str(report.error), "gm-error"), str(report.error)
     pairs, problems = report.main_pairs, report.problems
@@ -169,7 +169,9 @@ class _Grid:
         order = f"The scores disagree on {count(split, 'row')}, shown first. " * (len(variants) > 1)
         hidden = len(ranks) - len(rows)
         rest = f" {count(hidden, 'more row')}: see the report's to_frame() and runs." * bool(hidden)
-        return element("div", grid, "gm-wide") + note(f"{order}A cell opens its run.{rest}")
+        return element("div", grid, "gm-wide") + note(
+            f"{order}Click an answer to open its run.{rest}"
+        )
 
     def _rank(self, row: int) -> tuple[float, ...]:
         """Rows that the variants disagree on, then those with errors, then the lowest scores."""
@@ -207,7 +209,7 @@ class _Grid:
         others = (f"runs[{self._positions[trial]}]" for trial in worst[1:])
         body = self._trial(variant, worst[0], measures)
         if listed := one_line(", ".join(others), 200):
-            body += note(f"This is its worst repeat. The others: {listed}.")
+            body += note(f"This is the row's worst repeat. The other repeats are {listed}.")
         opened = tag("blockquote", body, {"class": "gm-body", "style": "min-width:26em"})
         return element("details", line + opened, "gm-cell")
 

@@ -24,7 +24,7 @@ _LONGEST_INPUT = 2_000
 def status(review: Review) -> str:
     done = sum(position in review.decided for position in review.order)
     name, others = review.corrections.name, review.elsewhere
-    rest = f" It also holds {count(others, 'decision')} on other rows." if others else ""
+    rest = f" The file also holds {count(others, 'decision')} on other rows." if others else ""
     return f"{done:,} of {count(len(review.order), 'row')} decided, and kept in {name}.{rest}"
 
 
@@ -95,7 +95,7 @@ def _controls(review: Review, cells: Mapping[str, object]) -> Iterator[str]:
 
 
 def _button(label: str, action: str, key: str, css: str) -> str:
-    """Tab passes over it, since its key presses it."""
+    """A button that Tab skips, because the button has a key of its own."""
     hint = "" if key == "Enter" else f"{element('kbd', key)} "
     attributes = {"class": css, "value": action, "aria-keyshortcuts": key, "tabindex": "-1"}
     return tag("button", hint + escape(label), attributes)

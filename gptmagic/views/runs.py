@@ -55,7 +55,7 @@ def id_of(run: Run) -> str:
 
 
 def heading(run: Run) -> str:
-    """Its label, answer or error, and state."""
+    """The run's label, answer or error, and state."""
     state = _state(run)
     word = "" if state is CallState.FINISHED else f" {state}"
     parts = (
@@ -76,7 +76,7 @@ def row_name(run: Run, whole: Run) -> str:
 
 
 def warnings(run: Run) -> str:
-    """Its tool errors and notices, which show without opening its line."""
+    """The run's tool errors and notices, which show without opening its line."""
     lines = (note(f"! {one_line(text, 200)}") for text in _warnings(run)[:_MOST_WARNINGS])
     return element("div", "".join(lines), "gm-preview")
 
@@ -140,7 +140,7 @@ class CallTable:
         shown, rest = calls, ""
         if self._dropped:
             shown = _worst_first(calls)
-            rest = f"{count(self._dropped, 'more call')}. Keep a call's run with start()."
+            rest = f"{count(self._dropped, 'more call')}. To keep a call's run, use agent.start()."
         closing = _footer(
             [*self._replies, *(r for run in calls for r in _replies(run))], repeatable
         )
@@ -152,7 +152,7 @@ def _batch(batch: Batch, repeatable: bool) -> tuple[str, str]:
     total, started, ended = batch.progress
     runs = [started[position] for position in sorted(ended)]
     if not batch.done:
-        state = f"{len(runs):,} of {count(total, 'row')} have ended. It is still running."
+        state = f"{len(runs):,} of {count(total, 'row')} have ended. The batch is still running."
     else:
         state = summary(runs) if runs or not batch.error else str(batch.error)
     shown = _worst_first(runs)

@@ -20,7 +20,7 @@ _JSON_FIELDS = ("arguments", "calls")
 _RUN = re.compile(r'<div (?:class="gm-trace" data-run|data-unsaved)="(\w+)">')
 _MOST_EFFECTS = 5
 _HINTS = {
-    "tool": "Change the result to ask what if, or the arguments to run the tool again.",
+    "tool": "Change the result to see what follows, or change the arguments to run the tool again.",
     "request": "Write the reply yourself, or change the instructions or the model to ask again.",
 }
 
@@ -60,7 +60,7 @@ def card(target: str, step: Step, later: Sequence[Step], draft: Draft, row: str 
             f"Edit and rerun from this {step.kind.replace('tool', 'call')}", one_line(step.name)
         ),
         note(row),
-        note(f"{_HINTS[step.kind]} Earlier steps are reused, and have no effect again."),
+        note(f"{_HINTS[step.kind]} Earlier steps are reused, not run again."),
         _lasting_effects(later),
         *own,
         asides.editors(draft.values),

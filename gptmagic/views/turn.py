@@ -28,7 +28,7 @@ _FINISHED = "The chat has finished."
 
 @dataclass(frozen=True)
 class TurnView:
-    """`opened` has the keys of the rows to leave open. `error` is for one that no cell raises.
+    """`opened` has the keys of the rows to leave open. `error` shows an error that no cell raises.
 
     A fork is shown beside its `parent`.
     """
@@ -44,7 +44,7 @@ class TurnView:
 
     @classmethod
     def of(cls, run: Run, *, repeatable: bool = False, **settings: Any) -> Self:
-        """The view of `run` as far as it has come. One that is `repeatable` has no times or ids."""
+        """The view of `run` as far as it has come. A `repeatable` view has no times or ids."""
         trace, parent = Trace(run.events()), Trace(run.parent.events()) if run.parent else None
         if repeatable:
             for each in filter(None, [trace, parent]):

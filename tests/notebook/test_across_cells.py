@@ -50,7 +50,7 @@ def test_a_saved_program_runs_without_the_notebook(cell, client, scripted):
 def test_save_names_the_functions_that_stay_behind(cell, capsys):
     cell("walk = lambda: None")
     cell("%%gptscript --save out.gpt --dry-run\nTools: walk\nGo.")
-    assert "cannot go along: walk" in capsys.readouterr().out
+    assert "were not saved: walk" in capsys.readouterr().out
 
 
 def test_save_says_all_else_that_it_leaves_out(cell, capsys):
@@ -63,12 +63,12 @@ def test_save_says_all_else_that_it_leaves_out(cell, capsys):
     for words in (
         "left out: --env, --disable-cache, --schema.",
         "%config are left out: max_rounds.",
-        "give them as its input: city.",
-        "Comments are left out, the first of them on line 2.",
-        "It takes functions from tools.py",
+        "give them in the input: city.",
+        "Comments are left out. The first comment is on line 2.",
+        "The program takes functions from tools.py",
     ):
         assert words in said
-    assert "cannot go along" not in said
+    assert "were not saved" not in said
     assert "hush-hush" not in said
 
 

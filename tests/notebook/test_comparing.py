@@ -19,7 +19,7 @@ def test_a_cell_compares_binds_its_report_and_then_fails(shell, cell, scripted, 
     shell.user_ns.update(rows=ROWS, team="leftover")
     line = "%%gptscript --each rows --expect team --models good,poor --repeat 2 --out report"
     cell(f"{line} --dry-run\n{SORT}")
-    assert "It would run 24 rows on each of 2 models." in capsys.readouterr().out
+    assert "The cell would run 24 rows on each of 2 models." in capsys.readouterr().out
     with pytest.raises(GPTScriptError, match=r"^poor scored 0.50 .* below the required 0.9"):
         cell(f"{line} --min-score 0.9\nParam: team: unused\n{SORT}")
     assert isinstance(shell.user_ns["report"], Report)

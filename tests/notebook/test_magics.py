@@ -208,7 +208,7 @@ def test_blank_lines_above_the_magic_count(shell, capsys, magic):
     [
         ("--tools a", "Write the line 'Tools: ...'"),
         ("--max-tokens=5", "Write the line 'Max Tokens: ...'"),
-        ("--code", "It is one of %%agentscript"),
+        ("--code", "That flag belongs to %%agentscript"),
         ("--params a=b", "Did you mean '--param'"),
     ],
 )

@@ -87,7 +87,7 @@ def test_a_schema_that_only_the_flag_spells_goes_along(cell, command, scripted):
 def test_what_does_not_stand_alone_stays_behind_with_its_reason(cell, capsys, source, reason):
     cell(f"{source}\ndef g(): pass")
     cell(f"{SAVE}\nTools: f, g\nGo.")
-    assert f"cannot go along: f ({reason}" in capsys.readouterr().out
+    assert f"were not saved: f ({reason}" in capsys.readouterr().out
     assert "Tools: f, g from out_tools.py" in Path("out.gpt").read_text()
     assert Path("out_tools.py").read_text().endswith("file.\n\ndef g(): pass\n")
 

@@ -141,9 +141,9 @@ class CellView:
     @property
     def _later(self) -> str:
         if file := self.cell.settings.state_file:
-            return f"In a new kernel, run its first cell with --chat-state {file} to go on."
+            return f"In a new kernel, run the chat's first cell with --chat-state {file} to go on."
         return (
-            "In a new kernel, run its first cell again to start anew. "
+            "In a new kernel, run the chat's first cell again to start anew. "
             "With --save-chat-state-file, a chat can be resumed."
         )
 

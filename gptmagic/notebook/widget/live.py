@@ -38,8 +38,8 @@ _INSTANT_MILLISECONDS = 20
 _MOST_CARDS = 20
 _ROWS_IN_A_PAINT = 500
 _BEFORE_THE_PAGE = (
-    "{} needs approval, but Python code waits for it, and the page shows only when that code has "
-    "ended. Call the agent from a widget's callback, or make it a %%gptscript cell of its own."
+    "{} needs approval, but nobody can give it, because the page appears only after this Python "
+    "code has ended. Call the agent from a widget's callback, or give it a %%gptscript cell."
 )
 _numbers = itertools.count(1)
 

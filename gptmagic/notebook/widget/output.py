@@ -25,7 +25,7 @@ _UNFINISHED = (
 )
 _FLOATING = (
     "This question is from a cell that is not shown. If the page was reloaded or the cell was "
-    "removed while it ran, its output is not saved: run it again to keep that."
+    "removed while it ran, its output is not saved. Run the cell again to save it."
 )
 _UNSAVED = (
     "Not saved in the notebook, because the page was reloaded or the cell was moved. "

@@ -304,7 +304,7 @@ def test_a_wrong_run_is_kept_as_a_test_that_only_the_mended_prompt_passes(notebo
     field(notebook, "File of test cases").fill("refunds.jsonl")
     notebook.click("Keep as a test")
     notebook.shows(
-        1, "refunds.jsonl, line 1. It has 1 turn, and expects the call refund(amount=20)."
+        1, "refunds.jsonl, line 1. The case has 1 turn, and expects the call refund(amount=20)."
     )
 
     shown = notebook.page.locator(".gm-keep pre").inner_text().strip().replace("\n", "; ")
