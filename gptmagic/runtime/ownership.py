@@ -29,13 +29,11 @@ def is_own_module(namespace: Mapping[str, object]) -> bool:
     return is_own_file(file) if type(file) is str else name not in sys.stdlib_module_names
 
 
-def own_module_with(function: str) -> str:
-    """The file name of a script or local module that has such a `function`; empty if none has."""
-    for module in list(sys.modules.values()):
-        names = vars(module) if type(module) is ModuleType else {}
-        if callable(names.get(function)) and names.get("__file__") and is_own_module(names):
-            return Path(names["__file__"]).name
-    return ""
+def own_modules_with(function: str) -> list[str]:
+    """The file names of the user's scripts and modules that have a `function` of that name."""
+    loaded = [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]
+    having = (names for names in loaded if callable(names.get(function)) and names.get("__file__"))
+    return sorted({Path(names["__file__"]).name for names in having if is_own_module(names)})
 
 
 def is_own_class(kind: type) -> bool:

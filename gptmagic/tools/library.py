@@ -7,7 +7,7 @@ from gptmagic.language.document import ToolDef
 from gptmagic.language.program import Tool
 from gptmagic.language.sources import SCRIPT_SUFFIXES, Source
 from gptmagic.options import Options
-from gptmagic.runtime.ownership import own_module_with
+from gptmagic.runtime.ownership import own_modules_with
 from gptmagic.runtime.terminal import is_in_a_notebook
 from gptmagic.tools.builtins import BUILTINS
 from gptmagic.tools.builtins.python import Python
@@ -52,8 +52,8 @@ class ToolLibrary:
                 f"To pass it, add 'Param: {name}: ...', or --vars {name} for a plan or sys.python."
             )
         how = f"pass it, as in Agent(program, {name}), or write '{name} from FILE.py'"
-        if not remote and (module := own_module_with(name)):
-            return f" A program does not see the functions of {module}. To use {name}, {how}."
+        if not remote and (files := " or ".join(own_modules_with(name))):
+            return f" A program does not see the functions of {files}. To use {name}, {how}."
         functions = dict(named_functions(namespace))
         hint = suggestion(name, [*known, *BUILTINS, *functions, *method_names(name, namespace)])
         if hint or remote or is_in_a_notebook() or not name.isidentifier():

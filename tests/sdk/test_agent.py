@@ -176,7 +176,7 @@ def refund():
 
 
 def test_a_function_that_was_not_passed_is_to_be_passed():
-    with pytest.raises(GPTScriptError, match=r"test_agent.py. To use refund, pass it, as in Agent"):
+    with pytest.raises(GPTScriptError, match=r"test_agent.py.* To use refund, pass it, as in"):
         Agent("Tools: refund\n\nGo.")()
     with pytest.raises(GPTScriptError, match="If it is a Python function, pass it"):
         Agent("Tools: a_local_one\n\nGo.")()
