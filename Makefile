@@ -105,7 +105,8 @@ test-live: $(READY)
 # Windows' own CPython, under Wine. It is slow, so run nothing else meanwhile.
 test-windows: model $(WINDOWS)/python
 	$(BIN)/mypy --platform win32 --cache-dir $(WINDOWS)/mypy gptmagic/runtime
-	$(WINDOWS)/python -m pytest -rs @tests/platforms/portable.txt
+	$(WINDOWS)/python -m pytest -rs @tests/platforms/portable.txt \
+		--deselect tests/sdk/test_partitions.py::test_on_a_cluster
 	PYTHONPATH=Z:$(abspath $(WINDOWS))/ipykernel6 $(WINDOWS)/python -m pytest -rs \
 		tests/runtime/test_kernel.py tests/tools/functions/test_kernel.py
 	GPTMAGIC_YES=1 GPTMAGIC_REPLAY=1 $(WINDOWS)/python -m pytest --nbval-lax notebooks

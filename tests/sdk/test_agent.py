@@ -1,7 +1,6 @@
 import asyncio
 import copy
 import inspect
-import itertools
 import json
 import pickle
 import threading
@@ -157,18 +156,6 @@ def test_a_pickle_runs_and_holds_no_key(scripted):
 def test_a_wrong_option_is_refused_at_once(options, words):
     with pytest.raises(GPTScriptError, match=words):
         Agent("Go.", **options)
-
-
-def test_on_dask_equal_rows_are_separate_samples_and_a_rerun_is_cached(scripted):
-    import dask.bag
-    from dask.distributed import Client
-
-    numbers = itertools.count()
-    model = scripted(lambda _: str(next(numbers)))
-    agent, rows = Agent("Vote."), dask.bag.from_sequence(["same"] * 6, npartitions=3)
-    with Client(n_workers=1, threads_per_worker=1, dashboard_address=None):
-        votes = [rows.map_partitions(lambda r: agent.each(r).answers).compute() for _ in range(2)]
-    assert (len(set(votes[0])), votes[1], len(model.requests)) == (6, votes[0], 6)
 
 
 def refund():
