@@ -135,6 +135,6 @@ def check_writable(*names: str | None) -> None:
 def write_text(name: str, text: str) -> None:
     try:
         with replacing(Path(name)) as file:
-            file.write_text(text, "utf-8", errors="replace")
+            file.write_text(text, "utf-8", errors="replace", newline="\n")
     except OSError as error:
         raise OptionError(f"Cannot write {name}: {error.strerror}.") from None
