@@ -8,6 +8,7 @@ import pytest
 from gptmagic import Agent
 from gptmagic.tools.command_line import files_run_by
 from gptmagic.tools.scripts import scripts_in
+from tests.runtime.jobs import posix_only
 
 pytestmark = pytest.mark.usefixtures("allow_all")
 
@@ -178,7 +179,7 @@ def commands(*lines):
         ("awk -f rules /dev/null", "rules", "BEGIN { print N }"),
     ],
 )
-@pytest.mark.parametrize("by_model", [False, True])
+@pytest.mark.parametrize("by_model", [False, pytest.param(True, marks=posix_only)])
 def test_a_file_that_a_command_runs_counts(client, command, name, text, by_model):
     def run(**options):
         if by_model:
@@ -226,6 +227,7 @@ def test_a_file_that_a_command_only_reads_or_writes_does_not_count(client):
     assert is_reused(again) == [True] * 4
 
 
+@posix_only
 def test_a_script_that_the_run_rewrites_is_state_even_after_a_kill(client):
     write({"job": "echo 1"})
     input = commands("sh job", "echo 'echo 2' > job", "cp run.json killed.json", "sh job")

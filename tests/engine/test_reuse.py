@@ -14,6 +14,7 @@ from gptmagic import Agent, GPTScriptError, load_run, tool
 from gptmagic.engine import journal_file, workspace
 from gptmagic.errors import OptionError
 from tests.engine.shared_store import ON_FILES, PROMPTS, Store, answer, leaves, programs
+from tests.runtime.jobs import posix_only
 from tests.support import calling, tool_results
 
 seeded = settings(max_examples=12, suppress_health_check=list(HealthCheck))
@@ -254,6 +255,7 @@ def test_files_that_were_not_kept_fail_the_run_that_needs_them(on_files, monkeyp
 
 
 @pytest.mark.usefixtures("allow_all")
+@posix_only
 def test_folders_links_modes_and_removals_come_back_from_a_file(client, scripted):
     build = "mkdir -p a/b e; echo 'echo ran' > a/b/s; chmod +x a/b/s; ln -s a/b/s l; touch gone"
     commands = [build, "rm gone", "./l; find . | sort | xargs"]

@@ -2,13 +2,13 @@
 
 import json
 import stat
-import sys
 import threading
 from pathlib import Path
 
 import pytest
 
 from gptmagic import Agent, GPTScriptError, tool
+from tests.runtime.jobs import posix_only
 
 BANK = "Tools: deposit, balance\nGo."
 CODE = "Tools: sys.python\nGo."
@@ -116,6 +116,7 @@ def test_a_second_retry_of_one_batch_repeats_nothing_that_the_first_finished(pla
     assert account == [106]
 
 
+@posix_only
 def test_a_path_in_a_file_leads_to_the_fork_s_workspace(client, player):
     write = shell('echo "$PWD/data" > where; echo A > data')
     run = client.evaluate(SHELL, input=rounds(write, shell("true"), shell("xargs < $(cat where)")))
@@ -135,14 +136,15 @@ def test_a_path_in_a_variable_leads_to_the_fork_s_workspace(client, scripted):
     assert run.fork(calls(run)[2], input={"code": "0"}).text() == "A"
 
 
+@posix_only
 def test_reused_files_keep_their_times(client, player):
     old, year = shell("touch -t 200101010000 f"), shell("find f -mtime +1000")
     run = client.evaluate(SHELL, input=rounds(old, shell("true"), year), save_state="run.json")
     assert run.fork(calls(run)[1], input=shell("echo")[1]).text() == "f"
-    if sys.platform != "win32":
-        assert stat.S_IMODE(Path("run.json").stat().st_mode) == 0o600
+    assert stat.S_IMODE(Path("run.json").stat().st_mode) == 0o600
 
 
+@posix_only
 def test_a_named_folder_is_refused_if_it_would_lack_reused_files(client, player):
     run = client.evaluate(SHELL, input=rounds(shell("echo a > f"), shell("cat f")))
     with pytest.raises(GPTScriptError, match="Leave out --workspace"):

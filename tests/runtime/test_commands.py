@@ -122,7 +122,7 @@ class TestOnWindows:
         assert client.evaluate("#!cmd\necho one\necho two").text() == "one\ntwo\n"
 
     def test_the_shell_writes_utf8(self, client, scripted):
-        assert run_line(client, scripted, "echo Ærø 東京") == "Ærø 東京\n"
+        assert run_line(client, scripted, "echo Ærø 東京", confirm=False) == "Ærø 東京\n"
 
     def test_a_program_is_named_by_its_path(self, client):
         assert client.evaluate(f'#!"{sys.executable}"\nprint(1)').text() == "1\n"
@@ -142,5 +142,5 @@ class TestOnWindows:
     def test_a_device_is_not_read(self, client):
         with pytest.raises(ToolError, match="device"):
             client.evaluate(
-                "Tools: sys.read\n#!sys.call sys.read", input={"filename": "NUL"}
+                "Tools: sys.read\n#!sys.call sys.read", input={"filename": "NUL"}, confirm=False
             ).text()
