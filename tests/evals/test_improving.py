@@ -99,6 +99,7 @@ def test_the_nearest_examples_are_proved_on_rows_that_the_search_never_saw(scrip
     assert "Tried 5 fixed examples" in progress
     for said in ("Better with the 5 nearest examples", "no label in 'team'", "among 12 examples"):
         assert said in str(result)
+    assert "`agent`, also has the rows set aside as examples, which makes 30." in result.verdict
 
     assert requests_of(model, pasted(result.source)) == requests_of(model, result.agent)
     result.report.save("report.jsonl")

@@ -123,6 +123,6 @@ def _growth(best: Version) -> str:
         return ""
     scored = count(len(best.spec.options["examples"]), "example")
     return (
-        f" The scores are those of `best`, which chooses among {scored}. `agent` differs only in "
-        f"having the rows set aside as examples too, {len(best.final_examples):,} in all."
+        f" The tested agent, `best`, chooses among {scored}. The agent to use, `agent`, also has "
+        f"the rows set aside as examples, which makes {len(best.final_examples):,}."
     )
