@@ -119,10 +119,10 @@ def _reason_to_repeat(call: CallBase, earlier: Entry) -> str:
     if earlier.output is None:
         return "started a run that has changed" if earlier.children and not earlier.edit else ""
     if changed := _what_changed(call, earlier):
-        return f"has changed since it ran, in {changed}"
+        return f"ran before a change to {changed}"
     run = call.journal.earlier.get(call.run_context.entry.place)
     if run and run.output is None and (lost := _lost_variables(call, earlier)):
-        return f"is from a saved run, which does not hold what its code did to {', '.join(lost)}"
+        return f"is from a saved run, which lacks the code's changes to {', '.join(lost)}"
     return ""
 
 
@@ -138,10 +138,10 @@ def _what_changed(call: CallBase, earlier: Entry) -> str:
     """The part of the tool's definition that is not as it was, if there is one."""
     definitions = call.run_context.definitions
     if earlier.definition.endswith(CONFINED) != call.is_confined:
-        return "its use of the sandbox"
+        return "the option sandbox"
     text = earlier.definition.removesuffix(CONFINED)
     if text != definitions.fingerprint(call.tool, of_version_2=earlier.is_version_2):
-        return "its own text"
+        return "the tool's source"
     if call.is_code and call.namespace.parameters not in (None, row_parameters(call)):
         return "the row's parameters"
     # A retry follows the mending of a setting, which must not repeat an effect that has succeeded.

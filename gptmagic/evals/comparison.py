@@ -97,7 +97,7 @@ class Comparison(Measuring):
         for name, error in self._first_errors.items():
             if all(trial.scores[name].error for trial in answered if name in trial.scores):
                 scorer = f"The scorer {name!r}" if self.experiment.criteria[1:] else "The scorer"
-                message = f"{scorer} failed on every answer. The first: {_described(error)}"
+                message = f"{scorer} failed on every answer. The first error: {_described(error)}"
                 raise GPTScriptError(message) from error
         return Outcome(f"Compared {count(self.total, 'run')}.")
 

@@ -146,7 +146,7 @@ class Report(Batch):
             yield f"{variant.name} has {count(cut_off, 'run')} that did not end, with no score."
         scores = [(t.row, score) for t in ended for score in t.scores.values()]
         told: dict[str, list[tuple[int, Sequence[str]]]] = {
-            "failed on {}, for a score of 0": [
+            "failed and scored 0 on {}": [
                 (t.row, [str(t.error)]) for t in ended if t.ending == "failed"
             ],
             "has no score on {}, as no answer came": [

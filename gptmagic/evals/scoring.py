@@ -69,7 +69,9 @@ def as_score(result: object) -> float:
     number = unwrap(result)
     if isinstance(number, Real | Decimal) and 0 <= float(number) <= 1:
         return float(number)
-    raise GPTScriptError(f"It gave {one_line(repr(result))}, not a bool or a number from 0 to 1.")
+    raise GPTScriptError(
+        f"The scorer returned {one_line(repr(result))}, not a bool or a number from 0 to 1."
+    )
 
 
 def check_judge(schema: Schema | None) -> None:

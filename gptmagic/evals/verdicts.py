@@ -58,8 +58,8 @@ def own_verdict(judge: Run, schema: Schema | None) -> Verdict:
     candidates = [whole] if whole else list(_candidates(reply, schema))
     if not candidates:
         raise GPTScriptError(
-            f"It gave {one_line(repr(reply))}, not a bool, yes or no, a number from 0 to 1, or a "
-            "record with a `score`."
+            f"The judge answered {one_line(repr(reply))}, not a bool, yes or no, a number from 0 "
+            "to 1, or a record with a `score`."
         )
     shown = list(_shown_to(judge))
     own = [each for each in candidates if not _may_be_quoted(each, shown)]

@@ -163,7 +163,9 @@ class EachRow(Task):
         refusal = None
         if group in self.given_up:
             self._failure = self._failure or self.given_up[group]
-            refusal = UnansweredError("It was not tried, since it would fail as earlier rows did.")
+            refusal = UnansweredError(
+                "The row was not tried, since it would fail as earlier rows did."
+            )
         await run.lifecycle.drive(refusal)
         _free_encodings(run.lifecycle.context.entry)
         is_unavailable = isinstance(error := run.error, UnavailableError)

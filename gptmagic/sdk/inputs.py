@@ -311,11 +311,13 @@ def as_data(value: object, what: str) -> tuple[object, tuple[str, ...], tuple[Pa
         attachable = list(filter(is_attachable, files))
         if len(attachable) > _MOST_FILES:
             warnings.append(
-                f"It names over {_MOST_FILES} images or PDFs, so only their paths are sent."
+                f"The value names over {_MOST_FILES} images or PDFs, so only their paths are sent."
             )
             attachable.clear()
         elif attachable:
-            warnings.append(f"It names over {_MOST_FILES} files, so only images and PDFs are sent.")
+            warnings.append(
+                f"The value names over {_MOST_FILES} files, so only the images and PDFs are sent."
+            )
         files = attachable
     return data, tuple(f"{what}: {lost}" for lost in warnings), tuple(files)
 

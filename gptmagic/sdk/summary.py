@@ -47,6 +47,12 @@ def by_reason(rows: Iterable[tuple[T, Iterable[str]]], width: int = 200) -> dict
     return labels
 
 
+def _row_name(label: object) -> str:
+    """A label that is not a number is quoted, so that it stands apart from the sentence."""
+    text = one_line(masked(str(label)), 60)
+    return text if text.removeprefix("-").isdecimal() else f'"{text}"'
+
+
 def named_rows(labels: Sequence[object], most: int | None = None) -> str:
     """As in "rows 3, 7 to 20". Those after the first `most` are only counted."""
 
@@ -56,7 +62,7 @@ def named_rows(labels: Sequence[object], most: int | None = None) -> str:
 
     names = []
     for _, numbered in groupby(enumerate(named := labels[:most]), stretch):
-        run = [one_line(masked(str(label)), 60) for _, label in numbered]
+        run = [_row_name(label) for _, label in numbered]
         names += [f"{run[0]} to {run[-1]}"] if len(run) > 3 else run
     rest = f" and {len(labels) - len(named):,} more" if len(named) < len(labels) else ""
     return f"{'row' if len(labels) == 1 else 'rows'} {', '.join(names)}{rest}"

@@ -282,5 +282,5 @@ def test_a_function_depends_on_the_files_of_a_run_that_it_starts(client, name, i
     assert run(save_state="run.json").text() == "1"
     assert is_reused(run(resume="run.json")) == [True, True]
     write({name: "#!/bin/sh\necho 2"})
-    with pytest.warns(match=f"in the file {name}"):
+    with pytest.warns(match=f"a change to the file {name}"):
         assert run(resume="run.json").text() == "2"

@@ -372,4 +372,4 @@ def test_a_resumed_run_names_what_has_changed_and_runs_what_follows(shell, cell,
     cell("RATE = 2")
     cell(f"%%gptscript --resume run {program}")
     assert shell.user_ns["log"] == [1, 2]
-    assert "has changed since it ran, in RATE" in shell.user_ns["run"].notices[0]
+    assert "ran before a change to RATE" in shell.user_ns["run"].notices[0]

@@ -242,7 +242,7 @@ def test_a_resumed_run_repeats_only_a_function_whose_source_changed(client, worl
     assert all(step.reused for step in moved.steps)
     changed = run_with("def check(): return 2", resume=moved)
     assert (tool_results(model), world.effects) == (["did a", "2"], ["a"])
-    assert "has changed since it ran" in Trace(changed.events()).notices[0]
+    assert "ran before a change to" in Trace(changed.events()).notices[0]
 
 
 @pytest.mark.parametrize(

@@ -184,7 +184,7 @@ def test_a_failed_run_scores_0_and_a_failed_scorer_gives_no_score(scripted):
     assert "spoilt" in frame.error[0]
     assert list(frame.score_error) == [
         None,
-        "It gave 7, not a bool or a number from 0 to 1.",
+        "The scorer returned 7, not a bool or a number from 0 to 1.",
         "KeyError('ticket 2')",
         None,
     ]

@@ -250,7 +250,7 @@ def test_several_columns_make_a_record(scripted):
 @pytest.mark.parametrize(("requests", "has_report"), [(30, False), (68, True)])
 def test_a_spent_budget_keeps_the_best_and_claims_nothing(scripted, requests, has_report):
     model, original = scripted(learner), sorter()
-    with pytest.warns(GPTScriptWarning, match="token_budget.*unproved"):
+    with pytest.warns(GPTScriptWarning, match="token_budget.*no gain is proved"):
         result = improve(
             original, tickets(), "team", token_budget=18 * requests, force_sequential=True
         )
@@ -274,7 +274,7 @@ def test_an_interrupt_keeps_the_best(scripted):
         pytest.fail("The interrupt was raised.")
 
     assert (result.done, result.is_better, result.agent) == (True, False, original)
-    assert "`best` has the 5 nearest examples, which is unproved" in result.verdict
+    assert "`best` has the 5 nearest examples, but no gain is proved" in result.verdict
     assert len(model.requests) == 40
 
 

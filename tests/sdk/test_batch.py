@@ -93,9 +93,9 @@ def test_rows_and_the_frame_tell_the_same(scripted):
     assert frame.tool_errors["c"] == batch.rows["c"].tool_errors == ["gauge: OSError: adrift"]
     assert "cut short" in frame.notices["d"][0]
     assert [line.partition(":")[0] for line in batch.text().split("\n")[1:-1]] == [
-        "- row b",
-        "! row c",
-        "! row d",
+        '- row "b"',
+        '! row "c"',
+        '! row "d"',
     ]
     assert [call.name for call in batch.rows["c"].calls] == ["main", "gauge"]
     assert batch.usage.total_tokens == sum(run.usage.total_tokens for run in batch.runs) == 72

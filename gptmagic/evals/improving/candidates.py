@@ -53,7 +53,9 @@ class Candidates:
         self.to_learn_from = search[size:][:_MOST_TO_LEARN_FROM]
         self.notes: list[str] = []
         if copies := len(self._inputs) - len(search) - len(self.split.test):
-            self.notes.append(f"Left out {count(copies, 'row')} whose input a later row repeats.")
+            self.notes.append(
+                f"Left out {count(copies, 'row')} with the same input as a later row."
+            )
         self._own = own_pairs(spec.options.get("examples"), loaded)
         self.original = self._original()
         self.refusal: OptionError | None = None
@@ -70,7 +72,8 @@ class Candidates:
         if not (hidden := len(self._own) - len(allowed)):
             return Version("the original", self._spec)
         self.notes.append(
-            f"The original was scored without {hidden:,} of its examples, which are rows set aside."
+            f"The original was scored without {hidden:,} of its examples, because those rows "
+            "are set aside for the test."
         )
         spec = self._spec.updated({"examples": as_examples(allowed)})
         return Version("the original", spec, as_examples(self._own))

@@ -49,7 +49,7 @@ def forecast(
     requests, tokens = sum(p.requests for p in parts), sum(p.tokens for p in parts)
     has_judge = any(isinstance(criterion.scorer, Group) for criterion in whole.criteria)
     return (
-        f"The search has {count(len(split.search), 'row')}, and {len(split.test):,} are set aside "
-        f"for the test. That will take about {count(requests, 'request')} and "
+        f"The search uses {count(len(split.search), 'row')}, and another {len(split.test):,} are "
+        f"set aside for the test. That will take about {count(requests, 'request')} and "
         f"{count(tokens, 'token')}, {price}{', besides the judge' * has_judge}."
     )

@@ -49,7 +49,7 @@ class Search:
 
     def stopped(self, reason: str) -> None:
         """A test that is cut short proves nothing, since its end was not fixed in advance."""
-        found = f" `best` has {self.best.name}, which is unproved." if self.best else ""
+        found = f" `best` has {self.best.name}, but no gain is proved." if self.best else ""
         self.trials.improvement.verdict = " ".join(
             filter(None, ["Stopped before the test was over.", reason, _UNCHANGED + found])
         )
