@@ -309,16 +309,9 @@ def as_data(value: object, what: str) -> tuple[object, tuple[str, ...], tuple[Pa
     data, warnings = converter.convert(value), list(converter.warnings)
     if len(files) > _MOST_FILES:
         attachable = list(filter(is_attachable, files))
-        if len(attachable) > _MOST_FILES:
-            warnings.append(
-                f"The value names over {_MOST_FILES} images or PDFs, so only their paths are sent."
-            )
-            attachable.clear()
-        elif attachable:
-            warnings.append(
-                f"The value names over {_MOST_FILES} files, so only the images and PDFs are sent."
-            )
-        files = attachable
+        files = attachable if len(attachable) <= _MOST_FILES else []
+        sent = "the images and PDFs" if files else "their names"
+        warnings.append(f"The value names over {_MOST_FILES} files, so only {sent} are sent.")
     return data, tuple(f"{what}: {lost}" for lost in warnings), tuple(files)
 
 

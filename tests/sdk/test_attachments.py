@@ -261,6 +261,19 @@ def test_a_fork_with_new_words_keeps_the_picture(scripted):
     assert sent(model.requests[1]) == [("user", "image/png", PNG)]
 
 
+@pytest.mark.parametrize(("suffix", "content"), [(".txt", b"A tern."), (".png", PNG)])
+def test_a_long_list_of_files_is_said_to_go_by_name(scripted, suffix, content):
+    paths = [Path(f"{number}{suffix}") for number in range(21)]
+    for path in paths:
+        path.write_bytes(content)
+    model = scripted("Files.")
+    with pytest.warns(match="over 20 files, so only their names are sent"):
+        Agent(LOOK)(paths)
+    assert list(json.loads(model.requests[0]["messages"][-1]["content"]).values()) == [
+        list(map(str, paths))
+    ]
+
+
 def test_a_batch_holds_one_copy_of_each_image(scripted):
     paths = [Path(f"{number}.png") for number in range(20)]
     for number, path in enumerate(paths):
