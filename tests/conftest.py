@@ -3,6 +3,7 @@
 import atexit
 import io
 import os
+import signal
 import sys
 from contextlib import ExitStack
 
@@ -40,6 +41,14 @@ def _own_environment():
 def _own_folders(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GPTMAGIC_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def _usual_interrupts():
+    """A shell starts its background jobs with interrupts ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture

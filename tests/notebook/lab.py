@@ -124,8 +124,9 @@ class Notebook:
         eventually(lambda: self.execute(code) == "ok", 60)
 
     def execute(self, code):
-        """Runs `code` outside any cell, and returns its status."""
-        request = f"code => {_KERNEL}.requestExecute({{code}}).done.then(r => r.content.status)"
+        """Runs `code` outside any cell and the history, and returns its status."""
+        reply = f"{_KERNEL}.requestExecute({{code, store_history: false}}).done"
+        request = f"code => {reply}.then(r => r.content.status)"
         return self.page.evaluate(request, code)
 
     def wait_until_idle(self):
