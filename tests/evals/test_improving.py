@@ -94,7 +94,8 @@ def test_the_nearest_examples_are_proved_on_rows_that_the_search_never_saw(scrip
 
     progress = capsys.readouterr().err
     assert (
-        "18 are set aside for the test. That will take about 72 requests" in progress.split("\n")[0]
+        "18 are set aside for the test. Together they need about 72 requests"
+        in progress.split("\n")[0]
     )
     assert "Tried 5 fixed examples" in progress
     for said in ("Better with the 5 nearest examples", "no label in 'team'", "among 12 examples"):

@@ -50,6 +50,6 @@ def forecast(
     has_judge = any(isinstance(criterion.scorer, Group) for criterion in whole.criteria)
     return (
         f"The search uses {count(len(split.search), 'row')}, and another {len(split.test):,} are "
-        f"set aside for the test. That will take about {count(requests, 'request')} and "
+        f"set aside for the test. Together they need about {count(requests, 'request')} and "
         f"{count(tokens, 'token')}, {price}{', besides the judge' * has_judge}."
     )
