@@ -160,14 +160,16 @@ def test_an_author_can_show_the_trace_and_code_that_waits_for_a_question_fails(s
     visitor.shows(2, "Call the agent from a widget's callback")
 
 
-def test_the_demo_books_seats_and_chats_with_no_key(site, context):
+def test_the_demo_books_seats_and_chats_with_no_key(lab, context):
+    """As on Binder, Voilà runs here as an extension of JupyterLab's server."""
     require(locate("local").is_present, "The embedded model is missing: run `make model`.")
-    shutil.copy(Path(__file__).parents[3] / "binder/demo.ipynb", site.folder)
-    visitor = voila.Visitor(site, context.new_page(), "demo")
+    shutil.copytree(Path(__file__).parents[3] / "binder", lab.folder / "binder")
+    visitor = voila.Visitor(lab, context.new_page(), "binder/demo", f"?token={lab.token}")
     visitor.say("When is the next ferry to Skye?")
     visitor.shows(5, "9:30")
     visitor.press("Run")
     visitor.shows(3, "book_seats(count=2)")
     visitor.press("Allow")
     expect(visitor.cell(3).locator(".gm-answer")).to_contain_text("booked", ignore_case=True)
+    assert "You work at a harbour" not in visitor.received
     visitor.page.close(run_before_unload=True)
