@@ -1,9 +1,9 @@
 """`gptmagic FILE --help`: what a program takes, and how to give it."""
 
-import json
 import shlex
 
 from gptmagic.language.document import ToolDef
+from gptmagic.sdk.flags import example_input
 from gptmagic.wording import one_line
 
 _WIDEST = 500
@@ -12,8 +12,7 @@ _WIDEST = 500
 def describe(location: str, first: ToolDef) -> str:
     """The help of the program at `location`, which starts with the tool `first`."""
     parameters = first.parameters
-    example = json.dumps({name: name.upper() for name in parameters}, ensure_ascii=False)
-    input = shlex.quote(example) if parameters else "[INPUT...]"
+    input = shlex.quote(example_input(parameters)) if parameters else "[INPUT...]"
     width = max(map(len, parameters), default=0)
     rows = [
         f"  {name:{width}}  {one_line(spec.get('description', ''), _WIDEST)}".rstrip()

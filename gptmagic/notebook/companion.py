@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gptmagic.engine.journal import digest
 from gptmagic.language.diagnostics import references
 from gptmagic.language.document import ToolDef
 from gptmagic.notebook.excerpt import Excerpt, NotAlone
@@ -27,7 +28,7 @@ class Companion:
         self.obstacles: dict[str, str] = {}
         self.functions: list[str] = []
         self.schema = ""  # its name in the file
-        self._heading = f"# Written with {script.name!r} by --save, which replaces this file.\n"
+        self._script = script
         self._namespace = namespace
         self._excerpt = Excerpt(cells, namespace)
         self._ending: list[str] = []
@@ -71,13 +72,18 @@ class Companion:
         if not (self.functions or self.schema):
             return False
         parts = filter(None, [self._excerpt.text(), "\n".join(self._ending)])
-        write_text(str(self.path), self._heading + "\n" + "\n\n\n".join(parts) + "\n")
+        write_text(str(self.path), self._with_heading("\n" + "\n\n\n".join(parts) + "\n"))
         return True
+
+    def _with_heading(self, code: str) -> str:
+        """The checksum tells a later `--save` whether the user has edited the file."""
+        origin = f"Written with {self._script.name!r} by --save"
+        return f"# {origin}, which replaces it unless you edit it ({digest(code)[:8]}).\n{code}"
 
     def _take(self, label: str, *variables: str) -> bool:
         try:
             if self._is_anothers():
-                raise NotAlone(f"{self.path} exists, and was not written for this program")
+                raise NotAlone(f"{self.path} exists, and is not as --save left it")
             self._excerpt.take(*variables)
         except NotAlone as reason:
             self.obstacles[label] = str(reason)
@@ -85,6 +91,7 @@ class Companion:
 
     def _is_anothers(self) -> bool:
         try:
-            return not self.path.read_text("utf-8", errors="replace").startswith(self._heading)
+            text = self.path.read_text("utf-8", errors="replace")
         except OSError as error:
             return not isinstance(error, FileNotFoundError)
+        return text != self._with_heading(text.partition("\n")[2])

@@ -10,15 +10,18 @@ import typing
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
+from itertools import takewhile
 from types import FunctionType
 
-from gptmagic.runtime.masking import is_secret_name, masked
+from gptmagic.notebook.hardcoded import has_hardcoded_secret
+from gptmagic.runtime.masking import masked
 from gptmagic.tools.functions.code import read_code
 from gptmagic.tools.functions.declaration import declaration_of
 from gptmagic.tools.syntax import NOT_PYTHON, compile_quietly, normal_text
 
 _Def = ast.FunctionDef | ast.AsyncFunctionDef
 _OF_IPYTHON = {"display", "get_ipython"}  # which it adds to the built-ins
+_PLAIN_DATA = {str, bytes, int, float, bool, type(None), list, tuple, set, dict}
 _FUTURE = "from __future__ import annotations"
 
 
@@ -55,6 +58,9 @@ class Excerpt:
             if (name := waiting.pop()) not in taken:
                 taken[name] = self._source_of(name)
                 waiting += sorted(n for each in taken[name] for n in self._used_by(each))
+        for name, statements in taken.items():
+            if statements and (changed := self._changed_since(statements[0], taken)):
+                raise NotAlone(f"{changed} has changed since {name} was defined")
         self._taken = taken
 
     def text(self) -> str:
@@ -91,10 +97,30 @@ class Excerpt:
         # After `f = retrying(f)`, the `def` is only a part of the value.
         if statement is None or type(statement.node) is not type(binding[-1].node):
             raise NotAlone(f"{name} has a value that only this kernel holds")
-        is_constant = isinstance(statement.node, ast.Assign | ast.AnnAssign)
-        if (is_constant and is_secret_name(name)) or masked(statement.text) != statement.text:
+        if has_hardcoded_secret(statement.node) or masked(statement.text) != statement.text:
             raise NotAlone(f"{name} may hold a secret")
         return [statement]
+
+    def _changed_since(self, statement: _Statement, taken: Mapping[str, list[_Statement]]) -> str:
+        """A name whose earlier value `statement` has kept, as in a default or a type hint."""
+        for name, then in self._read_by(statement).items():
+            for now in taken.get(name, ()):
+                if not (then.is_import and now.is_import) and not self._agree(then, now):
+                    return name
+        return ""
+
+    def _agree(self, one: _Statement, other: _Statement) -> bool:
+        """Whether both give the same value, as when a cell has been run twice."""
+        if one == other or one.text != other.text:
+            return one == other
+        ones, others = self._read_by(one), self._read_by(other)
+        return all(self._agree(ones[name], others[name]) for name in ones.keys() & others.keys())
+
+    def _read_by(self, statement: _Statement) -> dict[str, _Statement]:
+        """The statements that had bound the names which `statement` read when it ran."""
+        names = set(_needed_at_once(statement.node))
+        earlier = takewhile(statement.__ne__, self._statements)
+        return {name: each for each in earlier for name in _bound_by(each.node) if name in names}
 
     def _used_by(self, statement: _Statement) -> set[str]:
         if statement.is_import:
@@ -160,10 +186,16 @@ def _gives(node: ast.stmt, value: object) -> bool:
                 return typing.get_origin(value) is not None and isinstance(
                     expression, ast.Subscript | ast.BinOp
                 )
-            with suppress(TypeError, *NOT_PYTHON):
-                literal = ast.literal_eval(expression)
-                return type(literal) is type(value) and bool(literal == value)
+            return _literal_is(expression, value) is True
     return False
+
+
+def _literal_is(expression: ast.expr, value: object) -> bool | None:
+    """Whether `expression` spells out `value`, or None if `expression` is no literal."""
+    with suppress(TypeError, *NOT_PYTHON):
+        literal = ast.literal_eval(expression)
+        return type(literal) is type(value) and bool(literal == value)
+    return None
 
 
 def _defines_function(node: _Def, value: object) -> bool:
@@ -178,7 +210,13 @@ def _defines_function(node: _Def, value: object) -> bool:
 
 
 def _defines_class(node: ast.ClassDef, kind: type) -> bool:
-    """Python keeps no class's source, so this goes by its name and the names of its fields."""
+    """Python keeps no class's source, so this goes by its name, its fields and its constants."""
+    constants = {name: value for name, value in vars(kind).items() if type(value) in _PLAIN_DATA}
+    for part in node.body:
+        if isinstance(part, ast.Assign | ast.AnnAssign) and part.value:
+            for name in constants.keys() & _bound_by(part):
+                if _literal_is(part.value, constants[name]) is False:
+                    return False
     hinted = {n for part in node.body if isinstance(part, ast.AnnAssign) for n in _bound_by(part)}
     return kind.__name__ == node.name and hinted <= inspect.get_annotations(kind).keys()
 
@@ -205,7 +243,7 @@ def _quoted_in_hints(node: ast.stmt) -> Iterator[str]:
 
 def _needed_at_once(node: ast.AST) -> Iterator[str]:
     """The names that `node` reads when it runs, as opposed to when its functions are called."""
-    if isinstance(node, ast.Name):
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
         yield node.id
     for child in ast.iter_child_nodes(node):
         if not (isinstance(node, _Def) and child in node.body):

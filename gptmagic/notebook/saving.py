@@ -16,7 +16,7 @@ from gptmagic.language.program import Tool
 from gptmagic.language.sources import FileSource, InlineSource
 from gptmagic.notebook.companion import Companion
 from gptmagic.options import SPECS
-from gptmagic.sdk.flags import write_text
+from gptmagic.sdk.flags import example_input, write_text
 from gptmagic.tools.base import Body, CallKind
 
 if TYPE_CHECKING:
@@ -44,9 +44,10 @@ def save(
     blocks = [companion.linked(b, own) if isinstance(b, ToolDef) else b for b in document]
     write_text(name, print_document(Document(blocks)))
     notes = [f"Saved {name}."]
+    parameters = list(starting_point(entry)[0].tool.definition.parameters)
     if companion.write():
-        notes = [*_about_companion(name, companion)]
-    notes += [*_about_functions(reached, companion), *_about_values(entry, flags, session)]
+        notes = [*_about_companion(name, companion, parameters)]
+    notes += [*_about_functions(reached, companion), *_about_values(parameters, flags, session)]
     if reason := companion.obstacles.get(flags.schema):
         notes.append(f"The schema was not saved: {reason}. Give it as --schema FILE.py:NAME.")
     if remark := first_remark(source.text):
@@ -85,12 +86,13 @@ def _notebook_functions(reached: list[Tool]) -> list[str]:
     return list(dict.fromkeys(link.reference.source for link in own))
 
 
-def _about_companion(script: str, companion: Companion) -> Iterator[str]:
+def _about_companion(script: str, companion: Companion, parameters: list[str]) -> Iterator[str]:
     held = [*companion.functions, *["the schema"] * bool(companion.schema)]
     yield f"Saved {script}, and {companion.path} with {_listed(held)}."
     if not companion.obstacles:
         schema = ["--schema", f"{companion.path}:{companion.schema}"] if companion.schema else []
-        yield f"To run it: {shlex.join(['gptmagic', *schema, script])}"
+        input = [example_input(parameters)] if parameters else []
+        yield f"To run it: {shlex.join(['gptmagic', *schema, script, *input])}"
 
 
 def _about_functions(reached: list[Tool], companion: Companion) -> Iterator[str]:
@@ -108,7 +110,9 @@ def _about_functions(reached: list[Tool], companion: Companion) -> Iterator[str]
         )
 
 
-def _about_values(entry: Tool, flags: Namespace, session: "NotebookSession") -> Iterator[str]:
+def _about_values(
+    parameters: list[str], flags: Namespace, session: "NotebookSession"
+) -> Iterator[str]:
     """Name the settings and variables that are left out. Their values may be secrets."""
     given = [
         SPECS[name].flags[0] if name in SPECS else f"--{name.replace('_', '-')}"
@@ -119,7 +123,6 @@ def _about_values(entry: Tool, flags: Namespace, session: "NotebookSession") -> 
         yield f"The file holds no flags, so these are left out: {_listed(given)}."
     if settings := [name for name, value in session.config.defaults.items() if value != {}]:
         yield f"These settings of %config are left out: {_listed(settings)}."
-    parameters = starting_point(entry)[0].tool.definition.parameters
     if filled := [name for name in parameters if name in session.shell.user_ns]:
         yield f"These variables are left out, so give them in the input: {_listed(filled)}."
 

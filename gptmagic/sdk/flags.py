@@ -1,6 +1,7 @@
 """The options as flags, for the cell and the command line alike."""
 
 import argparse
+import json
 import os
 import sys
 from collections.abc import Collection, Iterable
@@ -62,6 +63,7 @@ class FlagParser(argparse.ArgumentParser):
 def add_run_flags(parser: FlagParser, without: Collection[str] = ()) -> None:
     """Add a flag for each option but those named `without`."""
     add = parser.add_argument
+    parser.advice["--no-cache"] = "Write --disable-cache."
     parser.add_switch("--confirm", dest="confirm", help="Ask before any code runs.")
     add("--yes", "-y", action="store_true", default=None, help="Allow everything without asking.")
     add("--answer", action="append", metavar="FIELD=VALUE", help="Fill in a form's field.")
@@ -130,6 +132,11 @@ def check_writable(*names: str | None) -> None:
     for path in map(Path, filter(None, names)):
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise OptionError(f"Cannot write {path}. Name a file in a writable folder.")
+
+
+def example_input(parameters: Iterable[str]) -> str:
+    """The input of a command that has these `parameters`, with a placeholder for each value."""
+    return json.dumps({name: name.upper() for name in parameters}, ensure_ascii=False)
 
 
 def write_text(name: str, text: str) -> None:

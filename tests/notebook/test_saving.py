@@ -10,6 +10,7 @@ import pytest
 from tests.support import calling, tool_results
 
 SAVE = "%%gptscript --save out.gpt --dry-run"
+TEAMS = "from typing import Literal\nL = ('a', 'b')\nTeam = Literal[L]"
 SOURCES = """
 import urllib.parse, json
 from enum import Enum
@@ -78,6 +79,19 @@ def test_a_schema_that_only_the_flag_spells_goes_along(cell, command, scripted):
         ("rows = list(range(3))\ndef f(): return rows", "rows has a value that only"),
         ("rows = []\nrows.append(1)\ndef f(): return rows", "rows has a value that only"),
         ("API_KEY = 'hush-hush'\ndef f(): return API_KEY", "API_KEY may hold a secret"),
+        ("H = {'Authorization': 'Bearer hush-hush'}\ndef f(): return H", "H may hold a secret"),
+        ("H = {'X-API-Key': 'hush-hush'}\ndef f(): return H", "H may hold a secret"),
+        ("KEYS = {'maps': 'hush-hush'}\ndef f(): return KEYS", "KEYS may hold a secret"),
+        ("DB = 'postgresql://me:hush-hush@db/x'\ndef f(): return DB", "DB may hold a secret"),
+        ("class S: api_key: str = 'hush-hush'\ndef f(): return S", "S may hold a secret"),
+        ("def f(): password = 'hush-hush'", "f may hold a secret"),
+        ("def f(token: str = 'hush-hush', *, a: int, b: int = 1): pass", "f may hold a secret"),
+        ("def f(): return dict(api_key='hush-hush')", "f may hold a secret"),
+        ("import os\ndef f(): return os.getenv('MAP_KEY', 'hush-hush')", "f may hold a secret"),
+        ("N = 1\ndef f(n: int = N): return n\nN = 2", "N has changed since f was defined"),
+        (f"{TEAMS}\nL = ('c',)\ndef f(team: Team): pass", "L has changed since Team"),
+        (f"{TEAMS}\ndef f(team: Team): pass\nL = ('c',)\nTeam = Literal[L]", "Team has changed"),
+        ("class C: rate = 1\nC.rate = 2\ndef f(): return C.rate", "C has a value that only"),
         ("def f(): return later", "later is not defined"),
         ("def f(): display(1)", "display has a value"),
         ("def f(): pass\nimport gptmagic\ngptmagic.tool(f, confirm=True)", "f has a value"),
@@ -89,7 +103,20 @@ def test_what_does_not_stand_alone_stays_behind_with_its_reason(cell, capsys, so
     cell(f"{SAVE}\nTools: f, g\nGo.")
     assert f"were not saved: f ({reason}" in capsys.readouterr().out
     assert "Tools: f, g from out_tools.py" in Path("out.gpt").read_text()
-    assert Path("out_tools.py").read_text().endswith("file.\n\ndef g(): pass\n")
+    assert Path("out_tools.py").read_text().endswith(").\n\ndef g(): pass\n")
+
+
+def test_harmless_names_and_a_cell_that_ran_twice_are_saved(cell, capsys):
+    cell(TEAMS)
+    cell("""
+import enum, os
+SORT_KEY = "departure_date"
+class Topic(enum.Enum): PASSWORD = "password"
+def f(team: Team, topic: Topic): return SORT_KEY, os.getenv("MAP_KEY")
+""")
+    cell(TEAMS)
+    cell(f"{SAVE}\nParam: town: where\nTools: f\nGo to ${{town}}.")
+    assert """To run it: gptmagic out.gpt '{"town": "TOWN"}'""" in capsys.readouterr().out
 
 
 def test_what_a_failure_kept_from_running_is_not_saved(cell, shell):
@@ -115,7 +142,8 @@ def test_only_its_own_file_is_replaced(cell, capsys):
         cell(f"def f(): return {number}")
         cell(f"{SAVE}\nTools: f\nGo.")
     assert "return 2" in Path("out_tools.py").read_text()
-    Path("out_tools.py").write_text("mine")
-    cell(f"{SAVE}\nTools: f\nGo.")
-    assert Path("out_tools.py").read_text() == "mine"
-    assert "out_tools.py exists" in capsys.readouterr().out
+    for text in (Path("out_tools.py").read_text() + "def added(): pass\n", "mine"):
+        Path("out_tools.py").write_text(text)
+        cell(f"{SAVE}\nTools: f\nGo.")
+        assert Path("out_tools.py").read_text() == text
+        assert "out_tools.py exists" in capsys.readouterr().out
