@@ -98,7 +98,7 @@ def gptscript() -> FlagParser:
     )
     add_chat_flags(parser)
     add_state_flags(parser)
-    parser.advice = dict.fromkeys(agentscript().flags, "That flag belongs to %%agentscript.")
+    parser.advice |= dict.fromkeys(agentscript().flags, "That flag belongs to %%agentscript.")
     parser.advise_of_directives()
     return parser
 
@@ -113,6 +113,7 @@ def gptchat() -> FlagParser:
         help="A variable that holds the chat's Run. The default is the latest chat.",
     )
     add_chat_flags(parser, resume=False)
+    parser.advise_of_directives()
     return parser
 
 

@@ -5,7 +5,7 @@ import sysconfig
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 _LIBRARIES = (Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1])
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -32,8 +32,14 @@ def is_own_module(namespace: Mapping[str, object]) -> bool:
 def own_modules_with(function: str) -> list[str]:
     """The file names of the user's scripts and modules that have a `function` of that name."""
     loaded = [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]
-    having = (names for names in loaded if callable(names.get(function)) and names.get("__file__"))
-    return sorted({Path(names["__file__"]).name for names in having if is_own_module(names)})
+    having = (names for names in loaded if _may_be_own(names.get(function)))
+    files = (names.get("__file__") for names in having if is_own_module(names))
+    return sorted({Path(file).name for file in files if file})
+
+
+def _may_be_own(value: object) -> bool:
+    """A launcher, such as the command's own, only imports a library's function."""
+    return is_own_module(value.__globals__) if type(value) is FunctionType else callable(value)
 
 
 def is_own_class(kind: type) -> bool:

@@ -51,14 +51,15 @@ class ToolLibrary:
                 f" The variable {name} cannot be called. "
                 f"To pass it, add 'Param: {name}: ...', or --vars {name} for a plan or sys.python."
             )
-        how = f"pass it, as in Agent(program, {name}), or write '{name} from FILE.py'"
+        passing, naming = f"pass it, as in Agent(program, {name})", f"write '{name} from FILE.py'"
         if not remote and (files := " or ".join(own_modules_with(name))):
-            return f" A program does not see the functions of {files}. To use {name}, {how}."
+            how = f"To use {name}, {passing}, or {naming}."
+            return f" A program does not see the functions of {files}. {how}"
         functions = dict(named_functions(namespace))
         hint = suggestion(name, [*known, *BUILTINS, *functions, *method_names(name, namespace)])
         if hint or remote or is_in_a_notebook() or not name.isidentifier():
             return hint
-        return f" If it is a Python function, {how}."
+        return f" If it is a Python function, {naming}. From Python, you can also {passing}."
 
     async def locate(self, name: str) -> Source | None:
         if name.startswith("github.com/"):

@@ -209,12 +209,18 @@ def test_blank_lines_above_the_magic_count(shell, capsys, magic):
         ("--tools a", "Write the line 'Tools: ...'"),
         ("--max-tokens=5", "Write the line 'Max Tokens: ...'"),
         ("--code", "That flag belongs to %%agentscript"),
+        ("--no-cache", "Write --disable-cache"),
         ("--params a=b", "Did you mean '--param'"),
     ],
 )
 def test_a_flag_that_belongs_elsewhere_is_sent_there(cell, flag, advice):
     with pytest.raises(GPTScriptError, match=advice):
         cell(f"%%gptscript {flag}\nGo.")
+
+
+def test_a_directive_as_a_flag_of_a_chat_turn_is_sent_to_the_program(cell):
+    with pytest.raises(GPTScriptError, match="Write the line 'Tools: "):
+        cell("%%gptchat --tools a\nGo.")
 
 
 def test_binding_an_agent_warns_of_an_unknown_tool(shell, cell, capsys):

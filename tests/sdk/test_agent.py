@@ -162,8 +162,11 @@ def refund():
     return "done"
 
 
-def test_a_function_that_was_not_passed_is_to_be_passed():
+def test_a_function_that_was_not_passed_is_to_be_passed(monkeypatch):
+    monkeypatch.setitem(globals(), "imported", pytest.approx)
     with pytest.raises(GPTScriptError, match=r"test_agent.py.* To use refund, pass it, as in"):
         Agent("Tools: refund\n\nGo.")()
-    with pytest.raises(GPTScriptError, match="If it is a Python function, pass it"):
+    with pytest.raises(GPTScriptError, match="you can also pass it"):
         Agent("Tools: a_local_one\n\nGo.")()
+    with pytest.raises(GPTScriptError, match="If it is a Python function"):  # it is only imported
+        Agent("Tools: imported\n\nGo.")()
