@@ -1,6 +1,8 @@
 """A real kernel, driven as a front end drives it."""
 
+import secrets
 import sys
+import tempfile
 from dataclasses import dataclass, field
 
 from jupyter_client import KernelManager
@@ -39,6 +41,9 @@ class Kernel:
 
     def __init__(self, folder, python=(sys.executable,)):
         self.manager = KernelManager()
+        if sys.platform != "win32":  # another test can take a TCP port before the kernel binds it
+            self.manager.transport = "ipc"
+            self.manager.ip = f"{tempfile.gettempdir()}/kernel-{secrets.token_hex(4)}"
         argv = [*python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         self.manager._kernel_spec = KernelSpec(argv=[*argv, "--HistoryManager.enabled=False"])
         self.manager.start_kernel(cwd=str(folder))
