@@ -10,6 +10,9 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 BUNDLE := labextension/prebuilt/static
 
+# uv installs no bytecode, and without it every kernel and command would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: setup labextension model demo lessons lab test lint bench pictures reference fuzz lock
 .PHONY: bench-model test-colab test-lowest test-hub test-servers test-live test-windows
 
@@ -146,7 +149,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.rows
 	$(BIN)/python -m benchmarks.storage
 	$(BIN)/python -m benchmarks.forks
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m benchmarks.sandbox
+	$(BIN)/python -m benchmarks.sandbox
 	$(BIN)/python -m benchmarks.rate_limits
 	$(BIN)/python -m benchmarks.runaways
 	$(BIN)/python -m benchmarks.endurance
