@@ -142,7 +142,7 @@ class Options:
         (), list, "Use the sandbox, and let it read this file or folder.",
         "--sandbox-read", metavar="PATH")
     quiet: bool = _option(
-        False, bool, "Show the answer without the trace.", "--quiet", "-q")
+        False, bool, "Show the answer and any notices, without the trace.", "--quiet", "-q")
     step: bool = _option(
         False, bool, "Pause before each request and each call.", "--step")
     break_at: Sequence[str] = _option(

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from gptmagic.cli import flags as parsers
 from gptmagic.cli.asking import Asker
 from gptmagic.cli.each import MASKED, run_each
-from gptmagic.cli.usage import describe
+from gptmagic.cli.usage import asks_for_help, describe
 from gptmagic.errors import GPTScriptError, OptionError, ScriptError
 from gptmagic.language.diagnostics import find_warnings
 from gptmagic.language.parser import first_remark, parse
@@ -96,7 +96,7 @@ def _run(flags: argparse.Namespace, session: Session) -> int:
     options = shared.run_options(flags)
     limits = session.options(options)
     script = InlineSource(read_text("-", limits), Path.cwd()) if location == "-" else location
-    if words in (["--help"], ["-h"]):
+    if asks_for_help(words):
         print(visible(describe(location, AgentSpec(script, options=options).first_tool(session))))
         return 0
     options["input"] = read_text(flags.input, limits) if flags.input else " ".join(words)
@@ -190,7 +190,8 @@ def _finish_turn(
         run,
         ask,
         None if prints_state or answer_file or schema else sys.stdout,
-        None if flags.quiet else sys.stderr,
+        sys.stderr,
+        quiet=bool(flags.quiet),
         stream=sys.stdout.isatty() and not flags.quiet,
     ).follow()
     answer = run.text()

@@ -61,13 +61,9 @@ def run_each(spec: AgentSpec, flags: argparse.Namespace, session: Session, ask: 
         print(f"! {named_rows(writer.masked, 10)}: {MASKED}", file=sys.stderr)
     batch.text()
     has_failures = any(row.error for row in batch.runs)
-    if has_failures or not flags.quiet:
-        finish = writer.trace.finish
-        report = [
-            summary(batch.runs, remedy=""),
-            finish.notice if finish else None,
-            footer(writer.trace),
-        ]
+    notice = writer.trace.finish.notice if writer.trace.finish else None
+    if has_failures or notice or not flags.quiet:
+        report = [summary(batch.runs, remedy=""), notice, footer(writer.trace)]
         print(visible(masked("\n".join(filter(None, report)))), file=sys.stderr)
     return _SOME_ROWS_FAILED if has_failures else 0
 

@@ -9,6 +9,11 @@ from gptmagic.wording import one_line
 _WIDEST = 500
 
 
+def asks_for_help(words: list[str]) -> bool:
+    """Whether the `words` after the file are flags that ask for help, and not a text to run on."""
+    return not {"--help", "-h"}.isdisjoint(words) and words[0].startswith("-")
+
+
 def describe(location: str, first: ToolDef) -> str:
     """The help of the program at `location`, which starts with the tool `first`."""
     parameters = first.parameters

@@ -346,5 +346,4 @@ class Frontend:
 def _show_in_terminal(cell: CellRun) -> None:
     run, settings = cell.run, cell.settings
     ask = partial(answer_from_input, answers=settings.answers)
-    log = None if settings.quiet else sys.stdout
-    TerminalView(run, ask, sys.stdout, log, stream=True).follow()
+    TerminalView(run, ask, sys.stdout, sys.stdout, quiet=settings.quiet, stream=True).follow()

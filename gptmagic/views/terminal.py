@@ -29,23 +29,24 @@ _MOST_PRINTED, _WIDEST_PRINTED = 20, 200
 
 
 class TerminalView(Follower):
-    """Writes the trace to `log` and the answer to `out`. Either may be `None`, or both the same.
+    """Writes the answer to `out`, and the notices and trace to `log`. `quiet` leaves out the trace.
 
     The answer is streamed only if it shares the trace's screen: what a model says before a tool
     call is not part of the result, and must stay out of a pipe.
     """
 
     def __init__(
-        self, run: Run, ask: Ask, out: TextIO | None, log: TextIO | None, *, stream: bool
+        self, run: Run, ask: Ask, out: TextIO | None, log: TextIO, *, quiet: bool, stream: bool
     ) -> None:
         super().__init__(run, ask)
         self._out = out
         self._log = log
+        self._quiet = quiet
         self._stream = stream
         self._said = ""
         self._has_shown_plan = False
         self._open_line: TextIO | None = None
-        self._status = StatusLine(log) if log else None
+        self._status = None if quiet else StatusLine(log)
 
     def follow(self) -> None:
         try:
@@ -62,7 +63,7 @@ class TerminalView(Follower):
 
     def show(self, event: Event, call: CallRecord | None) -> None:
         if isinstance(event, RunFinish) and event.notice:
-            self._line(f"! {event.notice}")
+            self._notice(event.notice)
         if call is None:
             return
         indent = "  " * (call.depth - 1)
@@ -80,7 +81,7 @@ class TerminalView(Follower):
             case CallChat(reply=None) if call.speaks:
                 self._said = ""
             case CallProgress(channel=Channel.NOTICE):
-                self._line(f"! {event.text}")
+                self._notice(event.text)
             case CallProgress(channel=Channel.STATUS) if self._status:
                 self._write(self._open_line, "\n")
                 self._status.show(event.text)
@@ -100,8 +101,12 @@ class TerminalView(Follower):
 
     def _line(self, text: str) -> None:
         self._end_line()
-        if text:
+        if text and not self._quiet:
             self._write(self._log, f"{text}\n")
+
+    def _notice(self, text: str) -> None:
+        self._end_line()
+        self._write(self._log, f"! {text}\n")
 
     def _write(self, stream: TextIO | None, text: str) -> None:
         if stream and text:

@@ -31,6 +31,15 @@ def test_a_switch_takes_a_value_as_in_gptscript(command):
     assert command(["--quiet=true", script]) == (0, "", "")
 
 
+def test_quiet_leaves_out_the_trace_but_no_notice(command, scripted):
+    scripted(calling(("timeNow", {})), {"text": "It is twelve", "finish": "length"})
+    status, out, err = command(["--quiet", program("Tools: sys.time.now\nGo.")])
+    assert (status, out) == (0, "It is twelve\n")
+    (notice,) = err.splitlines()
+    assert notice.startswith("! ")
+    assert "cut" in notice
+
+
 def test_every_word_after_the_file_is_input(command):
     assert command([program(ECHO_INPUT), "a", "--quiet", "-o"])[1] == "a --quiet -o\n"
 
@@ -132,9 +141,10 @@ def test_check_does_not_read_an_api_as_a_script(command):
     assert command(["check", "api.yaml"]) == (0, "api.yaml loads.\n", "")
 
 
-def test_help_after_a_file_shows_its_parameters_and_runs_nothing(command):
+@pytest.mark.parametrize("words", ["--help", "-h --quiet", "--model small --help"])
+def test_help_after_a_file_shows_its_parameters_and_runs_nothing(command, words):
     Path("a.gpt").write_text("Description: Marks.\nParam: town: where to look\n#!/bin/touch made")
-    status, out, _ = command(["a.gpt", "--help"])
+    status, out, _ = command(["a.gpt", *words.split()])
     assert (status, Path("made").exists()) == (0, False)
     assert """a.gpt '{"town": "TOWN"}'\n\nMarks.\n\nparameters:\n  town  where to look""" in out
     Path("b.gpt").write_text("Stdin: true\n#!/bin/cat")
