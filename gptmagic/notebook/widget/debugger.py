@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from gptmagic.engine.events import RunEventType
 from gptmagic.engine.trace import Trace
-from gptmagic.errors import OptionError
+from gptmagic.errors import CaseError, OptionError
 from gptmagic.notebook.kernel import Kernel
 from gptmagic.notebook.widget.keeper import Keeper
 from gptmagic.notebook.widget.live import LiveRun, LiveTurn
@@ -131,7 +131,7 @@ class Debugger:
     def _offer_retry(self, batch: Batch) -> None:
         if not batch.done:  # its cell has ended first
             batch.on(RunEventType.RUN_FINISH, lambda _: self._offer_retry(batch))
-        elif failed := sum(row.error is not None for row in batch.progress.started):
+        elif failed := sum(map(_is_worth_retrying, batch.progress.started)):
             target = _retry_target(batch)
             with self._surface.lock:
                 self._surface.on(target, lambda *_: self._press_retry(batch))
@@ -237,6 +237,11 @@ class Debugger:
                 self._output.back_up(piece)
                 self._surface.flush()
             self.offer([live.run])
+
+
+def _is_worth_retrying(row: Run) -> bool:
+    """A retry reuses the model's reply, so a call that differs from its case would differ again."""
+    return row.error is not None and not isinstance(row.error, CaseError)
 
 
 def _retry_target(run: Run) -> str:

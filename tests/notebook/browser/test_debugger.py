@@ -317,3 +317,12 @@ def test_a_wrong_run_is_kept_as_a_test_that_only_the_mended_prompt_passes(notebo
     assert "called refund(amount=200), but the case has refund(amount=20)" in said
     assert "PASSED test_shop.py::test_mended" in said
     assert Path("paid.txt").read_text().split() == ["200", "20"]  # the run, and its fork
+
+
+def test_a_row_that_differs_from_its_case_is_not_offered_a_retry(notebook, run_all):
+    case = "clerk.start('It came late.').save_case('cases.jsonl')"
+    replies = [calling(("refund", {"amount": 20})), "Paid.", calling(("refund", {"amount": 200}))]
+    run_all([SHOP, case, "import gptmagic\ngptmagic.compare(mended, 'cases.jsonl')"], *replies)
+    notebook.saves(2, "but the case has refund(amount=20)")
+    notebook.output(2).locator("template.gm-offer").wait_for(state="attached")
+    expect(notebook.page.get_by_role("button", name="Retry")).to_have_count(0)
