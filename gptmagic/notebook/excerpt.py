@@ -22,6 +22,7 @@ from gptmagic.tools.syntax import NOT_PYTHON, compile_quietly, normal_text
 _Def = ast.FunctionDef | ast.AsyncFunctionDef
 _OF_IPYTHON = {"display", "get_ipython"}  # which it adds to the built-ins
 _PLAIN_DATA = {str, bytes, int, float, bool, type(None), list, tuple, set, dict}
+_SETTER = re.compile(r"\b(set\w*|\w*seed)$")
 _FUTURE = "from __future__ import annotations"
 
 
@@ -82,6 +83,11 @@ class Excerpt:
         future = [_FUTURE] * any(each.text == _FUTURE for each in self._statements)
         imports = "\n".join(future + sorted({each.text for each in chosen if each.is_import}))
         return "\n\n\n".join(filter(None, [imports, *(each.text for each in ordered)]))
+
+    def configured(self) -> list[str]:
+        """The taken imports whose settings a cell changes. Such statements are not taken."""
+        imported = {name for name, each in self._taken.items() if each and each[0].is_import}
+        return sorted(imported & {_configured_by(each.node) for each in self._statements})
 
     def _source_of(self, name: str) -> list[_Statement]:
         if name not in self._namespace and name not in _OF_IPYTHON:
@@ -150,6 +156,18 @@ def _bound_by(node: ast.stmt) -> list[str]:
         case ast.Import(aliases) | ast.ImportFrom(_, aliases):
             return [*map(_name_of, aliases)]
     return []
+
+
+def _configured_by(node: ast.stmt) -> str:
+    """The `random` of `random.seed(0)`, or the `getcontext` of `getcontext().prec = 3`."""
+    match node:
+        case ast.Assign([ast.Attribute() | ast.Subscript() as changed]):
+            path = ast.unparse(changed)
+        case ast.Expr(ast.Call(function)) if _SETTER.search(ast.unparse(function)):
+            path = ast.unparse(function)
+        case _:
+            return ""
+    return re.split(r"\W", path)[0]
 
 
 def _name_of(alias: ast.alias) -> str:

@@ -119,6 +119,20 @@ def f(team: Team, topic: Topic): return SORT_KEY, os.getenv("MAP_KEY")
     assert """To run it: gptmagic out.gpt '{"town": "TOWN"}'""" in capsys.readouterr().out
 
 
+def test_the_settings_of_a_module_are_said_to_be_left_out(cell, capsys):
+    cell("""
+import math, random, warnings
+from decimal import getcontext
+getcontext().prec = getcontext().prec
+random.setstate(random.getstate())
+warnings.filters[:] = warnings.filters
+math.sqrt(2)
+def f(): return getcontext().prec + random.random() + math.pi
+""")
+    cell(f"{SAVE}\nTools: f\nGo.")
+    assert "with these imports are left out: getcontext, random." in capsys.readouterr().out
+
+
 def test_what_a_failure_kept_from_running_is_not_saved(cell, shell):
     source = """
 from dataclasses import dataclass
