@@ -73,7 +73,8 @@ __spec__ = None  # which the reset removes, and multiprocessing needs
 def test_the_examples_run(page, scripted, kernel, monkeypatch):
     monkeypatch.setenv("GPTMAGIC_YES", "1")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    scripted(obliging)
+    monkeypatch.setenv("OLLAMA_BASE_URL", scripted(obliging).base_url)
+    monkeypatch.setenv("HARBOUR_TOKEN", "typed-into-the-form")
     start_afresh(kernel)
     for language, code in FENCE.findall(page.read_text("utf-8")):
         if language == "python":
