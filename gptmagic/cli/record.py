@@ -144,7 +144,7 @@ def _recordings(lessons: list[Lesson], draft: RecordingDraft) -> list[Recording]
 
 
 def _is_throwaway(folder: Path) -> bool:
-    """Whether it was the cache of a `ScriptedModel`, which has removed it again."""
+    """Whether `folder` was the temporary cache of a `ScriptedModel` that has ended."""
     is_temporary = folder.parent == Path(tempfile.gettempdir()).resolve()
     return is_temporary and folder.name.startswith("gptmagic-") and not folder.exists()
 

@@ -57,7 +57,7 @@ class Budget:
 
     @property
     def refusal(self) -> str:
-        """Why a request has been refused for want of tokens or money, if one has."""
+        """Why a request has been refused for lack of tokens or money, if any request was."""
         return next((account.refusal for account in self._accounts if account.refusal), "")
 
     def has_raised(self, error: Exception | None) -> bool:

@@ -134,7 +134,7 @@ class CallBase(ABC):
 
     @property
     def is_code(self) -> bool:
-        """Whether it runs a model's Python, which shares its names with the run's other code."""
+        """Whether the call runs a model's Python, which shares names with the run's other code."""
         return isinstance(self.body, Python)
 
     @property

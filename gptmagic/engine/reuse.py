@@ -185,7 +185,7 @@ def _has_run(entry: Entry) -> bool:
 
 
 def _stays_within(call: CallBase) -> bool:
-    """Whether it is a form, or a built-in that changes only files of the temporary workspace."""
+    """Whether `call` is a form, or a built-in that changes only the temporary workspace."""
     workspace, name = call.run_context.workspace, call.tool.name
     if call.is_confined:
         return workspace.is_temporary

@@ -80,7 +80,7 @@ class CallRecord:
 
     @property
     def cached(self) -> bool:
-        """Whether it used a model, and every reply came from the cache."""
+        """Whether the call used a model, and every reply came from the cache."""
         replies = [exchange.reply for exchange in self.exchanges]
         return bool(replies) and all(reply and reply.cached for reply in replies)
 

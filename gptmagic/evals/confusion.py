@@ -27,7 +27,7 @@ class Labels:
         self._by_key = {as_label(label): label for label in labels}
 
     def of(self, answer: object, row: int) -> object:
-        """The label that `answer` equals, that of its own `row` first, or else the answer."""
+        """The label that `answer` equals, trying the label of `row` first, or else the answer."""
         right = self._rows[row].expected.get(self._column)
         part = compared_part(answer, self._column, right)
         if is_equal(part, right):

@@ -79,7 +79,7 @@ def may_be_none(turn: Turn, column: str) -> bool:
 
 
 def check_field(name: str, turn: Turn, column: str, expected: Iterable[object]) -> None:
-    """Refuse a schema whose every answer would be wrong for want of the field `column`."""
+    """Refuse a schema that lacks the field `column`, since every answer would count as wrong."""
     if (schema := turn.schema) and not any(map(fields_of, expected)):
         fields = getattr(schema.kind, "model_fields", None) or schema.schema.get("properties")
         if fields and column.casefold() not in map(str.casefold, fields):

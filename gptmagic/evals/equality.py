@@ -38,7 +38,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def is_equal(answer: object, expected: object) -> bool:
-    """Whether they are equal, ignoring case and surrounding space. "4" equals the number 4.
+    """Whether both values are equal, ignoring case and surrounding space. "4" equals the number 4.
 
     Order and repeats do not count against a set. Times count to the microsecond.
     """

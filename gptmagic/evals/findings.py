@@ -32,7 +32,7 @@ class Measure:
         return all(column in expected for column in self.columns)
 
     def expected_in(self, expected: Mapping[str, object]) -> object:
-        """The value of its only column, or a dict of its several."""
+        """The label in the measure's only column, or a dict of the labels in its columns."""
         values = {column: expected.get(column) for column in self.columns}
         return values if len(values) > 1 else next(iter(values.values()), None)
 
@@ -45,7 +45,7 @@ class ScoredRow(Protocol):
 
     @property
     def expected(self) -> Mapping[str, object]:
-        """Its value in each expected column in which it has a label."""
+        """The row's labels, by column. An expected column with no label is left out."""
 
     @property
     def input(self) -> str:
@@ -110,11 +110,11 @@ class Trial:
 
     @property
     def said(self) -> object:
-        """Its answer without the thinking before it."""
+        """The trial's answer without the thinking before it."""
         return final_text(self.answer) if isinstance(self.answer, str) else self.answer
 
     def unpaid(self) -> "Trial":
-        """As it counts in a later comparison, which spent nothing on it."""
+        """This expense as a later comparison counts it, with nothing spent."""
         return replace(self, expense=replace(self.expense, spent=0.0))
 
     def score(self, measure: Measure) -> Score:
@@ -125,7 +125,7 @@ class Trial:
 class Variant:
     """One agent on one model, with its `trials` by row and then by repeat.
 
-    One that `is_reference` asks no model. Its score only shows what the others are worth.
+    A variant that `is_reference` asks no model, and only gives the others a score to beat.
     """
 
     name: str

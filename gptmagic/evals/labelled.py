@@ -94,7 +94,7 @@ class Labelled:
 
 @dataclass(frozen=True)
 class _GivenRow:
-    """Its texts are made when they are wanted, since a field may be large."""
+    """A row that makes its texts only when they are needed, since a field may be large."""
 
     label: object
     expected: Mapping[str, object]

@@ -155,7 +155,7 @@ def differences(results: Sequence[Result]) -> list[Difference]:
 
 
 def _tested(pairs: Iterable[tuple[Result, Result]]) -> list[Difference]:
-    """Those `pairs` that share a row, with the result that is ahead first."""
+    """The difference of each pair of results that share a row, with the leading result first."""
     found = []
     for one, other in pairs:
         if rows := [row for row in one.means if row in other.means]:

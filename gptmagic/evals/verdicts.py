@@ -35,7 +35,7 @@ class _Candidate(NamedTuple):
 
     @property
     def has_prose(self) -> bool:
-        """Whether it has words that a judge would hardly share with an answer by chance."""
+        """Whether the candidate has prose, which a judge hardly shares with an answer by chance."""
         texts = self.data.values() if isinstance(self.data, dict) else ()
         return any(isinstance(text, str) and len(text.split()) > 3 for text in texts)
 
@@ -126,7 +126,7 @@ def _shown_to(judge: Run) -> Iterator[Any]:
 
 
 def _may_be_quoted(candidate: _Candidate, shown: list[Any]) -> bool:
-    """Whether it repeats a value that was `shown`, or some fields of one.
+    """Whether `candidate` repeats a value that was `shown`, or some fields of one.
 
     Within a sentence, a record also counts if only its texts differ, since a judge shortens them.
     """

@@ -59,7 +59,7 @@ class Tool:
 
     @property
     def discovers_tools(self) -> bool:
-        """Whether it runs before any tool that refers to it, only to find out what it shares.
+        """Whether this tool runs before the tools that refer to it, to find out what it shares.
 
         Its body then sets its own `links["export"]` and `links["export_context"]`.
         """

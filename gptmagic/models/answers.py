@@ -35,7 +35,7 @@ class _Candidate:
         return len(self.value) <= 1 and all(isinstance(item, int) for item in self.value)
 
     def corrects(self, answer: "_Candidate") -> bool:
-        """Whether it replaces an `answer` that stands alone, and is no remark about that."""
+        """Whether this candidate replaces an `answer` that stands alone, and is no mere remark."""
         if isinstance(self.value, dict) and isinstance(answer.value, dict):
             return self.ends_line and (
                 self.is_announced or self.value.keys() == answer.value.keys()
@@ -43,7 +43,7 @@ class _Candidate:
         return self.ends_line and self.is_announced and not self.is_citation
 
     def is_aside(self, *, beside_object: bool) -> bool:
-        """Whether it reads as a part of the prose, such as the citation "[1]"."""
+        """Whether this candidate reads as a part of the prose, such as the citation "[1]"."""
         if self.stands_alone:
             return False
         if isinstance(self.value, dict):

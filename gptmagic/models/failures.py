@@ -52,7 +52,7 @@ class HTTPFailure(Exception):
 
     @property
     def is_busy(self) -> bool:
-        """Whether it is a rate limit or an overload, which all requests should wait out."""
+        """Whether the failure is a rate limit or an overload, which all requests wait out."""
         if self.status < 500:
             return self.status in _BUSY
         names_a_wait = "Retry-After" in self.headers or "Retry-After-Ms" in self.headers

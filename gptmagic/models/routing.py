@@ -38,7 +38,7 @@ class Route:
 
     @property
     def is_default(self) -> bool:
-        """Whether it leads to the endpoint that the `OPENAI_*` variables are meant for."""
+        """Whether the route leads to the endpoint that the `OPENAI_*` variables are meant for."""
         return self.key_variable == "OPENAI_API_KEY" and not local.is_local(self.model)
 
     @property
@@ -61,7 +61,7 @@ class Route:
 
     @property
     def takes_default_temperature(self) -> bool:
-        """Whether it gets GPTScript's temperature of 0 when the program sets none."""
+        """Whether a request gets GPTScript's temperature of 0 when the program sets none."""
         return self.provider is None
 
     @property

@@ -69,7 +69,7 @@ class CellRun:
 
     @property
     def is_open(self) -> bool:
-        """Whether it is a chat that takes another message."""
+        """Whether the run is a chat that takes another message."""
         return self.run.is_chat and self.run.state is not RunState.FINISHED
 
     def send(self, message: str, **options: Any) -> Run:

@@ -258,7 +258,7 @@ def parameters_of(entry: Tool) -> dict[str, Any]:
 
 
 def select(values: Mapping[Any, object], declared: Iterable[str]) -> dict[str, object]:
-    """Those of `values` that are `declared`, in that spelling. An exact match comes first."""
+    """The `values` of the `declared` names, spelt as declared. An exact match comes first."""
     folded = {str(name).lower(): value for name, value in values.items()}
     return {n: values.get(n, folded[n.lower()]) for n in declared if n.lower() in folded}
 
@@ -316,7 +316,7 @@ def as_data(value: object, what: str) -> tuple[object, tuple[str, ...], tuple[Pa
 
 
 def is_read_by_a_model(tool: Tool) -> bool:
-    """Whether its input goes to a prompt, at once or through `#!sys.call`."""
+    """Whether the input of `tool` goes to a prompt, at once or through `#!sys.call`."""
     if isinstance(body_of(tool), Forward):
         return all(link.tool.is_prompt for link in tool.links["tools"])
     return tool.is_prompt

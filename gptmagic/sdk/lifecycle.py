@@ -49,7 +49,7 @@ class Lifecycle:
             context.parent.context.parts.append(self.stop)
 
     def start(self, running: set["Lifecycle"]) -> None:
-        """It is in the set `running` until it ends."""
+        """Start the run, and keep it in the set `running` until it ends."""
         self._running = running
         with starting(self):
             running.add(self)

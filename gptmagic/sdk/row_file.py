@@ -141,7 +141,7 @@ def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _delimiter(text: str) -> str:
-    """The one that Excel's hint names, or that the header has outside quotes."""
+    """The delimiter that Excel's hint names, or that the header has outside quotes."""
     if hint := _EXCEL_HINT.match(text):
         return hint[2]
     number, header = next(((n, x) for n, x in enumerate(text.split("\n"), 1) if x.strip()), (1, ""))

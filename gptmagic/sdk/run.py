@@ -49,7 +49,7 @@ class Owner(Protocol):
     def show_fork(self, fork: "Run") -> None: ...
 
     def show_review(self, review: Any) -> None:
-        """It takes a `Review`, which is made of runs."""
+        """Show a `Review`. That type is made of runs, so this module cannot import it."""
 
 
 class Run:

@@ -88,7 +88,7 @@ class Task(ABC):
 
     @property
     def is_typed(self) -> bool:
-        """Whether it fails unless its answer has a `value`, which awaiting its run then gives."""
+        """Whether the task fails unless its answer has a `value`. Awaiting the run gives that."""
         return False
 
     @abstractmethod

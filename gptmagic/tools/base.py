@@ -153,7 +153,7 @@ class Invocation(Protocol):
 
     @property
     def part(self) -> CallKind | None:
-        """Whether it is a context, filter or credential of its `parent`."""
+        """The kind of this call, if it is a context, filter or credential of its `parent`."""
 
     @property
     def parent(self) -> "Invocation | None": ...

@@ -84,7 +84,7 @@ class DaemonProcess:
         return f"{self.origin}/{self._ready_path}"
 
     async def is_running(self, call: Invocation, tool: Tool) -> bool:
-        """Whether it is alive, listens, and was started from this definition and these scripts."""
+        """Whether the daemon is alive, listens, and came from this definition and these scripts."""
         if not self._process or self._process.exited.is_set() or self._identity != _identity(tool):
             return False
         scripts = scripts_of(call, tool.definition.instructions, tool)

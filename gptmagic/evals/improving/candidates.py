@@ -79,7 +79,7 @@ class Candidates:
         return Version("the original", spec, as_examples(self._own))
 
     def _challengers(self, pairs: Sequence[ExampleRow]) -> list[Version]:
-        """The first is the likeliest to help."""
+        """The versions to try, with the one that is likeliest to help first."""
         search, spec = self.split.search, self._spec
         labelled = sorted([*search, *self.split.test])
         self.learned = as_examples(pairs[at] for at in sorted(search))

@@ -22,7 +22,7 @@ def forecast(
     candidates: Candidates,
     teaching: tuple[AgentSpec, Wording] | None,
 ) -> str:
-    """It assumes that the nearest examples win, and that each rewrite gets a full score."""
+    """The likely cost in words, if the nearest examples win and each rewrite gets a full score."""
     options = whole.candidates[0].group.options
     paid = {"prices": options.get("prices")}
 

@@ -14,7 +14,7 @@ from gptmagic.sdk.task import Turn
 
 
 class _Echo(Turn):
-    """Its answer is its input."""
+    """A turn that answers with its own input."""
 
     async def run(self, run_context: RunContext) -> Outcome:
         assert self.opening

@@ -24,7 +24,7 @@ _UNCHANGED = "`agent` is the original."
 
 @dataclass
 class Search:
-    """It writes what it finds to the improvement as it goes, so that a stop loses nothing."""
+    """A search that writes each finding to the improvement at once, so a stop loses nothing."""
 
     trials: Trials
     candidates: Candidates

@@ -56,7 +56,7 @@ def answered_call(message: Json) -> str:
 
 
 def is_result(message: Json) -> bool:
-    """Whether it holds what tools returned, which some protocols send as the user's words."""
+    """Whether `message` holds tools' results, which some protocols send as the user's words."""
     parts = message.get("content") or message.get("parts")
     inner = (part for part in parts if isinstance(part, dict)) if isinstance(parts, list) else ()
     return role(message) == "tool" or any(

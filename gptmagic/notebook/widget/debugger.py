@@ -54,7 +54,7 @@ class _Editing:
 
 
 class Debugger:
-    """Its widget shows nothing until a step is edited. Forks are saved at the end of `saved`.
+    """A widget that shows nothing until a step is edited. Forks are saved at the end of `saved`.
 
     Each fork is bound in `namespace`, and so is a parent that no variable leads to. No other
     variable changes.

@@ -19,7 +19,7 @@ _KEEP = "keep"
 
 
 class Keeper:
-    """Its form stands below the saved output, which ends with the fork that the form saves."""
+    """The form below a saved output, which saves that output's last fork as a test case."""
 
     def __init__(self, surface: "Surface", kernel: Kernel, namespace: Mapping[str, object]) -> None:
         self._surface = surface

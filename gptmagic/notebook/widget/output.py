@@ -206,7 +206,7 @@ class WidgetOutput(CellOutput):
 
 
 class _Display:
-    """It takes no place in the cell until it first shows something."""
+    """A display that takes no place in the cell until it first shows something."""
 
     def __init__(self, publisher: Any) -> None:
         transient = {"display_id": uuid.uuid4().hex}

@@ -72,7 +72,7 @@ class Surface:
 
     @property
     def was_redrawn(self) -> bool:
-        """Whether it was drawn again, as after a reload. Such a page sees no output change."""
+        """Whether the widget was drawn again, as after a reload. Its page sees no output change."""
         return self._greetings > 1
 
     def wait_for_greeting(self) -> bool:

@@ -16,7 +16,7 @@ _POSITION_OF_ENV = 10  # among the parameters of `Popen`
 
 
 class ProcessListener(Protocol):
-    """Its methods are called by the code that starts a process, on that code's thread."""
+    """A listener that is called by the code that starts a process, on that code's thread."""
 
     def mark(self) -> str | None:
         """What to add to the process's `MARK`."""

@@ -46,7 +46,7 @@ _MOST_COLUMNS = 100
 
 
 class Python(Body):
-    """Its description tells the model what the `variables` are, and none of their values."""
+    """The tool sys.python. Its description names the `variables`, but not their values."""
 
     kind = CallKind.BUILTIN
     name = "sys.python"

@@ -149,7 +149,7 @@ class PythonCall:
 
 
 class _FunctionCall(PythonCall):
-    """Its steps run beside the user's other code, as any of them may run some."""
+    """A function's call. Each step may run the user's code, so each runs beside that code."""
 
     def start(self, arguments: Arguments) -> str | Awaitable[object] | AsyncIterator[object]:
         """The result of a sync function, or what there is to wait for."""
