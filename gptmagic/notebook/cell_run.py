@@ -57,13 +57,18 @@ class CellSettings:
 
 @dataclass(eq=False)
 class CellRun:
-    """`run` is the latest turn, and `message` started it. `on_turn` is told of each new one."""
+    """`run` is the latest turn, and `message` started it. `on_turn` is told of each new turn.
+
+    `opening` is the input of the first turn, which the author wrote and a page does not show.
+    """
 
     run: Run
     settings: CellSettings
     namespace: MutableMapping[str, object]
     on_turn: Callable[["CellRun"], None]
     message: str = ""
+    opening: str = ""
+    is_settled: bool = False
     turns: list[Saved] = field(default_factory=list)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -75,7 +80,7 @@ class CellRun:
     def send(self, message: str, **options: Any) -> Run:
         """Start the next turn. After a failed or stopped one, this starts from the turn before."""
         self.run = self.run.next_chat(message, **options)
-        self.message = message
+        self.message, self.is_settled = message, False
         self.on_turn(self)
         return self.run
 
@@ -96,7 +101,7 @@ class CellRun:
 
     def settle(self) -> None:
         """Bind the variables of a turn that has ended, or raise its error."""
-        settings = self.settings
+        settings, self.is_settled = self.settings, True
         self.bind_run()
         self.run.text()
         if settings.state_file:

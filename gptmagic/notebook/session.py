@@ -30,6 +30,10 @@ from gptmagic.sdk.run import Run
 from gptmagic.sdk.session import Session
 from gptmagic.sdk.task import Task, Turn
 
+_CHAT_AWAITS_VISITOR = (
+    "A gptchat cell was skipped, because its chat waits for the visitor to answer a form or a card."
+)
+
 
 class NotebookSession(Session):
     """A session that knows the notebook's functions, definitions and `%config`, and shows runs."""
@@ -51,6 +55,7 @@ class NotebookSession(Session):
         self._cell_settings: WeakKeyDictionary[Run, CellSettings] = WeakKeyDictionary()
         self._chats: WeakSet[CellRun] = WeakSet()
         self._latest_chat: CellRun | None = None
+        self._latest_chat_awaits_form = False
 
     @contextmanager
     def hooked(self) -> Iterator[None]:
@@ -134,12 +139,16 @@ class NotebookSession(Session):
             if fields := task.open_parameters(options):
                 start = partial(self._start_from_form, task, given, settings)
                 self.frontend.show_form(fields, settings.answers, start)
+                self._latest_chat_awaits_form |= task.definition.chat
                 return
         with owning(lambda: self.start(task, given)) as run:
             self._follow(self.cell_run(run, settings))
 
     def continue_chat(self, flags: Namespace, message: str | None) -> None:
         """Send `message` or, if there is none, show the chat's message box."""
+        if self.frontend.is_rendering and self._awaits_visitor(flags.chat):
+            self.frontend.log(_CHAT_AWAITS_VISITOR)
+            return
         chat = self._chat_named(flags.chat)
         self.keep_chat_private(flags)
         chat.settings = chat.settings.updated(flags)
@@ -167,14 +176,18 @@ class NotebookSession(Session):
         finally:
             self._remember(cell)
             cell.bind_run()
-        if cell.run.done:  # or its question waits for a page
+        if cell.run.done and not cell.is_settled:  # on a page, its view may settle it
             cell.settle()
 
     def _remember(self, cell: CellRun) -> None:
         self._cell_settings[cell.run] = cell.settings
         if cell.run.is_chat:
             self._chats.add(cell)
-            self._latest_chat = cell
+            self._latest_chat, self._latest_chat_awaits_form = cell, False
+
+    def _awaits_visitor(self, name: str | None) -> bool:
+        awaits_form = name is None and self._latest_chat_awaits_form
+        return awaits_form or not self._chat_named(name).run.done
 
     def _chat_named(self, name: str | None) -> CellRun:
         latest = self._latest_chat

@@ -78,12 +78,13 @@ def press(
 
 
 def parameters(
-    target: str, fields: Sequence[PromptField], answers: Answers, trouble: str, is_busy: bool
+    target: str, fields: Sequence[PromptField], answers: Answers, trouble: str, state: str
 ) -> str:
-    """The form with which a page's visitor runs a program."""
+    """The form with which a page's visitor runs a program. Any `state` disables Run."""
     inputs = "".join(_field(f"field{n}", field, answers) for n, field in enumerate(fields))
-    run = tag("button", "Run", {"class": "gm-primary", "value": "submit", "disabled": is_busy})
-    return form(target, inputs + strip(run) + problem(trouble), "gm-form", "Parameters")
+    run = tag("button", "Run", {"class": "gm-primary", "value": "submit", "disabled": bool(state)})
+    buttons = strip(run, element("small", escape(state)))
+    return form(target, inputs + buttons + problem(trouble), "gm-form", "Parameters")
 
 
 def field_values(

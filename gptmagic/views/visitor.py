@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from gptmagic.engine.events import CallConfirm, Question
-from gptmagic.errors import AbortError
+from gptmagic.errors import AbortError, DeniedError
 from gptmagic.evals.improving.improvement import Improvement
 from gptmagic.evals.report import Report
 from gptmagic.runtime.masking import masked
 from gptmagic.sdk.batch import Batch
 from gptmagic.sdk.run import Run
 from gptmagic.sdk.task import Turn
+from gptmagic.tools.base import Review
 from gptmagic.views import report
 from gptmagic.views.blocks import note
 from gptmagic.views.markup import element, escape
@@ -19,16 +20,34 @@ from gptmagic.wording import count, one_line
 
 FAILED = "The agent could not answer. The page's author can read why in the server's log."
 CHAT_ENDED = "This chat has ended. Reload the page to start a new one."
+_HAS_ACTED = " A tool had already run, so another try may repeat what that tool did."
 _MOST_LINES = 20
 
 
-def error_text(error: Exception | None) -> str:
-    """An error's own words may quote the program, or name the server's files."""
-    return "" if error is None else "Stopped." if isinstance(error, AbortError) else FAILED
+def error_text(error: Exception | None, run: Run | None = None) -> str:
+    """An error's own words may quote the program, or name the server's files.
+
+    A visitor has no trace in which to see that the `run` had effects before it failed.
+    """
+    match error:
+        case None:
+            return ""
+        case AbortError():
+            text = "Stopped."
+        case DeniedError():
+            text = "Cancelled."
+        case _:
+            text = FAILED
+    has_acted = run is not None and any(step.has_outer_effect for step in run.steps)
+    return text + _HAS_ACTED * has_acted
 
 
 def without_editor(question: Question) -> Question:
-    return replace(question, is_editable=False) if isinstance(question, CallConfirm) else question
+    if not isinstance(question, CallConfirm):
+        return question
+    if isinstance(approval := question.approval, Review):
+        approval = replace(approval, is_editable=False)
+    return replace(question, approval=approval, is_editable=False)
 
 
 def without_edits(question: Question, values: Mapping[str, str]) -> Mapping[str, str]:
@@ -36,7 +55,7 @@ def without_edits(question: Question, values: Mapping[str, str]) -> Mapping[str,
     return {"reason": values.get("reason", "")} if isinstance(question, CallConfirm) else values
 
 
-def turn(view: TurnView, run: Run) -> TurnView:
+def turn(view: TurnView, run: Run, *, is_typed_in: bool = False) -> TurnView:
     """The input that opens a chat is the author's, and may hold the notebook's variables.
 
     A program with no `Name:` goes by "main" or by its file, and neither is for a visitor.
@@ -44,7 +63,8 @@ def turn(view: TurnView, run: Run) -> TurnView:
     task = run.lifecycle.task
     entry = task.entry if isinstance(task, Turn) else None
     unnamed = entry.name if entry and not entry.definition.name else ""
-    return replace(view, quiet=True, shows_message=task.frame is not None, hidden_speaker=unnamed)
+    shows_message = is_typed_in or task.frame is not None
+    return replace(view, quiet=True, shows_message=shows_message, hidden_speaker=unnamed)
 
 
 def render(run: Run) -> str:
@@ -55,7 +75,7 @@ def render(run: Run) -> str:
         return report.scores(run)
     if isinstance(run, Batch):
         return _lines([row for row in run.progress.started if row.done])
-    return turn(TurnView.of(run, error=error_text(run.error)), run).html()
+    return turn(TurnView.of(run, error=error_text(run.error, run)), run).html()
 
 
 def _lines(rows: Sequence[Run]) -> str:

@@ -73,12 +73,14 @@ class Visitor:
         """By key, which a card takes even if it has just moved."""
         self.button(label, index).press("Enter")
 
-    def field(self, name):
-        return self.page.get_by_role("textbox", name=name, exact=True)
+    def field(self, name, index=None):
+        within = self.page if index is None else self.cell(index)
+        return within.get_by_role("textbox", name=name, exact=True)
 
-    def say(self, message):
-        self.field("Message").fill(message)
-        self.field("Message").press("Enter")
+    def say(self, message, index=None):
+        box = self.field("Message", index)
+        box.fill(message)
+        box.press("Enter")
 
 
 def _readable(frame):

@@ -58,6 +58,9 @@ class CellView:
             elif not turn.follow_until_asked():
                 cleanup.pop_all()
                 self._leave_running(turn, self._kernel)
+            elif cell.run.error and not cell.settings.out:  # a raised error would end the page
+                cleanup.pop_all()
+                self._end_box_turn(turn, self._kernel)
 
     def follow_between_cells(self, start: Callable[[], object]) -> None:
         """Show the turn that `start` begins, until it has ended. Its error is shown, not raised."""
@@ -94,8 +97,15 @@ class CellView:
         self.output.close()
 
     def _start_turn(self) -> LiveTurn:
-        run, settings, surface = self.cell.run, self.cell.settings, self.output.surface
-        return LiveTurn(run, settings.answers, surface, self._kernel, quiet=settings.quiet)
+        cell, settings = self.cell, self.cell.settings
+        return LiveTurn(
+            cell.run,
+            settings.answers,
+            self.output.surface,
+            self._kernel,
+            quiet=settings.quiet,
+            is_typed_in=cell.message != cell.opening,
+        )
 
     def _leave_running(self, turn: LiveTurn, kernel: Kernel) -> None:
         """The cell ends, so that the page can load. The kernel's loop serves the run meanwhile."""
@@ -114,7 +124,8 @@ class CellView:
         cell, run = self.cell, self.cell.run
         remedy = "run %gptchat in a new cell" if run.is_chat else "run the cell again"
         turn = Saved(view.html(), view.text(), self.output.origin, remedy, run.error is not None)
-        cell.message = cell.message or view.trace.input  # whose secrets are masked
+        if not cell.message:
+            cell.message = cell.opening = view.trace.input  # whose secrets are masked
         self._turns.append(turn)
         cell.turns.append(turn)
         if not view.quiet:
@@ -122,8 +133,8 @@ class CellView:
         self.output.back_up(turn)
 
     def _save(self) -> None:
-        remarks = [f"Not sent: {message}" for message in self._queue if not self._has_box]
-        if self._has_moved:
+        remarks = [f"Not sent: {message}" for message in self._shown_queue if not self._has_box]
+        if self._has_moved and not self.output.for_visitors:
             remarks.append(_MOVED)
         elif self.cell.is_open and not self.output.for_visitors:
             remarks.append(f"Until its kernel ends, %%gptchat continues this chat. {self._later}")
@@ -198,13 +209,19 @@ class CellView:
         is_due = self._is_busy or (self._queue and not self._is_held)
         return self.cell.run.error is not None and not is_due
 
+    @property
+    def _shown_queue(self) -> list[str]:
+        """Retry can queue the input that opened the chat."""
+        hidden = self.cell.opening if self.output.for_visitors else None
+        return [message for message in self._queue if message != hidden]
+
     def _paint_box(self) -> None:
         if not self.output.has_widget:
             return
         with (surface := self.output.surface).lock:
-            queue = controls.queue(self._queue, self._is_held, self._offers_retry)
+            queue = controls.queue(self._shown_queue, self._is_held, self._offers_retry)
             surface.fill(controls.QUEUE, queue if self._has_box else ())
-            closed = note(_MOVED if self._has_moved else "")
+            closed = note(_MOVED if self._has_moved and not self.output.saves_in_widget else "")
             box = controls.message_box(self.cell.id)
             surface.fill(controls.FOOT, [box if self._has_box else closed])
             surface.flush()
@@ -223,7 +240,7 @@ class CellView:
                 error = str(failure)
                 if self.output.for_visitors:
                     kernel.log(error)
-                    error = visitor.error_text(failure)
+                    error = visitor.error_text(failure, self.cell.run)
             with turn.surface.lock:
                 self._add(turn.record(error))
                 turn.remove()

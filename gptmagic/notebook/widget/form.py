@@ -32,22 +32,24 @@ class ParameterForm:
         self._output = output
         self._kernel = kernel
         self._view: CellView | None = None
-        self._is_busy = False
+        self._state = ""  # or "queued" behind another run, or "running"
         output.surface.on(_FORM, self._press)
         self._paint()
 
     def _press(self, _action: str, typed: Mapping[str, str]) -> None:
-        if self._is_busy:
+        if self._state:
             return
         values = cards.field_values(self._fields, typed, self._answers)
         blank = [f.name for f in self._fields if not (f.optional or values[f.name].strip())]
         if not blank:
-            self._is_busy = True
+            self._state = "queued"
             self._kernel.run_later(0, partial(self._run, values))
         self._paint(f"Fill in {', '.join(blank)}." if blank else "")
 
     def _run(self, values: Mapping[str, str]) -> None:
         try:
+            self._state = "running"
+            self._paint()
             if self._view:
                 self._view.hand_over()
             self._output.save("", "")
@@ -56,11 +58,11 @@ class ParameterForm:
                 self._view = CellView(cell, self._output, self._kernel, lambda _: None)
                 self._view.follow_between_cells(lambda: None)
         finally:
-            self._is_busy = False
+            self._state = ""
             self._paint()
 
     def _paint(self, problem: str = "") -> None:
-        form = cards.parameters(_FORM, self._fields, self._answers, problem, self._is_busy)
+        form = cards.parameters(_FORM, self._fields, self._answers, problem, self._state)
         with (surface := self._output.surface).lock:
             surface.put(HEAD, _FORM, form)
             surface.flush()

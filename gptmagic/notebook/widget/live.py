@@ -261,12 +261,23 @@ class Tree:
 
 
 class LiveTurn(LiveRun):
-    """A run, or one turn of a chat, as `TurnView` will save it."""
+    """A run, or one turn of a chat, as `TurnView` will save it.
+
+    A message that `is_typed_in` is shown to a page's visitor even if it opens the chat.
+    """
 
     def __init__(
-        self, run: Run, answers: Answers, surface: "Surface", kernel: Kernel | None, *, quiet: bool
+        self,
+        run: Run,
+        answers: Answers,
+        surface: "Surface",
+        kernel: Kernel | None,
+        *,
+        quiet: bool,
+        is_typed_in: bool = False,
     ) -> None:
         super().__init__(run, answers, surface, kernel)
+        self._is_typed_in = is_typed_in
         self._quiet = quiet or surface.for_visitors
         self._tree = Tree(surface, self.key, self.trace)
         self._streamed = StreamedAnswer()
@@ -298,4 +309,6 @@ class LiveTurn(LiveRun):
         return self._as_shown(view)
 
     def _as_shown(self, view: TurnView) -> TurnView:
-        return visitor.turn(view, self.run) if self.surface.for_visitors else view
+        if not self.surface.for_visitors:
+            return view
+        return visitor.turn(view, self.run, is_typed_in=self._is_typed_in)

@@ -60,7 +60,7 @@ class CellOutput:
     the same, since it may have a question, and what is saved goes to the `captor`.
     """
 
-    for_visitors = False
+    for_visitors = saves_in_widget = False
 
     def __init__(self, publisher: Any, origin: Origin, captor: Any = None) -> None:
         self.origin = origin
@@ -174,6 +174,8 @@ class WidgetOutput(CellOutput):
 
     Neither a Voilà page nor an `Output` widget takes any notice of a display's update.
     """
+
+    saves_in_widget = True
 
     def __init__(self, publisher: Any, origin: Origin, captor: Any, *, for_visitors: bool) -> None:
         from gptmagic.notebook.widget.surface import Surface

@@ -54,8 +54,14 @@ CELLS = [
 def answer(request):
     last = request["messages"][-1]
     said = str(last["content"])
-    if last["role"] == "tool":
+    if last["role"] == "tool" and "take a note" not in str(request["messages"]):
         return f"Done: {said}."
+    if last["role"] == "tool":
+        return {"status": 400, "error": "The note is too long."}
+    if "take a note" in said:
+        return calling(("note", {}))
+    if "Make a plan" in said:
+        return "Count.\n```js\nconst result = 1;\n```"
     if "book" in said:
         return calling(("book", {"berth": said.strip('"}').split()[-1]}))
     if "fail" in said:
@@ -144,6 +150,49 @@ def test_two_visitors_chat_fill_in_a_form_and_allow_calls_and_never_get_the_prog
     for visitor in (one, other):
         for hidden in (SECRET, "Welcome me", "Defined", "did not finish", "%%gptchat"):
             assert hidden not in visitor.received
+
+
+def test_a_visitor_goes_on_after_a_failure_a_wait_or_a_cancelled_plan(site, visit):
+    chat = f"Chat: true\nTools: book, note\n\n{SECRET}."
+    cells = [
+        f"{FUNCTIONS}\ndef note(): pass",
+        f"%%gptscript --input 'fail at the opening'\n{chat}",
+        f"%%gptscript --input 'book B2'\n{chat}",
+        "%%gptchat\nToo soon for the card",
+        f"%%gptscript\nParam: wish: what you want\n{chat}",
+        "%%gptchat\nToo soon for the form",
+        "%%gptscript --answer size=2\nParam: size: how many\n\nCount.",
+        "%%agentscript\nMake a plan.",
+        f"%%gptscript --input Welcome\n{chat}",
+        "%%gptchat\nAnd then",
+    ]
+    visitor = visit(cells)
+    visitor.shows(1, "The agent could not answer.")
+    visitor.shows(9, "Reply 2 to And then.")
+    expect(visitor.button("Allow", 2)).to_be_visible()
+    assert site.log.read_text().count("A gptchat cell was skipped") == 2
+
+    expect(visitor.button("Cancel", 7)).to_be_visible()
+    assert visitor.button("Edit").count() == 0
+    visitor.press("Cancel", 7)
+    visitor.shows(7, "Cancelled.")
+
+    visitor.field("wish").fill("book B3")
+    visitor.press("Run", 4)
+    expect(visitor.button("Allow", 4)).to_be_visible()
+    visitor.press("Retry", 1)
+    visitor.press("Run", 6)
+    visitor.shows(6, "queued")
+    visitor.press("Stop", 4)
+    visitor.shows(6, "Reply 1")
+    expect(visitor.cell(1).locator(".gm-error")).to_have_count(2)
+    assert "already run" not in visitor.received
+
+    visitor.say("take a note and fail", 1)
+    visitor.shows(1, "take a note and fail")
+    visitor.shows(1, "A tool had already run")
+    for hidden in (SECRET, "at the opening", "Too soon", "another cell"):
+        assert hidden not in visitor.received
 
 
 def test_an_author_can_show_the_trace_and_code_that_waits_for_a_question_fails(site, visit):
