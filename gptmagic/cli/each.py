@@ -62,8 +62,9 @@ def run_each(spec: AgentSpec, flags: argparse.Namespace, session: Session, ask: 
     batch.text()
     has_failures = any(row.error for row in batch.runs)
     notice = writer.trace.finish.notice if writer.trace.finish else None
-    if has_failures or notice or not flags.quiet:
-        report = [summary(batch.runs, remedy=""), notice, footer(writer.trace)]
+    if has_failures or notice or any(row.notices for row in batch.runs) or not flags.quiet:
+        usage = "" if flags.quiet else footer(writer.trace)
+        report = [summary(batch.runs, remedy=""), notice, usage]
         print(visible(masked("\n".join(filter(None, report)))), file=sys.stderr)
     return _SOME_ROWS_FAILED if has_failures else 0
 

@@ -114,7 +114,7 @@ class Trial:
         return final_text(self.answer) if isinstance(self.answer, str) else self.answer
 
     def unpaid(self) -> "Trial":
-        """This expense as a later comparison counts it, with nothing spent."""
+        """This trial as a later comparison counts it, with nothing spent."""
         return replace(self, expense=replace(self.expense, spent=0.0))
 
     def score(self, measure: Measure) -> Score:

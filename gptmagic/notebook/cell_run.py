@@ -15,6 +15,7 @@ from gptmagic.options import variables
 from gptmagic.runtime.interrupts import uninterrupted
 from gptmagic.sdk.chat_file import check_chat_file, save_chat
 from gptmagic.sdk.run import Run
+from gptmagic.sdk.task import Turn
 
 R = TypeVar("R", bound=Run)
 
@@ -57,17 +58,13 @@ class CellSettings:
 
 @dataclass(eq=False)
 class CellRun:
-    """`run` is the latest turn, and `message` started it. `on_turn` is told of each new turn.
-
-    `opening` is the input of the first turn, which the author wrote and a page does not show.
-    """
+    """`run` is the latest turn, and `message` started it. `on_turn` is told of each new one."""
 
     run: Run
     settings: CellSettings
     namespace: MutableMapping[str, object]
     on_turn: Callable[["CellRun"], None]
     message: str = ""
-    opening: str = ""
     is_settled: bool = False
     turns: list[Saved] = field(default_factory=list)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -76,6 +73,18 @@ class CellRun:
     def is_open(self) -> bool:
         """Whether the run is a chat that takes another message."""
         return self.run.is_chat and self.run.state is not RunState.FINISHED
+
+    @property
+    def has_failed_to_open(self) -> bool:
+        """Whether this is a chat whose first turn failed or was stopped."""
+        return self.is_open and self.run.error is not None and not self.run.lifecycle.task.frame
+
+    @property
+    def has_unsent_parameters(self) -> bool:
+        """Whether a new message would take the place of the values that open the chat."""
+        task = self.run.lifecycle.task
+        has_parameters = isinstance(task, Turn) and bool(task.definition.parameters)
+        return has_parameters and self.has_failed_to_open
 
     def send(self, message: str, **options: Any) -> Run:
         """Start the next turn. After a failed or stopped one, this starts from the turn before."""

@@ -22,7 +22,7 @@ from gptmagic.tools.syntax import NOT_PYTHON, compile_quietly, normal_text
 _Def = ast.FunctionDef | ast.AsyncFunctionDef
 _OF_IPYTHON = {"display", "get_ipython"}  # which it adds to the built-ins
 _PLAIN_DATA = {str, bytes, int, float, bool, type(None), list, tuple, set, dict}
-_SETTER = re.compile(r"\b(set\w*|\w*seed)$")
+_SETTER = re.compile(r"\b(set\w*|\w*seed|\w*[cC]onfig\w*)$")
 _FUTURE = "from __future__ import annotations"
 
 

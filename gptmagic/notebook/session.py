@@ -31,7 +31,8 @@ from gptmagic.sdk.session import Session
 from gptmagic.sdk.task import Task, Turn
 
 _CHAT_AWAITS_VISITOR = (
-    "A gptchat cell was skipped, because its chat waits for the visitor to answer a form or a card."
+    "A gptchat cell was skipped, because its chat waits for the visitor to fill in a form, "
+    "answer a card or press Retry."
 )
 
 
@@ -55,7 +56,7 @@ class NotebookSession(Session):
         self._cell_settings: WeakKeyDictionary[Run, CellSettings] = WeakKeyDictionary()
         self._chats: WeakSet[CellRun] = WeakSet()
         self._latest_chat: CellRun | None = None
-        self._latest_chat_awaits_form = False
+        self._chats_in_forms: set[str | None] = set()  # by name, and `None` for the latest chat
 
     @contextmanager
     def hooked(self) -> Iterator[None]:
@@ -139,7 +140,8 @@ class NotebookSession(Session):
             if fields := task.open_parameters(options):
                 start = partial(self._start_from_form, task, given, settings)
                 self.frontend.show_form(fields, settings.answers, start)
-                self._latest_chat_awaits_form |= task.definition.chat
+                if task.is_chat:
+                    self._chats_in_forms |= {None, settings.run}
                 return
         with owning(lambda: self.start(task, given)) as run:
             self._follow(self.cell_run(run, settings))
@@ -156,6 +158,11 @@ class NotebookSession(Session):
             self._remember(chat)
             self.frontend.reopen(chat)
             return
+        if chat.has_unsent_parameters:
+            raise OptionError(
+                "The chat's first turn did not end, so the model lacks the values of its "
+                "parameters. Run the chat's first cell again, and then this cell."
+            )
         with owning(lambda: chat.send(message.rstrip("\r\n"), **self.given(flags))):
             self._follow(chat)
 
@@ -183,11 +190,14 @@ class NotebookSession(Session):
         self._cell_settings[cell.run] = cell.settings
         if cell.run.is_chat:
             self._chats.add(cell)
-            self._latest_chat, self._latest_chat_awaits_form = cell, False
+            self._latest_chat = cell
+            self._chats_in_forms -= {None, cell.settings.run}
 
     def _awaits_visitor(self, name: str | None) -> bool:
-        awaits_form = name is None and self._latest_chat_awaits_form
-        return awaits_form or not self._chat_named(name).run.done
+        if name in self._chats_in_forms:
+            return True
+        chat = self._chat_named(name)
+        return not chat.run.done or chat.has_failed_to_open
 
     def _chat_named(self, name: str | None) -> CellRun:
         latest = self._latest_chat

@@ -38,7 +38,8 @@ def error_text(error: Exception | None, run: Run | None = None) -> str:
             text = "Cancelled."
         case _:
             text = FAILED
-    has_acted = run is not None and any(step.has_outer_effect for step in run.steps)
+    entries = run.lifecycle.context.entry.walk() if run else ()
+    has_acted = any(entry.has_outer_effect and not entry.part for entry in entries)
     return text + _HAS_ACTED * has_acted
 
 
@@ -55,7 +56,7 @@ def without_edits(question: Question, values: Mapping[str, str]) -> Mapping[str,
     return {"reason": values.get("reason", "")} if isinstance(question, CallConfirm) else values
 
 
-def turn(view: TurnView, run: Run, *, is_typed_in: bool = False) -> TurnView:
+def turn(view: TurnView, run: Run) -> TurnView:
     """The input that opens a chat is the author's, and may hold the notebook's variables.
 
     A program with no `Name:` goes by "main" or by its file, and neither is for a visitor.
@@ -63,8 +64,7 @@ def turn(view: TurnView, run: Run, *, is_typed_in: bool = False) -> TurnView:
     task = run.lifecycle.task
     entry = task.entry if isinstance(task, Turn) else None
     unnamed = entry.name if entry and not entry.definition.name else ""
-    shows_message = is_typed_in or task.frame is not None
-    return replace(view, quiet=True, shows_message=shows_message, hidden_speaker=unnamed)
+    return replace(view, quiet=True, shows_message=task.frame is not None, hidden_speaker=unnamed)
 
 
 def render(run: Run) -> str:

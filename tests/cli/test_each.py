@@ -107,6 +107,13 @@ def test_lines_of_units_and_totals_are_run_with_a_warning(each):
     assert "Row 4 starts with 'Total'" in err
 
 
+def test_quiet_still_gives_the_notices_of_rows(each, scripted):
+    scripted(lambda _: {"text": "Wet and", "finish": "length"})
+    _, _, err = each("rows.csv", CLEAN, "-q", program="Go.")
+    assert "! rows 1, 2: The reply was cut short" in err
+    assert "36 tokens" not in err
+
+
 def test_a_delimiter_can_be_named_and_cells_stay_text(each):
     out = each("a.csv", "zip;price, net\n0150;1,50", "--delimiter", ";")[1]
     assert lines(out)[0]["fields"] == {"zip": "0150", "price, net": "1,50"}

@@ -370,6 +370,16 @@ def test_each_cell_of_a_chat_saves_each_message_once(begin):
     assert "7 messages of earlier turns" in shown
 
 
+def test_a_message_never_takes_the_place_of_a_failed_openings_parameters(begin):
+    page, model = begin({"status": 400, "error": "Bad"}, "Ahoy.", "Fine.")
+    page.run("client = 'Harbour Ltd'")
+    assert page.result(page.start("%%gptscript\nParam: client: who\nChat: true\nServe.")).error
+    page.say("hi")
+    page.until(lambda: "Fine." in page.saved)
+    said = [m["content"] for m in model.requests[-1]["messages"] if m["role"] == "user"]
+    assert said == ['{"client":"Harbour Ltd"}', "hi"]
+
+
 def test_messages_typed_ahead_wait_after_a_failed_turn(begin):
     page, model = begin("Ahoy.", running("true"), {"status": 400, "error": "Bad"}, "One.", "Two.")
     page.run(CHAT)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from gptmagic import GPTScriptError
+from gptmagic.errors import ModelError, OptionError
 from tests.support import calling
 
 
@@ -160,6 +161,14 @@ def test_an_input_may_look_like_a_flag(cell, scripted):
     model = scripted("ok")
     cell("%%gptscript --input '--help'\nExplain this flag.")
     assert model.requests[0]["messages"][-1]["content"] == "--help"
+
+
+def test_gptchat_does_not_go_on_without_the_parameters_of_a_failed_opening(cell, scripted):
+    scripted({"status": 400, "error": "Bad"})
+    with pytest.raises(ModelError):
+        cell("%%gptscript -p client=Harbour\nParam: client: who\nChat: true\nServe.")
+    with pytest.raises(OptionError, match="Run the chat's first cell again"):
+        cell("%%gptchat\nhi")
 
 
 def hooks_of(shell):

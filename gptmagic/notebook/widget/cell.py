@@ -41,6 +41,7 @@ class CellView:
         self._turns = cell.take_turns(output.origin)
         self._has_box = self._has_moved = self._is_busy = self._is_held = False
         self._queue: deque[str] = deque()
+        self._is_opening_due = False  # that input is not queued, since a visitor sees the queue
 
     def follow(self) -> None:
         """Show the cell's own turn, until it has ended."""
@@ -97,15 +98,8 @@ class CellView:
         self.output.close()
 
     def _start_turn(self) -> LiveTurn:
-        cell, settings = self.cell, self.cell.settings
-        return LiveTurn(
-            cell.run,
-            settings.answers,
-            self.output.surface,
-            self._kernel,
-            quiet=settings.quiet,
-            is_typed_in=cell.message != cell.opening,
-        )
+        run, settings, surface = self.cell.run, self.cell.settings, self.output.surface
+        return LiveTurn(run, settings.answers, surface, self._kernel, quiet=settings.quiet)
 
     def _leave_running(self, turn: LiveTurn, kernel: Kernel) -> None:
         """The cell ends, so that the page can load. The kernel's loop serves the run meanwhile."""
@@ -124,8 +118,7 @@ class CellView:
         cell, run = self.cell, self.cell.run
         remedy = "run %gptchat in a new cell" if run.is_chat else "run the cell again"
         turn = Saved(view.html(), view.text(), self.output.origin, remedy, run.error is not None)
-        if not cell.message:
-            cell.message = cell.opening = view.trace.input  # whose secrets are masked
+        cell.message = cell.message or view.trace.input  # whose secrets are masked
         self._turns.append(turn)
         cell.turns.append(turn)
         if not view.quiet:
@@ -133,7 +126,7 @@ class CellView:
         self.output.back_up(turn)
 
     def _save(self) -> None:
-        remarks = [f"Not sent: {message}" for message in self._shown_queue if not self._has_box]
+        remarks = [f"Not sent: {message}" for message in self._queue if not self._has_box]
         if self._has_moved and not self.output.for_visitors:
             remarks.append(_MOVED)
         elif self.cell.is_open and not self.output.for_visitors:
@@ -198,7 +191,9 @@ class CellView:
             self.output.retire()
 
     def _on_queue(self, action: str, _: object) -> None:
-        if action == "retry" and self._offers_retry:
+        if action == "retry" and self._offers_retry and self.cell.has_failed_to_open:
+            self._is_opening_due = True
+        elif action == "retry" and self._offers_retry:
             self._queue.appendleft(self.cell.message)
         elif action == "discard":
             self._queue.clear()
@@ -206,20 +201,14 @@ class CellView:
 
     @property
     def _offers_retry(self) -> bool:
-        is_due = self._is_busy or (self._queue and not self._is_held)
+        is_due = self._is_busy or self._is_opening_due or (self._queue and not self._is_held)
         return self.cell.run.error is not None and not is_due
-
-    @property
-    def _shown_queue(self) -> list[str]:
-        """Retry can queue the input that opened the chat."""
-        hidden = self.cell.opening if self.output.for_visitors else None
-        return [message for message in self._queue if message != hidden]
 
     def _paint_box(self) -> None:
         if not self.output.has_widget:
             return
         with (surface := self.output.surface).lock:
-            queue = controls.queue(self._shown_queue, self._is_held, self._offers_retry)
+            queue = controls.queue(self._queue, self._is_held, self._offers_retry)
             surface.fill(controls.QUEUE, queue if self._has_box else ())
             closed = note(_MOVED if self._has_moved and not self.output.saves_in_widget else "")
             box = controls.message_box(self.cell.id)
@@ -227,8 +216,18 @@ class CellView:
             surface.flush()
 
     def _next_turn(self) -> None:
-        if self._queue and self._has_box and not (self._is_held or self._is_busy):
-            self.follow_between_cells(lambda: self.cell.send(self._queue.popleft()))
+        cell = self.cell
+        if not self._has_box or self._is_held or self._is_busy:
+            return
+        # A visitor cannot see what the opening held, and so cannot choose to skip it.
+        is_needed = cell.has_failed_to_open and (
+            self.output.for_visitors or cell.has_unsent_parameters
+        )
+        if self._is_opening_due or (self._queue and is_needed):
+            self._is_opening_due = False
+            self.follow_between_cells(lambda: cell.send(cell.message))
+        elif self._queue:
+            self.follow_between_cells(lambda: cell.send(self._queue.popleft()))
 
     def _end_box_turn(self, turn: LiveTurn, kernel: Kernel) -> None:
         with uninterrupted():

@@ -261,23 +261,12 @@ class Tree:
 
 
 class LiveTurn(LiveRun):
-    """A run, or one turn of a chat, as `TurnView` will save it.
-
-    A message that `is_typed_in` is shown to a page's visitor even if it opens the chat.
-    """
+    """A run, or one turn of a chat, as `TurnView` will save it."""
 
     def __init__(
-        self,
-        run: Run,
-        answers: Answers,
-        surface: "Surface",
-        kernel: Kernel | None,
-        *,
-        quiet: bool,
-        is_typed_in: bool = False,
+        self, run: Run, answers: Answers, surface: "Surface", kernel: Kernel | None, *, quiet: bool
     ) -> None:
         super().__init__(run, answers, surface, kernel)
-        self._is_typed_in = is_typed_in
         self._quiet = quiet or surface.for_visitors
         self._tree = Tree(surface, self.key, self.trace)
         self._streamed = StreamedAnswer()
@@ -309,6 +298,4 @@ class LiveTurn(LiveRun):
         return self._as_shown(view)
 
     def _as_shown(self, view: TurnView) -> TurnView:
-        if not self.surface.for_visitors:
-            return view
-        return visitor.turn(view, self.run, is_typed_in=self._is_typed_in)
+        return visitor.turn(view, self.run) if self.surface.for_visitors else view

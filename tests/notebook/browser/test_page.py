@@ -153,14 +153,15 @@ def test_two_visitors_chat_fill_in_a_form_and_allow_calls_and_never_get_the_prog
 
 
 def test_a_visitor_goes_on_after_a_failure_a_wait_or_a_cancelled_plan(site, visit):
-    chat = f"Chat: true\nTools: book, note\n\n{SECRET}."
+    chat = f"Chat: true\nContext: hours\nTools: book, note\n\n{SECRET}."
     cells = [
-        f"{FUNCTIONS}\ndef note(): pass",
+        f"{FUNCTIONS}\ndef note(): pass\ndef hours(): return 'Open.'",
         f"%%gptscript --input 'fail at the opening'\n{chat}",
+        "%%gptchat\nToo soon for Retry",
         f"%%gptscript --input 'book B2'\n{chat}",
         "%%gptchat\nToo soon for the card",
-        f"%%gptscript\nParam: wish: what you want\n{chat}",
-        "%%gptchat\nToo soon for the form",
+        f"%%gptscript --run talk\nParam: wish: what you want\n{chat}",
+        "%%gptchat talk\nToo soon for the form",
         "%%gptscript --answer size=2\nParam: size: how many\n\nCount.",
         "%%agentscript\nMake a plan.",
         f"%%gptscript --input Welcome\n{chat}",
@@ -168,29 +169,31 @@ def test_a_visitor_goes_on_after_a_failure_a_wait_or_a_cancelled_plan(site, visi
     ]
     visitor = visit(cells)
     visitor.shows(1, "The agent could not answer.")
-    visitor.shows(9, "Reply 2 to And then.")
-    expect(visitor.button("Allow", 2)).to_be_visible()
-    assert site.log.read_text().count("A gptchat cell was skipped") == 2
+    visitor.shows(10, "Reply 2 to And then.")
+    expect(visitor.button("Allow", 3)).to_be_visible()
+    assert site.log.read_text().count("A gptchat cell was skipped") == 3
 
-    expect(visitor.button("Cancel", 7)).to_be_visible()
+    expect(visitor.button("Cancel", 8)).to_be_visible()
     assert visitor.button("Edit").count() == 0
-    visitor.press("Cancel", 7)
-    visitor.shows(7, "Cancelled.")
+    visitor.press("Cancel", 8)
+    visitor.shows(8, "Cancelled.")
 
     visitor.field("wish").fill("book B3")
-    visitor.press("Run", 4)
-    expect(visitor.button("Allow", 4)).to_be_visible()
+    visitor.press("Run", 5)
+    expect(visitor.button("Allow", 5)).to_be_visible()
     visitor.press("Retry", 1)
-    visitor.press("Run", 6)
-    visitor.shows(6, "queued")
-    visitor.press("Stop", 4)
-    visitor.shows(6, "Reply 1")
+    visitor.press("Run", 7)
+    visitor.shows(7, "queued")
+    visitor.press("Stop", 5)
+    visitor.shows(7, "Reply 1")
     expect(visitor.cell(1).locator(".gm-error")).to_have_count(2)
     assert "already run" not in visitor.received
 
-    visitor.say("take a note and fail", 1)
-    visitor.shows(1, "take a note and fail")
-    visitor.shows(1, "A tool had already run")
+    visitor.say("anybody there?", 1)
+    visitor.shows(1, "not sent")
+    expect(visitor.cell(1).locator(".gm-error")).to_have_count(3)
+    visitor.say("take a note", 10)
+    visitor.shows(10, "A tool had already run")
     for hidden in (SECRET, "at the opening", "Too soon", "another cell"):
         assert hidden not in visitor.received
 
