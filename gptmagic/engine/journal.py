@@ -130,6 +130,11 @@ class Entry:
         return self.kind is not None or self.is_request
 
     @property
+    def has_acted(self) -> bool:
+        """Whether a call within has had an outer effect. Contexts and filters do not count."""
+        return any(entry.has_outer_effect and not entry.part for entry in self.walk())
+
+    @property
     def identity(self) -> str:
         """What all calls of one tool share. Names alone repeat among the agents of a run."""
         return f"{self.name} {self.definition}"

@@ -12,6 +12,7 @@ from gptmagic.engine.events import (
     RunFinish,
     RunState,
 )
+from gptmagic.engine.program import input_text
 from gptmagic.engine.run_context import RunContext
 from gptmagic.engine.state import dump_state, state_text
 from gptmagic.engine.trace import CallRecord, Trace
@@ -253,7 +254,10 @@ class Run:
 
     @starts_runs
     def next_chat(self, input: str | Mapping[str, object] = "", **options: Any) -> Self:
-        """Send the next message, or try a failed turn again. Returns a new run for that turn."""
+        """Send the next message, or try a failed turn again. Returns a new run for that turn.
+
+        A failed turn that gets the same message again repeats no call that has had its effect.
+        """
         self._wait_for_end()
         if self.state is RunState.FINISHED:
             raise GPTScriptError(
@@ -265,14 +269,19 @@ class Run:
             "save_state": lifecycle.file.name if lifecycle.file else "",
             "attach": old.options.attach if self.error else (),  # no model has seen them yet
         }
-        workspace = None if options.get("workspace") else old.workspace.after(lifecycle.files_left)
+        is_same = input_text(input) in (input_text(old.options.input), old.entry.input)
+        is_retry = self.error and is_same and old.entry.has_acted
+        starts_anew = is_retry or options.get(
+            "workspace"
+        )  # a retry gets its files from the journal
+        workspace = None if starts_anew else old.workspace.after(lifecycle.files_left)
         given = {**kept, **options, "input": input}
         new = self._session.prepare(given, after=old, workspace=workspace)
-        new.namespace.start_next_turn(old.namespace)
+        (new.namespace.resume if is_retry else new.namespace.start_next_turn)(old.namespace)
         has_spoken = not self.error and old.entry.children
         new.earlier_turns = conversation_so_far(self._lineage) if has_spoken else old.earlier_turns
         if not new.options.resume and new.entry is new.journal.root:
-            new.use_journal(old.journal.next_turn())
+            new.use_journal(old.journal.retried(old.entry) if is_retry else old.journal.next_turn())
         task = lifecycle.task.resumed(lifecycle.outcome.frame)
         return type(self)(self._session, task, new, self.label)
 

@@ -20,7 +20,7 @@ from gptmagic.wording import count, one_line
 
 FAILED = "The agent could not answer. The page's author can read why in the server's log."
 CHAT_ENDED = "This chat has ended. Reload the page to start a new one."
-_HAS_ACTED = " A tool had already run, so another try may repeat what that tool did."
+_HAS_ACTED = " A tool had already run, and its effect remains."
 _MOST_LINES = 20
 
 
@@ -38,9 +38,7 @@ def error_text(error: Exception | None, run: Run | None = None) -> str:
             text = "Cancelled."
         case _:
             text = FAILED
-    entries = run.lifecycle.context.entry.walk() if run else ()
-    has_acted = any(entry.has_outer_effect and not entry.part for entry in entries)
-    return text + _HAS_ACTED * has_acted
+    return text + _HAS_ACTED if run and run.lifecycle.context.entry.has_acted else text
 
 
 def without_editor(question: Question) -> Question:

@@ -87,6 +87,35 @@ def test_a_chat_forks_and_a_failed_turn_is_retried(client, scripted):
     assert [m["content"] for m in model.requests[-1]["messages"]] == ["Talk.", "hi", "c"]
 
 
+BOOKING = """Chat: true
+Tools: book, sys.python
+Help.
+---
+Name: book
+#!/bin/sh
+echo booked >> bookings.txt
+cd "$GPTSCRIPT_WORKSPACE_DIR"; echo x >> notes; grep -c x notes"""
+
+
+def test_a_retried_turn_repeats_no_effect_and_keeps_its_files_and_names(client, scripted):
+    down = {"status": 400, "error": "down"}
+    endings = iter(["one", down, down, "two", "three"])
+
+    def reply(request):
+        last = request["messages"][-1]
+        acting = calling(("book", {}), ("python", {"code": last["content"]}))
+        return next(endings) if last["role"] == "tool" else acting
+
+    model = scripted(reply)
+    start = client.evaluate(BOOKING, input="n = 1", confirm=False, cache=False)
+    failed = start.next_chat("n += 1").next_chat("n += 1")
+    retried = failed.next_chat("n += 1")
+    assert (failed.state, retried.text()) == ("error", "two")
+    assert Path("bookings.txt").read_text().count("booked") == 2
+    assert retried.next_chat("n").text() == "three"
+    assert [result.strip() for result in tool_results(model)[-2:]] == ["3", "2"]
+
+
 def test_a_version_1_chat_state_opens(client, scripted):
     model = scripted(calling(("chatFinish", {"return": "teal"})), "It is teal.")
     state = Path(__file__).with_name("chat_state_v1.json").read_text()

@@ -389,8 +389,8 @@ def test_messages_typed_ahead_wait_after_a_failed_turn(begin):
     page.answer("Allow")
     page.until(lambda: "secondnot sent" in page.live)
     page.click("Retry")
-    page.click("Allow")
     page.until(lambda: "Two." in page.saved)
+    assert "[built-in, reused]" in page.saved
     said = [m["content"] for m in model.requests[-1]["messages"] if m["role"] == "user"]
     assert said == ["first", "second"]
 

@@ -155,7 +155,8 @@ def test_two_visitors_chat_fill_in_a_form_and_allow_calls_and_never_get_the_prog
 def test_a_visitor_goes_on_after_a_failure_a_wait_or_a_cancelled_plan(site, visit):
     chat = f"Chat: true\nContext: hours\nTools: book, note\n\n{SECRET}."
     cells = [
-        f"{FUNCTIONS}\ndef note(): pass\ndef hours(): return 'Open.'",
+        f"{FUNCTIONS}\ndef note(): Path('notes.txt').open('a').write('noted')\n"
+        "def hours(): return 'Open.'",
         f"%%gptscript --input 'fail at the opening'\n{chat}",
         "%%gptchat\nToo soon for Retry",
         f"%%gptscript --input 'book B2'\n{chat}",
@@ -194,6 +195,9 @@ def test_a_visitor_goes_on_after_a_failure_a_wait_or_a_cancelled_plan(site, visi
     expect(visitor.cell(1).locator(".gm-error")).to_have_count(3)
     visitor.say("take a note", 10)
     visitor.shows(10, "A tool had already run")
+    visitor.press("Retry", 10)
+    expect(visitor.cell(10).locator(".gm-error")).to_have_count(2)
+    assert (site.folder / "notes.txt").read_text() == "noted"
     for hidden in (SECRET, "at the opening", "Too soon", "another cell"):
         assert hidden not in visitor.received
 
