@@ -33,11 +33,6 @@ class Companion:
         self._excerpt = Excerpt(cells, namespace)
         self._ending: list[str] = []
 
-    @property
-    def configured(self) -> list[str]:
-        """The file's imports that have settings in the notebook."""
-        return self._excerpt.configured()
-
     def add_function(self, name: str) -> None:
         function = find_statically(name, self._namespace)
         named = (variable for variable, value in self._namespace.items() if value is function)

@@ -22,7 +22,7 @@ from gptmagic.tools.syntax import NOT_PYTHON, compile_quietly, normal_text
 _Def = ast.FunctionDef | ast.AsyncFunctionDef
 _OF_IPYTHON = {"display", "get_ipython"}  # which it adds to the built-ins
 _PLAIN_DATA = {str, bytes, int, float, bool, type(None), list, tuple, set, dict}
-_SETTER = re.compile(r"\b(set\w*|\w*seed|\w*[cC]onfig\w*)$")
+_SETTER = re.compile(r"\.(set_\w+|set(context|err|locale|state)|\w*seed)$")
 _FUTURE = "from __future__ import annotations"
 
 
@@ -41,7 +41,7 @@ class _Statement:
 
 
 class Excerpt:
-    """Takes imports, functions, classes, types and constants from the `cells` that have run.
+    """Takes imports with their settings, functions, classes, types and constants from `cells`.
 
     A statement counts only if it still gives the value that its name has in `namespace`. No value
     is written that a cell does not spell out, so neither data nor a typed password can get here.
@@ -60,8 +60,9 @@ class Excerpt:
                 taken[name] = self._source_of(name)
                 waiting += sorted(n for each in taken[name] for n in self._used_by(each))
         for name, statements in taken.items():
-            if statements and (changed := self._changed_since(statements[0], taken)):
-                raise NotAlone(f"{changed} has changed since {name} was defined")
+            for statement in statements:
+                if changed := self._changed_since(statement, taken):
+                    raise NotAlone(f"{changed} has changed since {name} was defined")
         self._taken = taken
 
     def text(self) -> str:
@@ -74,7 +75,7 @@ class Excerpt:
             if statement not in seen and not statement.is_import:
                 seen.add(statement)
                 for name in _needed_at_once(statement.node):
-                    for other in self._taken.get(name, ()):
+                    for other in self._taken.get(name, [])[:1]:  # settings keep their order
                         place(other)
                 ordered[statement] = None
 
@@ -83,11 +84,6 @@ class Excerpt:
         future = [_FUTURE] * any(each.text == _FUTURE for each in self._statements)
         imports = "\n".join(future + sorted({each.text for each in chosen if each.is_import}))
         return "\n\n\n".join(filter(None, [imports, *(each.text for each in ordered)]))
-
-    def configured(self) -> list[str]:
-        """The taken imports whose settings a cell changes. Such statements are not taken."""
-        imported = {name for name, each in self._taken.items() if each and each[0].is_import}
-        return sorted(imported & {_configured_by(each.node) for each in self._statements})
 
     def _source_of(self, name: str) -> list[_Statement]:
         if name not in self._namespace and name not in _OF_IPYTHON:
@@ -98,19 +94,20 @@ class Excerpt:
         binding = [each for each in self._statements if name in _bound_by(each.node)]
         # There are several after `import os.path` and `import os`.
         if imports := [each for each in binding if _imports(each.node, name, value)]:
-            return [_only(name, each.node) for each in imports]
+            # A cell that ran twice has made its settings twice, and the later ones count.
+            latest = {s.text: s for s in self._statements if _configured_by(s.node) == name}
+            settings = _without_secrets(f"a setting of {name}", *latest.values())
+            return [*(_only(name, each.node) for each in imports), *settings]
         statement = next((each for each in binding[::-1] if _gives(each.node, value)), None)
         # After `f = retrying(f)`, the `def` is only a part of the value.
         if statement is None or type(statement.node) is not type(binding[-1].node):
             raise NotAlone(f"{name} has a value that only this kernel holds")
-        if has_hardcoded_secret(statement.node) or masked(statement.text) != statement.text:
-            raise NotAlone(f"{name} may hold a secret")
-        return [statement]
+        return _without_secrets(name, statement)
 
     def _changed_since(self, statement: _Statement, taken: Mapping[str, list[_Statement]]) -> str:
         """A name whose earlier value `statement` has kept, as in a default or a type hint."""
         for name, then in self._read_by(statement).items():
-            for now in taken.get(name, ()):
+            for now in taken.get(name, [])[:1]:
                 if not (then.is_import and now.is_import) and not self._agree(then, now):
                     return name
         return ""
@@ -158,8 +155,17 @@ def _bound_by(node: ast.stmt) -> list[str]:
     return []
 
 
+def _without_secrets(label: str, *statements: _Statement) -> list[_Statement]:
+    if any(has_hardcoded_secret(s.node) or masked(s.text) != s.text for s in statements):
+        raise NotAlone(f"{label} may hold a secret")
+    return list(statements)
+
+
 def _configured_by(node: ast.stmt) -> str:
-    """The `random` of `random.seed(0)`, or the `getcontext` of `getcontext().prec = 3`."""
+    """The `random` of `random.seed(0)`, or the `getcontext` of `getcontext().prec = 3`.
+
+    The environment is no setting, since a saved program gets its own from the shell.
+    """
     match node:
         case ast.Assign([ast.Attribute() | ast.Subscript() as changed]):
             path = ast.unparse(changed)
@@ -167,7 +173,8 @@ def _configured_by(node: ast.stmt) -> str:
             path = ast.unparse(function)
         case _:
             return ""
-    return re.split(r"\W", path)[0]
+    words = re.split(r"\W", path)
+    return "" if "environ" in words[:2] else words[0]
 
 
 def _name_of(alias: ast.alias) -> str:

@@ -89,8 +89,6 @@ def _notebook_functions(reached: list[Tool]) -> list[str]:
 def _about_companion(script: str, companion: Companion, parameters: list[str]) -> Iterator[str]:
     held = [*companion.functions, *["the schema"] * bool(companion.schema)]
     yield f"Saved {script}, and {companion.path} with {_listed(held)}."
-    if names := _listed(companion.configured):
-        yield f"The settings that the notebook makes with these imports are left out: {names}."
     if not companion.obstacles:
         schema = ["--schema", f"{companion.path}:{companion.schema}"] if companion.schema else []
         input = [example_input(parameters)] if parameters else []

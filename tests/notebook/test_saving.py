@@ -1,9 +1,11 @@
 """`--save` takes along the functions and the schema whose source stands alone."""
 
+import decimal
 import re
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
@@ -119,18 +121,40 @@ def f(team: Team, topic: Topic): return SORT_KEY, os.getenv("MAP_KEY")
     assert """To run it: gptmagic out.gpt '{"town": "TOWN"}'""" in capsys.readouterr().out
 
 
-def test_the_settings_of_a_module_are_said_to_be_left_out(cell, capsys):
-    cell("""
-import math, random, warnings
-from decimal import getcontext
-getcontext().prec = getcontext().prec
-random.setstate(random.getstate())
-warnings.filters[:] = warnings.filters
-math.sqrt(2)
-def f(): return getcontext().prec + random.random() + math.pi
-""")
+SETTINGS = """
+import decimal, os
+DIGITS = 4
+decimal.getcontext().prec = 9
+decimal.getcontext().prec = DIGITS
+os.environ["HARBOUR"] = "only in the notebook"
+def f(): return f"{decimal.Decimal(1) / 3} {os.sep}"
+"""
+
+
+def test_the_settings_of_a_module_go_along(cell, monkeypatch):
+    monkeypatch.setenv("HARBOUR", "")
+    with decimal.localcontext():
+        cell(SETTINGS)
+        cell(f"{SAVE}\nTools: f\nGo.")
+    command = [sys.executable, "-c", "import out_tools; print(out_tools.f())"]
+    assert subprocess.check_output(command, text=True).split()[0] == "0.3333"
+    assert "HARBOUR" not in Path("out_tools.py").read_text()
+
+
+@pytest.mark.parametrize(
+    ("setting", "reason"),
+    [
+        ("size = len('ab')\nharbour.size = size", "size has a value that only this kernel holds"),
+        ("harbour.api_key = 'sk-0123456789abcdef'", "a setting of harbour may hold a secret"),
+    ],
+)
+def test_a_setting_that_cannot_go_along_keeps_its_function_behind(
+    cell, capsys, monkeypatch, setting, reason
+):
+    monkeypatch.setitem(sys.modules, "harbour", ModuleType("harbour"))
+    cell(f"import harbour\n{setting}\ndef f(): return harbour.__name__")
     cell(f"{SAVE}\nTools: f\nGo.")
-    assert "with these imports are left out: getcontext, random." in capsys.readouterr().out
+    assert f"were not saved: f ({reason})" in capsys.readouterr().out
 
 
 def test_what_a_failure_kept_from_running_is_not_saved(cell, shell):
